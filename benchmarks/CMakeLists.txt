@@ -1,0 +1,9 @@
+find_package(benchmark CONFIG REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+
+# trainer_benchmark(NAME LIBRARY...) makes NAME_benchmark from NAME.cpp.
+function(trainer_benchmark name)
+  add_executable(${name}_benchmark ${name}.cpp)
+  target_link_libraries(${name}_benchmark PRIVATE ${ARGN} benchmark::benchmark)
+endfunction()
+

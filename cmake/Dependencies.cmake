@@ -1,0 +1,12 @@
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(CLI11 2 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json 3.10 CONFIG REQUIRED)
+find_package(OpenCV 4 CONFIG REQUIRED COMPONENTS core imgproc imgcodecs)
+find_package(dnnl 3 CONFIG REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI 3 REQUIRED COMPONENTS CXX)
+find_package(PMIx)

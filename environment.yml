@@ -1,0 +1,18 @@
+# What run.sh and test.sh install into .deps/.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx_linux-64=14
+  - cmake
+  - ninja
+  - onednn=3.13*=omp*
+  # The last Open MPI package that ships pmix.h.
+  - openmpi=5.0.5
+  - libopencv=4.*=headless*
+  - cli11
+  - fmt
+  - nlohmann_json
+  - xxhash
+  - benchmark
+  - gtest

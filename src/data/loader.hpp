@@ -1,0 +1,64 @@
+// Batches as a pure function of (seed, epoch, position): the number of ranks and threads changes nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "model/batch.hpp"
+
+namespace trainer {
+
+class Dataset;
+
+enum class Transform {
+  random_crop,  ///< torchvision's RandomResizedCrop and RandomHorizontalFlip
+  center_crop,  ///< Resize(image_size * 256 / 224) and CenterCrop
+  resize,       ///< The whole image to image_size x image_size
+};
+
+struct LoaderOptions {
+  int image_size = 0;
+  int batch_size = 0;
+  Transform transform = Transform::resize;
+  bool shuffle = false;
+  std::uint64_t seed = 0;
+  /// They sleep whenever they are far enough ahead. With 0, next() does the work itself.
+  int threads = 1;
+  bool skip_bad_images = false;
+  /// Memory that it may spend to keep files that it has read.
+  std::size_t cache_bytes = 0;
+};
+
+/// A rank's part of an epoch. Its batch k holds the positions from first + k * stride of the epoch's order,
+/// cut short at the end of the data set. No batch may be empty.
+struct BatchSequence {
+  int epoch = 0;
+  std::size_t first = 0;
+  std::size_t stride = 0;
+  std::size_t batches = 0;
+};
+
+class Loader {
+ public:
+  virtual ~Loader() = default;
+
+  /// Drops what is left of the last sequence and starts to load ahead.
+  virtual void start(const BatchSequence& sequence) = 0;
+  /// Valid until the next call of next() or start(). Throws InputError that names a bad image.
+  virtual Batch next() = 0;
+  /// Bad images in the batches returned so far. Shuffled batches get another image in their place. Others
+  /// only shrink, perhaps to nothing, so that no image counts twice.
+  virtual std::size_t skipped_images() const = 0;
+};
+
+/// `dataset` must outlive the loader.
+std::unique_ptr<Loader> make_loader(const Dataset& dataset, const LoaderOptions& options);
+
+/// Random pixels and labels, made once, for benchmarks.
+std::unique_ptr<Loader> make_random_loader(int image_size, int batch_size, int classes, std::uint64_t seed);
+
+/// The most that a loader holds in batches, apart from its cache.
+std::size_t loader_memory(const LoaderOptions& options);
+
+}  // namespace trainer

@@ -1,0 +1,43 @@
+#include "model/initialize.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/random.hpp"
+
+namespace trainer {
+namespace {
+
+template <typename Draw>
+void fill_randomly(std::vector<float>& weights, Range range, std::uint64_t seed, Draw draw) {
+  constexpr std::uint64_t purpose = 0x696e6974;
+#ifdef _OPENMP
+#pragma omp parallel for
+#endif
+  for (std::size_t i = range.offset; i < range.end(); ++i) {
+    Random random{purpose, seed, i};
+    weights[i] = static_cast<float>(draw(random));
+  }
+}
+
+}  // namespace
+
+std::vector<float> initial_weights(const Network& network, std::uint64_t seed) {
+  std::vector<float> weights(network.flat_size());
+  const double head_bound = 1 / std::sqrt(network.head().input.shape.channels);
+  for (const Parameter& parameter : network.parameters) {
+    const Range range = parameter.range;
+    if (parameter.role == Role::filter) {
+      const double deviation = std::sqrt(2.0 * parameter.shape[1] / range.size);  // Kaiming, fan-out
+      fill_randomly(weights, range, seed, [=](Random& random) { return deviation * random.normal(); });
+    } else if (parameter.role == Role::classifier || parameter.role == Role::bias) {
+      fill_randomly(weights, range, seed,
+                    [=](Random& random) { return random.uniform(-head_bound, head_bound); });
+    } else if (parameter.role == Role::scale || parameter.role == Role::running_variance) {
+      std::fill_n(weights.data() + range.offset, range.size, 1.0F);
+    }
+  }
+  return weights;
+}
+
+}  // namespace trainer

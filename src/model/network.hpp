@@ -1,0 +1,145 @@
+// A network as plain data: a list of fused layers over numbered activations and one flat buffer.
+//
+// Weights, gradients and momentum all use the same flat layout, in layer order. Backward therefore
+// finishes the gradient buffer from its end, and a bucket is a contiguous range.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace trainer {
+
+inline constexpr double batch_norm_epsilon = 1e-5;
+inline constexpr float batch_norm_momentum = 0.1F;
+
+/// One image's activation.
+struct Shape {
+  int height = 0;
+  int width = 0;
+  int channels = 0;
+
+  std::size_t pixels() const { return static_cast<std::size_t>(height) * width; }
+  std::size_t size() const { return pixels() * channels; }
+};
+
+/// Layer i writes activation i, so `index` names both.
+struct Activation {
+  int index = 0;
+  Shape shape;
+};
+
+/// Elements of a flat buffer.
+struct Range {
+  std::size_t offset = 0;
+  std::size_t size = 0;
+
+  std::size_t end() const { return offset + size; }
+};
+
+enum class Role { filter, scale, shift, classifier, bias, running_mean, running_variance };
+
+/// Running statistics are not learned: their place in the gradient buffer carries the batch's statistics.
+inline bool is_statistic(Role role) { return role == Role::running_mean || role == Role::running_variance; }
+
+struct Parameter {
+  /// Every parameter starts on a multiple of this many elements. The gaps stay zero.
+  static constexpr std::size_t alignment = 16;
+
+  std::string name;                 ///< torchvision's
+  std::vector<std::int64_t> shape;  ///< torchvision's; a filter is stored [output][row][column][input]
+  Role role = Role::filter;
+  Range range;
+};
+
+/// Resizes, flips and normalises a Batch. Its output has no gradient.
+struct InputLayer {
+  Activation output;
+};
+
+/// output = relu(batch_norm(convolution(input)) + residual), with padding kernel / 2.
+struct ConvLayer {
+  std::string name;
+  Activation input;
+  Activation output;
+  /// No later layer reads the residual, so backward overwrites its gradient. Only used with `relu`.
+  std::optional<Activation> residual;
+  int kernel = 1;
+  int stride = 1;
+  bool relu = true;
+  /// A later layer reads the input too, so backward adds to its gradient instead of overwriting it.
+  bool shares_input = false;
+  Range filter, scale, shift, mean, variance;
+
+  int padding() const { return kernel / 2; }
+  bool needs_input_gradient() const { return input.index != 0; }
+  /// Of one pass over one image.
+  double flops() const { return 2.0 * output.shape.pixels() * filter.size; }
+};
+
+/// 3x3, stride 2, padding 1. Ties go to the first in row-major order. Nothing else reads its input.
+struct MaxPoolLayer {
+  Activation input;
+  Activation output;
+};
+
+/// Global average pool, classifier [class][feature] and cross-entropy. Its output is the logits.
+struct HeadLayer {
+  Activation input;
+  Activation output;
+  Range weight, bias;
+
+  int classes() const { return output.shape.channels; }
+};
+
+using Layer = std::variant<InputLayer, ConvLayer, MaxPoolLayer, HeadLayer>;
+
+const Activation& output_of(const Layer& layer);
+
+struct Network {
+  std::vector<Layer> layers;  ///< An InputLayer first, a HeadLayer last
+  std::vector<Parameter> parameters;
+  /// Layer i owns the flat elements from boundaries[i] up to boundaries[i + 1].
+  std::vector<std::size_t> boundaries{0};
+
+  std::size_t flat_size() const { return boundaries.back(); }
+  const Shape& image() const { return output_of(layers.front()).shape; }
+  const HeadLayer& head() const { return std::get<HeadLayer>(layers.back()); }
+  std::size_t learned_parameters() const;
+  /// Of a training step's direct convolutions and classifier, for one image.
+  double training_flops() const;
+};
+
+struct ConvOptions {
+  int channels = 0;
+  int kernel = 1;
+  int stride = 1;
+  bool relu = true;
+  std::optional<Activation> residual;
+};
+
+class NetworkBuilder {
+ public:
+  explicit NetworkBuilder(int image_size);
+
+  Activation input() const { return output_of(network_.layers.front()); }
+  Activation conv(const std::string& conv_name, const std::string& norm_name, Activation input,
+                  const ConvOptions& options);
+  Activation max_pool(Activation input);
+  /// Ends the network.
+  Network head(const std::string& name, Activation input, int classes);
+
+ private:
+  Activation next_activation(Shape shape) const;
+  Range add_parameter(std::string name, std::vector<std::int64_t> shape, Role role);
+  Activation add_layer(Layer layer);
+  void mark_shared(const Activation& activation);
+
+  Network network_;
+  std::size_t flat_size_ = 0;
+};
+
+}  // namespace trainer

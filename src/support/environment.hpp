@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace trainer {
+
+/// The variable's value, unless it is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+/// The number that the variable starts with: OMP_NUM_THREADS may hold a list.
+std::optional<long> environment_number(const char* name);
+
+std::string host_name();
+
+}  // namespace trainer

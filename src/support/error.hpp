@@ -1,0 +1,27 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace trainer {
+
+enum class ExitCode { done = 0, failed = 1, bad_input = 2, stopped_early = 75 };
+
+/// A failure to show the user as it is. The message names the cause and then the fix.
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const std::string& message, ExitCode code = ExitCode::failed)
+      : std::runtime_error(message), code_(code) {}
+  ExitCode code() const { return code_; }
+
+ private:
+  ExitCode code_;
+};
+
+/// A flag or a file that the user gave is wrong.
+class InputError : public Error {
+ public:
+  explicit InputError(const std::string& message) : Error(message, ExitCode::bad_input) {}
+};
+
+}  // namespace trainer

@@ -1,0 +1,117 @@
+#include "support/files.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "support/environment.hpp"
+#include "support/error.hpp"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string describe(int error) { return std::generic_category().message(error); }
+fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+std::string partial_prefix(const fs::path& path) { return "." + path.filename().string() + ".partial-"; }
+
+/// Makes a rename survive a power cut. Some parallel file systems refuse this, and do not need it.
+void sync_folder(const fs::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  static_cast<void>(fsync(descriptor));
+  close(descriptor);
+}
+
+}  // namespace
+
+AtomicFile::AtomicFile(fs::path path)
+    : path_(std::move(path)),
+      partial_(folder_of(path_) / fmt::format("{}{}-{}", partial_prefix(path_), host_name(), getpid())) {
+  std::error_code error;
+  fs::create_directories(folder_of(path_), error);
+  if (!error && fs::is_directory(path_)) error = std::make_error_code(std::errc::is_a_directory);
+  errno = error.value();
+  if (!error) descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail();
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  unlink(partial_.c_str());
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail();
+    if (written > 0) bytes = bytes.subspan(written);
+  }
+}
+
+void AtomicFile::commit() {
+  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0) fail();
+  if (rename(partial_.c_str(), path_.c_str()) != 0) fail();
+  sync_folder(folder_of(path_));
+}
+
+void AtomicFile::fail() const {
+  const int error = errno;
+  const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+  throw Error(fmt::format("cannot write {}: {}{}", path_.string(), describe(error),
+                          full ? "; free some space or quota there" : ""));
+}
+
+void write_file(const fs::path& path, std::string_view text) {
+  AtomicFile file(path);
+  file.write(text);
+  file.commit();
+}
+
+void require_writable(const fs::path& path, std::string_view flag) {
+  try {
+    AtomicFile(path).write("\n");
+  } catch (const Error& error) {
+    throw InputError(fmt::format("{}; point {} at a place that you can write to", error.what(), flag));
+  }
+}
+
+void remove_partial_files(const fs::path& path) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_of(path), ignored)) {
+    if (entry.path().filename().string().starts_with(partial_prefix(path))) fs::remove(entry, ignored);
+  }
+}
+
+MappedFile::MappedFile(const fs::path& path) {
+  // O_NONBLOCK keeps a named pipe from hanging the job.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  struct stat status{};
+  std::string problem;
+  if (descriptor < 0 || fstat(descriptor, &status) != 0) {
+    problem = describe(errno);
+  } else if (!S_ISREG(status.st_mode)) {
+    problem = "it is not a file";
+  } else if (status.st_size > 0) {
+    size_ = status.st_size;
+    data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data_ == MAP_FAILED) problem = describe(errno);
+  }
+  if (descriptor >= 0) close(descriptor);
+  if (!problem.empty()) {
+    throw InputError(fmt::format("cannot read {}: {}; check the path", path.string(), problem));
+  }
+}
+
+MappedFile::~MappedFile() {
+  if (data_ != nullptr) munmap(data_, size_);
+}
+
+}  // namespace trainer

@@ -1,0 +1,74 @@
+#include "support/progress.hpp"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <utility>
+
+#include "support/environment.hpp"
+
+namespace trainer {
+namespace {
+
+constexpr double bar_interval_seconds = 0.1;
+constexpr double log_interval_seconds = 30;
+constexpr std::string_view wipe_line = "\r\033[K";
+
+/// Losing a line of output must not end a run, so write errors are ignored.
+void emit(std::FILE* stream, std::string_view text) {
+  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));
+  static_cast<void>(std::fflush(stream));
+}
+
+bool is_terminal(int descriptor) { return isatty(descriptor) == 1 && environment("TERM") != "dumb"; }
+
+int terminal_columns() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+Progress::Progress(std::string title, std::size_t total, std::size_t done)
+    : title_(std::move(title)), total_(total), first_(done), terminal_(is_terminal(STDOUT_FILENO)) {}
+
+Progress::~Progress() {
+  if (terminal_) emit(stdout, wipe_line);
+}
+
+void Progress::show(std::size_t done, std::string_view details) {
+  if (!due() || done <= first_) return;
+  interval_ = terminal_ ? bar_interval_seconds : log_interval_seconds;
+  since_shown_.lap();
+
+  const double left = since_start_.seconds() / (done - first_) * (total_ - done);
+  const std::string status = fmt::format("{}/{}  {}{}{} left", done, total_, details,
+                                         details.empty() ? "" : "  ", format_duration(left));
+  if (!terminal_) {
+    print_line(fmt::format("{}  {}", title_, status));
+    return;
+  }
+  const int columns = terminal_columns() - 1;
+  const int width = std::clamp(columns - static_cast<int>(title_.size() + status.size()) - 4, 0, 30);
+  const std::string filled(width * done / total_, '#');
+  const std::string line = fmt::format("{} [{:.<{}}] {}", title_, filled, width, status);
+  emit(stdout, fmt::format("{}{:.{}}", wipe_line, line, columns));
+}
+
+std::string format_duration(double seconds) {
+  const long whole = std::lround(seconds);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+void print_line(std::string_view line) { emit(stdout, fmt::format("{}\n", line)); }
+
+void print_warning(std::string_view message) {
+  emit(stderr, fmt::format("{}trainer: warning: {}\n", is_terminal(STDERR_FILENO) ? wipe_line : "", message));
+}
+
+}  // namespace trainer
