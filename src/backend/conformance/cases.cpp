@@ -1,0 +1,95 @@
+#include <algorithm>
+#include <utility>
+
+#include "backend/conformance/conformance.hpp"
+#include "model/resnet.hpp"
+
+namespace trainer::conformance {
+namespace {
+
+struct Step {
+  int channels = 0;
+  int kernel = 1;
+  int stride = 1;
+  bool relu = true;
+};
+constexpr Step max_pool{};
+
+Activation add(NetworkBuilder& builder, Activation input, const Step& step,
+               std::optional<Activation> residual = {}) {
+  if (step.channels == 0) return builder.max_pool(input);
+  const std::string name = "from" + std::to_string(input.index) + "_k" + std::to_string(step.kernel) + "s" +
+                           std::to_string(step.stride) + "c" + std::to_string(step.channels);
+  return builder.conv(name, name + ".norm", input,
+                      {step.channels, step.kernel, step.stride, step.relu, residual});
+}
+
+Network chain(int image_size, const std::vector<Step>& steps, int classes) {
+  NetworkBuilder builder(image_size);
+  Activation x = builder.input();
+  for (const Step& step : steps) x = add(builder, x, step);
+  return builder.head("fc", x, classes);
+}
+
+/// A block with a strided shortcut, then one whose input is its own shortcut. The layers that add to a shared
+/// gradient are a strided 1x1 and a 3x3.
+Network residual_blocks(int image_size, int narrow, int wide) {
+  NetworkBuilder builder(image_size);
+  const Activation stem = add(builder, builder.input(), {narrow, 3});
+  const Activation shortcut = add(builder, stem, {wide, 1, 2, false});
+  const Activation first = add(builder, add(builder, stem, {narrow, 3, 2}), {wide, 1}, shortcut);
+  const Activation second = add(builder, add(builder, first, {narrow, 3}), {wide, 3}, first);
+  return builder.head("fc", second, 7);
+}
+
+Case make_case(std::string name, Network network, int training_batch, int evaluation_batch,
+               bool accumulates = false, Weights weights = Weights::random) {
+  return {std::move(name),
+          {std::move(network), training_batch, evaluation_batch, Precision::fp32, accumulates},
+          weights};
+}
+
+std::vector<Case> all_cases() {
+  return {
+      make_case("input", chain(19, {{8, 1}}, 3), 6, 7),
+      make_case("stem_even", chain(32, {{64, 7, 2}, max_pool}, 10), 2, 3),
+      make_case("stem_odd", chain(21, {{16, 7, 2}, max_pool, {8, 1}}, 10), 3, 2, true),
+      make_case("pool_of_negatives", chain(10, {{8, 3, 1, false}, max_pool, max_pool, {8, 1}}, 4), 3, 1),
+      make_case("every_kernel", chain(13, {{8, 3}, {24, 7}, {8, 1, 2}, {40, 3, 1, false}, {16, 7, 2}}, 6), 2,
+                4),
+      make_case("odd_channels", chain(11, {{5, 7, 2}, max_pool, {17, 3}, {1, 1}, {35, 3, 2}}, 9), 5, 3, true),
+      make_case("one_image", chain(9, {{16, 3}, {32, 3, 2}, {8, 1}}, 2), 1, 1),
+      make_case("map_1", chain(1, {{64, 1}, {64, 3}, {128, 1}, {64, 3, 2}}, 5), 12, 5),
+      make_case("map_2", chain(2, {{64, 3}, {128, 3}, {256, 1}, {64, 1, 2}}, 5), 9, 4, true),
+      make_case("map_4", chain(4, {{64, 3}, {80, 3}, {128, 1}, {64, 3, 2}}, 5), 4, 5),
+      make_case("map_7", chain(7, {{64, 3}, {64, 3}, {128, 1}, {64, 3, 2}}, 5), 3, 2, true),
+      make_case("map_14", chain(14, {{64, 1}, {64, 3}, {64, 1}, {64, 3, 2}}, 5), 2, 1),
+      make_case("odd_wide_channels", chain(6, {{67, 1}, {70, 3}, {65, 1}}, 5), 2, 3),
+      make_case("many_channels", chain(2, {{8, 1}, {2056, 1}}, 12), 6, 2),
+      make_case("many_classes", chain(3, {{16, 3}}, 1001), 5, 9, true),
+      make_case("residuals", residual_blocks(9, 8, 24), 3, 2, true),
+      make_case("residuals_wide", residual_blocks(8, 64, 64), 2, 3),
+      make_case("residuals_odd_channels", residual_blocks(6, 3, 19), 4, 5),
+      make_case("large_mean", chain(24, {{16, 3}, {16, 1}}, 4), 4, 2, false, Weights::large_mean),
+      make_case("tied_logits", chain(2, {{8, 1}}, 8), 0, 24, false, Weights::tied_logits),
+      make_case("training_only", chain(5, {{8, 3}, {8, 3}}, 4), 3, 0),
+      make_case("resnet", build_network(find_model("tiny"), 24, 10), 4, 3, true),
+  };
+}
+
+}  // namespace
+
+std::vector<Case> cases(int channel_multiple) {
+  const auto misfits = [&](const Layer& layer) {
+    return std::holds_alternative<ConvLayer>(layer) &&
+           output_of(layer).shape.channels % channel_multiple != 0;
+  };
+  std::vector<Case> chosen;
+  for (Case& candidate : all_cases()) {
+    const std::vector<Layer>& layers = candidate.plan.network.layers;
+    if (std::none_of(layers.begin(), layers.end(), misfits)) chosen.push_back(std::move(candidate));
+  }
+  return chosen;
+}
+
+}  // namespace trainer::conformance

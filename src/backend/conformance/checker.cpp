@@ -1,0 +1,270 @@
+#include "backend/conformance/checker.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+#include <tuple>
+
+#include "backend/walker.hpp"
+
+namespace trainer::conformance {
+namespace {
+
+using reference::Values;
+
+constexpr double fp32_roundoff = 0x1p-24;
+/// What fp32 sums may lose in any order, and through the transforms of a fast convolution.
+constexpr double summation_error = 1e-4;
+/// For a few fp32 operations on each element.
+constexpr double elementwise_error = 2e-6;
+
+double roundoff(Precision precision) {
+  // Tensor cores may cut TF32's operands short instead of rounding them.
+  constexpr std::array<double, 4> by_precision{2 * fp32_roundoff, 0x1p-10, 0x1p-8, 0x1p-11};
+  return by_precision.at(static_cast<std::size_t>(precision));
+}
+
+double largest(const Values& values) {
+  double result = 0;
+  for (const double value : values) result = std::max(result, std::abs(value));
+  return result;
+}
+
+Values slice(const Values& values, Range range) {
+  return {values.begin() + range.offset, values.begin() + range.end()};
+}
+
+/// Batch norm magnifies errors in the convolution by the ratio of its size to its deviation.
+double conditioning(const reference::ConvForward& saved) {
+  double worst = 1;
+  for (std::size_t c = 0; c < saved.mean.size(); ++c) {
+    worst = std::max(worst, std::hypot(1, saved.mean[c] * saved.inverse_deviation[c]));
+  }
+  return worst;
+}
+
+/// The size of a channel's sum if its terms had random signs.
+double random_sum(const Values& values, int channels) {
+  double squares = 0;
+  for (const double value : values) squares += value * value;
+  return std::sqrt(squares / channels);
+}
+
+}  // namespace
+
+void Checker::write(Buffer buffer, const std::vector<float>& values) {
+  backend_.write(buffer, values.data());
+  compare("buffer as written", read(buffer), {values.begin(), values.end()}, {});
+}
+
+void Checker::walk(const Batch& batch, Pass pass) {
+  batch_ = batch;
+  pass_ = pass;
+  weights_ = read(Buffer::weights);
+  earlier_gradients_ = read(Buffer::gradients);
+  const std::vector<Layer>& layers = plan_.network.layers;
+  for (const Layer& layer : layers) std::visit([&](const auto& any) { forward(any); }, layer);
+  if (pass.mode == Mode::training) {
+    std::for_each(layers.rbegin(), layers.rend(),
+                  [&](const Layer& layer) { std::visit([&](const auto& any) { backward(any); }, layer); });
+  }
+  compare("weights after a walk", read(Buffer::weights), weights_, {});
+}
+
+void Checker::forward(const InputLayer& layer) {
+  backend_.forward(layer, batch_, pass_);
+  compare_output("input", layer.output, reference::input(batch_, layer.output.shape.width), {rounding(0)});
+}
+
+void Checker::forward(const ConvLayer& layer) {
+  backend_.forward(layer, pass_);
+  const Values residual = layer.residual ? activations_[layer.residual->index] : Values{};
+  reference::ConvForward& saved = saved_[layer.output.index];
+  saved = reference::forward(layer, weights_, activations_[layer.input.index], residual, pass_.mode);
+  compare_output(layer.name + " output", layer.output, saved.output,
+                 {rounding(conditioning(saved)), largest(saved.normalized)});
+  saved.output = activations_[layer.output.index];
+}
+
+void Checker::forward(const MaxPoolLayer& layer) {
+  backend_.forward(layer, pass_);
+  compare_output("max pool output", layer.output, reference::forward(layer, activations_[layer.input.index]),
+                 {});
+}
+
+void Checker::forward(const HeadLayer& layer) {
+  backend_.forward(layer, pass_);
+  const Values& input = activations_[layer.input.index];
+  compare_output("logits", layer.output, reference::forward(layer, weights_, input), {rounding(), 1});
+  reference::add_to_score(activations_[layer.output.index], batch_, score_);
+}
+
+void Checker::backward(const ConvLayer& layer) {
+  backend_.backward(layer, pass_);
+  const reference::ConvForward& saved = saved_[layer.output.index];
+  reference::ConvBackward expected = reference::backward(layer, weights_, activations_[layer.input.index],
+                                                         saved, gradients_[layer.output.index]);
+  const double magnification = conditioning(saved);
+  const double relative = rounding(magnification);
+  const double sum = random_sum(expected.residual, layer.output.shape.channels);
+  const double deviation = std::sqrt(largest(saved.unbiased_variance));
+  // The mean's own rounding meets the input's mean here, so this one is magnified twice.
+  const double twice = 4 * fp32_roundoff * magnification * magnification;
+
+  compare_parameter_gradient(layer.name + " batch mean", layer.mean, saved.mean, {rounding(), deviation});
+  compare_parameter_gradient(layer.name + " batch variance", layer.variance, saved.unbiased_variance,
+                             {relative});
+  compare_parameter_gradient(layer.name + " shift gradient", layer.shift, expected.shift, {rounding(), sum});
+  compare_parameter_gradient(layer.name + " scale gradient", layer.scale, expected.scale, {relative, sum});
+  compare_parameter_gradient(layer.name + " filter gradient", layer.filter, expected.filter,
+                             {relative + twice});
+  if (layer.residual) {
+    compare_gradient(layer.name + " residual gradient", *layer.residual, expected.residual, {rounding(0)});
+  }
+  if (!layer.needs_input_gradient()) return;
+  if (layer.shares_input) {
+    const Values& earlier = gradients_[layer.input.index];
+    for (std::size_t i = 0; i < earlier.size(); ++i) expected.input[i] += earlier[i];
+  }
+  compare_gradient(layer.name + " input gradient", layer.input, expected.input, {relative});
+}
+
+void Checker::backward(const MaxPoolLayer& layer) {
+  backend_.backward(layer, pass_);
+  const Values expected =
+      reference::backward(layer, activations_[layer.input.index], gradients_[layer.output.index]);
+  compare_gradient("max pool input gradient", layer.input, expected, {rounding(0)});
+}
+
+void Checker::backward(const HeadLayer& layer) {
+  backend_.backward(layer, pass_);
+  const reference::HeadBackward expected =
+      reference::backward(layer, weights_, activations_[layer.input.index], activations_[layer.output.index],
+                          batch_, loss_scale());
+  // The softmax is good to fp32's rounding of 1, however near it is to the target.
+  const double unit = loss_scale() / batch_.size;
+  const double slack = unit * 8 * fp32_roundoff / rounding();
+  compare_parameter_gradient("bias gradient", layer.bias, expected.bias, {rounding(), unit});
+  compare_parameter_gradient("classifier gradient", layer.weight, expected.weight, {rounding(), unit});
+  compare_gradient("head input gradient", layer.input, expected.input, {rounding(), slack});
+}
+
+void Checker::score() {
+  const Score actual = backend_.take_score();
+  compare("loss", {actual.loss}, {score_.loss}, {1e-5, score_.images});
+  compare("top-1, top-5 and images", {actual.top1, actual.top5, actual.images},
+          {score_.top1, score_.top5, score_.images}, {});
+  score_ = {};
+}
+
+void Checker::update(const Sgd& sgd) {
+  const Network& network = plan_.network;
+  Values weights = read(Buffer::weights);
+  Values momentum = read(Buffer::momentum);
+  reference::update(network, sgd, loss_scale(), read(Buffer::gradients), weights, momentum);
+
+  const std::size_t middle = network.boundaries[std::max<std::size_t>(2, network.layers.size() / 2)];
+  backend_.update({middle, network.flat_size() - middle}, sgd);
+  backend_.update({0, middle}, sgd);
+  backend_.finish_update(sgd);
+
+  for (const auto& [buffer, name, expected] :
+       {std::tuple{Buffer::weights, " updated", &weights}, {Buffer::momentum, " momentum", &momentum}}) {
+    Values actual = read(buffer);
+    for (const Parameter& parameter : network.parameters) {
+      compare(parameter.name + name, slice(actual, parameter.range), slice(*expected, parameter.range),
+              {elementwise_error, 1});
+      std::fill_n(actual.begin() + parameter.range.offset, parameter.range.size, 0);
+    }
+    compare(std::string("gaps between parameters,") + name, actual, Values(actual.size()), {});
+  }
+}
+
+void Checker::skipped_update(const Batch& batch, const Sgd& sgd) {
+  const Values weights = read(Buffer::weights);
+  const Values momentum = read(Buffer::momentum);
+  const LossScale before = backend_.loss_scale();
+  constexpr float overflowing = 0x1p60F;
+  backend_.set_loss_scale({overflowing, 5, 2});
+  walk_forward(plan_.network, backend_, batch, {});
+  walk_backward(plan_.network, backend_, {});
+  backend_.update({0, plan_.network.flat_size()}, sgd);
+  backend_.finish_update(sgd);
+  backend_.take_score();
+
+  const LossScale after = backend_.loss_scale();
+  compare("weights", read(Buffer::weights), weights, {});
+  compare("momentum", read(Buffer::momentum), momentum, {});
+  compare("loss scale, good steps and skipped steps",
+          {after.scale / overflowing, 1.0 * after.good_steps, 1.0 * after.skipped_steps}, {0.5, 0, 3}, {});
+  backend_.set_loss_scale(before);
+}
+
+Values Checker::read(Buffer buffer) {
+  std::vector<float> values(plan_.network.flat_size());
+  backend_.read(buffer, values.data());
+  return {values.begin(), values.end()};
+}
+
+double Checker::loss_scale() {
+  const float scale = backend_.loss_scale().scale;
+  return scale == 0 ? 1 : scale;
+}
+
+double Checker::rounding(double conditioning) const {
+  return summation_error + 3 * roundoff(plan_.precision) * (1 + conditioning);
+}
+
+void Checker::compare(const std::string& what, const Values& actual, const Values& expected,
+                      Tolerance tolerance) {
+  ++outcome_.comparisons;
+  const double allowed = tolerance.relative * std::max(largest(expected), tolerance.magnitude);
+  std::size_t wrong = 0;
+  std::size_t first = 0;
+  for (std::size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
+    if (actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]))) continue;
+    const double share = std::abs(actual[i] - expected[i]) / allowed;
+    outcome_.worst = std::max(outcome_.worst, std::isnan(share) ? HUGE_VAL : share);
+    if (!(share <= 1) && wrong++ == 0) first = i;
+  }
+  if (wrong == 0 && actual.size() == expected.size()) return;
+
+  std::ostringstream line;
+  line << stage_ << ": " << what << ": ";
+  if (actual.size() != expected.size()) {
+    line << actual.size() << " elements instead of " << expected.size();
+  } else {
+    line << wrong << " of " << expected.size() << " wrong; element " << first << " is " << actual[first]
+         << " instead of " << expected[first] << " +- " << allowed;
+  }
+  outcome_.failures.push_back(line.str());
+}
+
+void Checker::compare_output(const std::string& what, const Activation& output, const Values& expected,
+                             Tolerance tolerance) {
+  const std::vector<float> planned = backend_.read_activation(output, pass_.mode);
+  Values& actual = activations_[output.index] = {planned.begin(), planned.end()};
+  const int images = pass_.mode == Mode::training ? plan_.training_batch : plan_.evaluation_batch;
+  if (actual.size() == images * output.shape.size()) actual.resize(expected.size());
+  compare(what, actual, expected, tolerance);
+  actual.resize(expected.size());
+}
+
+void Checker::compare_gradient(const std::string& what, const Activation& activation, const Values& expected,
+                               Tolerance tolerance) {
+  const std::vector<float> values = backend_.read_activation_gradient(activation);
+  Values& actual = gradients_[activation.index] = {values.begin(), values.end()};
+  compare(what, actual, expected, tolerance);
+  actual.resize(expected.size());
+}
+
+void Checker::compare_parameter_gradient(const std::string& what, Range range, Values expected,
+                                         Tolerance tolerance) {
+  tolerance.magnitude = std::max(tolerance.magnitude, largest(expected));
+  for (std::size_t i = 0; pass_.accumulate && i < range.size; ++i) {
+    expected[i] += earlier_gradients_[range.offset + i];
+  }
+  compare(what, slice(read(Buffer::gradients), range), expected, tolerance);
+}
+
+}  // namespace trainer::conformance

@@ -1,0 +1,122 @@
+#include "backend/conformance/conformance.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "backend/conformance/checker.hpp"
+#include "backend/conformance/random_batch.hpp"
+#include "support/random.hpp"
+
+namespace trainer::conformance {
+namespace {
+
+/// Unlike a network's first weights, these have no ones or zeros for a mistake to hide behind.
+std::vector<float> random_weights(const Network& network, std::uint64_t seed) {
+  Random random{seed};
+  std::vector<float> weights(network.flat_size());
+  for (const Parameter& parameter : network.parameters) {
+    const double fan_in = static_cast<double>(parameter.range.size) / parameter.shape[0];
+    for (std::size_t i = parameter.range.offset; i < parameter.range.end(); ++i) {
+      if (parameter.role == Role::filter || parameter.role == Role::classifier) {
+        weights[i] = random.uniform(-2, 2) / std::sqrt(fan_in);
+      } else if (parameter.role == Role::scale) {
+        weights[i] = random.uniform(0.7, 1.4) * (i % 5 == 4 ? -1 : 1);
+      } else {
+        weights[i] = random.uniform(-0.4, 0.4) + (parameter.role == Role::running_variance ? 1 : 0);
+      }
+    }
+  }
+  return weights;
+}
+
+std::vector<float> weights_for(const Case& test_case, Precision precision, std::uint64_t seed) {
+  const Network& network = test_case.plan.network;
+  std::vector<float> weights = random_weights(network, seed);
+  if (test_case.weights == Weights::large_mean) {
+    const Range shift = std::get<ConvLayer>(network.layers[1]).shift;
+    std::fill_n(&weights[shift.offset], shift.size, precision == Precision::fp32 ? 300.0F : 3.0F);
+  } else if (test_case.weights == Weights::tied_logits) {
+    const HeadLayer& head = network.head();
+    std::fill_n(&weights[head.weight.offset], head.weight.size, 0.0F);
+    for (std::size_t k = 0; k < head.bias.size; ++k) weights[head.bias.offset + k] = k % 3;
+  }
+  return weights;
+}
+
+/// Large enough that a copy of the weights which missed an update is wrong in any precision.
+std::vector<float> random_momentum(const Network& network) {
+  std::vector<float> momentum = random_weights(network, 99);
+  for (const Parameter& parameter : network.parameters) {
+    if (is_statistic(parameter.role)) std::fill_n(&momentum[parameter.range.offset], parameter.range.size, 0);
+  }
+  return momentum;
+}
+
+}  // namespace
+
+Outcome check(const Case& test_case, Precision precision, const BackendFactory& make_backend) {
+  Plan plan = test_case.plan;
+  plan.precision = precision;
+  const Network& network = plan.network;
+  const std::unique_ptr<Backend> backend = make_backend(plan);
+  Checker checker(plan, *backend);
+  const Sgd sgd{0.3F, 0.9F, 0.05F, 0.25F};
+
+  std::uint64_t batches = 0;
+  const auto begin = [&](const char* stage) { checker.begin(test_case.name + ", " + stage); };
+  const auto walk = [&](int size, Pass pass) {
+    checker.walk(RandomBatch(network, size, batches++).view(), pass);
+  };
+  const auto evaluate = [&](const char* stage, int size) {
+    if (plan.evaluation_batch == 0) return;
+    begin(stage);
+    walk(size, {Mode::evaluation});
+    checker.score();
+  };
+  const auto train = [&](const char* stage, bool accumulate) {
+    if (plan.training_batch == 0) return;
+    begin(stage);
+    walk(plan.training_batch, {});
+    if (accumulate) walk(plan.training_batch, {Mode::training, true});
+    checker.update(sgd);
+    checker.score();
+  };
+
+  begin("start");
+  checker.write(Buffer::weights, weights_for(test_case, precision, 1));
+  if (plan.training_batch > 0) checker.write(Buffer::momentum, random_momentum(network));
+  const bool scales_loss = backend->loss_scale().scale != 0;
+  if (scales_loss) backend->set_loss_scale({256, 0, 0});
+
+  evaluate("evaluation", plan.evaluation_batch);
+  train("first step", plan.accumulates);
+  if (scales_loss && plan.training_batch > 0) {
+    begin("overflowing step");
+    checker.skipped_update(RandomBatch(network, plan.training_batch, batches++).view(), sgd);
+  }
+  train("second step", false);
+  evaluate("partial evaluation", (plan.evaluation_batch + 1) / 2);
+
+  std::vector<float> other = weights_for(test_case, precision, 2);
+  if (test_case.weights == Weights::tied_logits) {
+    other[network.head().bias.offset + 2] = std::numeric_limits<float>::quiet_NaN();
+  }
+  begin("new weights");
+  checker.write(Buffer::weights, other);
+  evaluate("evaluation of new weights", std::max(1, plan.evaluation_batch - 1));
+  return checker.outcome();
+}
+
+Outcome check_all(Precision precision, const BackendFactory& make_backend, int channel_multiple) {
+  Outcome total;
+  for (const Case& test_case : cases(channel_multiple)) {
+    const Outcome outcome = check(test_case, precision, make_backend);
+    total.comparisons += outcome.comparisons;
+    total.worst = std::max(total.worst, outcome.worst);
+    total.failures.insert(total.failures.end(), outcome.failures.begin(), outcome.failures.end());
+  }
+  return total;
+}
+
+}  // namespace trainer::conformance

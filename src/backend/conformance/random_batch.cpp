@@ -1,0 +1,58 @@
+#include "backend/conformance/random_batch.hpp"
+
+#include <cmath>
+
+#include "support/random.hpp"
+
+namespace trainer::conformance {
+namespace {
+
+Sample draw_geometry(int size, std::uint64_t turn, Random& random) {
+  const auto between = [&](int low, int high) {
+    return low + static_cast<int>(random.below(high - low + 1));
+  };
+  const auto smaller = [&] { return between(1, size); };
+  const auto larger = [&] { return between(size + 1, 2 * size); };
+  const int largest = static_cast<int>(std::sqrt(max_sample_bytes(size) / 3.0));
+  switch (turn % 6) {
+    case 0:
+      return {0, smaller(), smaller(), size, size};
+    case 1:
+      return {0, larger(), larger(), size, size};
+    case 2:
+      return {0, smaller(), larger(), size, size};
+    case 3: {
+      Sample sample{0, larger(), smaller(), larger(), larger()};
+      sample.left = between(1, sample.resized_width - size);
+      sample.top = between(1, sample.resized_height - size);
+      return sample;
+    }
+    case 4:
+      return {0, size, size, size, size};
+    default:
+      return {0, largest, largest, size, size};
+  }
+}
+
+}  // namespace
+
+RandomBatch::RandomBatch(const Network& network, int size, std::uint64_t seed) {
+  Random random{seed, static_cast<std::uint64_t>(network.flat_size())};
+  for (int image = 0; image < size; ++image) {
+    Sample sample = draw_geometry(network.image().width, seed * size + image, random);
+    // Images need not be packed, aligned or in any place in particular.
+    pixels_.resize(pixels_.size() + random.below(5));
+    sample.offset = pixels_.size();
+    sample.label = static_cast<int>(random.below(network.head().classes()));
+    sample.flip = random.below(2) == 1;
+    samples_.push_back(sample);
+
+    // A tint of its own keeps an image distinct even when it shrinks to one pixel.
+    const std::array<std::uint64_t, 3> tint{random.below(128), random.below(128), random.below(128)};
+    for (int i = 0; i < 3 * sample.width * sample.height; ++i) {
+      pixels_.push_back(static_cast<std::uint8_t>(tint[i % 3] + random.below(129)));
+    }
+  }
+}
+
+}  // namespace trainer::conformance

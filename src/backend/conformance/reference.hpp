@@ -1,0 +1,49 @@
+// Every operation of a back end, written for plainness and not for speed.
+#pragma once
+
+#include <vector>
+
+#include "backend/backend.hpp"
+
+namespace trainer::conformance::reference {
+
+/// An activation as [image][row][column][channel], a parameter, or a whole flat buffer.
+using Values = std::vector<double>;
+
+Values input(const Batch& batch, int image_size);
+
+struct ConvForward {
+  Values output;
+  Values normalized;         ///< The convolution less its mean, over its deviation
+  Values inverse_deviation;  ///< This and the next two are by channel
+  Values mean;
+  Values unbiased_variance;
+};
+
+struct ConvBackward {
+  Values input, residual, filter, scale, shift;
+};
+
+/// `residual` is empty if the layer has none.
+ConvForward forward(const ConvLayer& layer, const Values& weights, const Values& input,
+                    const Values& residual, Mode mode);
+/// The ReLU passes the gradient where `saved.output` is positive.
+ConvBackward backward(const ConvLayer& layer, const Values& weights, const Values& input,
+                      const ConvForward& saved, const Values& output_gradient);
+
+Values forward(const MaxPoolLayer& layer, const Values& input);
+Values backward(const MaxPoolLayer& layer, const Values& input, const Values& output_gradient);
+
+struct HeadBackward {
+  Values input, weight, bias;
+};
+
+Values forward(const HeadLayer& layer, const Values& weights, const Values& input);
+void add_to_score(const Values& logits, const Batch& batch, Score& score);
+HeadBackward backward(const HeadLayer& layer, const Values& weights, const Values& input,
+                      const Values& logits, const Batch& batch, double loss_scale);
+
+void update(const Network& network, const Sgd& sgd, double loss_scale, const Values& gradients,
+            Values& weights, Values& momentum);
+
+}  // namespace trainer::conformance::reference

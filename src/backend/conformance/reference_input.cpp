@@ -1,0 +1,54 @@
+#include <algorithm>
+#include <cmath>
+
+#include "backend/conformance/reference.hpp"
+
+namespace trainer::conformance::reference {
+namespace {
+
+/// How much each of `stored` pixels gives to pixel `position` of `resized`: a triangle about its centre,
+/// one pixel wide on each side, in whichever image has the larger pixels.
+Values triangle(int stored, int resized, int position) {
+  const double ratio = static_cast<double>(stored) / resized;
+  Values weights(stored);
+  double total = 0;
+  for (int i = 0; i < stored; ++i) {
+    const double distance = std::abs(i + 0.5 - (position + 0.5) * ratio);
+    weights[i] = std::max(0.0, 1 - distance / std::max(ratio, 1.0));
+    total += weights[i];
+  }
+  for (double& weight : weights) weight /= total;
+  return weights;
+}
+
+void append_pixel(const std::uint8_t* image, const Values& rows, const Values& columns, Values& result) {
+  for (std::size_t channel = 0; channel < 3; ++channel) {
+    double sum = 0;
+    for (std::size_t y = 0; y < rows.size(); ++y) {
+      for (std::size_t x = 0; rows[y] > 0 && x < columns.size(); ++x) {
+        sum += rows[y] * columns[x] * image[(y * columns.size() + x) * 3 + channel];
+      }
+    }
+    result.push_back((sum / 255 - pixel_mean[channel]) / pixel_deviation[channel]);
+  }
+}
+
+}  // namespace
+
+Values input(const Batch& batch, int image_size) {
+  Values result;
+  for (int image = 0; image < batch.size; ++image) {
+    const Sample& sample = batch.samples[image];
+    for (int y = 0; y < image_size; ++y) {
+      const Values rows = triangle(sample.height, sample.resized_height, sample.top + y);
+      for (int x = 0; x < image_size; ++x) {
+        const int column = sample.left + (sample.flip ? image_size - 1 - x : x);
+        append_pixel(batch.pixels + sample.offset, rows, triangle(sample.width, sample.resized_width, column),
+                     result);
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace trainer::conformance::reference
