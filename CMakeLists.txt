@@ -10,6 +10,7 @@ include(Toolchain)
 include(Dependencies)
 
 add_subdirectory(src)
+add_subdirectory(datasets)
 if(TRAINER_TESTS)
   enable_testing()
   add_subdirectory(tests)

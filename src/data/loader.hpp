@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 
 #include "model/batch.hpp"
 
@@ -28,6 +30,8 @@ struct LoaderOptions {
   bool skip_bad_images = false;
   /// Memory that it may spend to keep files that it has read.
   std::size_t cache_bytes = 0;
+  /// Each loader thread calls it first, for instance to widen the affinity that it inherited.
+  std::function<void()> on_thread_start;
 };
 
 /// A rank's part of an epoch. Its batch k holds the positions from first + k * stride of the epoch's order,
@@ -50,6 +54,8 @@ class Loader {
   /// Bad images in the batches returned so far. Shuffled batches get another image in their place. Others
   /// only shrink, perhaps to nothing, so that no image counts twice.
   virtual std::size_t skipped_images() const = 0;
+  /// The data set's number for each sample of the last batch. Empty for random data.
+  virtual std::span<const std::size_t> last_images() const { return {}; }
 };
 
 /// `dataset` must outlive the loader.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -7,7 +9,11 @@
 
 namespace trainer {
 
-/// Turns Samples into network input on the CPU. Each thread has its own; only construction allocates.
+/// No side of a stored image is longer, however thin the image is.
+inline int max_sample_side(int image_size) { return std::max(4 * image_size, 256); }
+
+/// Turns Samples into network input on the CPU. Each thread has its own; only construction allocates,
+/// unless an image is past max_sample_side().
 class Resampler {
  public:
   explicit Resampler(int image_size);
@@ -16,8 +22,30 @@ class Resampler {
   /// `pixels` is the Batch's.
   void normalize(const Sample& sample, const std::uint8_t* pixels, int first_row, int end_row, float* image);
 
+  /// Writes the whole input as 8-bit RGB, not normalised. The sample's rows start at `source` and lie
+  /// `stride` bytes apart.
+  void render(const Sample& sample, const std::uint8_t* source, std::size_t stride, std::uint8_t* image);
+
  private:
+  /// Along one axis, output i is the sum over k < taps of weights[i * taps + k] * input[starts[i] + k].
+  struct Filter {
+    int taps = 0;
+    std::vector<int> starts;
+    std::vector<float> weights;
+
+    /// For the outputs [first, first + count) of `input` points resized to `resized`, perhaps last to first.
+    void plan(int input, int resized, int first, int count, bool reversed);
+  };
+
+  void plan(const Sample& sample, int first_row, int end_row);
+  /// Fills blended_ for the planned row `row`.
+  void blend_rows(const std::uint8_t* source, std::size_t stride, int row);
+
   int image_size_;
+  Filter rows_;
+  Filter columns_;
+  std::vector<float> blended_;  ///< One row, resized vertically only
+  std::vector<float> line_;     ///< One row, before render() rounds it
 };
 
 }  // namespace trainer

@@ -1,0 +1,106 @@
+#include "data/dataset.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "data/bad_image.hpp"
+#include "data/store.hpp"
+#include "data/tree.hpp"
+#include "support/error.hpp"
+
+namespace trainer {
+
+namespace fs = std::filesystem;
+
+Dataset Dataset::open_as_it_is(const fs::path& path) {
+  Dataset dataset;
+  std::error_code error;
+  dataset.path_ = fs::absolute(path, error);
+  if (error) throw InputError(fmt::format("'{}' is not a path; name a folder or a pack", path.string()));
+  if (!dataset.path_.has_filename()) dataset.path_ = dataset.path_.parent_path();
+
+  if (fs::is_regular_file(dataset.path_, error)) {
+    dataset.pack_ = std::make_shared<Pack>(dataset.path_);
+    dataset.index_ = dataset.pack_->read_index();
+  } else {
+    dataset.index_ = index_tree(dataset.path_);
+  }
+  return dataset;
+}
+
+Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& classes) {
+  Dataset dataset = open_as_it_is(path);
+  if (!classes.empty()) {
+    dataset.adopt_classes(classes);
+    return dataset;
+  }
+  // Most often this is a copy that stopped halfway.
+  const std::vector<std::size_t> counts = dataset.index_.images_per_class();
+  const auto empty = std::find(counts.begin(), counts.end(), 0);
+  if (empty != counts.end()) {
+    throw InputError(fmt::format("class {} in {} has no images; add them or remove its folder",
+                                 dataset.classes()[empty - counts.begin()], dataset.path_.string()));
+  }
+  return dataset;
+}
+
+void Dataset::adopt_classes(const std::vector<std::string>& classes) {
+  std::map<std::string_view, int> numbers;
+  for (std::size_t i = 0; i < classes.size(); ++i) numbers.emplace(classes[i], i);
+  std::vector<int> labels;
+  for (const std::string& name : index_.classes()) labels.push_back(numbers.emplace(name, -1).first->second);
+
+  for (std::size_t image = 0; image < size(); ++image) {
+    if (labels[label(image)] >= 0) continue;
+    throw InputError(
+        fmt::format("{} is of class {}, which the training set lacks; use splits of the same data set",
+                    describe(image), index_.classes()[label(image)]));
+  }
+  index_.relabel(classes, labels);
+}
+
+std::string Dataset::serialize() const {
+  ByteWriter writer;
+  writer.text(path_.native());
+  writer.number(pack_ ? 1 : 0);
+  if (pack_) writer.number(pack_->view().content_checksum());
+  index_.write(writer);
+  return writer.take();
+}
+
+Dataset Dataset::deserialize(std::string_view bytes) {
+  ByteReader reader(bytes);
+  Dataset dataset;
+  dataset.path_ = reader.text();
+  if (reader.number() != 0) {
+    dataset.pack_ = std::make_shared<Pack>(dataset.path_);
+    if (dataset.pack_->view().content_checksum() != reader.number()) {
+      throw InputError(
+          fmt::format("{} is not the same pack on every node; copy it again", dataset.path_.string()));
+    }
+  }
+  dataset.index_ = Index::read(reader);
+  return dataset;
+}
+
+std::string Dataset::describe(std::size_t image) const {
+  return pack_ ? fmt::format("{} in {}", name(image), path_.string()) : (path_ / name(image)).string();
+}
+
+std::string_view Dataset::read(std::size_t image, std::string& buffer) const {
+  // What staging could not read is empty in the copy. The original then says what is wrong with it.
+  if (staged_) {
+    try {
+      const std::string_view copy = staged_->read(image);
+      if (!copy.empty()) return copy;
+    } catch (const BadImage&) {  // NOLINT(bugprone-empty-catch): a damaged copy says nothing of the original
+    }
+  }
+  if (pack_) return pack_->read(image);
+  read_image_file(path_ / name(image), buffer);
+  return buffer;
+}
+
+}  // namespace trainer

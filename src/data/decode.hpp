@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trainer {
+
+/// Packed rows of RGB pixels.
+struct Image {
+  int width = 0;
+  int height = 0;
+  std::vector<std::uint8_t> pixels;
+};
+
+/// Decodes a file as PIL's convert("RGB") does: alpha and EXIF orientation are ignored. Reuses the memory
+/// of `image`, and runs on the calling thread alone. Throws BadImage.
+void decode_image(std::string_view file, Image& image);
+
+std::string encode_jpeg(const Image& image, bool greyscale = false);
+
+std::string opencv_version();
+
+}  // namespace trainer

@@ -1,0 +1,196 @@
+// Threads take one image at a time from a ring of batches, so all of them work on the batch that is due
+// next, and memory does not grow with their number.
+#include "data/loader.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <set>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "data/sample_reader.hpp"
+#include "support/progress.hpp"
+
+namespace trainer {
+namespace {
+
+constexpr std::size_t max_warnings = 10;
+
+/// The batch in use, and two ahead of it.
+std::size_t ring_size(const LoaderOptions& options) { return options.threads > 0 ? 3 : 1; }
+
+std::size_t batch_bytes(const LoaderOptions& options) {
+  return options.batch_size * max_sample_bytes(options.image_size);
+}
+
+class PrefetchingLoader final : public Loader {
+ public:
+  PrefetchingLoader(const Dataset& dataset, const LoaderOptions& options)
+      : dataset_(dataset),
+        options_(options),
+        cache_(dataset, options.cache_bytes),
+        reader_(dataset, cache_, options_) {
+    for (std::size_t i = 0; i < ring_size(options); ++i) ring_.emplace_back(options);
+    for (int i = 0; i < options.threads; ++i) {
+      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    }
+  }
+
+  void start(const BatchSequence& sequence) override {
+    if (sequence.batches > 0 &&
+        sequence.first + (sequence.batches - 1) * sequence.stride >= dataset_.size()) {
+      throw std::logic_error("a batch would start past the end of the data set");
+    }
+    Lock lock(mutex_);
+    open_batches_ = 0;
+    loaded_.wait(lock, [&] { return busy_ == 0; });
+    sequence_ = sequence;
+    returned_ = claim_batch_ = claim_item_ = 0;
+    open_free_slots();
+  }
+
+  Batch next() override {
+    Lock lock(mutex_);
+    if (returned_ >= sequence_.batches) throw std::logic_error("the loader has no batch left");
+    open_free_slots();
+    const Slot& slot = slot_of(returned_);
+    // A late batch leaves this core idle, so it lends a hand.
+    while (claim_batch_ == returned_) load_one(reader_, lock);
+    loaded_.wait(lock, [&] { return slot.missing == 0; });
+    ++returned_;
+    if (thread_error_) std::rethrow_exception(thread_error_);
+    lock.unlock();
+    return collect(slot);
+  }
+
+  std::size_t skipped_images() const override { return skipped_; }
+  std::span<const std::size_t> last_images() const override { return images_; }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Item {
+    Loaded loaded;
+    std::exception_ptr error;
+  };
+
+  struct Slot {
+    explicit Slot(const LoaderOptions& options) : pixels(batch_bytes(options)) {}
+
+    PixelArena pixels;
+    std::vector<Item> items;
+    std::size_t missing = 0;
+  };
+
+  Slot& slot_of(std::size_t batch) { return ring_[batch % ring_.size()]; }
+  std::size_t first_position(std::size_t batch) const { return sequence_.first + batch * sequence_.stride; }
+
+  /// Only while the caller holds no batch.
+  void open_free_slots() {
+    for (; open_batches_ < std::min(returned_ + ring_.size(), sequence_.batches); ++open_batches_) {
+      Slot& slot = slot_of(open_batches_);
+      slot.missing =
+          std::min<std::size_t>(options_.batch_size, dataset_.size() - first_position(open_batches_));
+      slot.items.assign(slot.missing, {});
+      slot.pixels.clear();
+    }
+    opened_.notify_all();
+  }
+
+  /// Claims the next image, and loads it with the lock released.
+  void load_one(SampleReader& reader, Lock& lock) {
+    Slot& slot = slot_of(claim_batch_);
+    Item& item = slot.items[claim_item_];
+    const std::size_t position = first_position(claim_batch_) + claim_item_;
+    if (++claim_item_ == slot.items.size()) {
+      claim_item_ = 0;
+      ++claim_batch_;
+    }
+    ++busy_;
+    lock.unlock();
+    try {
+      item.loaded = reader.load(sequence_.epoch, position, slot.pixels);
+    } catch (...) {
+      item.error = std::current_exception();
+    }
+    lock.lock();
+    --busy_;
+    if (--slot.missing == 0 || busy_ == 0) loaded_.notify_one();
+  }
+
+  void work(const std::stop_token& stop) {
+    try {
+      if (options_.on_thread_start) options_.on_thread_start();
+      SampleReader reader(dataset_, cache_, options_);
+      Lock lock(mutex_);
+      while (opened_.wait(lock, stop, [&] { return claim_batch_ < open_batches_; }) &&
+             !stop.stop_requested()) {
+        load_one(reader, lock);
+      }
+    } catch (...) {
+      const Lock lock(mutex_);
+      thread_error_ = std::current_exception();
+    }
+  }
+
+  /// In order of position, so that the error reported does not depend on timing.
+  Batch collect(const Slot& slot) {
+    samples_.clear();
+    images_.clear();
+    for (const auto& [loaded, error] : slot.items) {
+      if (error) std::rethrow_exception(error);
+      if (!loaded.skipped.empty()) note_skipped(loaded.skipped);
+      if (!loaded.sample) continue;
+      samples_.push_back(*loaded.sample);
+      images_.push_back(loaded.image);
+    }
+    return {
+        .pixels = slot.pixels.data(), .samples = samples_.data(), .size = static_cast<int>(samples_.size())};
+  }
+
+  void note_skipped(const std::string& problem) {
+    ++skipped_;
+    if (warned_.size() == max_warnings || !warned_.insert(problem).second) return;
+    print_warning(problem + "; skipping it" +
+                  (warned_.size() == max_warnings ? ", and others in silence" : ""));
+  }
+
+  const Dataset& dataset_;
+  const LoaderOptions options_;
+  FileCache cache_;
+
+  // The caller's thread alone uses these.
+  SampleReader reader_;
+  std::vector<Sample> samples_;
+  std::vector<std::size_t> images_;
+  std::size_t skipped_ = 0;
+  std::set<std::string> warned_;
+
+  std::mutex mutex_;
+  std::condition_variable_any opened_;
+  std::condition_variable loaded_;
+  std::deque<Slot> ring_;
+  BatchSequence sequence_;  ///< Changes only while no thread is busy
+  std::size_t returned_ = 0;
+  std::size_t open_batches_ = 0;
+  std::size_t claim_batch_ = 0;
+  std::size_t claim_item_ = 0;
+  int busy_ = 0;
+  std::exception_ptr thread_error_;
+
+  std::vector<std::jthread> threads_;  ///< Last, so that they end before what they use
+};
+
+}  // namespace
+
+std::unique_ptr<Loader> make_loader(const Dataset& dataset, const LoaderOptions& options) {
+  return std::make_unique<PrefetchingLoader>(dataset, options);
+}
+
+std::size_t loader_memory(const LoaderOptions& options) { return ring_size(options) * batch_bytes(options); }
+
+}  // namespace trainer

@@ -1,0 +1,122 @@
+// A staged copy is a pack. It appears by rename, so any number of jobs may make it at once; the lock only
+// saves them from all doing the work.
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "data/dataset.hpp"
+#include "data/descriptor.hpp"
+#include "data/pack.hpp"
+#include "data/parallel.hpp"
+#include "data/store.hpp"
+#include "support/checksum.hpp"
+#include "support/clock.hpp"
+#include "support/error.hpp"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The holder touches the file as it works. A job that is stopped while it holds the lock hangs no other.
+class StagingLock {
+ public:
+  StagingLock(const fs::path& path, const ProgressCallback& while_waiting)
+      : path_(path), file_(path, O_RDWR | O_CREAT) {
+    constexpr double patience_seconds = 45;
+    Stopwatch silence;
+    fs::file_time_type last_touch;
+    while (silence.seconds() < patience_seconds) {
+      held_ = flock(file_.get(), LOCK_EX | LOCK_NB) == 0;
+      if (held_ || errno != EWOULDBLOCK) return;
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      while_waiting(0);
+      std::error_code ignored;
+      const fs::file_time_type touch = fs::last_write_time(path_, ignored);
+      if (std::exchange(last_touch, touch) != touch) silence.lap();
+    }
+  }
+
+  bool held() const { return held_; }
+
+  void show_life() {
+    if (since_touch_.seconds() < 1) return;
+    since_touch_.lap();
+    static_cast<void>(futimens(file_.get(), nullptr));
+  }
+
+ private:
+  fs::path path_;
+  Descriptor file_;
+  bool held_ = false;
+  Stopwatch since_touch_;
+};
+
+bool is_current(const fs::path& copy, std::uint64_t stamp) {
+  try {
+    const Pack pack(copy);
+    pack.read_index();
+    return pack.view().stamp() == stamp;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+fs::path Dataset::staged_path(const fs::path& root) const {
+  // Users cannot replace each other's files in /tmp, so each has a copy.
+  return root / fmt::format("trainer-{}-{:016x}.pack", getuid(), checksum(path_.native(), fingerprint()));
+}
+
+std::uint64_t Dataset::stamp(const ProgressCallback& on_progress) const {
+  if (pack_) return pack_->view().content_checksum();
+  using Version = std::array<std::int64_t, 3>;
+  const auto version_of = [&](std::size_t image) {
+    struct stat status{};
+    if (stat((path_ / name(image)).c_str(), &status) != 0) return Version{};
+    return Version{status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  };
+  std::uint64_t sum = 0;
+  produce_in_order(size(), version_of, [&](std::size_t, const Version& version) {
+    sum = checksum(std::as_bytes(std::span(version)), sum);
+    on_progress(0);
+  });
+  return sum;
+}
+
+void Dataset::stage(const fs::path& root, const ProgressCallback& on_progress) const {
+  const fs::path copy = staged_path(root);
+  const ProgressCallback report = on_progress ? on_progress : [](std::size_t) {};
+  const std::uint64_t current = stamp(report);
+  if (is_current(copy, current)) return;
+
+  std::error_code ignored;  // A folder that cannot be made is reported below, when it is written to.
+  fs::create_directories(root, ignored);
+  StagingLock lock(copy.string() + ".lock", report);
+  if (is_current(copy, current)) return;
+  if (lock.held()) remove_partial_files(copy);
+  require_writable(copy, "--root-dir");
+  write_pack(*this, copy,
+             {.bad_images = BadImages::keep, .stamp = current, .on_progress = [&](std::size_t done) {
+                lock.show_life();
+                report(done);
+              }});
+}
+
+void Dataset::use_staged(const fs::path& root) {
+  auto copy = std::make_shared<Pack>(staged_path(root));
+  if (copy->view().size() != size()) {
+    throw InputError(
+        fmt::format("{} is not a copy of {}; delete it", staged_path(root).string(), path_.string()));
+  }
+  staged_ = std::move(copy);
+}
+
+}  // namespace trainer
