@@ -1,0 +1,238 @@
+#include "report/report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "report/chart.hpp"
+#include "report/csv.hpp"
+#include "report/figures.hpp"
+#include "report/findings.hpp"
+#include "report/tables.hpp"
+#include "report/text.hpp"
+#include "support/files.hpp"
+
+namespace trainer::report {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Further curves get their tables only: nobody reads more plots, and each costs a file.
+constexpr std::size_t max_plotted = 12;
+
+std::string file_suffix(std::size_t index) { return index == 0 ? "" : fmt::format("-{}", index + 1); }
+
+std::string describe_work(const Work& work) {
+  return describe_task(work) + "; " + describe_hardware(work) + ".";
+}
+
+/// The runs with epochs by their work, longest first. A resumed run lists the earlier epochs too, so it
+/// stands for the runs that it continues.
+std::map<Work, std::vector<const Run*>> trainings(const std::vector<Run>& runs) {
+  std::map<Work, std::vector<const Run*>> groups;
+  for (const Run& run : runs) {
+    if (!run.epochs.empty()) groups[run.work].push_back(&run);
+  }
+  for (auto& [work, group] : groups) {
+    std::ranges::stable_sort(group, std::greater{}, [](const Run* run) { return run->epochs.size(); });
+    std::vector<const Run*> kept;
+    for (const Run* run : group) {
+      const bool continued = std::ranges::any_of(kept, [run](const Run* later) {
+        return later->epochs.size() > run->epochs.size() &&
+               std::equal(run->epochs.begin(), run->epochs.end(), later->epochs.begin());
+      });
+      if (!continued) kept.push_back(run);
+    }
+    group = kept;
+  }
+  return groups;
+}
+
+/// Lays out the page and, from the same blocks, the shorter summary.
+class Composer {
+ public:
+  Composer(const Collection& collection, const std::optional<Goal>& goal,
+           const std::optional<Acceptance>& acceptance)
+      : collection_(collection), goal_(goal), curves_(make_curves(collection.runs)) {
+    add_findings(acceptance);
+    if (acceptance) add_comparisons(*acceptance);
+    for (std::size_t i = 0; i < curves_.size(); ++i) add_curve(i);
+    add_trainings();
+    add_left_out();
+    add_provenance();
+  }
+
+  Report finish() const {
+    Report report{.files = {{"report.html", to_html(page_)},
+                            {"report.md", to_markdown(page_)},
+                            {"scaling.csv", to_csv(curves_, collection_.runs)}},
+                  .summary = to_text(summary_)};
+    const auto add_files = [&](const Figures& figures) {
+      for (const Figure& figure : figures) report.files[figure.file] = figure.svg;
+    };
+    if (curves_.empty()) add_files(empty_throughput_figure());
+    for (const Block& block : page_) {
+      if (const auto* figures = std::get_if<Figures>(&block)) add_files(*figures);
+    }
+    return report;
+  }
+
+ private:
+  void add(Block block) { page_.push_back(std::move(block)); }
+
+  void add_figures(Figures figures) {
+    if (!figures.empty()) add(std::move(figures));
+  }
+
+  void add_to_both(const Block& block) {
+    page_.push_back(block);
+    summary_.push_back(block);
+  }
+
+  std::string title_of(std::size_t index) const {
+    return (curves_.size() > 1 ? fmt::format("Curve {}: ", index + 1) : "") + curves_[index].scaling();
+  }
+
+  void add_findings(const std::optional<Acceptance>& acceptance) {
+    add(Heading{1, "Scaling report"});
+    const bool several = curves_.size() > 1;
+    if (curves_.size() == 1) add(Paragraph{curves_[0].scaling() + "; " + describe_work(curves_[0].key.work)});
+    if (several)
+      add(Paragraph{fmt::format("{} curves: runs of different work are kept apart.", curves_.size())});
+    add(Heading{2, "Findings"});
+    if (acceptance) add_to_both(Findings{finding_of(*acceptance)});
+
+    for (std::size_t i = 0; i < std::min(curves_.size(), max_plotted); ++i) {
+      if (several) add_to_both(Heading{3, title_of(i)});
+      if (several) add(Paragraph{describe_work(curves_[i].key.work)});
+      if (curves_[i].points.size() > 1) add(highlights_of(curves_[i]));
+      Findings findings = findings_of(curves_[i]);
+      if (goal_) {
+        const Plan plan(curves_[i], *goal_);
+        findings.push_back({"For " + plan.question() + ":", plan.verdict()});
+      }
+      add_to_both(findings);
+    }
+    Findings general = findings_of(collection_);
+    if (goal_ && curves_.empty())
+      general.push_back({"No estimate:", "sizing a job takes a measured run.", Tone::warning});
+    if (general.empty()) return;
+    if (several) add_to_both(Heading{3, "All runs"});
+    add_to_both(general);
+  }
+
+  void add_comparisons(const Acceptance& acceptance) {
+    add_to_both(Heading{2, "Against the baseline"});
+    for (std::span<const Comparison> rest = acceptance.comparisons; !rest.empty();) {
+      const std::string& work = rest.front().work;
+      const std::size_t alike =
+          std::ranges::find_if(rest, [&](const Comparison& pair) { return pair.work != work; }) -
+          rest.begin();
+      add_to_both(Paragraph{work.empty() ? "Layouts with no measured run." : work + "."});
+      add_to_both(comparison_table(rest.first(alike)));
+      rest = rest.subspan(alike);
+    }
+  }
+
+  void add_curve(std::size_t index) {
+    const Curve& curve = curves_[index];
+    const std::string suffix = file_suffix(index);
+    const bool plotted = index < max_plotted;
+    add_to_both(Heading{2, title_of(index)});
+    summary_.emplace_back(Paragraph{describe_work(curve.key.work)});
+    if (plotted) {
+      add_figures(throughput_figure(curve, suffix));
+      add_figures(scaling_figures(curve, suffix));
+    } else {
+      add(Paragraph{describe_work(curve.key.work)});
+    }
+    add_to_both(points_table(curve));
+    const Point &baseline = curve.baseline(), &node = curve.headline_baseline();
+    add_to_both(Paragraph{fmt::format(
+        "Images/s is the median of the runs. Speed-up and efficiency are against {}{}.",
+        curve.name_of(baseline),
+        &node == &baseline ? "" : "; the last column is efficiency against " + curve.name_of(node))});
+    if (!plotted) return;
+    add_figures(phases_figure(curve, suffix));
+    add_plan(curve, suffix);
+  }
+
+  void add_plan(const Curve& curve, const std::string& suffix) {
+    const Plan plan(curve, goal_.value_or(Goal{}));
+    if (!plan.model) return;
+    add(Heading{3, fmt::format("How many {}s does a job need?", plan.unit)});
+    add(Findings{{"For " + plan.question() + ":", plan.verdict()}});
+    add_figures(plan_figure(plan, suffix));
+    add(plan_table(plan));
+    add(Paragraph{fmt::format(
+        "Projections are not measurements. They come from a model of one step, where x is the size as a "
+        "multiple of "
+        "{}: {}. It is within {} of every point that it was fitted to. Times leave out start-up, validation "
+        "and "
+        "checkpoints{}.{} Size another job with --epochs, --images and --hours.",
+        plan.fitted_from, plan.model->formula(), percent(plan.model->misfit(), 1),
+        curve.key.work.data.empty() ? ", and on random data the reading of images" : "",
+        curve.key.strong ? ""
+                         : " The batch grows with the machine, and a very large one may need more epochs.")});
+  }
+
+  void add_trainings() {
+    std::size_t index = 0;
+    for (const auto& [work, runs] : trainings(collection_.runs)) {
+      if (index == 0) add(Heading{2, "Training"});
+      add(Paragraph{describe_work(work)});
+      const std::span plotted = std::span(runs).first(std::min(runs.size(), colour_count));
+      if (index < max_plotted) add_figures(training_figures(plotted, file_suffix(index)));
+      add(training_table(runs));
+      ++index;
+    }
+  }
+
+  void add_left_out() {
+    const Table runs = left_out_table(collection_.runs);
+    if (!runs.rows.empty()) {
+      add_to_both(Heading{2, "Runs kept out of the efficiency figures"});
+      add_to_both(runs);
+    }
+    if (!collection_.skipped.empty()) {
+      add(Heading{2, "Skipped files"});
+      add(skipped_table(collection_.skipped));
+    }
+  }
+
+  void add_provenance() {
+    add(Heading{2, "Provenance"});
+    add(Paragraph{
+        "Made from " + count(collection_.runs.size(), "run record") +
+        ". Throughput is all ranks' images over the wall time of whole training steps, with the wait for "
+        "data and without warm-up. Efficiency is the speed-up divided by the growth in cores or GPUs."});
+    const Table provenance = provenance_table(collection_.runs);
+    if (!provenance.rows.empty()) add(provenance);
+    add(records_table(collection_.runs));
+  }
+
+  const Collection& collection_;
+  std::optional<Goal> goal_;
+  std::vector<Curve> curves_;
+  Document page_;
+  Document summary_;
+};
+
+}  // namespace
+
+Report make_report(const Collection& collection, const std::optional<Goal>& goal,
+                   const std::optional<Acceptance>& acceptance) {
+  return Composer(collection, goal, acceptance).finish();
+}
+
+void write_report(const Report& report, const fs::path& folder) {
+  for (const auto& [name, contents] : report.files) write_file(folder / name, contents);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (report.files.contains(name) || !is_figure_name(name) || !entry.is_regular_file()) continue;
+    if (MappedFile(entry).text().starts_with(chart_signature)) fs::remove(entry);
+  }
+}
+
+}  // namespace trainer::report

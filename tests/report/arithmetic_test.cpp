@@ -1,0 +1,167 @@
+// Curves, findings, plans and comparisons on runs whose answers can be worked out by hand.
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "report/findings.hpp"
+#include "report/plan.hpp"
+#include "report/text.hpp"
+#include "support/error.hpp"
+
+namespace trainer::report {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+using Runs = std::vector<Run>;
+using Verdict = Comparison::Verdict;
+
+/// Weak scaling at one image a core.
+Run weak(Layout layout, double speed) {
+  const long cores = layout.ranks * layout.threads;
+  return {.layout = layout,
+          .units = cores,
+          .batch = layout.threads,
+          .global_batch = cores,
+          .images_per_second = speed};
+}
+
+/// Nodes of one rank and ten cores, whose speed follows from the phases.
+Run timed(long nodes, Phases phases, long strong_batch = 0) {
+  Run run = weak({nodes, nodes, 10}, 0);
+  if (strong_batch > 0) run.global_batch = strong_batch;
+  run.strong = strong_batch > 0;
+  run.phases = phases;
+  run.images_per_second = run.global_batch / (phases[compute] + phases[communication] + phases[data_wait]);
+  return run;
+}
+
+Run with_outcome(Run run, Outcome outcome) {
+  run.outcome = outcome;
+  return run;
+}
+
+std::string words(const Runs& runs) { return to_text({findings_of(make_curves(runs).at(0))}); }
+
+std::vector<Verdict> verdicts(const Runs& before, const Runs& after) {
+  std::vector<Verdict> result;
+  for (const Comparison& pair : compare(before, after, 0.05).comparisons) result.push_back(pair.verdict);
+  return result;
+}
+
+TEST(Curve, TakesTheMedianAndRangeOfRepeats) {
+  const Runs runs{weak({1, 1, 1}, 30), weak({1, 1, 1}, 9), weak({1, 1, 1}, 10), weak({1, 1, 4}, 34),
+                  weak({1, 1, 4}, 30)};
+  const Curve curve = make_curves(runs).at(0);
+  ASSERT_EQ(curve.points.size(), 2);
+  EXPECT_EQ(curve.points[0].median, 10);
+  EXPECT_EQ(curve.points[0].min, 9);
+  EXPECT_EQ(curve.points[0].max, 30);
+  EXPECT_DOUBLE_EQ(curve.points[1].speedup_over(curve.baseline()), 3.2);
+  EXPECT_DOUBLE_EQ(curve.points[1].efficiency_against(curve.baseline()), 0.8);
+  EXPECT_EQ(curve.node_baseline(), nullptr);
+  EXPECT_THAT(words(runs),
+              AllOf(HasSubstr("stays at 80% or more"), HasSubstr("Noisy: the 3 runs on 1 core")));
+}
+
+TEST(Curve, HoldsNodesAgainstTheFastestFullNode) {
+  const Runs runs{weak({1, 1, 1}, 10), weak({1, 1, 8}, 40), weak({1, 2, 4}, 50), weak({4, 4, 8}, 150)};
+  const Curve curve = make_curves(runs).at(0);
+  EXPECT_EQ(curve.node_baseline()->layout, (Layout{1, 2, 4}));
+  EXPECT_DOUBLE_EQ(curve.points.back().efficiency_against(*curve.node_baseline()), 0.75);
+  EXPECT_THAT(words(runs),
+              AllOf(HasSubstr("Best layout: 2 ranks × 4 threads"), HasSubstr("25.0% ahead"),
+                    HasSubstr("The largest run used 1 rank × 8 threads"),
+                    HasSubstr("Against 1 node, efficiency falls under 80% at 4 nodes: to 75.0%"),
+                    HasSubstr("Against 1 core, efficiency falls under 80% at 1 node: to 62.5%")));
+}
+
+TEST(Curve, NamesTheSmallestRunWhenOneNodeWasNotMeasured) {
+  EXPECT_THAT(words({weak({2, 2, 8}, 100), weak({8, 8, 8}, 360)}),
+              HasSubstr("3.60 times the speed of 2 nodes, at 90% efficiency"));
+}
+
+TEST(Findings, BlameThePhaseThatGrewNotTheLargest) {
+  EXPECT_THAT(words({timed(1, {1, 0.5, 0}), timed(2, {1, 0.6, 0.4})}),
+              HasSubstr("data wait: 80% of the loss"));
+  // Compute halves as it should; communication does not, so per image it doubles.
+  EXPECT_THAT(words({timed(1, {2, 1, 0}, 40), timed(2, {1, 1, 0}, 40)}),
+              HasSubstr("exposed communication: 100% of the loss"));
+}
+
+TEST(Findings, NameANodeThatIsSlowInMostOfItsRuns) {
+  Collection all{.runs = Runs(3, weak({3, 3, 1}, 1))};
+  for (report::Run& run : all.runs) run.compute_by_host = {{"a", 1}, {"b", 1}, {"c", 1.25}};
+  all.runs[0].compute_by_host = {{"a", 2}, {"b", 1}, {"c", 1}};
+  EXPECT_THAT(to_text({findings_of(all)}), HasSubstr("Slow node: c (25% longer, over 3 runs), in"));
+  all.runs[1].compute_by_host["c"] = 1.05;
+  EXPECT_THAT(to_text({findings_of(all)}), HasSubstr("No slow node"));
+}
+
+TEST(Plan, RecoversAWeakModelAndMarksWhatItProjects) {
+  Runs runs;
+  for (const long nodes : {1, 2, 4, 8}) runs.push_back(timed(nodes, {1, 0.1 * std::log2(nodes), 0}));
+  const Curve curve = make_curves(runs).at(0);
+  const auto plan = [&](long speed) {
+    return Plan(curve, {.epochs = 2, .images = 1800 * speed, .hours = 1});
+  };
+  // 32 nodes do 320 / 1.5 = 213.3 images a second, and 31 do 207.3.
+  EXPECT_NEAR(plan(213).model->step_seconds(320), 1.5, 1e-9);
+  EXPECT_THAT(plan(213).verdict(), HasSubstr("32 nodes (projected): 59.9 min, 31.9 node-hours"));
+  EXPECT_THAT(plan(33).verdict(),
+              AllOf(HasSubstr("4 nodes (at the measured speed)"), Not(HasSubstr("projected"))));
+  EXPECT_THAT(plan(5000).verdict(), AllOf(HasSubstr("Out of reach"), HasSubstr("128 nodes (projected)")));
+}
+
+TEST(Plan, FindsWhereStrongScalingTurnsBack) {
+  Runs runs;
+  for (const long nodes : {1, 2, 4, 8})
+    runs.push_back(timed(nodes, {25.6 / nodes, 0.1 * (nodes - 1), 0}, 1024));
+  const Plan plan(make_curves(runs).at(0), {.hours = 1});
+  EXPECT_FALSE(plan.answer);
+  EXPECT_EQ(plan.quickest.size, 16);
+  EXPECT_NEAR(plan.quickest.images_per_second, 1024 / 3.1, 1e-6);
+}
+
+TEST(Plan, GivesOnlyALowerBoundFromOneNode) {
+  const Runs runs{weak({1, 1, 1}, 6), weak({1, 1, 2}, 10)};
+  const Plan plan(make_curves(runs).at(0), {.epochs = 1, .images = 100'000, .hours = 1});
+  EXPECT_THAT(plan.verdict(), HasSubstr("At least 3 nodes (projected with perfect scaling"));
+}
+
+TEST(Regression, AllowsTheToleranceAndNoMore) {
+  const Runs before{weak({1, 1, 1}, 100), weak({1, 1, 2}, 200)};
+  EXPECT_THAT(verdicts(before, {weak({1, 1, 1}, 95), weak({1, 1, 2}, 189.9), weak({1, 1, 4}, 1)}),
+              ElementsAre(Verdict::ok, Verdict::slower, Verdict::added));
+}
+
+TEST(Regression, LetsNoLostPointPass) {
+  const report::Run good = weak({1, 1, 1}, 100);
+  EXPECT_THAT(verdicts({good}, {with_outcome(good, Outcome::oversubscribed)}), ElementsAre(Verdict::missing));
+  EXPECT_THAT(verdicts({good}, {with_outcome(good, Outcome::unfinished)}), ElementsAre(Verdict::failed));
+  EXPECT_THAT(verdicts({good}, {good, with_outcome(good, Outcome::failed)}), ElementsAre(Verdict::failed));
+  const Runs with_failure{good, with_outcome({}, Outcome::failed)};
+  EXPECT_THAT(verdicts({good}, with_failure), ElementsAre(Verdict::ok, Verdict::failed));
+  EXPECT_THAT(verdicts(with_failure, with_failure), ElementsAre(Verdict::ok));
+  EXPECT_THROW(verdicts({with_outcome(good, Outcome::failed)}, {good}), InputError);
+}
+
+TEST(Regression, ReadsOnlyAnUnambiguousTolerance) {
+  EXPECT_DOUBLE_EQ(parse_tolerance("2.5%"), 0.025);
+  EXPECT_DOUBLE_EQ(parse_tolerance("0.05"), 0.05);
+  for (const char* bad : {"5", "", "%", "-1%", "100%", "nan", "5%%"})
+    EXPECT_THROW(parse_tolerance(bad), InputError) << bad;
+}
+
+TEST(Text, RoundsToThreeDigits) {
+  EXPECT_EQ(number(0.05123), "0.0512");
+  EXPECT_EQ(number(9.996), "10.0");
+  EXPECT_EQ(number(99.96), "100");
+  EXPECT_EQ(number(1281167), "1,281,167");
+}
+
+}  // namespace
+}  // namespace trainer::report

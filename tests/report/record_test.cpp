@@ -1,0 +1,127 @@
+#include "report/record.hpp"
+
+#include <gmock/gmock.h>
+
+#include "report/report.hpp"
+#include "report/text.hpp"
+#include "support/error.hpp"
+#include "support/random.hpp"
+
+namespace trainer::report {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr std::string_view minimal = R"({"schema": 1, "command": "train", "status": "completed",
+  "config": {"batch_size": 32, "image_size": 64},
+  "layout": {"backend": "cpu", "nodes": 2, "ranks": 4, "threads_per_rank": 3, "oversubscribed": false,
+             "placement": [{"rank": 0, "local_rank": 0, "host": "nid1", "cpus": "0-1"}]},
+  "throughput": {"images_per_second": 51.2},
+  "epochs": [{"epoch": 1, "train_loss": 2.3, "train_top1": 0.18, "val_loss": 2.1, "val_top1": 0.24}]})";
+
+std::string edited(std::string_view from, std::string_view to, std::string_view original = minimal) {
+  std::string text(original);
+  return text.replace(text.find(from), from.size(), to);
+}
+
+std::string with_fields(const std::string& fields) { return edited("{", "{" + fields + ","); }
+
+std::string repeated(std::string_view text, int times) {
+  std::string result;
+  for (int i = 0; i < times; ++i) result += text;
+  return result;
+}
+
+TEST(Record, NeedsFewFields) {
+  const report::Run run = parse_record(minimal);
+  EXPECT_EQ(run.outcome, Outcome::measured);
+  EXPECT_EQ(run.units, 12);
+  EXPECT_EQ(run.global_batch, 128);
+  EXPECT_EQ(run.images_per_second, 51.2);
+  EXPECT_EQ(run.epochs.at(0).val_top1, 0.24);
+  EXPECT_FALSE(run.phases);
+  EXPECT_EQ(parse_record(R"({"schema": 1, "status": "failed", "error": "no\nmemory"})").error, "no memory");
+}
+
+TEST(Record, IgnoresFieldsOfLaterVersions) {
+  const std::string later =
+      R"("new": [[1, {"status": 2}], {"a": [[]], "b": {"c": null}}, null], "more": {"schema": 7})";
+  EXPECT_EQ(parse_record(with_fields(later)).images_per_second, 51.2);
+}
+
+TEST(Record, ReadsADivergedLossAsAGap) {
+  EXPECT_FALSE(parse_record(edited("2.3", "null")).epochs.at(0).train_loss);
+}
+
+TEST(Record, AveragesComputeOverAHostsRanks) {
+  const report::Run run = parse_record(with_fields(R"("ranks": [{"host": "a", "compute_seconds": 1},
+      {"host": "b", "compute_seconds": 5}, {"host": "a", "compute_seconds": 2}])"));
+  EXPECT_EQ(run.compute_by_host, (std::map<std::string, double>{{"a", 1.5}, {"b", 5}}));
+}
+
+TEST(Record, SaysWhyItRefuses) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"", "empty"},
+      {std::string(minimal.substr(0, 90)), "cut short"},
+      {"[1]", "not a trainer record"},
+      {R"({"traceEvents": []})", "not a trainer record"},
+      {R"({"epochs": [{"epoch": "one"}], "schema": 2})", "format 2 is newer"},
+      {edited("completed", "done"), "status"},
+      {edited("51.2", "-1"), "images_per_second"},
+      {edited("51.2", R"("fast")"), "images_per_second"},
+      {edited("0.24", "24"), "val_top1"},
+      {edited(R"("ranks": 4)", R"("ranks": 1)"), "layout.ranks is less"},
+      {edited(R"("ranks": 4)", R"("ranks": 1e18)"), "layout.ranks"},
+      {edited(R"("ranks": 4)", R"("ranks": 4.5)"), "whole number"},
+      {edited(R"("nodes": 2)", R"("nodes": 0)"), "needs"},
+      {edited("false", "0"), "neither true nor false"},
+      {R"({"a":)" + std::string(1'000'000, '['), "nested too deeply"},
+      {"{" + repeated(R"("a":1,)", 5000), "too many fields"},
+      {"{\"" + std::string(600, 'k') + "\":1}", "name is too long"},
+      {with_fields(R"("epochs": [)" + repeated("{},", 100'000) + "{}]"), "epochs is too long"},
+      {R"({"a":[)" + repeated("0,", 4'000'000), "too many values"},
+      {std::string((64 << 20) + 1, ' '), "too large"}};
+  for (const auto& refused : cases) {
+    EXPECT_THAT([&] { parse_record(refused.first); }, ThrowsMessage<InputError>(HasSubstr(refused.second)));
+  }
+}
+
+TEST(Record, WithAnyNumbersIsRefusedOrGivesAFiniteReport) {
+  const std::string full = with_fields(R"("phase_seconds": {"forward": 1.5, "communication": 0.5})");
+  const std::string larger = edited(R"("nodes": 2, "ranks": 4)", R"("nodes": 4, "ranks": 8)", full);
+  constexpr std::array extremes{"0", "1", "-1", "1e-9", "1e-320", "16777216", "1e12", "1e38", "null", "[]"};
+  int reports = 0;
+  for (std::uint64_t seed = 0; seed < 1500; ++seed) {
+    Random random{seed};
+    std::string text = larger;
+    for (int edit = 0; edit < 2; ++edit) {
+      const std::size_t colon = text.find(": ", random.below(text.size() - 20));
+      if (std::isdigit(text.at(colon + 2)) == 0) continue;
+      text.replace(colon + 2, text.find_first_of(",}", colon) - colon - 2,
+                   extremes[random.below(extremes.size())]);
+    }
+    Collection collection{.runs = {parse_record(full)}};
+    try {
+      collection.runs.push_back(parse_record(text));
+    } catch (const InputError&) {
+      continue;
+    }
+    ++reports;
+    for (const auto& [name, contents] : make_report(collection, Goal{}).files) {
+      for (const char* bad : {"nan\"", "nan ", "-nan", "inf\"", "inf ", "inf,", "nan,", "nan%", "inf%"}) {
+        ASSERT_EQ(contents.find(bad), std::string::npos) << bad << " in " << name << " from " << text;
+      }
+    }
+  }
+  EXPECT_GT(reports, 300);
+}
+
+TEST(Printable, KeepsTextAndReplacesTheRest) {
+  EXPECT_EQ(printable("شاهين 🚀"), "شاهين 🚀");
+  EXPECT_EQ(printable("\x1b[2J\xff\xc0\xaf\xe2\x80"), "\uFFFD[2J\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD");
+  EXPECT_EQ(printable("ééé", 2), "éé…");
+}
+
+}  // namespace
+}  // namespace trainer::report
