@@ -112,21 +112,25 @@ void draw_series(Canvas& canvas, const Series& series, const Scale& x, const Sca
   if (!positions.empty()) draw_marks(canvas, series, positions);
 }
 
-/// From the right, since the largest run matters most. A label that would touch another is left out.
+/// From the right, since the largest run matters most.
 void draw_labels(Canvas& canvas, const std::vector<Series>& all, const Scale& x, const Scale& y) {
   std::vector<std::pair<Position, double>> placed;
+  const auto touches = [&](Position at, double width) {
+    return std::ranges::any_of(placed, [&](const auto& other) {
+      return std::abs(other.first.x - at.x) < (other.second + width) / 2 &&
+             std::abs(other.first.y - at.y) < 14;
+    });
+  };
   for (const Series& series : all) {
     for (auto mark = series.marks.rbegin(); mark != series.marks.rend(); ++mark) {
       if (mark->label.empty()) continue;
-      const bool whisker = mark->low != mark->high;
-      const Position at = series.labels_below ? Position{x(mark->x), y(whisker ? mark->low : mark->y) + 19}
-                                              : Position{x(mark->x), y(whisker ? mark->high : mark->y) - 9};
       const double width = Canvas::width_of(mark->label, 11) + 8;
-      const bool touches = std::ranges::any_of(placed, [&](const auto& other) {
-        return std::abs(other.first.x - at.x) < (other.second + width) / 2 &&
-               std::abs(other.first.y - at.y) < 14;
-      });
-      if (touches || at.y > y.from - 2) continue;
+      const bool whisker = mark->low != mark->high;
+      Position at{x(mark->x), y(whisker ? mark->high : mark->y) - 9};
+      if (mark->side == Mark::Side::below) at.y = y(whisker ? mark->low : mark->y) + 19;
+      if (mark->side == Mark::Side::right) at = {at.x + 6 + width / 2, y(mark->y) + 4};
+      while (mark->side == Mark::Side::right && touches(at, width)) at.y += 2;
+      if (touches(at, width) || at.y > y.from - 2) continue;
       placed.emplace_back(at, width);
       canvas.text(at, mark->label, {.size = 11, .anchor = Anchor::middle, .strong = true});
     }
@@ -140,10 +144,13 @@ std::string draw(const LineChart& chart) {
   draw_legend(canvas, chart.series);
 
   Range xs, ys;
+  double overhang = 28;
   for (const Series& series : chart.series) {
     for (const Mark& mark : series.marks) {
       xs.include(mark.x);
       ys.include(mark.y);
+      if (mark.side == Mark::Side::right)
+        overhang = std::max(overhang, Canvas::width_of(mark.label, 11) + 16);
       if (mark.low == mark.high) continue;
       ys.include(mark.low);
       ys.include(mark.high);
@@ -157,10 +164,10 @@ std::string draw(const LineChart& chart) {
   }
 
   const double height = chart.frame.width == Frame::full_width ? 460 : 370;
-  const double left = 58, right = chart.frame.width - Canvas::margin;
+  const double left = 64, right = chart.frame.width - Canvas::margin;
   const bool two_lines =
       std::ranges::any_of(chart.x.ticks, [](const Tick& tick) { return !tick.second_line.empty(); });
-  const Scale x{xs, chart.x.logarithmic, left + 24, right - 28};
+  const Scale x{xs, chart.x.logarithmic, left + 24, right - overhang};
   const Scale y{ys, chart.y.logarithmic, height - (two_lines ? 64 : 52), canvas.top() + 32};
   canvas.text({Canvas::margin, y.to - 10}, chart.y.title, {});
   for (const Tick& tick : round_ticks(chart.y, ys)) {

@@ -37,10 +37,13 @@ struct Axis {
 };
 
 struct Mark {
+  enum class Side { above, below, right };
+
   double x = 0;
   double y = 0;
   double low = 0, high = 0;  ///< A whisker, if they differ.
-  std::string label;         ///< Drawn where there is room.
+  std::string label;  ///< Gives way to earlier labels: on the right it moves down, elsewhere it is left out.
+  Side side = Side::above;
 };
 
 struct Series {
@@ -51,7 +54,7 @@ struct Series {
   Colour colour = Colour::blue;
   Line line = Line::solid;
   Marker marker = Marker::filled;
-  bool labels_below = false;
+
   std::vector<Mark> marks;
 };
 

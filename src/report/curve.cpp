@@ -64,16 +64,18 @@ const Point* Curve::node_baseline() const {
 }
 
 std::string Curve::size_of(const Point& point) const {
-  const bool in_nodes = !key.work.on_gpus() && (point.layout.nodes > 1 || &point == node_baseline());
+  const bool in_nodes = &point == node_baseline() || (point.layout.nodes > 1 && !key.work.on_gpus());
   return in_nodes ? count(point.layout.nodes, "node") : count(point.units, unit());
 }
 
 std::string Curve::name_of(const Point& point) const {
   if (key.work.on_gpus()) {
     const bool in_nodes = point.layout.nodes > 1 || &point == node_baseline();
-    return in_nodes ? count(point.layout.nodes, "node") + " (" + size_of(point) + ")" : size_of(point);
+    return in_nodes ? count(point.layout.nodes, "node") + " (" + count(point.units, unit()) + ")"
+                    : size_of(point);
   }
-  return point.units == 1 ? size_of(point) : size_of(point) + " (" + describe_split(point.layout) + ")";
+  if (point.units == 1) return size_of(point);
+  return size_of(point) + " (" + describe_split(point.layout) + (point.layout.nodes > 1 ? " each)" : ")");
 }
 
 std::string Curve::scaling() const {

@@ -28,6 +28,10 @@ struct Point {
   double efficiency_against(const Point& baseline) const {
     return speedup_over(baseline) * baseline.units / units;
   }
+  /// The margin keeps an efficiency of exactly the floor from failing on rounding.
+  bool wasteful_against(const Point& baseline) const {
+    return efficiency_against(baseline) < efficiency_floor - 1e-12;
+  }
 };
 
 /// What the runs of one curve have in common.

@@ -15,6 +15,7 @@ namespace {
 constexpr std::size_t max_depth = 16;
 constexpr std::size_t max_fields = 4096;
 constexpr std::size_t max_path_bytes = 512;
+constexpr std::size_t max_gap_bytes = 1 << 18;
 constexpr std::size_t max_values = 4'000'000;
 
 class Flattener final : public nlohmann::json::json_sax_t {
@@ -149,6 +150,13 @@ bool Fields::flag(std::string_view path) const {
 }
 
 Fields read_fields(std::string_view json, const ElementHandler& handler) {
+  // The lexer keeps all that it read since the last string or number, and quotes it at eight bytes a line
+  // break.
+  for (std::size_t at = 0; at + max_gap_bytes <= json.size(); at += max_gap_bytes) {
+    if (json.substr(at, max_gap_bytes).find_first_of("\"0123456789") == std::string_view::npos) {
+      throw InputError("too much filler for a record");
+    }
+  }
   Flattener flattener(handler);
   if (!nlohmann::json::sax_parse(json.begin(), json.end(), &flattener)) throw InputError("not valid JSON");
   return flattener.take();

@@ -22,7 +22,7 @@ Figure figure(std::string_view stem, const std::string& suffix, const Chart& cha
 }
 
 Series guide(std::string name, Mark from, Mark to, Colour colour = Colour::grey) {
-  return {std::move(name), colour, Line::dashed, Marker::none, false, {std::move(from), std::move(to)}};
+  return {std::move(name), colour, Line::dashed, Marker::none, {std::move(from), std::move(to)}};
 }
 
 /// The line from `baseline` on.
@@ -56,6 +56,24 @@ Mark mark_of(const Point& point, double factor) {
   return {static_cast<double>(point.units), point.median * factor, point.min * factor, point.max * factor};
 }
 
+Mark throughput_mark(const Curve& curve, const Point& point) {
+  constexpr std::size_t max_labels = 12;
+  const Points line = curve.line();
+  const Point& largest = *line.back();
+  Mark mark = mark_of(point, 1);
+  mark.side = Mark::Side::below;
+  const bool ends_in_splits =
+      largest.layout.nodes == 1 && std::ranges::count(curve.points, largest.units, &Point::units) > 1;
+  if (ends_in_splits && point.units == largest.units) {
+    mark.label = number(point.median) + " with " + describe_split(point.layout);
+    mark.side = Mark::Side::right;
+  } else if (&point == line.front() || &point == &largest || &point == curve.node_baseline() ||
+             (point.fastest && line.size() <= max_labels)) {
+    mark.label = number(point.median);
+  }
+  return mark;
+}
+
 Series ideal_line(std::string name, const Point& baseline, const Point& last, double start, Colour colour) {
   return guide(std::move(name), {static_cast<double>(baseline.units), start},
                {static_cast<double>(last.units), start * last.units / baseline.units}, colour);
@@ -64,8 +82,9 @@ Series ideal_line(std::string name, const Point& baseline, const Point& last, do
 Figure speedup_figure(const Curve& curve, const std::string& suffix) {
   const Point& baseline = curve.headline_baseline();
   const Points points = from(curve, baseline);
-  Series measured{.name = "Measured", .labels_below = true};
+  Series measured{.name = "Measured"};
   for (const Point* point : points) measured.marks.push_back(mark_of(*point, 1 / baseline.median));
+  measured.marks.back().side = Mark::Side::below;
   measured.marks.back().label = number(measured.marks.back().y) + "×";
   const Axis x = size_axis(curve, points);
   return figure("speedup", suffix,
@@ -82,6 +101,7 @@ Figure efficiency_figure(const Curve& curve, const std::string& suffix) {
   for (const Point* point : points) {
     Mark mark = mark_of(*point, 100 / baseline.median * baseline.units / point->units);
     mark.label = percent(mark.y / 100);
+    if (mark.y < 100 * efficiency_floor && mark.y > 20) mark.side = Mark::Side::below;
     measured.marks.push_back(mark);
   }
   const double floor = 100 * efficiency_floor;
@@ -129,16 +149,11 @@ Figures epoch_figure(std::span<const Run* const> runs, std::string_view stem, co
 
 Figures throughput_figure(const Curve& curve, const std::string& suffix) {
   const Points line = curve.line();
-  Series measured{.name = "Measured: median and range", .labels_below = true};
+  Series measured{.name = "Measured: median and range"};
   Series others{.name = "Slower layouts", .line = Line::none, .marker = Marker::hollow};
-  for (const Point& point : curve.points) {
-    Mark mark = mark_of(point, 1);
-    const bool landmark = &point == line.front() || &point == line.back() || &point == curve.node_baseline();
-    if (point.fastest && (landmark || line.size() <= 12)) mark.label = number(point.median);
-    (point.fastest ? measured : others).marks.push_back(mark);
-  }
-  // Labels go on the side that is free.
-  measured.labels_below = others.marks.empty() || line.size() > 4;
+  for (const Point& point : curve.points)
+    (point.fastest ? measured : others).marks.push_back(throughput_mark(curve, point));
+  std::ranges::sort(others.marks, {}, &Mark::y);
 
   const Work& work = curve.key.work;
   const Axis x = size_axis(curve, line);

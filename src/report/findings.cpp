@@ -80,39 +80,41 @@ std::string blame(const Point& point, const Point& baseline) {
       "Try trainer pack or node-local storage.",
       "Every rank repeats the update, so fewer ranks or a larger batch would help.",
       "That is time outside the timed phases."};
-  return fmt::format(
-      "The phase to blame is {}: {} of the loss, and {} of a step against {} on the baseline. {}",
-      name_of(Phase{worst}), percent(std::min(1.0, growth[worst] / (cost - baseline_cost))),
-      percent(share(point, worst)), percent(share(baseline, worst)), advice.at(worst));
+  const std::string shares = fmt::format("; it grew from {} to {} of a step", percent(share(baseline, worst)),
+                                         percent(share(point, worst)));
+  return fmt::format("The phase to blame is {}, with {} of the loss{}. {}", name_of(Phase{worst}),
+                     percent(std::min(1.0, growth[worst] / (cost - baseline_cost))),
+                     worst == compute ? "" : shares, advice.at(worst));
 }
 
 /// Follows the line from `baseline` up to `max_units`.
 void add_efficiency_finding(const Curve& curve, const Point& baseline, long max_units, Findings& findings) {
+  std::vector<const Point*> line = curve.line();
+  std::erase_if(
+      line, [&](const Point* point) { return point->units <= baseline.units || point->units > max_units; });
+  if (line.empty()) return;
+  const auto too_low = [&](const Point* point) { return point->wasteful_against(baseline); };
+  const auto reading = [&](const Point* point) {
+    return percent(point->efficiency_against(baseline), 1) + " at " + curve.size_of(*point);
+  };
   const std::string against = "Against " + curve.size_of(baseline) + ", efficiency ";
-  const Point* held = nullptr;
-  for (const Point* point : curve.line()) {
-    if (point->units <= baseline.units || point->units > max_units) continue;
-    const double efficiency = point->efficiency_against(baseline);
-    if (efficiency >= efficiency_floor - 1e-12) {
-      held = point;
-      continue;
-    }
-    const std::string before =
-        held ? fmt::format(", from {} at {}", percent(held->efficiency_against(baseline), 1),
-                           curve.size_of(*held))
-             : "";
+  const auto drop = std::ranges::find_if(line, too_low);
+  if (drop == line.end()) {
+    const bool superlinear = line.back()->efficiency_against(baseline) > 1.05;
     findings.push_back(
-        {fmt::format("{}falls under {} at {}:", against, percent(efficiency_floor), curve.size_of(*point)),
-         fmt::format("to {}{}. {}", percent(efficiency, 1), before, blame(*point, baseline)), Tone::warning});
+        {fmt::format("{}stays at {} or more:", against, percent(efficiency_floor)),
+         fmt::format("it is {}.{}", reading(line.back()),
+                     superlinear ? " Over 100% means that the baseline uses its hardware less well." : ""),
+         Tone::good});
     return;
   }
-  if (held == nullptr) return;
-  const double last = held->efficiency_against(baseline);
+  std::string text = "to " + percent((*drop)->efficiency_against(baseline), 1);
+  if (drop != line.begin()) text += ", from " + reading(drop[-1]);
+  text += ". " + blame(**drop, baseline);
+  if (!too_low(line.back())) text += " Efficiency is back to " + reading(line.back()) + ".";
   findings.push_back(
-      {fmt::format("{}stays at {} or more:", against, percent(efficiency_floor)),
-       fmt::format("it is {} at {}.{}", percent(last, 1), curve.size_of(*held),
-                   last > 1.05 ? " Over 100% means that the baseline uses its hardware less well." : ""),
-       Tone::good});
+      {fmt::format("{}falls under {} at {}:", against, percent(efficiency_floor), curve.size_of(**drop)),
+       text, Tone::warning});
 }
 
 void add_doubts(const Curve& curve, Findings& findings) {
@@ -153,7 +155,7 @@ void add_slow_nodes(const std::vector<Run>& runs, Findings& findings) {
     const double excess = median_of(values);
     if (excess <= slow_node_excess) continue;
     slow.emplace(excess,
-                 fmt::format("{} ({} longer, over {})", host, percent(excess), count(values.size(), "run")));
+                 fmt::format("{} (by {}, in {})", host, percent(excess), count(values.size(), "run")));
   }
   if (slow.empty()) {
     findings.push_back({"No slow node:",
@@ -164,11 +166,11 @@ void add_slow_nodes(const std::vector<Run>& runs, Findings& findings) {
   }
   std::vector<std::string> names;
   for (const auto& [excess, name] : slow) names.push_back(name);
-  findings.push_back({slow.size() == 1 ? "Slow node:" : "Slow nodes:",
-                      some_of(names, 8) +
-                          ", in compute time against the other nodes of the same runs. Every rank "
-                          "waits for the slowest, which shows as communication; try sbatch --exclude.",
-                      Tone::bad});
+  findings.push_back(
+      {slow.size() == 1 ? "Slow node:" : "Slow nodes:",
+       some_of(names, 8) + " took longer to compute than the other nodes of the same runs. Every rank waits "
+                           "for the slowest, which shows as communication; try sbatch --exclude.",
+       Tone::bad});
 }
 
 /// "2 failed, 1 oversubscribed".

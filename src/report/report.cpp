@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
 
 #include "report/chart.hpp"
 #include "report/csv.hpp"
@@ -27,15 +27,17 @@ std::string describe_work(const Work& work) {
   return describe_task(work) + "; " + describe_hardware(work) + ".";
 }
 
-/// The runs with epochs by their work, longest first. A resumed run lists the earlier epochs too, so it
-/// stands for the runs that it continues.
+/// The runs with epochs by their work, longest and then newest first. A resumed run lists the earlier epochs
+/// too, so it stands for the runs that it continues.
 std::map<Work, std::vector<const Run*>> trainings(const std::vector<Run>& runs) {
   std::map<Work, std::vector<const Run*>> groups;
   for (const Run& run : runs) {
     if (!run.epochs.empty()) groups[run.work].push_back(&run);
   }
   for (auto& [work, group] : groups) {
-    std::ranges::stable_sort(group, std::greater{}, [](const Run* run) { return run->epochs.size(); });
+    std::ranges::stable_sort(group, std::greater{}, [](const Run* run) {
+      return std::pair<std::size_t, std::string_view>(run->epochs.size(), run->provenance.started_at);
+    });
     std::vector<const Run*> kept;
     for (const Run* run : group) {
       const bool continued = std::ranges::any_of(kept, [run](const Run* later) {

@@ -118,7 +118,8 @@ double StepModel::step_seconds(double units) const {
 }
 
 std::string StepModel::formula() const {
-  return "compute = " + spell(compute_) + "; communication = " + spell(communication_);
+  return "compute, with data wait and optimiser = " + spell(compute_) +
+         "; communication = " + spell(communication_);
 }
 
 }  // namespace trainer::report

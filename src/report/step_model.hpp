@@ -29,7 +29,7 @@ class StepModel {
   double step_seconds(double units) const;
   /// The largest relative error at a fitted point.
   double misfit() const { return misfit_; }
-  /// "compute 1.20 s + 40.0 ms/x; communication 8.00 ms·log₂x".
+  /// Both sums, with their coefficients, for a reader.
   std::string formula() const;
 
  private:

@@ -18,7 +18,7 @@ Table::Cell efficiency_cell(const Point& point, const Point& baseline, bool head
   if (point.units < baseline.units) return {""};
   const double efficiency = point.efficiency_against(baseline);
   return {percent(efficiency, 1),
-          headline && point.fastest && efficiency < efficiency_floor ? Tone::warning : Tone::plain};
+          headline && point.fastest && point.wasteful_against(baseline) ? Tone::warning : Tone::plain};
 }
 
 std::string why_left_out(const Run& run) {
@@ -67,8 +67,7 @@ Table points_table(const Curve& curve) {
                           {"Efficiency"},
                           {"Against " + curve.size_of(node)}}};
   for (const Point& point : curve.points) {
-    const std::string range = fmt::format("−{} +{}", percent(1 - point.min / point.median, 1),
-                                          percent(point.max / point.median - 1, 1));
+    const std::string range = number(point.min) + "–" + number(point.max);
     table.rows.push_back({{count(point.layout.nodes, ""), count(point.units, ""),
                            count(point.layout.ranks, "") + " × " + count(point.layout.threads, ""),
                            count(point.global_batch, ""), count(point.runs.size(), ""), number(point.median),

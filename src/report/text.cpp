@@ -95,7 +95,7 @@ std::string number(double value) {
 
 std::string short_number(double value) {
   if (value >= 1e6) return fmt::format("{:.4g}M", value / 1e6);
-  if (value >= 1e3) return fmt::format("{:.4g}k", value / 1e3);
+  if (value >= 1e3) return number(value);
   return fmt::format("{:.4g}", value);
 }
 

@@ -19,7 +19,7 @@ std::string escape_xml(std::string_view text);
 /// Three significant digits, or a whole number with separators: "0.0512", "51.2", "5,120".
 std::string number(double value);
 
-/// For axes: "0.5", "512", "20k", "1.5M".
+/// For axes: "0.5", "512", "20,000", "1.5M".
 std::string short_number(double value);
 
 /// 0.873 becomes "87%".

@@ -86,17 +86,17 @@ TEST(Curve, NamesTheSmallestRunWhenOneNodeWasNotMeasured) {
 
 TEST(Findings, BlameThePhaseThatGrewNotTheLargest) {
   EXPECT_THAT(words({timed(1, {1, 0.5, 0}), timed(2, {1, 0.6, 0.4})}),
-              HasSubstr("data wait: 80% of the loss"));
+              HasSubstr("data wait, with 80% of the loss"));
   // Compute halves as it should; communication does not, so per image it doubles.
   EXPECT_THAT(words({timed(1, {2, 1, 0}, 40), timed(2, {1, 1, 0}, 40)}),
-              HasSubstr("exposed communication: 100% of the loss"));
+              HasSubstr("exposed communication, with 100% of the loss"));
 }
 
 TEST(Findings, NameANodeThatIsSlowInMostOfItsRuns) {
   Collection all{.runs = Runs(3, weak({3, 3, 1}, 1))};
   for (report::Run& run : all.runs) run.compute_by_host = {{"a", 1}, {"b", 1}, {"c", 1.25}};
   all.runs[0].compute_by_host = {{"a", 2}, {"b", 1}, {"c", 1}};
-  EXPECT_THAT(to_text({findings_of(all)}), HasSubstr("Slow node: c (25% longer, over 3 runs), in"));
+  EXPECT_THAT(to_text({findings_of(all)}), HasSubstr("Slow node: c (by 25%, in 3 runs) took"));
   all.runs[1].compute_by_host["c"] = 1.05;
   EXPECT_THAT(to_text({findings_of(all)}), HasSubstr("No slow node"));
 }

@@ -1,0 +1,242 @@
+"""scaling-report as a user runs it. The arithmetic has its own tests in tests/report/."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from report_records import node_sweep, one_node_sweep, record, save, training
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def scaling_report(*arguments, status=0):
+    command = [ROOT / "build/bin/scaling-report", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+class Report:
+    """The report on some records, written inside their folder."""
+
+    def __init__(self, folder, records, *flags, status=0):
+        self.folder = save(folder, records) / "report"
+        result = scaling_report(folder, "-o", self.folder, *flags, status=status)
+        self.stdout, self.stderr = result.stdout, result.stderr
+        self.files = {path.name: path.read_text() for path in self.folder.iterdir()}
+        self.rows = list(csv.DictReader(self.files["scaling.csv"].splitlines()))
+        self.plots = {
+            name: ElementTree.fromstring(text) for name, text in self.files.items() if name.endswith(".svg")
+        }
+
+    def column(self, name):
+        return [row[name] for row in self.rows]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_known_answers_reach_every_format(tmp_path):
+    speeds = {(1, 1, 1): [10, 9, 14], (1, 1, 4): [30], (1, 2, 2): [36], (4, 8, 2): [108]}
+    report = Report(
+        tmp_path, [record(*layout, speed) for layout, repeats in speeds.items() for speed in repeats]
+    )
+    assert report.column("images_per_second") == ["10", "30", "36", "108"]
+    assert report.column("images_per_second_max")[0] == "14"
+    assert report.column("speedup") == ["1", "3", "3.6", "10.8"]
+    assert report.column("efficiency") == ["1", "0.75", "0.9", "0.675"]
+    assert report.column("node_efficiency") == ["", "0.8333333333", "1", "0.75"]
+    assert report.column("compute_seconds")[0] == "0.196"
+    for text in report.stdout, report.files["report.md"], report.files["report.html"]:
+        assert "Against 1 node, efficiency falls under 80% at 4 nodes" in text
+        assert "67.5%" in text
+    assert "75%" in report.plots["efficiency.svg"].itertext()
+
+
+def test_a_sweep_from_one_core_to_2048_nodes(tmp_path):
+    report = Report(tmp_path, [*one_node_sweep(1), *node_sweep(repeats=1)], "--hours", "0.02")
+    assert set(report.plots) == {
+        f"{name}.svg" for name in ("throughput", "speedup", "efficiency", "phases", "plan")
+    }
+    for finding in (
+        "Best layout: 8 ranks × 24 threads",
+        "blame is exposed communication",
+        "Slow node: nid01500 (by 18%",
+    ):
+        assert finding in report.stdout
+    assert "nodes (projected)" in report.stdout
+    assert report.column("nodes")[-1] == "2048"
+    page = Page(report.files["report.html"])
+    assert "script" not in page.tags and not page.attributes & {"src", "href"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"config__model": "resnet101"},
+        {"config__image_size": 64},
+        {"config__num_classes": 10},
+        {"config__precision": "fp32"},
+        {"config__train_dir": "/data/train"},
+        {"config__batches_per_allreduce": 2},
+        {"config__fp16_allreduce": True},
+        {"config__scaling": "strong"},
+        {"batch": 8},
+        {"command": "train"},
+        {"layout__backend": "cuda"},
+        {"provenance__cpu": "Another CPU"},
+        {"provenance__instruction_set": "avx2"},
+        {"provenance__slurm__cluster": "another"},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_different_work_never_shares_a_curve(tmp_path, change):
+    report = Report(tmp_path, [record(), record(ranks=2, speed=18), record(ranks=4, speed=20, **change)])
+    assert report.column("curve") == ["1", "1", "2"]
+    assert report.column("efficiency") == ["1", "0.9", "1"]
+
+
+def test_strong_gpu_curves_fix_the_global_batch_and_count_gpus(tmp_path):
+    def run(gpus, total, speed):
+        return record(
+            1, gpus, 20 // gpus, speed, batch=total // gpus, layout__backend="cuda", config__scaling="strong"
+        )
+
+    report = Report(tmp_path, [run(1, 256, 100), run(4, 256, 300), run(2, 512, 200)])
+    assert report.column("gpus") == ["1", "4", "2"]
+    assert report.column("efficiency") == ["1", "0.75", "1"]
+
+
+def test_runs_without_a_fair_speed_are_listed_and_still_get_a_report(tmp_path):
+    emulated = [
+        record(speed=7777, layout__emulated=True, status=status) for status in ("completed", "running")
+    ]
+    failed = {"schema": 1, "status": "failed", "error": "out of memory"}
+    report = Report(tmp_path, [*emulated, failed, record(speed=123, layout__oversubscribed=True)])
+    assert report.column("status") == ["emulated", "running or killed", "failed", "oversubscribed"]
+    assert report.column("images_per_second") == ["", "", "", "123"]
+    assert set(report.column("efficiency")) == {""}
+    assert "out of memory" in report.files["report.html"]
+    for text in report.stdout, *report.files.values():
+        assert "7777" not in text and "7,777" not in text
+
+
+def test_a_resumed_training_is_one_curve(tmp_path):
+    report = Report(tmp_path, [training(1, 3, status="interrupted"), training(1, 5), training(2, 5)])
+    for name in "loss.svg", "accuracy.svg":
+        assert [text for text in report.plots[name].itertext() if text.startswith("Run ")] == [
+            "Run 1",
+            "Run 2",
+        ]
+
+
+def test_bad_files_are_named_and_skipped(tmp_path):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep/loop").symlink_to(tmp_path)
+    (tmp_path / "deep/cut.json").write_text(json.dumps(record())[:99])
+    (tmp_path / "foreign.json").write_text('{"name": "a package"}')
+    (tmp_path / "newer.json").write_text('{"schema": 2}')
+    (tmp_path / "dangling.json").symlink_to("nowhere")
+    os.mkfifo(tmp_path / "pipe.json")
+    with open(tmp_path / "huge.json", "wb") as sparse:
+        sparse.truncate(1 << 33)
+    report = Report(tmp_path, [record()])
+    assert report.column("runs") == ["1"]
+    for name in "deep/cut", "foreign", "newer", "dangling", "pipe", "huge":
+        assert report.stderr.count(f"skipped {tmp_path.name}/{name}.json") == 1
+        assert f"{name}.json" in report.files["report.html"]
+
+
+def test_hostile_names_stay_text(tmp_path):
+    name = '=1+1;@x,"</text></td><script>alert(1)</script><img src=x>&amp; | [a](http://b) `c` *d*'
+    hostile = name + "\n# heading\x1b[2J"
+    fields = ["config__model", "config__train_dir", "provenance__cpu", "provenance__slurm__job_name", "error"]
+    changes = dict.fromkeys(fields, hostile) | {
+        "provenance__modules": [hostile],
+        "epochs": [{"train_loss": 1}],
+    }
+    records = [record(1, **changes), record(2, 2, **changes), record(status="failed", **changes)]
+    records[1]["ranks"][1].update(host=hostile, compute_seconds=99)
+    save(tmp_path / os.fsdecode(b"<b>\xff"), [record()])
+    report = Report(tmp_path, records)
+
+    page = Page(report.files["report.html"])
+    assert not page.tags & {"script", "img", "a"} and f"Slow node: {name}" in page.text
+    assert name in "".join(report.plots["throughput.svg"].itertext())
+    rendered = subprocess.run(
+        ["cmark-gfm", "--unsafe", "-e", "table", "-e", "autolink", report.folder / "report.md"],
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+    markdown = Page(rendered)
+    assert not markdown.tags & {"script", "a", "code", "em", "b"} and 'src="x"' not in rendered
+    assert f"Slow node: {name}" in markdown.text and rendered.count("<h1>") == 1
+    assert '<td align="right">50.0%</td>' in rendered
+    assert report.rows[0]["job_name"].startswith("'=1+1;'@x,\"</text>")
+    for delimiter in ",;":
+        rows = list(csv.reader(report.files["scaling.csv"].splitlines(), delimiter=delimiter))
+        assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row)
+    assert not any("\x1b" in text for text in (report.stdout, *report.files.values()))
+
+
+@pytest.mark.parametrize(
+    ("second", "status", "verdict"),
+    [
+        ([record(ranks=2, speed=19.5)], 0, "No regression against the baseline: 2 ok"),
+        ([record(ranks=2, speed=18)], 1, "1 ok, 1 slower"),
+        ([record(ranks=2, speed=20, status="failed")], 1, "1 ok, 1 failed"),
+        ([], 1, "1 ok, 1 missing"),
+    ],
+)
+def test_baseline_kept_among_the_new_records(tmp_path, second, status, verdict):
+    before = save(tmp_path / "before", [record(), record(ranks=2, speed=20)])
+    report = Report(tmp_path, [record(), *second], "--baseline", before, "--tolerance", "5%", status=status)
+    assert verdict in report.stdout and verdict in Page(report.files["report.html"]).text
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["nowhere"], "cannot find nowhere"),
+        (["--tolerance", "5%"], "requires --baseline"),
+        (["--baseline", ""], "--baseline is empty"),
+        (["--baseline", ROOT / "cmake"], "no run record"),
+        (["--hours", "nan"], "positive"),
+        (["--images", "0"], "positive"),
+    ],
+)
+def test_bad_usage_gets_one_line_and_writes_nothing(tmp_path, flags, message):
+    result = scaling_report(save(tmp_path, [record()]), "-o", tmp_path / "out", *flags, status=2)
+    assert message in result.stderr and result.stderr.count("\n") == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_second_report_removes_only_its_own_stale_plots(tmp_path):
+    folder = Report(tmp_path, [record(), record(threads=2)]).folder
+    shutil.copy(folder / "speedup.svg", folder / "speedup-before.svg")
+    (folder / "loss.svg").write_text("<svg/>")
+    (tmp_path / "run-0001.json").unlink()
+    assert set(Report(tmp_path, []).plots) == {
+        "throughput.svg",
+        "phases.svg",
+        "speedup-before.svg",
+        "loss.svg",
+    }
