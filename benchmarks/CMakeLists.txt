@@ -7,3 +7,5 @@ function(trainer_benchmark name)
   target_link_libraries(${name}_benchmark PRIVATE ${ARGN} benchmark::benchmark)
 endfunction()
 
+trainer_benchmark(loader trainer_data)
+trainer_benchmark(startup trainer_data)

@@ -1,0 +1,91 @@
+#include <cstring>
+
+#include "data/annotations.hpp"
+#include "data/bad_image.hpp"
+#include "data/image_header.hpp"
+#include "data/pack_format.hpp"
+#include "support/checksum.hpp"
+#include "target.hpp"
+
+namespace trainer {
+namespace {
+
+using namespace std::string_literals;
+
+/// Each format's structure, with no picture inside.
+std::vector<std::string> image_skeletons() {
+  return {
+      "\xff\xd8\xff\xe1\0\6\xff\xd8\xff\xd9\xff\xc0\0\10\10\0\4\0\5\0\xff\xda\0\2\1\xff\0\xff\xd0\xff\xff\xd9"s,
+      "\x89PNG\r\n\x1a\n\0\0\0\15IHDR\0\0\0\5\0\0\0\4\10\2\0\0\0crc.\0\0\0\2IDAT..crc.\0\0\0\0IENDcrc."s,
+      "BM............\50\0\0\0\5\0\0\0\xfc\xff\xff\xff"s,
+      "BM............\14\0\0\0\5\0\4\0"s,
+      "P6\n# comment\n5 4\n255\n"s,
+      "II*\0\10\0\0\0\2\0\0\1\3\0\1\0\0\0\5\0\0\0\1\1\4\0\1\0\0\0\4\0\0\0"s,
+      "MM\0*\0\0\0\10\0\2\1\0\0\3\0\0\0\1\0\5\0\0\1\1\0\4\0\0\0\1\0\0\0\4"s,
+      "RIFF\26\0\0\0WEBPVP8X........\4\0\0\3\0\0"s,
+      "RIFF\26\0\0\0WEBPVP8 ..........\5\0\4\0"s,
+      "RIFF\21\0\0\0WEBPVP8L.....\4\xc0\0\0"s,
+  };
+}
+
+bool parse_image(std::string_view input) {
+  return accepts<BadImage>([&] {
+    const auto [width, height] = inspect_image(input);
+    require(width > 0 && height > 0 && width <= max_image_pixels / height);
+  });
+}
+
+bool parse_annotation_lines(std::string_view input) {
+  return accepts<FormatError>([&] {
+    for (const auto& [image, label] : parse_annotations(input)) require(!image.empty() && !label.empty());
+  });
+}
+
+std::string small_pack() {
+  Index index({"cat", "dog"});
+  PackEncoder encoder;
+  std::string pack = PackEncoder::header();
+  for (const std::string& name : {"cat/1.jpg"s, "cat/22.jpg"s, "dog/3.png"s}) {
+    index.add(name, name[0] == 'c' ? 0 : 1);
+    encoder.add(name);
+    pack += name;
+  }
+  return pack + encoder.finish(index, 0);
+}
+
+/// Gives a mutant the right checksum, or none would get past it to the index.
+std::vector<char> resealed(std::string_view pack) {
+  std::vector<char> bytes(pack.begin(), pack.end());
+  if (pack.size() < 32) return bytes;
+  const std::size_t checksum_at = pack.size() - 8;
+  const std::uint64_t table = ByteReader(pack.substr(pack.size() - 32)).number();
+  const std::uint64_t sum = table < checksum_at ? checksum(pack.substr(table, checksum_at - table)) : 0;
+  std::memcpy(&bytes[checksum_at], &sum, sizeof sum);
+  return bytes;
+}
+
+bool parse_pack(std::string_view input) {
+  const std::vector<char> bytes = resealed(input);
+  return accepts<FormatError>([&] {
+    const PackView pack({bytes.data(), bytes.size()});
+    const Index index = pack.read_index();
+    require(index.size() == pack.size());
+    for (std::size_t i = 0; i < index.size(); ++i) {
+      checksum(index.name(i), checksum(index.classes().at(index.label(i))));
+      accepts<BadImage>([&] { pack.verify(i, pack.locate(i)); });
+    }
+  });
+}
+
+}  // namespace
+
+std::vector<FuzzTarget> data_targets() {
+  const std::vector<std::string> annotations{"0.JPEG\tn1\t0\t3\n1.JPEG\tn2",
+                                             "\xef\xbb\xbf\"a b.png\", \"c\"\r\n# d\r\ne/f.jpg  g\r",
+                                             "\xff\xfe.\0.\0j\0p\0g\0;\0k\0"s};
+  return {{"image", image_skeletons(), parse_image, 30'000},
+          {"annotations", annotations, parse_annotation_lines, 3'000},
+          {"pack", {small_pack()}, parse_pack}};
+}
+
+}  // namespace trainer

@@ -1,0 +1,155 @@
+"""Odd files give the labels and pixels that torchvision gives; bad ones are named."""
+
+import io
+import os
+import struct
+
+import pytest
+from data_probe import levels, load, noise, probe
+from PIL import Image
+from torchvision import datasets
+
+SIDE = 48
+PICTURE = noise(SIDE, SIDE)
+
+
+def encode(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def with_alpha(mode):
+    image = PICTURE.convert(mode)
+    image.putalpha(noise(SIDE, SIDE, 1).convert("L"))
+    return image
+
+
+def rotated_by_exif(kind):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return encode(PICTURE, kind, exif=exif)
+
+
+def with_black_ink():
+    return Image.merge("CMYK", [*PICTURE.split(), noise(SIDE, SIDE, 1).split()[0]])
+
+
+def with_thumbnail(jpeg):
+    payload = b"JFXX\0\x10" + encode(noise(8, 8), "JPEG")
+    return jpeg[:2] + b"\xff\xe0" + struct.pack(">H", len(payload) + 2) + payload + jpeg[2:]
+
+
+JPEG = encode(PICTURE, "JPEG")
+PNG = encode(PICTURE, "PNG")
+GOOD = {
+    "greyscale.JPEG": encode(PICTURE.convert("L"), "JPEG"),
+    "cmyk.JPEG": encode(with_black_ink(), "JPEG"),
+    "progressive.jpg": encode(PICTURE, "JPEG", progressive=True),
+    "restart-markers.JpG": encode(PICTURE, "JPEG", restart_marker_blocks=2),
+    "trailing-bytes.jpeg": JPEG + b"\0\xff\xd8 more",
+    "thumbnail.jpg": with_thumbnail(JPEG),
+    "exif.jpg": rotated_by_exif("JPEG"),
+    "exif.png": rotated_by_exif("PNG"),
+    "exif.webp": rotated_by_exif("WEBP"),
+    "really-a-png.JPEG": PNG,
+    "rgba.PNG": encode(with_alpha("RGBA"), "PNG"),
+    "grey-alpha.png": encode(with_alpha("LA"), "PNG"),
+    "palette.png": encode(PICTURE.quantize(), "PNG"),
+    "palette-transparent.png": encode(PICTURE.quantize(16), "PNG", transparency=3),
+    "one-bit.png": encode(PICTURE.convert("1"), "PNG"),
+    "plain.bmp": encode(PICTURE, "BMP"),
+    "comment.ppm": encode(PICTURE, "PPM").replace(b"\n", b"\n# 99999 99999\n", 1),
+    "plain.pgm": encode(PICTURE.convert("L"), "PPM"),
+    "plain.tif": encode(PICTURE, "TIFF"),
+    "lzw.tiff": encode(PICTURE, "TIFF", compression="tiff_lzw"),
+    "lossy.webp": encode(PICTURE, "WEBP"),
+    "lossless.webp": encode(PICTURE, "WEBP", lossless=True),
+}
+
+
+def split_of(tmp_path, files):
+    for name, content in files.items():
+        path = tmp_path / "train" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return tmp_path / "train"
+
+
+def refusal(split):
+    result = probe("load", split, "resize", SIDE, split.parent / "inputs.bin")
+    assert result.returncode == 2
+    return result.stderr
+
+
+@pytest.mark.parametrize("name", GOOD)
+def test_odd_images_give_torchvisions_pixels(tmp_path, name):
+    split = split_of(tmp_path, {f"a/{name}": GOOD[name]})
+    difference = load(split, "resize", SIDE)[0] - levels(datasets.ImageFolder(split)[0][0])
+    # OpenCV multiplies by the black ink with a shift, where PIL divides by 255 and rounds.
+    assert difference.abs().max() < (2.01 if name == "cmyk.JPEG" else 0.01)
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("RGB", "JPEG"), ("CMYK", "JPEG"), ("RGBA", "PNG"), ("P", "PNG")])
+def test_pure_red_stays_red(tmp_path, mode, kind):
+    split = split_of(tmp_path, {"a/red.JPEG": encode(Image.new("RGB", (9, 9), "red").convert(mode), kind)})
+    assert load(split, "resize", SIDE).mean((0, 2, 3)).tolist() == pytest.approx([255, 0, 0], abs=1.01)
+
+
+def test_order_and_classes_are_torchvisions(tmp_path):
+    names = [
+        "b/10.jpg",
+        "b/9.JPG",
+        "b/images/0.jpg",
+        "b/Z.png",
+        "B/1.jpg",
+        "10/1.jpg",
+        "9/1.jpg",
+        "é ß/ü.jpg",
+    ]
+    split = split_of(tmp_path, dict.fromkeys([*names, "b/b_boxes.txt"], JPEG))
+    theirs = datasets.ImageFolder(split)
+    expected = [f"{os.path.relpath(path, split)}\t{theirs.classes[label]}" for path, label in theirs.samples]
+    assert probe("list", split).stdout.splitlines() == expected
+
+
+@pytest.mark.parametrize("name", GOOD)
+def test_a_file_that_is_cut_short_is_named(tmp_path, name):
+    message = refusal(split_of(tmp_path, {f"a/{name}": GOOD[name][: len(GOOD[name]) * 2 // 3]}))
+    assert f"a/{name} is cut short" in message or f"a/{name} cannot be decoded" in message
+
+
+def overwritten(content, at, replacement):
+    return content[:at] + replacement + content[at + len(replacement) :]
+
+
+HUGE = "has 16000 x 16000 pixels, past the limit of 100 million"
+BAD = {
+    "empty": (b"", "is empty"),
+    "web page": (b"<html>404</html>", "is not a JPEG"),
+    "zeroed tail": (JPEG[:900].ljust(len(JPEG), b"\0"), "is cut short"),
+    "no frame": (b"\xff\xd8\xff\xd9", "has a damaged header"),
+    "wrong checksum": (overwritten(PNG, 100, bytes(8)), "cannot be decoded"),
+    "huge jpeg": (overwritten(JPEG, JPEG.index(b"\xff\xc0") + 5, struct.pack(">HH", 16000, 16000)), HUGE),
+    "huge png": (overwritten(PNG, 16, struct.pack(">II", 16000, 16000)), HUGE),
+    "huge bmp": (overwritten(GOOD["plain.bmp"], 18, struct.pack("<ii", 16000, -16000)), HUGE),
+    "huge pnm": (b"P6 16000 16000 255\n", HUGE),
+    "huge tiff": (GOOD["plain.tif"].replace(struct.pack("<II", 1, SIDE), struct.pack("<II", 1, 16000)), HUGE),
+    "huge webp": (overwritten(GOOD["lossy.webp"], 26, struct.pack("<HH", 16000, 16000)), HUGE),
+}
+
+
+@pytest.mark.parametrize("case", BAD)
+def test_a_bad_image_is_named_with_its_fault_and_the_fix(tmp_path, case):
+    content, fault = BAD[case]
+    message = refusal(split_of(tmp_path, {"a/good.JPEG": JPEG, "b/bad.JPEG": content}))
+    assert f"b/bad.JPEG {fault}" in message
+    assert "--skip-bad-images" in message
+
+
+def test_a_pipe_or_a_vast_file_is_not_read(tmp_path):
+    split = split_of(tmp_path, {"a/vast.jpg": JPEG})
+    os.truncate(split / "a/vast.jpg", 1 << 36)
+    assert "vast.jpg is past the limit of 512 MiB" in refusal(split)
+    os.mkfifo(split / "a/pipe.jpg")
+    assert "pipe.jpg is not a file" in refusal(split)

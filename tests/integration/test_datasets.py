@@ -1,0 +1,101 @@
+"""The programs in datasets/: the download, against a server on loopback, and the demo set."""
+
+import functools
+import hashlib
+import http.server
+import os
+import subprocess
+import threading
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+from data_probe import load, probe
+from PIL import Image
+
+ROOT = Path(__file__).parents[2]
+FILES = ["train/n1/images/n1_0.JPEG", "val/images/val_0.JPEG", "val/val_annotations.txt", "wnids.txt"]
+
+
+def run(*command):
+    environment = os.environ | {"no_proxy": "127.0.0.1"}
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, env=environment)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def fetch(tmp_path):
+    """Runs the script against a small archive. Later flags override the right address and checksum."""
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as archive:
+        for name in [*FILES, "test/images/test_0.JPEG"]:
+            archive.writestr(f"tiny-imagenet-200/{name}", name)
+    whole = (tmp_path / "set.zip").read_bytes()
+    (tmp_path / "half.zip").write_bytes(whole[: len(whole) // 2])
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+
+        def fetch(*flags, archive="set.zip"):
+            url = f"http://127.0.0.1:{server.server_port}/{archive}"
+            script = ROOT / "datasets/fetch-tiny-imagenet.sh"
+            md5 = hashlib.md5(whole).hexdigest()
+            return run(script, tmp_path / "my data", "--url", url, f"--md5={md5}", *flags)
+
+        yield fetch
+        server.shutdown()
+
+
+def test_fetch_unpacks_once_and_leaves_nothing_else(fetch, tmp_path):
+    assert fetch().returncode == 0
+    assert contents(tmp_path / "my data") == {f"tiny-imagenet-200/{name}": name.encode() for name in FILES}
+    again = fetch(archive="absent.zip")
+    assert again.returncode == 0
+    assert "already there" in again.stdout
+
+
+@pytest.mark.parametrize(
+    ("archive", "message"), [("half.zip", "MD5 is"), ("absent.zip", "could not download")]
+)
+def test_a_failed_fetch_leaves_nothing(fetch, tmp_path, archive, message):
+    result = fetch(archive=archive)
+    assert result.returncode == 1
+    assert message in result.stderr
+    assert os.listdir(tmp_path / "my data") == []
+
+
+def test_fetch_refuses_bad_usage_and_a_folder_in_its_way(fetch, tmp_path):
+    assert [fetch(word).returncode for word in ("--fast", "--md5", str(tmp_path / "second"))] == [2, 2, 2]
+    (tmp_path / "my data/tiny-imagenet-200/mine").mkdir(parents=True)
+    assert "move it away" in fetch().stderr
+
+
+def make_demo_data(folder, *flags):
+    return run(ROOT / "build/bin/make-demo-data", folder, *flags)
+
+
+def test_demo_data_repeats_and_replaces_only_itself(tmp_path):
+    flags = ["--classes", "3", "--train-per-class", "20", "--val-per-class", "2"]
+    make_demo_data(tmp_path / "a", "--classes", "4", "--train-per-class", "1")
+    assert [make_demo_data(tmp_path / name, *flags).returncode for name in "ab"] == [0, 0]
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+    modes = [Image.open(path).mode for path in tmp_path.glob("a/*/**/*.JPEG")]
+    assert (len(modes), set(modes)) == (66, {"L", "RGB"})
+    assert make_demo_data(tmp_path).returncode == 2
+    assert make_demo_data(tmp_path / "c", "--classes", "0").returncode == 2
+
+
+def test_demo_classes_survive_augmentation(tmp_path):
+    make_demo_data(tmp_path, "--train-per-class", "30", "--val-per-class", "10")
+
+    def colours_and_labels(split, transform):
+        colours = load(split, transform, 32).mean((2, 3))
+        labels = [int(line.split("\tn")[1]) for line in probe("list", split).stdout.splitlines()]
+        return colours - colours.mean(1, keepdim=True), torch.tensor(labels)
+
+    known, known_labels = colours_and_labels(tmp_path / "train", "random_crop")
+    unknown, labels = colours_and_labels(tmp_path / "val", "center_crop")
+    assert (known_labels[torch.cdist(unknown, known).argmin(1)] == labels).float().mean() > 0.8

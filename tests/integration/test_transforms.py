@@ -1,0 +1,79 @@
+"""The transforms against torchvision's: the pixels, and the distribution of random crops."""
+
+import numpy as np
+import pytest
+import torch
+from data_probe import levels, load, noise, probe
+from PIL import Image
+from torchvision import datasets, transforms
+from torchvision.transforms import functional
+
+SHAPES = [(64, 64), (500, 375), (333, 500), (75, 73), (78, 73), (1, 1), (900, 7), (3, 200), (1300, 1100)]
+# PIL rounds after each of its two passes. The loader rounds once, and only for images too large to store.
+MAX_LEVELS = 1.01
+
+
+@pytest.fixture(scope="module")
+def split(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("transforms") / "train/class"
+    folder.mkdir(parents=True)
+    for number, shape in enumerate(SHAPES * 2):
+        noise(*shape, number).save(folder / f"{number:02}.JPEG")
+    return folder.parent
+
+
+def crops(width, height, count):
+    """Rows of top, left, height, width and flip."""
+    return np.array(probe("crops", width, height, count).stdout.split(), int).reshape(count, 5)
+
+
+def assert_same_pixels(ours, images):
+    for number, (mine, image) in enumerate(zip(ours, images, strict=True)):
+        assert (mine - levels(image)).abs().max() <= MAX_LEVELS, f"image {number}"
+
+
+@pytest.mark.parametrize("size", [33, 64, 224])
+def test_validation_is_resize_and_center_crop(split, size):
+    theirs = transforms.Compose([transforms.Resize(size * 256 // 224), transforms.CenterCrop(size)])
+    assert_same_pixels(load(split, "center_crop", size), [x for x, _ in datasets.ImageFolder(split, theirs)])
+
+
+@pytest.mark.parametrize("size", [64, 224])
+def test_no_augmentation_resizes_the_whole_image(split, size):
+    theirs = transforms.Resize((size, size))
+    assert_same_pixels(load(split, "resize", size), [x for x, _ in datasets.ImageFolder(split, theirs)])
+
+
+@pytest.mark.parametrize("size", [64, 224])
+def test_training_is_resized_crop_and_flip(split, size):
+    expected = []
+    for position, (image, _) in enumerate(datasets.ImageFolder(split)):
+        *box, flip = crops(*image.size, position + 1)[-1].tolist()
+        image = functional.resized_crop(image, *box, [size, size])
+        expected.append(functional.hflip(image) if flip else image)
+    assert_same_pixels(load(split, "random_crop", size), expected)
+
+
+def kolmogorov_smirnov(a, b):
+    points = np.union1d(a, b)
+    below_a, below_b = (np.searchsorted(np.sort(x), points, "right") / len(x) for x in (a, b))
+    return np.abs(below_a - below_b).max()
+
+
+def features(boxes):
+    top, left, height, width = boxes.T[:4]
+    return top, left, height, width, height * width, width / height, top + height, left + width, top - left
+
+
+# The thin shapes often, or always, use up their ten attempts and fall back to the middle.
+@pytest.mark.parametrize("shape", [(64, 64), (500, 375), (40, 400), (300, 9), (5, 4)])
+def test_random_crops_are_distributed_as_torchvisions(shape):
+    torch.manual_seed(0)
+    crop, image = transforms.RandomResizedCrop(1), Image.new("L", shape)
+    theirs = np.array([crop.get_params(image, crop.scale, crop.ratio) for _ in range(5_000)])
+    ours = crops(*shape, 100_000)
+
+    one_in_ten_thousand = 2.23 * (1 / len(ours) + 1 / len(theirs)) ** 0.5
+    for mine, reference in zip(features(ours), features(theirs), strict=True):
+        assert kolmogorov_smirnov(mine, reference) < one_in_ten_thousand
+    assert ours[:, 4].mean() == pytest.approx(0.5, abs=0.01)
