@@ -96,4 +96,5 @@ int main(int argc, char** argv) {
   const std::uint64_t seed = argc > 1 ? std::stoull(argv[1]) : 1;
   const long rounds = argc > 2 ? std::stol(argv[2]) : 1;
   for (const trainer::FuzzTarget& target : trainer::data_targets()) trainer::fuzz(target, seed, rounds);
+  trainer::fuzz(trainer::record_target(), seed, rounds);
 }

@@ -35,5 +35,6 @@ bool accepts(const Parse& parse) {
 }
 
 std::vector<FuzzTarget> data_targets();
+FuzzTarget record_target();
 
 }  // namespace trainer
