@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <ranges>
 
 #include "report/canvas.hpp"
 #include "report/text.hpp"
@@ -69,13 +70,13 @@ void draw_x_axis(Canvas& canvas, const Axis& axis, const Scale& x, double top, d
     two_lines = two_lines || !tick.second_line.empty();
   }
   double previous = std::numeric_limits<double>::infinity();
-  for (auto tick = ticks.rbegin(); tick != ticks.rend(); ++tick) {
-    const double at = x(tick->value);
+  for (const Tick& tick : std::views::reverse(ticks)) {
+    const double at = x(tick.value);
     if (previous - at < widest + 3) continue;
     previous = at;
     canvas.rule({at, top}, {at, bottom + 4});
-    canvas.text({at, bottom + 18}, tick->label, {.anchor = Anchor::middle});
-    canvas.text({at, bottom + 32}, tick->second_line, {.size = 11, .anchor = Anchor::middle});
+    canvas.text({at, bottom + 18}, tick.label, {.anchor = Anchor::middle});
+    canvas.text({at, bottom + 32}, tick.second_line, {.size = 11, .anchor = Anchor::middle});
   }
   canvas.text({(x.from + x.to) / 2, bottom + (two_lines ? 50 : 38)}, axis.title, {.anchor = Anchor::middle});
 }
@@ -122,17 +123,17 @@ void draw_labels(Canvas& canvas, const std::vector<Series>& all, const Scale& x,
     });
   };
   for (const Series& series : all) {
-    for (auto mark = series.marks.rbegin(); mark != series.marks.rend(); ++mark) {
-      if (mark->label.empty()) continue;
-      const double width = Canvas::width_of(mark->label, 11) + 8;
-      const bool whisker = mark->low != mark->high;
-      Position at{x(mark->x), y(whisker ? mark->high : mark->y) - 9};
-      if (mark->side == Mark::Side::below) at.y = y(whisker ? mark->low : mark->y) + 19;
-      if (mark->side == Mark::Side::right) at = {at.x + 6 + width / 2, y(mark->y) + 4};
-      while (mark->side == Mark::Side::right && touches(at, width)) at.y += 2;
+    for (const Mark& mark : std::views::reverse(series.marks)) {
+      if (mark.label.empty()) continue;
+      const double width = Canvas::width_of(mark.label, 11) + 8;
+      const bool whisker = mark.low != mark.high;
+      Position at{x(mark.x), y(whisker ? mark.high : mark.y) - 9};
+      if (mark.side == Mark::Side::below) at.y = y(whisker ? mark.low : mark.y) + 19;
+      if (mark.side == Mark::Side::right) at = {at.x + 6 + width / 2, y(mark.y) + 4};
+      while (mark.side == Mark::Side::right && touches(at, width)) at.y += 2;
       if (touches(at, width) || at.y > y.from - 2) continue;
       placed.emplace_back(at, width);
-      canvas.text(at, mark->label, {.size = 11, .anchor = Anchor::middle, .strong = true});
+      canvas.text(at, mark.label, {.size = 11, .anchor = Anchor::middle, .strong = true});
     }
   }
 }
@@ -176,8 +177,7 @@ std::string draw(const LineChart& chart) {
   }
   draw_x_axis(canvas, chart.x, x, y.to, y.from);
   canvas.line({{left, y.from}, {right, y.from}}, Colour::grey, 1);
-  for (auto series = chart.series.rbegin(); series != chart.series.rend(); ++series)
-    draw_series(canvas, *series, x, y);
+  for (const Series& series : std::views::reverse(chart.series)) draw_series(canvas, series, x, y);
   draw_labels(canvas, chart.series, x, y);
   return canvas.finish(height);
 }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <set>
 
 #include "report/text.hpp"
@@ -20,55 +22,61 @@ fs::path resolve(const fs::path& path) {
   return error ? path : resolved;
 }
 
-class Search {
- public:
-  explicit Search(const std::vector<fs::path>& elsewhere) {
-    for (const fs::path& path : elsewhere) elsewhere_.insert(resolve(path));
-  }
+/// A file to read, and then what it held: a run, or a problem.
+struct Source {
+  fs::path path;
+  std::string name;
+  std::optional<Run> run;
+  std::string problem;
+};
 
-  Collection take() { return std::move(found_); }
-
+struct Search {
   /// `name` is what the report calls it: below a folder, the way from that folder's own name.
   void visit(const fs::path& path, const fs::path& name) {
-    if (!visited_.insert(resolve(path)).second) return;  // Named twice, or a loop of links.
+    if (!visited.insert(resolve(path)).second) return;  // Named twice, or a loop of links.
     std::error_code error;
-    if (!fs::is_directory(path, error)) return read(path, name);
+    if (!fs::is_directory(path, error)) return sources.push_back({path, name});
 
     std::vector<fs::path> children;
     for (fs::directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
       std::error_code dangling;
       if (entry->path().extension() == ".json" || entry->is_directory(dangling)) children.push_back(*entry);
     }
-    if (error) skip(name, "cannot list the folder: " + error.message());
+    if (error) sources.push_back({.name = name, .problem = "cannot list the folder: " + error.message()});
     std::sort(children.begin(), children.end());
     for (const fs::path& child : children) {
-      if (!elsewhere_.contains(resolve(child))) visit(child, name / child.filename());
+      if (!elsewhere.contains(resolve(child))) visit(child, name / child.filename());
     }
   }
 
- private:
-  void read(const fs::path& path, const fs::path& name) {
-    try {
-      found_.runs.push_back(parse_record(MappedFile(path).text()));
-      found_.runs.back().file = printable(name.string());
-    } catch (const InputError& error) {
-      skip(name, error.what());
-    }
-  }
-
-  void skip(const fs::path& name, std::string_view reason) {
-    found_.skipped.push_back({printable(name.string()), printable(reason)});
-  }
-
-  std::set<fs::path> elsewhere_;
-  std::set<fs::path> visited_;
-  Collection found_;
+  std::set<fs::path> elsewhere;
+  std::set<fs::path> visited;
+  std::vector<Source> sources;
 };
+
+/// On a few threads: a record of thousands of nodes has megabytes, and a login node is shared.
+void read_all(std::vector<Source>& sources) {
+  std::atomic<std::size_t> next = 0;
+  const auto read = [&] {
+    for (std::size_t i = next++; i < sources.size(); i = next++) {
+      Source& source = sources[i];
+      try {
+        if (source.problem.empty()) source.run = parse_record(MappedFile(source.path).text());
+      } catch (const InputError& error) {
+        source.problem = error.what();
+      }
+    }
+  };
+  std::array<std::future<void>, 4> readers;
+  for (std::future<void>& reader : readers) reader = std::async(read);
+  for (std::future<void>& reader : readers) reader.get();
+}
 
 }  // namespace
 
 Collection collect(const std::vector<fs::path>& paths, const std::vector<fs::path>& elsewhere) {
-  Search search(elsewhere);
+  Search search;
+  for (const fs::path& path : elsewhere) search.elsewhere.insert(resolve(path));
   for (const fs::path& path : paths) {
     std::error_code error;
     if (!fs::exists(path, error)) {
@@ -77,7 +85,18 @@ Collection collect(const std::vector<fs::path>& paths, const std::vector<fs::pat
     // A report gets passed on, so it names no more of the user's folders than it takes to tell files apart.
     search.visit(path, paths.size() == 1 ? resolve(path).filename() : path);
   }
-  return search.take();
+  read_all(search.sources);
+
+  Collection collection;
+  for (Source& source : search.sources) {
+    if (source.run) {
+      source.run->file = printable(source.name);
+      collection.runs.push_back(std::move(*source.run));
+    } else {
+      collection.skipped.push_back({printable(source.name), printable(source.problem)});
+    }
+  }
+  return collection;
 }
 
 }  // namespace trainer::report

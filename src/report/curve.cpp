@@ -53,11 +53,10 @@ std::vector<const Point*> Curve::line() const {
 
 const Point* Curve::node_baseline() const {
   const Point& largest = points.back();
-  const double per_node = static_cast<double>(largest.units) / largest.layout.nodes;
+
   const Point* best = nullptr;
   for (const Point& point : points) {
-    if (point.units == largest.units || static_cast<double>(point.units) / point.layout.nodes != per_node)
-      continue;
+    if (point.units == largest.units || point.units_per_node() != largest.units_per_node()) continue;
     if (best == nullptr || (point.units == best->units && point.median > best->median)) best = &point;
   }
   return best;

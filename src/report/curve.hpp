@@ -22,6 +22,7 @@ struct Point {
   std::optional<Phases> phases;         ///< Of the median run, so that they add up to its step.
   bool fastest = false;                 ///< Of the layouts with this many units.
 
+  double units_per_node() const { return static_cast<double>(units) / layout.nodes; }
   double step_seconds() const { return global_batch / median; }
   double spread() const { return (max - min) / median; }
   double speedup_over(const Point& baseline) const { return median / baseline.median; }

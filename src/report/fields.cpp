@@ -15,7 +15,6 @@ namespace {
 constexpr std::size_t max_depth = 16;
 constexpr std::size_t max_fields = 4096;
 constexpr std::size_t max_path_bytes = 512;
-constexpr std::size_t max_gap_bytes = 1 << 18;
 constexpr std::size_t max_values = 4'000'000;
 
 class Flattener final : public nlohmann::json::json_sax_t {
@@ -108,6 +107,18 @@ class Flattener final : public nlohmann::json::json_sax_t {
   std::size_t values_ = 0;
 };
 
+/// The lexer keeps all that it has read since a string or a number began, and copies it several times into
+/// an error. No record goes this far without a comma and a new string or number.
+void refuse_filler(std::string_view json) {
+  constexpr std::size_t stretch = 1 << 18;
+  for (; json.size() >= stretch; json.remove_prefix(stretch)) {
+    const auto has = [&](const char* any) {
+      return json.substr(0, stretch).find_first_of(any) != std::string_view::npos;
+    };
+    if (!has(",") || !has("\"0123456789")) throw InputError("too much filler for a record");
+  }
+}
+
 }  // namespace
 
 const Fields::Scalar* Fields::find(std::string_view path) const {
@@ -150,13 +161,7 @@ bool Fields::flag(std::string_view path) const {
 }
 
 Fields read_fields(std::string_view json, const ElementHandler& handler) {
-  // The lexer keeps all that it read since the last string or number, and quotes it at eight bytes a line
-  // break.
-  for (std::size_t at = 0; at + max_gap_bytes <= json.size(); at += max_gap_bytes) {
-    if (json.substr(at, max_gap_bytes).find_first_of("\"0123456789") == std::string_view::npos) {
-      throw InputError("too much filler for a record");
-    }
-  }
+  refuse_filler(json);
   Flattener flattener(handler);
   if (!nlohmann::json::sax_parse(json.begin(), json.end(), &flattener)) throw InputError("not valid JSON");
   return flattener.take();

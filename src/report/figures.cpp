@@ -38,7 +38,7 @@ Axis size_axis(const Curve& curve, const Points& points) {
   const bool gpus = curve.key.work.on_gpus();
   const Point* node = curve.node_baseline();
   const bool whole_nodes = !gpus && points.front() == node;
-  Axis axis{.title = whole_nodes ? "Nodes of " + count(node->units / node->layout.nodes, "core")
+  Axis axis{.title = whole_nodes ? "Nodes of " + count(node->units_per_node(), "core")
                      : gpus      ? "GPUs"
                                  : "Cores",
             .logarithmic = points.back()->units > 8 * points.front()->units};

@@ -141,6 +141,7 @@ void add_slow_nodes(const std::vector<Run>& runs, Findings& findings) {
   for (const Run& run : runs) {
     if (run.outcome != Outcome::measured || run.compute_by_host.size() < 2) continue;
     std::vector<double> seconds;
+    seconds.reserve(run.compute_by_host.size());
     for (const auto& [host, compute_seconds] : run.compute_by_host) seconds.push_back(compute_seconds);
     // The lower median, so that one of two nodes is held against the other.
     const auto typical = seconds.begin() + (seconds.size() - 1) / 2;
@@ -165,12 +166,13 @@ void add_slow_nodes(const std::vector<Run>& runs, Findings& findings) {
     return;
   }
   std::vector<std::string> names;
+  names.reserve(slow.size());
   for (const auto& [excess, name] : slow) names.push_back(name);
-  findings.push_back(
-      {slow.size() == 1 ? "Slow node:" : "Slow nodes:",
-       some_of(names, 8) + " took longer to compute than the other nodes of the same runs. Every rank waits "
-                           "for the slowest, which shows as communication; try sbatch --exclude.",
-       Tone::bad});
+  findings.push_back({slow.size() == 1 ? "Slow node:" : "Slow nodes:",
+                      some_of(names, 8) +
+                          " took longer to compute than the other nodes of the same runs. Every rank waits "
+                          "for the slowest, which shows as communication; try sbatch --exclude.",
+                      Tone::bad});
 }
 
 /// "2 failed, 1 oversubscribed".

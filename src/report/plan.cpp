@@ -23,8 +23,7 @@ std::map<long, const Point*> comparable_points(const Curve& curve) {
   const bool gpus = curve.key.work.on_gpus();
   std::map<long, const Point*> points;
   for (const Point& point : curve.points) {
-    const double per_node = static_cast<double>(point.units) / point.layout.nodes;
-    if (!gpus && per_node != static_cast<double>(largest.units) / largest.layout.nodes) continue;
+    if (!gpus && point.units_per_node() != largest.units_per_node()) continue;
     const Point*& best = points[gpus ? point.units : point.layout.nodes];
     if (best == nullptr || point.median > best->median) best = &point;
   }

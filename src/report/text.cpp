@@ -43,6 +43,8 @@ bool is_printable(char32_t code) {
 }  // namespace
 
 std::string printable(std::string_view text, std::size_t limit) {
+  const auto plain_ascii = [](char c) { return c >= ' ' && c <= '~'; };
+  if (text.size() <= limit && std::all_of(text.begin(), text.end(), plain_ascii)) return std::string(text);
   std::string result;
   for (std::size_t kept = 0; !text.empty(); ++kept) {
     if (kept == limit) return result + "…";

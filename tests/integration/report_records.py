@@ -1,8 +1,14 @@
-"""Made-up run records for testing scaling-report. None of their speeds was measured."""
+"""Made-up run records for testing scaling-report. None of their speeds was measured.
 
+As a program, `report_records.py FOLDER NODES` writes 1,000 records of a sweep up to that many nodes.
+"""
+
+import itertools
 import json
 import math
 import random
+import sys
+from pathlib import Path
 
 
 def record(nodes=1, ranks=1, threads=1, speed=10.0, *, batch=None, shares=None, slow_host=None, **changes):
@@ -147,3 +153,8 @@ def save(folder, records):
     for index, content in enumerate(records):
         (folder / f"run-{index:04}.json").write_text(json.dumps(content))
     return folder
+
+
+if __name__ == "__main__":
+    sweep = [*one_node_sweep(1), *node_sweep(int(math.log2(int(sys.argv[2]))), 1)]
+    save(Path(sys.argv[1]), itertools.islice(itertools.cycle(sweep), 1000))
