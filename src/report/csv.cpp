@@ -48,7 +48,9 @@ Row row_of(const std::vector<const Run*>& repeats) {
   }
   constexpr std::size_t max_names = 20;
   return {{"status", std::string(name_of(run.outcome))},
-          {"scaling", run.strong ? "strong" : "weak"},
+          {"scaling", run.strong      ? "strong"
+                      : run.batch > 0 ? "weak"
+                                      : ""},
           {"nodes", cell_if_known(run.layout.nodes)},
           {"ranks", cell_if_known(run.layout.ranks)},
           {"threads_per_rank", cell_if_known(run.layout.threads)},
@@ -65,7 +67,7 @@ Row row_of(const std::vector<const Run*>& repeats) {
           {"options", work.options},
           {"data", work.data},
           {"backend", work.backend},
-          {"hardware", describe_hardware(work)},
+          {"hardware", work.backend.empty() ? "" : describe_hardware(work)},
           {"job_name", some_of(jobs, max_names)},
           {"hosts", some_of(hosts, max_names)},
           {"records", some_of(files, max_names)},

@@ -121,7 +121,7 @@ Figures epoch_figure(std::span<const Run* const> runs, std::string_view stem, co
                      std::optional<double> Epoch::* validation, double factor) {
   long last_epoch = 0;
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    std::string name = "Run " + std::to_string(i + 1);
+    std::string name = "Run " + std::to_string(i + 1) + ": " + count(runs[i]->layout.ranks, "rank");
     for (const auto value : {validation, training}) {
       Series series{.colour = static_cast<Colour>(i), .line = value == training ? Line::dashed : Line::solid};
       for (const Epoch& epoch : runs[i]->epochs) {

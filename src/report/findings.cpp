@@ -100,11 +100,12 @@ void add_efficiency_finding(const Curve& curve, const Point& baseline, long max_
   const std::string against = "Against " + curve.size_of(baseline) + ", efficiency ";
   const auto drop = std::ranges::find_if(line, too_low);
   if (drop == line.end()) {
-    const bool superlinear = line.back()->efficiency_against(baseline) > 1.05;
+    const double last = line.back()->efficiency_against(baseline);
     findings.push_back(
-        {fmt::format("{}stays at {} or more:", against, percent(efficiency_floor)),
-         fmt::format("it is {}.{}", reading(line.back()),
-                     superlinear ? " Over 100% means that the baseline uses its hardware less well." : ""),
+        {fmt::format("{}stays at {} or more up to {}:", against, percent(efficiency_floor),
+                     curve.size_of(*line.back())),
+         fmt::format("it is {} there.{}", percent(last, 1),
+                     last > 1.05 ? " Over 100% means that the baseline uses its hardware less well." : ""),
          Tone::good});
     return;
   }

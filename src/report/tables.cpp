@@ -121,10 +121,10 @@ Table training_table(std::span<const Run* const> runs) {
                           {"Ranks"},
                           {"Batch"},
                           {"Epoch"},
-                          {"Training loss"},
-                          {"Training top-1"},
-                          {"Validation loss"},
-                          {"Validation top-1"}}};
+                          {"Train loss"},
+                          {"Train top-1"},
+                          {"Val. loss"},
+                          {"Val. top-1"}}};
   for (const Run* run : runs) {
     const Epoch& last = run->epochs.back();
     table.rows.push_back({{count(table.rows.size() + 1, ""), run->file, std::string(name_of(run->outcome)),

@@ -141,10 +141,8 @@ def test_runs_without_a_fair_speed_are_listed_and_still_get_a_report(tmp_path):
 def test_a_resumed_training_is_one_curve(tmp_path):
     report = Report(tmp_path, [training(1, 3, status="interrupted"), training(1, 5), training(2, 5)])
     for name in "loss.svg", "accuracy.svg":
-        assert [text for text in report.plots[name].itertext() if text.startswith("Run ")] == [
-            "Run 1",
-            "Run 2",
-        ]
+        legend = [text for text in report.plots[name].itertext() if text.startswith("Run ")]
+        assert legend == ["Run 1: 4 ranks", "Run 2: 8 ranks"]
 
 
 def test_bad_files_are_named_and_skipped(tmp_path):
