@@ -8,6 +8,7 @@ option(TRAINER_WERROR "Treat compiler warnings as errors" OFF)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
 include(Dependencies)
+include(Cuda)
 
 add_subdirectory(src)
 add_subdirectory(datasets)

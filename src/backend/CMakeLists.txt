@@ -3,4 +3,3 @@ set_target_properties(trainer_backend PROPERTIES CXX_STANDARD 17)
 
 add_subdirectory(conformance)
 add_subdirectory(cpu)
-add_subdirectory(cuda)

@@ -66,6 +66,7 @@ std::vector<Case> all_cases() {
       make_case("map_14", chain(14, {{64, 1}, {64, 3}, {64, 1}, {64, 3, 2}}, 5), 2, 1),
       make_case("odd_wide_channels", chain(6, {{67, 1}, {70, 3}, {65, 1}}, 5), 2, 3),
       make_case("many_channels", chain(2, {{8, 1}, {2056, 1}}, 12), 6, 2),
+      make_case("many_pixels", chain(24, {{256, 1}}, 3), 2, 1),
       make_case("many_classes", chain(3, {{16, 3}}, 1001), 5, 9, true),
       make_case("residuals", residual_blocks(9, 8, 24), 3, 2, true),
       make_case("residuals_wide", residual_blocks(8, 64, 64), 2, 3),

@@ -1,0 +1,11 @@
+target_sources(trainer_cuda_host PRIVATE
+  conv_plan.cpp convolutions.cpp cuda.cpp cudnn.cpp device.cpp layout.cpp optimizer.cpp profile.cpp runtime.cpp
+  uploader.cpp)
+
+trainer_library(cuda_kernels
+  SOURCES kernels/batch_norm.cu kernels/input.cu kernels/loss.cu kernels/parameters.cu kernels/pool.cu)
+set_target_properties(trainer_cuda_kernels PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON)
+# A spill, or an array that falls out of registers, would cost a kernel much of its bandwidth.
+target_compile_options(trainer_cuda_kernels PRIVATE
+  -Xptxas=--warn-on-spills,--warn-on-local-memory-usage -lineinfo
+  $<$<BOOL:${TRAINER_WERROR}>:--Werror=all-warnings -Xptxas=--warning-as-error>)

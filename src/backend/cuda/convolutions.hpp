@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backend/cuda/conv_plan.hpp"
+#include "backend/cuda/device.hpp"
+
+namespace trainer::cuda {
+
+/// The chosen plan for each of a network's convolutions, and the workspace that they share.
+class Convolutions {
+ public:
+  /// Tries each plan on scratch tensors, so one that cannot run is passed over now and not met in a step.
+  /// Takes the first that runs, or with `autotune` the fastest of the first few.
+  Convolutions(const Device& device, const std::vector<Convolution>& convolutions, bool autotune);
+
+  void run(const Convolution& convolution) const;
+
+  std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+ private:
+  const Device& device_;
+  std::map<std::string, ConvPlan> plans_;  ///< By description
+  std::size_t workspace_bytes_ = 0;
+  DeviceArray<std::byte> workspace_;
+};
+
+}  // namespace trainer::cuda

@@ -1,0 +1,261 @@
+// The back end's operations, each a few launches on the device's stream. The host waits in a step only for an
+// upload slot, which it last used two batches ago, and for the score when it is asked for.
+#include "backend/cuda/cuda.hpp"
+
+#include <utility>
+
+#include "backend/cuda/convolutions.hpp"
+#include "backend/cuda/layout.hpp"
+#include "backend/cuda/optimizer.hpp"
+#include "backend/cuda/profile.hpp"
+#include "backend/cuda/uploader.hpp"
+#include "support/error.hpp"
+
+namespace trainer::cuda {
+namespace {
+
+using kernels::Extent;
+using kernels::GradientSink;
+
+constexpr Mode training = Mode::training;
+
+Extent filter_extent(const ConvLayer& layer) {
+  return {layer.output.shape.channels * layer.kernel * layer.kernel, layer.input.shape.channels};
+}
+
+Extent filter_extent(const HeadLayer& layer) { return {layer.classes(), layer.input.shape.channels}; }
+
+std::size_t planned_bytes(const Plan& plan, const Layout& layout) {
+  return layout.bytes() + Optimizer::device_bytes(plan) + Uploader::device_bytes(plan);
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const Device& device, const Plan& plan, Layout layout, const BackendOptions& options)
+      : device_(device),
+        queue_(device.queue()),
+        layout_(std::move(layout)),
+        convolutions_(device, layout_.convolutions(), options.autotune),
+        optimizer_(device, plan),
+        uploader_(device, plan),
+        timer_(device.stream()),
+        memory_bytes_(planned_bytes(plan, layout_) + convolutions_.workspace_bytes()) {
+    layout_.allocate(options.isolate_tensors);
+  }
+
+  void forward(const InputLayer& layer, const Batch& batch, Pass pass) override {
+    const NvtxRange range("input");
+    const Phase phase = timer_.phase();
+    timer_.enter(Phase::data_wait);
+    uploader_.upload(batch);
+    timer_.enter(phase);
+    uploader_.transform(layout_.tensor(pass.mode, layer.output, Use::output));
+    images_ = batch.size;
+  }
+
+  void forward(const ConvLayer& layer, Pass pass) override {
+    const NvtxRange range(layer.name.c_str());
+    convolve(layer, layer.filter, pass.mode);
+    const kernels::BatchNorm norm = batch_norm(layer, pass.mode);
+    if (pass.mode == training) {
+      kernels::use_batch_statistics(queue_, norm, sink(layer.mean, pass), sink(layer.variance, pass));
+    } else {
+      kernels::use_running_statistics(queue_, norm, weights(layer.mean), weights(layer.variance));
+    }
+    kernels::normalize(queue_, norm, layer.residual ? output(*layer.residual, pass.mode).data : nullptr,
+                       output(layer.output, pass.mode).data);
+  }
+
+  void backward(const ConvLayer& layer, Pass pass) override {
+    const NvtxRange range(layer.name.c_str());
+    kernels::normalize_backward(queue_, batch_norm(layer, training), gradient(layer.output).data,
+                                layer.residual ? gradient(*layer.residual).data : nullptr,
+                                sink(layer.scale, pass), sink(layer.shift, pass));
+    convolve_backward(layer, layer.filter, pass);
+  }
+
+  void forward(const MaxPoolLayer& layer, Pass pass) override {
+    const NvtxRange range("maxpool");
+    kernels::max_pool(queue_, output(layer.input, pass.mode), output(layer.output, pass.mode),
+                      layout_.address<std::uint8_t>(pass.mode, layer.output, Use::choices));
+  }
+
+  void backward(const MaxPoolLayer& layer, Pass /*pass*/) override {
+    const NvtxRange range("maxpool");
+    kernels::max_pool_backward(queue_, gradient(layer.output),
+                               layout_.address<std::uint8_t>(training, layer.output, Use::choices),
+                               gradient(layer.input));
+  }
+
+  void forward(const HeadLayer& layer, Pass pass) override {
+    const NvtxRange range("head");
+    const Mode mode = pass.mode;
+    kernels::average_pool(queue_, output(layer.input, mode),
+                          layout_.address<void>(mode, layer.output, Use::features));
+    convolve(layer, layer.weight, mode);
+    const kernels::CrossEntropy loss{layout_.tensor(mode, layer.output, Use::sums),
+                                     layer.classes(),
+                                     images_,
+                                     weights(layer.bias),
+                                     uploader_.labels(),
+                                     mode == training ? optimizer_.scale() : nullptr,
+                                     layout_.address<float>(mode, layer.output, Use::output),
+                                     layout_.address<kernels::ImageScore>(mode, layer.output, Use::scratch)};
+    kernels::cross_entropy(queue_, loss, score_.data(), std::exchange(has_score_, true));
+    device_.stream().copy(host_score_.data(), score_.data(), 1);
+    scored_.record(device_.stream());
+  }
+
+  void backward(const HeadLayer& layer, Pass pass) override {
+    const NvtxRange range("head");
+    kernels::bias_gradient(queue_, layout_.tensor(training, layer.output, Use::sums), layer.classes(),
+                           sink(layer.bias, pass));
+    convolve_backward(layer, layer.weight, pass);
+    kernels::average_pool_backward(queue_, layout_.address<void>(training, layer.output, Use::features),
+                                   gradient(layer.input));
+  }
+
+  void update(Range range, const Sgd& sgd) override { optimizer_.update(range, sgd); }
+  void finish_update(const Sgd& sgd) override { optimizer_.finish_update(sgd); }
+
+  Score take_score() override {
+    if (!std::exchange(has_score_, false)) return {};
+    scored_.synchronize();
+    return *host_score_.data();
+  }
+
+  void write(Buffer buffer, const float* values) override { optimizer_.write(buffer, values); }
+  void read(Buffer buffer, float* values) override { optimizer_.read(buffer, values); }
+  LossScale loss_scale() override { return optimizer_.loss_scale(); }
+  void set_loss_scale(const LossScale& state) override { optimizer_.set_loss_scale(state); }
+  float* gradients() override { return optimizer_.data(Buffer::gradients); }
+
+  std::vector<float> read_activation(const Activation& activation, Mode mode) override {
+    return download(output(activation, mode), activation.shape.channels);
+  }
+  std::vector<float> read_activation_gradient(const Activation& activation) override {
+    return download(gradient(activation), activation.shape.channels);
+  }
+
+  void enter(Phase phase) override { timer_.enter(phase); }
+  PhaseSeconds take_phase_seconds() override { return timer_.take_seconds(); }
+
+  DeviceInfo info() const override {
+    const GpuIdentity& gpu = device_.identity();
+    return {"cuda",
+            "cuda:" + std::to_string(gpu.index) + " " + gpu.uuid.substr(0, gpu.uuid.find('-', 4)),
+            gpu.model,
+            "sm_" + std::to_string(gpu.capability),
+            device_.libraries(),
+            memory_bytes_,
+            gpu.emulated};
+  }
+
+ private:
+  const Tensor& output(const Activation& activation, Mode mode) const {
+    return layout_.tensor(mode, activation, Use::output);
+  }
+  const Tensor& gradient(const Activation& activation) const {
+    return layout_.tensor(training, activation, Use::output_gradient);
+  }
+  const float* weights(Range range) const { return optimizer_.data(Buffer::weights) + range.offset; }
+  GradientSink sink(Range range, Pass pass) { return {gradients() + range.offset, pass.accumulate}; }
+
+  kernels::BatchNorm batch_norm(const ConvLayer& layer, Mode mode) const {
+    return {layout_.tensor(mode, layer.output, Use::sums),
+            weights(layer.scale),
+            weights(layer.shift),
+            layer.relu,
+            layout_.address<std::uint8_t>(mode, layer.output, Use::choices),
+            layout_.address<float>(mode, layer.output, Use::coefficients),
+            layout_.address<float>(mode, layer.output, Use::scratch)};
+  }
+
+  template <typename Kind>
+  void convolve(const Kind& layer, Range filter, Mode mode) {
+    const Convolution convolution = layout_.convolution(mode, layer, Direction::forward);
+    kernels::pack(queue_, weights(filter), filter_extent(layer), convolution.filter);
+    convolutions_.run(convolution);
+  }
+
+  /// The input's gradient comes last: the head's overwrites its input, and the next layer finds it in the
+  /// cache.
+  template <typename Kind>
+  void convolve_backward(const Kind& layer, Range filter, Pass pass) {
+    const Convolution to_filter = layout_.convolution(training, layer, Direction::filter_gradient);
+    convolutions_.run(to_filter);
+    kernels::unpack(queue_, to_filter.filter, filter_extent(layer), sink(filter, pass));
+    if (layer.input.index == 0) return;
+    convolutions_.run(layout_.convolution(training, layer, Direction::input_gradient));
+  }
+
+  std::vector<float> download(const Tensor& tensor, int channels) const {
+    std::vector<float> values(static_cast<std::size_t>(tensor.rows()) * channels);
+    const DeviceArray<float> unpacked(values.size());
+    kernels::unpack(queue_, tensor, {tensor.rows(), channels}, {unpacked.data()});
+    device_.stream().copy(values.data(), unpacked.data(), values.size());
+    device_.stream().synchronize();
+    return values;
+  }
+
+  const Device& device_;
+  kernels::Queue queue_;
+  Layout layout_;
+  Convolutions convolutions_;
+  Optimizer optimizer_;
+  Uploader uploader_;
+  PhaseTimer timer_;
+  std::size_t memory_bytes_;
+
+  int images_ = 0;  ///< In the current batch
+  bool has_score_ = false;
+  DeviceArray<Score> score_{1};
+  PinnedArray<Score> host_score_{1};
+  Event scored_{Event::Purpose::host_wait};
+};
+
+std::string gigabytes(std::size_t bytes) {
+  const std::size_t tenths = (bytes * 10 + (1U << 29)) >> 30;
+  return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " GiB";
+}
+
+void check_memory(const Device& device, const Plan& plan, const Layout& layout) {
+  // Beyond the plan come cuDNN's workspace, and the kernels that it loads as it meets them.
+  constexpr std::size_t reserve = PlanSearch::workspace_limit + (std::size_t{256} << 20);
+  const std::size_t needed = planned_bytes(plan, layout) + reserve;
+  const std::size_t free = device.free_bytes();
+  if (needed <= free) return;
+
+  const auto fits = [&](const Plan& smaller) {
+    return planned_bytes(smaller, Layout(smaller, device.queue())) + reserve <= free;
+  };
+  Plan smaller = plan;
+  smaller.evaluation_batch = 0;
+  const bool training_fits = plan.training_batch == 0 || fits(smaller);
+  smaller = plan;
+  int& batch = training_fits ? smaller.evaluation_batch : smaller.training_batch;
+  if (!training_fits) smaller.evaluation_batch = 0;
+  const std::string flag = training_fits ? "--val-batch-size " : "--batch-size ";
+  const std::string cause = flag + std::to_string(batch) + " needs " + gigabytes(needed) + ", but the " +
+                            device.identity().model + " has " + gigabytes(free) + " free; ";
+  for (batch /= 2; batch > 0; batch /= 2) {
+    if (!fits(smaller)) continue;
+    throw InputError(cause + "give " + flag + std::to_string(batch) +
+                     (training_fits ? "" : ", and raise --batches-per-allreduce to keep the step's size"));
+  }
+  throw InputError(cause + "no batch fits, so see with nvidia-smi whether another program is using the GPU");
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const Device& device, const Plan& plan, const BackendOptions& options) {
+  if (!device.identity().supports(plan.precision)) {
+    throw InputError("the " + device.identity().model + " has no " + name_of(plan.precision) +
+                     ", which came with the A100; give --precision fp16 or fp32");
+  }
+  Layout layout(plan, device.queue());
+  check_memory(device, plan, layout);
+  return std::make_unique<CudaBackend>(device, plan, std::move(layout), options);
+}
+
+}  // namespace trainer::cuda

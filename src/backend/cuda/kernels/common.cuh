@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstring>
+
+#include "backend/cuda/kernels/kernels.hpp"
+#include "backend/cuda/runtime.hpp"
+
+namespace trainer::cuda::kernels {
+
+constexpr int block_threads = 256;
+
+struct Grid {
+  dim3 blocks;
+  dim3 threads;
+};
+
+inline unsigned divide_up(std::size_t count, std::size_t group) { return (count + group - 1) / group; }
+
+/// A thread for each of `count` items. Those of the last block may have none.
+inline Grid thread_each(std::size_t count) { return {divide_up(count, block_threads), block_threads}; }
+
+__device__ inline unsigned thread_number() { return blockIdx.x * block_threads + threadIdx.x; }
+
+/// Arguments are converted with static_cast, so a void pointer takes the kernel's element type.
+template <typename... Parameters, typename... Arguments>
+void launch(Queue queue, Grid grid, void (*kernel)(Parameters...), Arguments... arguments) {
+#ifdef __CUDACC__
+  kernel<<<grid.blocks, grid.threads, 0, queue.stream>>>(static_cast<Parameters>(arguments)...);
+#else
+  emulator::launch(grid.blocks, grid.threads, queue.stream,
+                   [=] { kernel(static_cast<Parameters>(arguments)...); });
+#endif
+  check(cudaGetLastError(), "launch a kernel");
+}
+
+/// Calls `action` with a value of the type that `precision` stores.
+template <typename Action>
+void with_element_type(Precision precision, Action action) {
+  if (precision == Precision::fp16) {
+    action(__half{});
+  } else if (precision == Precision::bf16) {
+    action(__nv_bfloat16{});
+  } else {
+    action(float{});
+  }
+}
+
+// One at a time, these also exist on GPUs that have no arithmetic in the type.
+__device__ inline float widen(float value) { return value; }
+__device__ inline float widen(__half value) { return __half2float(value); }
+__device__ inline float widen(__nv_bfloat16 value) { return __bfloat162float(value); }
+__device__ inline void narrow(float value, float& result) { result = value; }
+__device__ inline void narrow(float value, __half& result) { result = __float2half_rn(value); }
+__device__ inline void narrow(float value, __nv_bfloat16& result) { result = __float2bfloat16_rn(value); }
+
+template <int Width = pack_width>
+struct Floats {
+  float values[Width];
+
+  __device__ float& operator[](int i) { return values[i]; }
+  __device__ float operator[](int i) const { return values[i]; }
+};
+using Pack = Floats<>;
+
+/// The widest words that hold Width elements, so that the compiler cannot split an access.
+template <typename T, int Width>
+struct Words {
+  using Word = std::conditional_t<sizeof(T) * Width % 16 == 0, uint4, uint2>;
+  static constexpr int count = sizeof(T) * Width / sizeof(Word);
+};
+
+/// The elements from `index` * Width on.
+template <int Width = pack_width, typename T>
+__device__ Floats<Width> load(const T* data, unsigned index) {
+  using W = Words<T, Width>;
+  typename W::Word words[W::count];
+  for (int i = 0; i < W::count; ++i) {
+    words[i] = reinterpret_cast<const typename W::Word*>(data)[index * W::count + i];
+  }
+  T elements[Width];
+  memcpy(static_cast<void*>(elements), words, sizeof(words));
+  Floats<Width> result;
+  for (int i = 0; i < Width; ++i) result[i] = widen(elements[i]);
+  return result;
+}
+
+template <int Width, typename T>
+__device__ void store(T* data, unsigned index, const Floats<Width>& values) {
+  using W = Words<T, Width>;
+  T elements[Width];
+  for (int i = 0; i < Width; ++i) narrow(values[i], elements[i]);
+  typename W::Word words[W::count];
+  memcpy(words, elements, sizeof(words));
+  for (int i = 0; i < W::count; ++i) {
+    reinterpret_cast<typename W::Word*>(data)[index * W::count + i] = words[i];
+  }
+}
+
+__device__ inline void put(GradientSink sink, unsigned index, float value) {
+  sink.values[index] = sink.accumulate ? sink.values[index] + value : value;
+}
+
+}  // namespace trainer::cuda::kernels

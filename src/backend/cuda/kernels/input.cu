@@ -1,0 +1,84 @@
+// From uint8 images of any size to the network's input, with a thread for each pixel that is written.
+#include "backend/cuda/kernels/common.cuh"
+
+namespace trainer::cuda::kernels {
+namespace {
+
+struct Normalization {
+  float gain[3];
+  float offset[3];
+};
+
+/// PIL's bilinear filter along one axis: the stored pixels from `first` up to `end` that make a resized one.
+struct Triangle {
+  int first, end;
+  float center, slope;
+
+  __device__ Triangle(int stored, int resized, int position) {
+    // The whole pixels are split off exactly, so that precision does not fall across a large image.
+    const std::uint64_t doubled = (2ULL * position + 1) * stored;
+    const int whole = doubled / (2 * resized);
+    const float fraction = static_cast<float>(doubled % (2 * resized)) / (2 * resized);
+    const float radius = fmaxf(static_cast<float>(stored) / resized, 1);
+    first = whole + static_cast<int>(floorf(fraction - radius + 0.5F));
+    end = whole + static_cast<int>(floorf(fraction + radius + 0.5F));
+    if (first < 0) first = 0;
+    if (end > stored) end = stored;
+    center = (whole - first) + fraction - 0.5F;
+    slope = 1 / radius;
+  }
+
+  __device__ float weight(int pixel) const { return fmaxf(1 - fabsf((pixel - first) - center) * slope, 0); }
+};
+
+template <typename T, int Channels>
+__global__ void resample(const std::uint8_t* __restrict__ pixels, const Sample* __restrict__ samples,
+                         int count, int size, Normalization normalization, T* __restrict__ output,
+                         int* __restrict__ labels) {
+  const int pixel = thread_number();
+  if (pixel >= size * size) return;
+  const int image = blockIdx.y;
+  Floats<Channels> result{};
+  if (image < count) {
+    const Sample sample = samples[image];
+    if (pixel == 0) labels[image] = sample.label;
+    const int column = sample.flip ? size - 1 - pixel % size : pixel % size;
+    const Triangle rows(sample.height, sample.resized_height, sample.top + pixel / size);
+    const Triangle columns(sample.width, sample.resized_width, sample.left + column);
+    float total = 0;
+    for (int y = rows.first; y < rows.end; ++y) {
+      const std::uint8_t* row = pixels + sample.offset + 3 * y * sample.width;
+      const float row_weight = rows.weight(y);
+#pragma unroll 1
+      for (int x = columns.first; x < columns.end; ++x) {
+        const float weight = row_weight * columns.weight(x);
+        total += weight;
+        for (int c = 0; c < 3; ++c) result[c] += weight * row[3 * x + c];
+      }
+    }
+    const float share = 1 / total;
+    for (int c = 0; c < 3; ++c)
+      result[c] = result[c] * share * normalization.gain[c] + normalization.offset[c];
+  }
+  store(output, image * size * size + pixel, result);
+}
+
+}  // namespace
+
+void transform_input(Queue queue, const std::uint8_t* pixels, const Sample* samples, int count,
+                     const Tensor& output, int* labels) {
+  Normalization normalization{};
+  for (int c = 0; c < 3; ++c) {
+    normalization.gain[c] = 1 / (255 * pixel_deviation[c]);
+    normalization.offset[c] = -pixel_mean[c] / pixel_deviation[c];
+  }
+  Grid grid = thread_each(output.shape.pixels());
+  grid.blocks.y = output.images;
+  with_element_type(output.precision, [&](auto element) {
+    using T = decltype(element);
+    launch(queue, grid, output.shape.channels == 4 ? resample<T, 4> : resample<T, 8>, pixels, samples, count,
+           output.shape.width, normalization, output.data, labels);
+  });
+}
+
+}  // namespace trainer::cuda::kernels

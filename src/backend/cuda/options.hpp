@@ -1,0 +1,30 @@
+// The plain values that cross between the CUDA back end and programs built without CUDA's headers.
+#pragma once
+
+#include <string>
+
+#include "backend/backend.hpp"
+
+namespace trainer::cuda {
+
+struct GpuIdentity {
+  int index = 0;  ///< Among those that the process sees
+  std::string model;
+  std::string uuid;    ///< The same in every process, as nvidia-smi -L shows it
+  int capability = 0;  ///< 80 for sm_80
+  int multiprocessors = 0;
+  bool emulated = false;
+
+  bool supports(Precision precision) const {
+    return capability >= 80 || precision == Precision::fp32 || precision == Precision::fp16;
+  }
+};
+
+struct BackendOptions {
+  /// Chooses cuDNN's plans by timing them, so bits may differ from run to run.
+  bool autotune = false;
+  /// Gives each tensor an allocation of its own, where a memory checker can see an overrun.
+  bool isolate_tensors = false;
+};
+
+}  // namespace trainer::cuda

@@ -1,0 +1,52 @@
+#include "backend/cuda/profile.hpp"
+
+#include <nvtx3/nvToolsExt.h>
+
+#include <array>
+#include <utility>
+
+namespace trainer::cuda {
+namespace {
+
+/// Many more than the host can be ahead by, so that settling the oldest never waits.
+constexpr std::size_t most_marks = 1024;
+
+constexpr std::array<const char*, phase_count> phase_names{"data wait",     "forward",   "backward",
+                                                           "communication", "optimizer", "other"};
+
+}  // namespace
+
+NvtxRange::NvtxRange(const char* name) : id_(nvtxRangeStartA(name)) {}
+
+NvtxRange::~NvtxRange() { nvtxRangeEnd(id_); }
+
+PhaseTimer::PhaseTimer(const Stream& stream) : stream_(stream) { mark(Phase::other); }
+
+void PhaseTimer::enter(Phase phase) {
+  if (phase == this->phase()) return;
+  range_.emplace(phase_names.at(static_cast<std::size_t>(phase)));
+  mark(phase);
+  settle(most_marks);
+}
+
+PhaseSeconds PhaseTimer::take_seconds() {
+  mark(phase());
+  settle(1);
+  return std::exchange(seconds_, {});
+}
+
+void PhaseTimer::mark(Phase phase) {
+  if (spare_events_.empty()) spare_events_.emplace_back(Event::Purpose::timing);
+  marks_.push_back({std::move(spare_events_.back()), phase});
+  spare_events_.pop_back();
+  marks_.back().event.record(stream_);
+}
+
+void PhaseTimer::settle(std::size_t kept) {
+  for (; marks_.size() > kept; marks_.pop_front()) {
+    seconds_.at(static_cast<std::size_t>(marks_[0].phase)) += marks_[1].event.seconds_since(marks_[0].event);
+    spare_events_.push_back(std::move(marks_[0].event));
+  }
+}
+
+}  // namespace trainer::cuda

@@ -1,0 +1,53 @@
+// Where the GPU's time goes: by CUDA events for the run record, and by NVTX ranges for Nsight Systems.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "backend/cuda/runtime.hpp"
+
+namespace trainer::cuda {
+
+/// Names the host's calls for as long as it lives. Ranges may overlap.
+class NvtxRange {
+ public:
+  explicit NvtxRange(const char* name);
+  NvtxRange(const NvtxRange&) = delete;
+  NvtxRange& operator=(const NvtxRange&) = delete;
+  ~NvtxRange();
+
+ private:
+  std::uint64_t id_;
+};
+
+/// A phase lasts from its event in the stream to the next, so waiting for data or for other ranks counts only
+/// while it leaves the GPU idle.
+class PhaseTimer {
+ public:
+  explicit PhaseTimer(const Stream& stream);
+
+  Phase phase() const { return marks_.back().phase; }
+  void enter(Phase phase);
+  PhaseSeconds take_seconds();
+
+ private:
+  struct Mark {
+    Event event;
+    Phase phase;
+  };
+
+  void mark(Phase phase);
+  /// Counts the oldest phases, waiting for them if it must, until `kept` marks are left.
+  void settle(std::size_t kept);
+
+  const Stream& stream_;
+  std::deque<Mark> marks_;
+  std::vector<Event> spare_events_;
+  PhaseSeconds seconds_{};
+  std::optional<NvtxRange> range_;
+};
+
+}  // namespace trainer::cuda

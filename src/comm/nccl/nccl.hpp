@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backend/cuda/device.hpp"
+#include "comm/nccl/group.hpp"
+#include "comm/reducer.hpp"
+
+namespace trainer::nccl {
+
+std::string version();
+
+/// For Group::id. The process that made it must stay alive until all ranks have joined.
+std::string new_group_id();
+
+/// Collective. It connects the ranks and checks a first sum. The device must outlive the reducer.
+std::unique_ptr<Reducer> make_reducer(const cuda::Device& device, const Group& group);
+
+}  // namespace trainer::nccl

@@ -1,0 +1,44 @@
+// The way in to the CUDA back end and NCCL. They are one shared library, which is loaded only when a GPU is
+// wanted, so that a CPU run needs no driver and pays nothing for the gigabyte of code behind them.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backend/backend.hpp"
+#include "backend/cuda/options.hpp"
+#include "comm/nccl/group.hpp"
+#include "comm/reducer.hpp"
+
+namespace trainer::gpu {
+
+/// An open GPU. Use it from the thread that opened it, and keep it until all that it made is gone.
+class Gpu {
+ public:
+  virtual ~Gpu() = default;
+
+  virtual const cuda::GpuIdentity& identity() const = 0;
+  /// Throws InputError if the GPU lacks the precision or the memory.
+  virtual std::unique_ptr<Backend> make_backend(const Plan& plan, const cuda::BackendOptions& options) = 0;
+  /// Collective. Its sums are ordered with the work of this GPU's back ends.
+  virtual std::unique_ptr<Reducer> make_reducer(const nccl::Group& group) = 0;
+};
+
+class Library {
+ public:
+  virtual ~Library() = default;
+
+  /// How many GPUs this process sees. Throws if the driver or cuDNN will not do.
+  virtual int count_gpus() = 0;
+  virtual std::unique_ptr<Gpu> open(int index) = 0;
+  virtual std::string new_group_id() = 0;
+  virtual std::string nccl_version() = 0;
+};
+
+/// Loads the library, which then stays. Throws if it was not built or cannot be loaded.
+Library& load_library();
+
+}  // namespace trainer::gpu
+
+/// All that the library exports.
+extern "C" [[gnu::visibility("default")]] trainer::gpu::Library* trainer_gpu_library();

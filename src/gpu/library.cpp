@@ -1,0 +1,38 @@
+#include "backend/cuda/cuda.hpp"
+#include "comm/nccl/nccl.hpp"
+#include "gpu/gpu.hpp"
+
+namespace trainer::gpu {
+namespace {
+
+class CudaGpu final : public Gpu {
+ public:
+  explicit CudaGpu(int index) : device_(index) {}
+
+  const cuda::GpuIdentity& identity() const override { return device_.identity(); }
+  std::unique_ptr<Backend> make_backend(const Plan& plan, const cuda::BackendOptions& options) override {
+    return cuda::make_backend(device_, plan, options);
+  }
+  std::unique_ptr<Reducer> make_reducer(const nccl::Group& group) override {
+    return nccl::make_reducer(device_, group);
+  }
+
+ private:
+  cuda::Device device_;
+};
+
+class CudaLibrary final : public Library {
+ public:
+  int count_gpus() override { return cuda::count_gpus(); }
+  std::unique_ptr<Gpu> open(int index) override { return std::make_unique<CudaGpu>(index); }
+  std::string new_group_id() override { return nccl::new_group_id(); }
+  std::string nccl_version() override { return nccl::version(); }
+};
+
+}  // namespace
+}  // namespace trainer::gpu
+
+trainer::gpu::Library* trainer_gpu_library() {
+  static trainer::gpu::CudaLibrary library;
+  return &library;
+}

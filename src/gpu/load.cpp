@@ -1,0 +1,36 @@
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "gpu/gpu.hpp"
+#include "support/environment.hpp"
+#include "support/error.hpp"
+
+namespace trainer::gpu {
+namespace {
+
+std::filesystem::path library_path() {
+  if (const auto named = environment("TRAINER_CUDA_LIBRARY")) return *named;
+  // A build folder and an install both have bin/ and lib/ side by side.
+  const auto path =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/libtrainer_cuda.so";
+  if (!std::filesystem::exists(path)) {
+    throw Error("the CUDA back end was not built (there is no " + path.string() +
+                "); build again with -DTRAINER_CUDA=ON, which says what is missing, or give --no-cuda");
+  }
+  return path;
+}
+
+}  // namespace
+
+Library& load_library() {
+  void* library = dlopen(library_path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library == nullptr ? nullptr : dlsym(library, "trainer_gpu_library");
+  if (entry == nullptr) {
+    throw Error(std::string("cannot load the CUDA back end: ") + dlerror() +
+                "; load the modules for the CUDA, cuDNN and NCCL that it was built with, or give --no-cuda");
+  }
+  return *reinterpret_cast<decltype(&trainer_gpu_library)>(entry)();
+}
+
+}  // namespace trainer::gpu
