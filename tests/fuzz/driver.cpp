@@ -17,7 +17,7 @@ namespace {
 
 /// Lengths and counts go wrong at the edges of integer types and of the input.
 std::uint64_t edge_number(std::size_t input_size, Random& random) {
-  const std::array<std::uint64_t, 4> bases{0, input_size, random.below(input_size + 1),
+  const std::array<std::uint64_t, 5> bases{0, random.below(16), input_size, random.below(input_size + 1),
                                            std::uint64_t{1} << random.below(64)};
   return bases[random.below(bases.size())] + random.below(3) - 1;
 }
@@ -43,7 +43,7 @@ void mutate(std::string& input, Random& random) {
   if (input.empty()) return;
   const std::size_t at = random.below(input.size());
   const std::size_t length = 1 + random.below(std::size_t{1} << random.below(7));
-  switch (random.below(8)) {
+  switch (random.below(9)) {
     case 0:
       input[at] = static_cast<char>(input[at] ^ 1 << random.below(8));
       break;
@@ -57,7 +57,10 @@ void mutate(std::string& input, Random& random) {
       input.insert(at, input.substr(random.below(input.size()), length));
       break;
     case 4:
+      input[at] = static_cast<char>(input[at] + (random.below(2) == 0 ? 1 : -1));
+      break;
     case 5:
+    case 6:
       replace_a_number(input, at, random);
       break;
     default:
