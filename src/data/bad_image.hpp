@@ -1,13 +1,13 @@
 #pragma once
 
-#include <stdexcept>
+#include "support/error.hpp"
 
 namespace trainer {
 
 /// One image cannot be used. The message follows its name: "is cut short".
-class BadImage : public std::runtime_error {
+class BadImage : public InputError {
  public:
-  using std::runtime_error::runtime_error;
+  using InputError::InputError;
 };
 
 }  // namespace trainer
