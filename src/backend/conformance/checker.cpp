@@ -73,7 +73,7 @@ void Checker::walk(const Batch& batch, Pass pass) {
 
 void Checker::forward(const InputLayer& layer) {
   backend_.forward(layer, batch_, pass_);
-  compare_output("input", layer.output, reference::input(batch_, layer.output.shape.width), {rounding(0)});
+  compare_output("input", layer.output, reference::input(batch_, layer.output.shape.width), {rounding(0), 1});
 }
 
 void Checker::forward(const ConvLayer& layer) {

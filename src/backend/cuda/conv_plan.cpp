@@ -95,9 +95,10 @@ bool is_acceptable(cudnnBackendNumericalNote_t note, Precision precision) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:  // On fp32 data that means TF32
       return precision != Precision::fp32;
+    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:  // The fastest plans for the stem do this
+      return element_bytes(precision) == 2;
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
-    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
     case CUDNN_NUMERICAL_NOTE_FFT:
     case CUDNN_NUMERICAL_NOTE_WINOGRAD:
       return false;
@@ -132,6 +133,7 @@ cudnnStatus_t ConvPlan::run(cudnnHandle_t handle, const Convolution& convolution
 PlanSearch::PlanSearch(cudnnHandle_t handle, const Convolution& convolution)
     : handle_(handle),
       precision_(convolution.input.precision),
+      workspace_limit_(convolution.workspace_limit()),
       graph_(make_graph(handle, convolution)),
       modes_{CUDNN_HEUR_MODE_FALLBACK, CUDNN_HEUR_MODE_A} {}
 
@@ -175,7 +177,7 @@ std::optional<ConvPlan> PlanSearch::build(Descriptor configuration) const {
   if (plan.try_to_finalize() != CUDNN_STATUS_SUCCESS) return std::nullopt;
   const std::size_t workspace =
       plan.values<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64).at(0);
-  if (workspace > workspace_limit) return std::nullopt;
+  if (workspace > workspace_limit_) return std::nullopt;
   return ConvPlan{graph_, std::move(configuration), std::move(plan), workspace, uses_tensor_cores};
 }
 

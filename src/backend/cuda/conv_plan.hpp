@@ -22,6 +22,11 @@ struct Convolution {
 
   /// Says all but the addresses, so convolutions with the same description can share a plan.
   std::string description() const;
+  /// Room for cuDNN to copy every operand. A rule, so that the plan and the bits do not depend on free
+  /// memory.
+  std::size_t workspace_limit() const {
+    return input.bytes() + filter.bytes() + output.bytes() + (std::size_t{512} << 20);
+  }
 };
 
 struct ConvGraph;
@@ -40,9 +45,6 @@ struct ConvPlan {
 /// heuristics.
 class PlanSearch {
  public:
-  /// A fixed limit, so that the choice of plan, and with it the bits, do not depend on what memory is free.
-  static constexpr std::size_t workspace_limit = std::size_t{1} << 30;
-
   PlanSearch(cudnnHandle_t handle, const Convolution& convolution);
 
   std::optional<ConvPlan> next();
@@ -53,6 +55,7 @@ class PlanSearch {
 
   cudnnHandle_t handle_;
   Precision precision_;
+  std::size_t workspace_limit_;
   std::shared_ptr<ConvGraph> graph_;
   std::vector<cudnnBackendHeurMode_t> modes_;  ///< Like the next, what is left, last first
   std::vector<Descriptor> configurations_;

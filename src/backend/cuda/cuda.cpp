@@ -2,6 +2,7 @@
 // upload slot, which it last used two batches ago, and for the score when it is asked for.
 #include "backend/cuda/cuda.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "backend/cuda/convolutions.hpp"
@@ -31,10 +32,10 @@ std::size_t planned_bytes(const Plan& plan, const Layout& layout) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const Device& device, const Plan& plan, Layout layout, const BackendOptions& options)
+  CudaBackend(const Device& device, const Plan& plan, const BackendOptions& options)
       : device_(device),
         queue_(device.queue()),
-        layout_(std::move(layout)),
+        layout_(plan, queue_),
         convolutions_(device, layout_.convolutions(), options.autotune),
         optimizer_(device, plan),
         uploader_(device, plan),
@@ -219,31 +220,37 @@ std::string gigabytes(std::size_t bytes) {
   return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " GiB";
 }
 
-void check_memory(const Device& device, const Plan& plan, const Layout& layout) {
-  // Beyond the plan come cuDNN's workspace, and the kernels that it loads as it meets them.
-  constexpr std::size_t reserve = PlanSearch::workspace_limit + (std::size_t{256} << 20);
-  const std::size_t needed = planned_bytes(plan, layout) + reserve;
+/// The most that the plan can come to, with cuDNN's workspace and the kernels that it loads as it meets them.
+std::size_t bytes_needed(const Device& device, const Plan& plan) {
+  constexpr std::size_t kernels = std::size_t{256} << 20;
+  const Layout layout(plan, device.queue());
+  std::size_t workspace = 0;
+  for (const Convolution& conv : layout.convolutions())
+    workspace = std::max(workspace, conv.workspace_limit());
+  return planned_bytes(plan, layout) + workspace + kernels;
+}
+
+void check_memory(const Device& device, Plan plan) {
+  const std::size_t needed = bytes_needed(device, plan);
   const std::size_t free = device.free_bytes();
   if (needed <= free) return;
 
-  const auto fits = [&](const Plan& smaller) {
-    return planned_bytes(smaller, Layout(smaller, device.queue())) + reserve <= free;
-  };
-  Plan smaller = plan;
-  smaller.evaluation_batch = 0;
-  const bool training_fits = plan.training_batch == 0 || fits(smaller);
-  smaller = plan;
-  int& batch = training_fits ? smaller.evaluation_batch : smaller.training_batch;
-  if (!training_fits) smaller.evaluation_batch = 0;
+  const int evaluation_batch = std::exchange(plan.evaluation_batch, 0);
+  const bool training_fits = plan.training_batch == 0 || bytes_needed(device, plan) <= free;
+  if (training_fits) plan.evaluation_batch = evaluation_batch;
+  int& batch = training_fits ? plan.evaluation_batch : plan.training_batch;
   const std::string flag = training_fits ? "--val-batch-size " : "--batch-size ";
   const std::string cause = flag + std::to_string(batch) + " needs " + gigabytes(needed) + ", but the " +
                             device.identity().model + " has " + gigabytes(free) + " free; ";
-  for (batch /= 2; batch > 0; batch /= 2) {
-    if (!fits(smaller)) continue;
-    throw InputError(cause + "give " + flag + std::to_string(batch) +
-                     (training_fits ? "" : ", and raise --batches-per-allreduce to keep the step's size"));
+  do {
+    batch /= 2;
+  } while (batch > 0 && bytes_needed(device, plan) > free);
+  if (batch == 0) {
+    throw InputError(cause +
+                     "no batch fits, so see with nvidia-smi whether another program is using the GPU");
   }
-  throw InputError(cause + "no batch fits, so see with nvidia-smi whether another program is using the GPU");
+  throw InputError(cause + "give " + flag + std::to_string(batch) +
+                   (training_fits ? "" : ", and raise --batches-per-allreduce to keep the step's size"));
 }
 
 }  // namespace
@@ -253,9 +260,8 @@ std::unique_ptr<Backend> make_backend(const Device& device, const Plan& plan, co
     throw InputError("the " + device.identity().model + " has no " + name_of(plan.precision) +
                      ", which came with the A100; give --precision fp16 or fp32");
   }
-  Layout layout(plan, device.queue());
-  check_memory(device, plan, layout);
-  return std::make_unique<CudaBackend>(device, plan, std::move(layout), options);
+  check_memory(device, plan);
+  return std::make_unique<CudaBackend>(device, plan, options);
 }
 
 }  // namespace trainer::cuda

@@ -1,0 +1,157 @@
+// The back end's own source on the emulated GPU: right under every order of work, and caught when a bug is
+// planted.
+#include <gmock/gmock.h>
+
+#include "conformance/expect.hpp"
+#include "cuda/fixture.hpp"
+#include "model/initialize.hpp"
+#include "support/error.hpp"
+
+namespace trainer::cuda {
+namespace {
+
+using conformance::conforms;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+conformance::BackendFactory on(const Device& device, BackendOptions options) {
+  return [&device, options](const Plan& plan) { return make_backend(device, plan, options); };
+}
+
+conformance::Outcome check_resnet(BackendOptions options = {}) {
+  const Device device(0);
+  return conformance::check({"resnet", tiny_plan(Precision::fp32)}, Precision::fp32, on(device, options));
+}
+
+/// Four steps with nothing read back between them, so that the host runs as far ahead as it can.
+std::vector<float> train(Precision precision) {
+  const Device device(0);
+  const Plan plan = tiny_plan(precision);
+  const auto backend = make_backend(device, plan);
+  backend->write(Buffer::weights, initial_weights(plan.network, 1).data());
+  backend->set_loss_scale({256});
+  const Sgd sgd{0.1F, 0.9F};
+  for (int step = 0; step < 4; ++step) {
+    walk_both_ways(plan, *backend, step);
+    backend->update({0, plan.network.flat_size()}, sgd);
+    backend->finish_update(sgd);
+  }
+  return read(plan, *backend, Buffer::weights);
+}
+
+class Conformance : public Emulated, public ::testing::WithParamInterface<Precision> {};
+
+TEST_P(Conformance, Passes) {
+  // The turns cover each order of threads and of streams, both kinds of allocation, and GPUs large and small.
+  for (int turn = 0; turn < 3; ++turn) {
+    gpu.thread_order = turn;
+    gpu.first_stream = turn - 1;
+    gpu.multiprocessors = turn == 2 ? 1 : 108;
+    const Device device(0);
+    const BackendOptions options{.isolate_tensors = turn == 1};
+    EXPECT_TRUE(conforms(conformance::check_all(GetParam(), on(device, options), pack_width))) << turn;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(In, Conformance, ::testing::ValuesIn(every_precision),
+                         [](const auto& parameter) { return name_of(parameter.param); });
+
+TEST_F(Emulated, EveryOrderOfStreamsAndThreadsGivesTheSameBits) {
+  for (const Precision precision : every_precision) {
+    gpu = {};
+    const std::vector<float> expected = train(precision);
+    for (gpu.first_stream = -1; gpu.first_stream < 2; ++gpu.first_stream) {
+      for (gpu.thread_order = 0; gpu.thread_order < 3; ++gpu.thread_order) {
+        EXPECT_TRUE(train(precision) == expected)
+            << name_of(precision) << ", first stream " << gpu.first_stream << ", thread order "
+            << gpu.thread_order;
+      }
+    }
+  }
+}
+
+TEST_F(Emulated, AutotunedPlansConform) { EXPECT_TRUE(conforms(check_resnet({.autotune = true}))); }
+
+TEST_F(Emulated, APlanThatCannotRunIsPassedOver) {
+  gpu.failing_plans = 1;
+  EXPECT_TRUE(conforms(check_resnet()));
+  gpu.failing_plans = 100000;
+  EXPECT_THAT([] { check_resnet(); },
+              ThrowsMessage<Error>(HasSubstr("no plan that runs for the fp32 output")));
+}
+
+TEST_F(Emulated, TheLossScaleGrowsAfterManyGoodStepsAndNeverFallsBelowOne) {
+  const Device device(0);
+  const Plan plan = tiny_plan(Precision::fp16);
+  const auto backend = make_backend(device, plan);
+  const auto scale_after_step = [&](LossScale before, float gradient) {
+    backend->set_loss_scale(before);
+    backend->write(Buffer::gradients, std::vector<float>(plan.network.flat_size(), gradient).data());
+    backend->update({0, plan.network.flat_size()}, {});
+    backend->finish_update({});
+    return backend->loss_scale().scale;
+  };
+  EXPECT_EQ(scale_after_step({}, 0), 65536);
+  EXPECT_EQ(scale_after_step({8, 1998}, 0), 8);
+  EXPECT_EQ(scale_after_step({8, 1999}, 0), 16);
+  EXPECT_EQ(scale_after_step({1, 1999}, NAN), 1);
+}
+
+TEST_F(Emulated, TimeGoesToThePhasesThatWereEntered) {
+  const Device device(0);
+  const Plan plan = tiny_plan(Precision::fp32);
+  const auto backend = make_backend(device, plan);
+  backend->enter(Phase::backward);
+  walk_both_ways(plan, *backend, 0);
+  // More changes than the timer has events for.
+  for (int i = 0; i < 3000; ++i) backend->enter(i % 2 == 0 ? Phase::optimizer : Phase::other);
+  const PhaseSeconds seconds = backend->take_phase_seconds();
+  EXPECT_GT(seconds[static_cast<int>(Phase::backward)], 0);
+  EXPECT_GT(seconds[static_cast<int>(Phase::optimizer)], 0);
+  EXPECT_EQ(seconds[static_cast<int>(Phase::forward)], 0);
+  EXPECT_EQ(backend->take_phase_seconds()[static_cast<int>(Phase::backward)], 0);
+}
+
+using PlantedDeathTest = Emulated;
+
+TEST_F(PlantedDeathTest, AMissingWaitForTheUpload) {
+  gpu.lost_wait = 0;
+  EXPECT_THAT(check_resnet().failures, ::testing::Contains(HasSubstr("first step: input:")));
+}
+
+TEST_F(PlantedDeathTest, AMissingBarrier) {
+  gpu.lost_barriers = 1;
+  EXPECT_THAT(check_resnet().failures, ::testing::Contains(HasSubstr("conv1 batch mean")));
+}
+
+TEST_F(PlantedDeathTest, AnOverrun) {
+  const Device device(0);
+  const DeviceArray<float> input(8 * 8 * 8);
+  const DeviceArray<float> one_pack_short(4 * 4 * 8 - pack_width);
+  const auto overrun = [&] {
+    kernels::max_pool(device.queue(), {input.data(), Precision::fp32, 1, {8, 8, 8}},
+                      {one_pack_short.data(), Precision::fp32, 1, {4, 4, 8}}, nullptr);
+    device.stream().synchronize();
+  };
+  EXPECT_DEATH(overrun(), "a kernel went outside its allocation");
+}
+
+TEST_F(PlantedDeathTest, AMisalignedAccess) {
+  const Device device(0);
+  const DeviceArray<float> memory(64);
+  const auto misalign = [&] {
+    kernels::average_pool(device.queue(), {memory.data() + 1, Precision::fp32, 1, {1, 1, 8}},
+                          memory.data() + 32);
+    device.stream().synchronize();
+  };
+  EXPECT_DEATH(misalign(), "misaligned");
+}
+
+TEST_F(PlantedDeathTest, AHostReadOfDeviceMemory) {
+  const Device device(0);
+  const auto backend = make_backend(device, tiny_plan(Precision::fp32));
+  EXPECT_DEATH(std::exit(backend->gradients()[0] != 0), "the host touched device memory");
+}
+
+}  // namespace
+}  // namespace trainer::cuda

@@ -1,0 +1,84 @@
+// A GPU for tests. It stands in for the CUDA runtime, for NCCL and for the execution of cuDNN's plans, so
+// that the back end's own source runs on a CPU. It is built to be unkind: whatever CUDA leaves open, it does
+// the awkward way.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string>
+
+namespace trainer::emulator {
+
+enum ThreadOrder { rising, falling, shuffled };
+
+/// TRAINER_EMULATOR sets any of these, as in "capability=90,thread_order=1".
+struct Settings {
+  int gpus = 4;  ///< In the machine. CUDA_VISIBLE_DEVICES chooses among them
+  int capability = 80;
+  int multiprocessors = 108;
+  int memory_mb = 81000;
+  int driver = CUDART_VERSION;
+  int cudnn = 0;       ///< The version that cuDNN reports; 0 for its own
+  int cudnn_cuda = 0;  ///< The CUDA that it says it was built for; 0 for its own
+
+  /// Work runs only when the host waits, and only what that wait needs. But first this stream, counted in the
+  /// order of creation, runs as far as it can.
+  int first_stream = -1;
+  int thread_order = rising;  ///< Of blocks, and of a block's threads between two barriers
+  /// Runs only each kernel's last block and no convolution, to try the indexing of a full-sized step.
+  int last_block_only = 0;
+
+  // Bugs to plant.
+  int lost_wait = -1;  ///< This stream ignores its waits for events
+  int lost_barriers = 0;
+  int failing_plans = 0;  ///< So many of the next convolutions refuse to run
+};
+
+Settings& settings();
+
+/// Says what the code under test did wrong, and aborts.
+[[noreturn]] void fail(const std::string& what);
+
+/// Held by whoever touches the streams or the memory.
+std::recursive_mutex& device_mutex();
+
+/// Of this thread's GPU, in the machine.
+int physical_gpu();
+
+// Memory is filled with NaN, ends at a guard page, and can be touched only by a stream's work.
+
+void* allocate(std::size_t bytes);
+void release(void* memory);
+std::size_t allocated_bytes();
+bool is_device_memory(const void* address);
+/// For a stream's work. Fails unless the range lies in one allocation.
+void check_range(const void* address, std::size_t bytes, const char* user);
+
+/// While one lives, this thread is the device.
+class DeviceAccess {
+ public:
+  DeviceAccess();
+  DeviceAccess(const DeviceAccess&) = delete;
+  DeviceAccess& operator=(const DeviceAccess&) = delete;
+  ~DeviceAccess();
+};
+
+/// Returns a function that runs the stream up to and including `work`.
+std::function<void()> enqueue(cudaStream_t stream, std::function<void()> work);
+void finish_all_streams();
+
+void launch(dim3 blocks, dim3 threads, cudaStream_t stream, std::function<void()> kernel);
+void synchronize_threads();
+
+/// What a kernel knows as threadIdx, blockIdx, blockDim and gridDim.
+struct Coordinates {
+  uint3 thread, block;
+  dim3 block_size, grid_size;
+};
+[[gnu::visibility("hidden")]] inline Coordinates coordinates;
+
+}  // namespace trainer::emulator

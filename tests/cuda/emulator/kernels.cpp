@@ -1,0 +1,27 @@
+// The back end's kernels, compiled for the CPU. Blocks run one at a time, so a static is a block's shared
+// memory.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <climits>
+#include <cmath>
+
+#include "cuda/emulator/emulator.hpp"
+
+// NOLINTBEGIN(bugprone-reserved-identifier,bugprone-suspicious-include)
+#undef __shared__
+#undef __launch_bounds__
+#define __shared__ static
+#define __launch_bounds__(...)
+#define __syncthreads() emulator::synchronize_threads()
+#define threadIdx emulator::coordinates.thread
+#define blockIdx emulator::coordinates.block
+#define blockDim emulator::coordinates.block_size
+#define gridDim emulator::coordinates.grid_size
+
+#include "backend/cuda/kernels/batch_norm.cu"
+#include "backend/cuda/kernels/input.cu"
+#include "backend/cuda/kernels/loss.cu"
+#include "backend/cuda/kernels/parameters.cu"
+#include "backend/cuda/kernels/pool.cu"
+// NOLINTEND(bugprone-reserved-identifier,bugprone-suspicious-include)
