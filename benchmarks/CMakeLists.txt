@@ -9,3 +9,4 @@ endfunction()
 
 trainer_benchmark(loader trainer_data)
 trainer_benchmark(startup trainer_data)
+trainer_benchmark(layers trainer_cpu fmt::fmt)

@@ -61,6 +61,10 @@ struct Score {
   double top1 = 0;
   double top5 = 0;
   double images = 0;
+
+  Score& operator+=(const Score& other) {
+    return *this = {loss + other.loss, top1 + other.top1, top5 + other.top5, images + other.images};
+  }
 };
 
 /// The state of fp16's dynamic loss scaling, which checkpoints keep. Other precisions leave `scale` at 0.

@@ -7,10 +7,16 @@
 
 namespace trainer::cpu {
 
+enum class ConvAlgorithm {
+  automatic,  ///< Winograd or matrix products, chosen by the layer's shape alone
+  direct,     ///< oneDNN's own convolutions
+};
+
 /// Plans for `threads` OpenMP threads. Use it from the thread that made it.
-std::unique_ptr<Backend> make_backend(const Plan& plan, int threads);
+std::unique_ptr<Backend> make_backend(const Plan& plan, int threads,
+                                      ConvAlgorithm algorithm = ConvAlgorithm::automatic);
 
 /// What make_backend() would allocate, without allocating it.
-std::size_t memory_needed(const Plan& plan, int threads);
+std::size_t memory_needed(const Plan& plan, int threads, ConvAlgorithm algorithm = ConvAlgorithm::automatic);
 
 }  // namespace trainer::cpu

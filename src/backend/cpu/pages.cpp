@@ -1,0 +1,41 @@
+#include "backend/cpu/pages.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <utility>
+
+#include "support/error.hpp"
+
+namespace trainer::cpu {
+
+Pages::Pages(std::size_t bytes) : bytes_(bytes) {
+  if (bytes == 0) return;
+  data_ = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data_ == MAP_FAILED) {
+    throw Error(fmt::format(
+        "cannot allocate {} MB; lower --batch-size, or raise the job's memory or ulimit -v", bytes >> 20));
+  }
+  // Only a hint: small pages are slower but as right.
+  static_cast<void>(madvise(data_, bytes, MADV_HUGEPAGE));
+}
+
+Pages::~Pages() {
+  if (data_ != nullptr) munmap(data_, bytes_);
+}
+
+Pages::Pages(Pages&& other) noexcept { *this = std::move(other); }
+
+Pages& Pages::operator=(Pages&& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+void Pages::touch(int threads) const {
+  constexpr std::size_t page_bytes = 4096;
+#pragma omp parallel for schedule(static) num_threads(threads)
+  for (std::size_t offset = 0; offset < bytes_; offset += page_bytes) data()[offset] = std::byte{};
+}
+
+}  // namespace trainer::cpu

@@ -1,0 +1,55 @@
+#include "backend/cpu/workers.hpp"
+
+#include <algorithm>
+
+#include "backend/cpu/vectorize.hpp"
+
+namespace trainer::cpu {
+namespace {
+
+TRAINER_VECTORIZED void add_to(const float* from, long count, float* to) {
+#pragma omp simd
+  for (long i = 0; i < count; ++i) to[i] += from[i];
+}
+
+}  // namespace
+
+Workers::Workers(int threads) : threads_(threads), regions_{{{1}, {1}, {threads}, {threads}}} {
+  // oneDNN plans for OpenMP's default team.
+  omp_set_dynamic(0);
+  omp_set_num_threads(threads);
+}
+
+void Workers::reserve(Scratch kind, long floats) {
+  constexpr long page_floats = 1024;
+  long& reserved = regions_[static_cast<int>(kind)].floats;
+  reserved = std::max(reserved, round_up(floats, page_floats));
+}
+
+std::size_t Workers::reserved_bytes() const {
+  std::size_t bytes = 0;
+  for (const Region& region : regions_) bytes += region.bytes();
+  return bytes;
+}
+
+void Workers::allocate() {
+  for (Region& region : regions_) {
+    region.pages = Pages(region.bytes());
+    region.pages.touch(threads_);
+  }
+}
+
+void Workers::sum(const float* from, long parts, long count, float* to, bool add) const {
+  constexpr long in_first_level_cache = 4096;
+  const long limit = std::min(in_first_level_cache, ceil_div(count, wanted_pieces()));
+  const Split split = Split::even(count, limit, line_floats);
+  run(split.count(), [&](long piece, int) {
+    const Span span = split[piece];
+    if (!add) std::copy_n(from + span.begin, span.size, to + span.begin);
+    for (long part = add ? 0 : 1; part < parts; ++part) {
+      add_to(from + part * count + span.begin, span.size, to + span.begin);
+    }
+  });
+}
+
+}  // namespace trainer::cpu
