@@ -1,7 +1,12 @@
 # In dependency order: a folder includes only from those above it.
 add_subdirectory(support)
 add_subdirectory(model)
+add_subdirectory(launch)
+add_subdirectory(telemetry)
+add_subdirectory(comm)
 add_subdirectory(data)
 add_subdirectory(backend)
 add_subdirectory(gpu)
+add_subdirectory(train)
+add_subdirectory(cli)
 add_subdirectory(report)

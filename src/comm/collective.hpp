@@ -1,7 +1,7 @@
 // Conveniences over Communicator, above all the way that one rank's error becomes everybody's.
 #pragma once
 
-#include <exception>
+#include <cstdint>
 #include <functional>
 #include <string>
 
@@ -24,6 +24,9 @@ void on_root(Communicator& ranks, const std::function<void()>& action);
 
 /// Rank `root`'s text, on every rank.
 std::string broadcast_text(Communicator& ranks, std::string text, int root = 0);
+
+/// Whether all ranks have the same value.
+bool all_equal(Communicator& ranks, std::uint64_t value);
 
 void sum(Communicator& ranks, std::span<double> values);
 void barrier(Communicator& ranks);

@@ -34,6 +34,8 @@ class Communicator {
   /// For gradients in host memory. It must not outlive the communicator.
   virtual std::unique_ptr<Reducer> make_reducer() = 0;
 
+  /// For a watchdog's thread: whether this rank is blocked in an operation, waiting for the others.
+  virtual bool is_waiting() const = 0;
   /// For a watchdog's thread. A stalled rank keeps calling this, which tells the next rank that it is still
   /// alive. Returns the previous rank if that has not done the same for `patience_seconds`.
   virtual std::optional<int> silent_neighbor(double patience_seconds) = 0;
@@ -41,5 +43,12 @@ class Communicator {
   /// Ends every rank. Not collective, and for any thread.
   [[noreturn]] virtual void abort(ExitCode code) = 0;
 };
+
+class World;
+
+/// Over MPI. `world` must outlive it.
+std::unique_ptr<Communicator> make_mpi_communicator(const World& world);
+/// For a job of one rank.
+std::unique_ptr<Communicator> make_single_communicator();
 
 }  // namespace trainer

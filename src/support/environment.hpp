@@ -13,4 +13,7 @@ std::optional<long> environment_number(const char* name);
 
 std::string host_name();
 
+/// One word for a POSIX shell, whatever is in it.
+std::string shell_quoted(const std::string& text);
+
 }  // namespace trainer

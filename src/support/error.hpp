@@ -1,5 +1,6 @@
 #pragma once
 
+#include <new>
 #include <stdexcept>
 #include <string>
 
@@ -23,5 +24,18 @@ class InputError : public Error {
  public:
   explicit InputError(const std::string& message) : Error(message, ExitCode::bad_input) {}
 };
+
+/// The exception being handled, whatever its type, as an Error.
+inline Error current_error() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return Error("out of memory; lower --batch-size or give the job more memory");
+  } catch (const std::exception& error) {
+    return Error(error.what());
+  }
+}
 
 }  // namespace trainer

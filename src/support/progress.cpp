@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <filesystem>
 #include <utility>
 
 #include "support/environment.hpp"
@@ -15,6 +16,7 @@ namespace trainer {
 namespace {
 
 constexpr double bar_interval_seconds = 0.1;
+constexpr double first_log_seconds = 5;
 constexpr double log_interval_seconds = 30;
 constexpr std::string_view wipe_line = "\r\033[K";
 
@@ -24,17 +26,37 @@ void emit(std::FILE* stream, std::string_view text) {
   static_cast<void>(std::fflush(stream));
 }
 
-bool is_terminal(int descriptor) { return isatty(descriptor) == 1 && environment("TERM") != "dumb"; }
-
-int terminal_columns() {
+std::optional<int> terminal_columns(int descriptor) {
   winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  if (ioctl(descriptor, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return std::nullopt;
+  return size.ws_col;
+}
+
+/// mpirun and srun -u give a rank a terminal of no size even when its output ends up in a log.
+bool is_terminal(int descriptor) {
+  if (isatty(descriptor) != 1 || environment("TERM") == "dumb") return false;
+  if (environment("OMPI_COMM_WORLD_SIZE")) {
+    std::error_code error;
+    const auto launchers =
+        std::filesystem::read_symlink(fmt::format("/proc/{}/fd/{}", getppid(), descriptor), error);
+    return launchers.string().starts_with("/dev/pts/");
+  }
+  return terminal_columns(descriptor) || !environment("SLURM_STEP_ID");
+}
+
+void complain(std::string_view severity, std::string_view message) {
+  emit(stderr,
+       fmt::format("{}trainer: {}: {}\n", is_terminal(STDERR_FILENO) ? wipe_line : "", severity, message));
 }
 
 }  // namespace
 
 Progress::Progress(std::string title, std::size_t total, std::size_t done)
-    : title_(std::move(title)), total_(total), first_(done), terminal_(is_terminal(STDOUT_FILENO)) {}
+    : title_(std::move(title)),
+      total_(total),
+      first_(done),
+      terminal_(is_terminal(STDOUT_FILENO)),
+      interval_(terminal_ ? 0 : first_log_seconds) {}
 
 Progress::~Progress() {
   if (terminal_) emit(stdout, wipe_line);
@@ -52,7 +74,7 @@ void Progress::show(std::size_t done, std::string_view details) {
     print_line(fmt::format("{}  {}", title_, status));
     return;
   }
-  const int columns = terminal_columns() - 1;
+  const int columns = terminal_columns(STDOUT_FILENO).value_or(80) - 1;
   const int width = std::clamp(columns - static_cast<int>(title_.size() + status.size()) - 4, 0, 30);
   const std::string filled(width * done / total_, '#');
   const std::string line = fmt::format("{} [{:.<{}}] {}", title_, filled, width, status);
@@ -67,8 +89,7 @@ std::string format_duration(double seconds) {
 
 void print_line(std::string_view line) { emit(stdout, fmt::format("{}\n", line)); }
 
-void print_warning(std::string_view message) {
-  emit(stderr, fmt::format("{}trainer: warning: {}\n", is_terminal(STDERR_FILENO) ? wipe_line : "", message));
-}
+void print_warning(std::string_view message) { complain("warning", message); }
+void print_error(std::string_view message) { complain("error", message); }
 
 }  // namespace trainer

@@ -27,7 +27,7 @@ class Progress {
   std::size_t total_;
   std::size_t first_;
   bool terminal_;
-  double interval_ = 0;
+  double interval_;
   Stopwatch since_start_;
   Stopwatch since_shown_;
 };
@@ -38,5 +38,6 @@ std::string format_duration(double seconds);
 /// Prints a line and flushes it, since a job's log is read while the job runs.
 void print_line(std::string_view line);
 void print_warning(std::string_view message);
+void print_error(std::string_view message);
 
 }  // namespace trainer

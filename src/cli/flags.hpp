@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace trainer {
+
+/// Declares one command's flags and parses them. It keeps CLI11, which is slow to compile, in one file.
+/// A flag takes - or _, and a later one overrides an earlier one. Values must outlive the parse.
+class Flags {
+ public:
+  Flags(const std::string& command, const std::string& description, const std::string& footer);
+  ~Flags();
+  Flags(const Flags&) = delete;
+  Flags& operator=(const Flags&) = delete;
+
+  /// The heading in --help for the flags that follow.
+  void group(const std::string& title);
+
+  /// `name` without dashes is a required positional argument.
+  void text(const std::string& name, std::string& value, const std::string& kind, const std::string& help);
+  void choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
+              const std::string& help);
+  /// For int, long and double. --help shows the default if it lies in [least, most].
+  template <typename Number>
+  void number(const std::string& name, Number& value, double least, double most, const std::string& help);
+  void toggle(const std::string& name, bool& value, const std::string& help);
+  void action(const std::string& name, const std::function<void()>& act, const std::string& help);
+  /// Also calls `act` whenever the flag declared last is given, in the order of the command line.
+  void then(const std::function<void()>& act);
+
+  /// Returns false if --help was asked for. Throws InputError.
+  bool parse(std::vector<std::string> arguments);
+  std::string help() const;
+
+ private:
+  struct Parser;
+  std::unique_ptr<Parser> parser_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,86 @@
+#include "cli/shared_flags.hpp"
+
+#include "model/resnet.hpp"
+#include "support/environment.hpp"
+#include "support/error.hpp"
+
+namespace trainer {
+
+void add_data_flags(Flags& flags, Config& config) {
+  flags.group("Data");
+  flags.text("--train-dir", config.train_dir, "PATH", "Training images: a folder for each class, or a pack");
+  flags.number("--image-size", config.image_size, 8, 4096, "The network's input, in pixels");
+  flags.choice("--augment", config.augment, {"standard", "none"}, "Random crops and flips, or only a resize");
+  flags.number("--num-workers", config.num_workers, 0, 4096, "At most this many loader threads a rank");
+  flags.toggle("--skip-bad-images", config.skip_bad_images, "Count images that cannot be decoded, and go on");
+  flags.toggle("--node-local-storage", config.node_local_storage,
+               "Copy the data to each node's --root-dir first");
+  flags.text("--root-dir", config.root_dir, "DIR", "A node's own disk [$TMPDIR, else /tmp]");
+}
+
+void add_model_flags(Flags& flags, Config& config) {
+  std::vector<std::string> names;
+  for (const ResNet& model : known_models()) names.push_back(model.name);
+  flags.group("Model");
+  flags.choice("--model", config.model, names, "The network; tiny is for trying a set-up");
+  flags.number("--num-classes", config.num_classes, 1, 1e6,
+               "Size of the head [the classes found; 200 on random data]");
+}
+
+void add_batch_flags(Flags& flags, Config& config) {
+  flags.group("Training");
+  flags.number("--batch-size", config.batch_size, 1, 1e6, "Images in each rank's batch");
+  flags.then([&config] { config.global_batch_size = 0; });
+  flags.number("--global-batch-size", config.global_batch_size, 1, 1e9,
+               "Sets the batch from a step's total instead");
+  flags.number("--batches-per-allreduce", config.batches_per_allreduce, 1, 1e4,
+               "Batches that a rank accumulates");
+  flags.number("--seed", config.seed, 0, 1e15, "For the weights, the order of images and their crops");
+}
+
+void add_device_flags(Flags& flags, Config& config) {
+  flags.group("Device");
+  flags.choice("--backend", config.backend, {"auto", "cpu", "cuda"}, "auto takes a GPU if there is one");
+  flags.action("--no-cuda", [&config] { config.backend = "cpu"; }, "The same as --backend cpu");
+  flags.number("--threads", config.threads, 1, 4096, "OpenMP threads a rank [its share of the cores]");
+  flags.choice("--precision", config.precision, {"fp32", "tf32", "bf16", "fp16"},
+               "[fp32 on CPUs, tf32 on GPUs]");
+  flags.then([&config] { config.mixed_precision = false; });
+  flags.toggle("--mixed-precision", config.mixed_precision, "The device's best 16-bit type");
+  flags.then([&config] { config.precision.clear(); });
+  flags.choice("--conv-algorithm", config.conv_algorithm, {"auto", "direct"},
+               "On CPUs; direct is plain oneDNN");
+  flags.number("--memory-limit-mb", config.memory_limit_mb, 1, 1e9,
+               "A node's memory to plan within [the job's]");
+}
+
+void add_communication_flags(Flags& flags, Config& config) {
+  flags.group("Communication");
+  flags.number("--fusion-threshold-mb", config.fusion_threshold_mb, 0, 4096, "Size of a bucket of gradients");
+  flags.toggle("--fp16-allreduce", config.fp16_allreduce, "Not supported");
+  flags.toggle("--use-adasum", config.use_adasum, "Not supported");
+  flags.number("--gradient-predivide-factor", config.gradient_predivide_factor, 1e-6, 1e6,
+               "Only 1 is supported");
+  flags.number("--stall-timeout", config.stall_timeout, 0, 1e9,
+               "Seconds without progress that end the job; 0: never");
+}
+
+void add_output_flags(Flags& flags, Config& config) {
+  flags.group("Output");
+  flags.text("--results-dir", config.results_dir, "DIR",
+             "For the run record [$TRAINER_RESULTS_DIR, else results]");
+  flags.then([&config] { config.record.clear(); });
+  flags.text("--record", config.record, "FILE", "The record's exact path instead");
+}
+
+void complete_shared_flags(Config& config) {
+  if (config.results_dir.empty()) config.results_dir = environment("TRAINER_RESULTS_DIR").value_or("results");
+  if (config.root_dir.empty()) config.root_dir = environment("TMPDIR").value_or("/tmp");
+  if (config.fp16_allreduce || config.use_adasum || config.gradient_predivide_factor != 1) {
+    throw InputError(
+        "gradients are always averaged in fp32; drop --fp16-allreduce, --use-adasum and "
+        "--gradient-predivide-factor");
+  }
+}
+
+}  // namespace trainer

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "cli/flags.hpp"
+#include "train/config.hpp"
+
+namespace trainer {
+
+// The flags that `train` and `bench` both have, a group each. A command adds its own after the group's.
+void add_data_flags(Flags& flags, Config& config);
+void add_model_flags(Flags& flags, Config& config);
+void add_batch_flags(Flags& flags, Config& config);
+void add_device_flags(Flags& flags, Config& config);
+void add_communication_flags(Flags& flags, Config& config);
+void add_output_flags(Flags& flags, Config& config);
+
+/// Fills in the defaults that depend on the environment, and refuses flags that do not go together.
+void complete_shared_flags(Config& config);
+
+}  // namespace trainer

@@ -1,0 +1,87 @@
+#include "launch/cores.hpp"
+
+#include <fmt/format.h>
+#include <omp.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "support/environment.hpp"
+#include "support/error.hpp"
+
+namespace trainer {
+
+CpuSet::CpuSet(const std::vector<int>& cpus) {
+  for (const int cpu : cpus) CPU_SET(cpu, &set_);
+}
+
+CpuSet CpuSet::of_process() {
+  CpuSet cpus;
+  if (sched_getaffinity(0, sizeof(cpus.set_), &cpus.set_) != 0) {
+    throw Error(
+        fmt::format("cannot read this process's CPU affinity; at most {} CPUs are supported", CPU_SETSIZE));
+  }
+  // OpenMP's places are cut from the mask that the process started with.
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> ids(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, ids.data());
+    cpus |= CpuSet(ids);
+  }
+  return cpus;
+}
+
+std::vector<int> CpuSet::list() const {
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &set_)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+int CpuSet::physical_cores() const {
+  std::set<int> first_siblings;
+  for (const int cpu : list()) {
+    std::ifstream siblings(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    int first = 0;
+    first_siblings.insert(siblings >> first ? first : cpu);
+  }
+  return static_cast<int>(first_siblings.size());
+}
+
+std::string CpuSet::to_string() const {
+  const std::vector<int> cpus = list();
+  std::string text;
+  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
+    while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
+    text += fmt::format("{}{}", first > 0 ? "," : "", cpus[first]);
+    if (last > first) text += fmt::format("-{}", cpus[last]);
+  }
+  return text;
+}
+
+void CpuSet::adopt() const {
+  // If the system refuses, the thread keeps a set that also works.
+  static_cast<void>(sched_setaffinity(0, sizeof(set_), &set_));
+}
+
+CpuSet& CpuSet::operator|=(const CpuSet& other) {
+  CPU_OR(&set_, &set_, &other.set_);
+  return *this;
+}
+
+ThreadBudget choose_threads(std::optional<int> requested, const CpuSet& cpus, int sharers) {
+  if (requested) return {*requested};
+  const int share = std::max(cpus.count() / sharers, 1);
+  for (const char* variable : {"OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"}) {
+    const long asked = environment_number(variable).value_or(0);
+    if (asked <= 0) continue;
+    if (asked <= share) return {static_cast<int>(asked)};
+    return {share, fmt::format("{} asks for {} threads, but CPUs {} serve {} rank(s), so each runs {}; "
+                               "give srun -c or mpirun --map-by more cores, or insist with --threads",
+                               variable, asked, cpus.to_string(), sharers, share)};
+  }
+  return {std::max(cpus.physical_cores() / sharers, 1)};
+}
+
+}  // namespace trainer

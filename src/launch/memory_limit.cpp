@@ -1,0 +1,53 @@
+#include "launch/memory_limit.hpp"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "support/environment.hpp"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+void tighten(MemoryLimit& limit, std::size_t bytes, const char* source) {
+  if (bytes > 0 && bytes < limit.bytes) limit = {bytes, source};
+}
+
+void apply_control_groups(MemoryLimit& limit, const fs::path& root) {
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
+                                          std::getline(groups, controllers, ':') &&
+                                          std::getline(groups, path);) {
+    const bool version_2 = controllers.empty();
+    if (!version_2 && controllers.find("memory") == std::string::npos) continue;
+    fs::path folder = root / (version_2 ? "sys/fs/cgroup" : "sys/fs/cgroup/memory");
+    for (const fs::path& part : fs::path(path)) {
+      folder /= part.relative_path();
+      std::ifstream file(folder / (version_2 ? "memory.max" : "memory.limit_in_bytes"));
+      if (std::size_t bytes = 0; file >> bytes) tighten(limit, bytes, "its control group");
+    }
+  }
+}
+
+}  // namespace
+
+MemoryLimit node_memory_limit(const fs::path& root) {
+  MemoryLimit limit{static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE), "the node"};
+  // --mem=0 means the whole node, which tighten() ignores.
+  const auto number = [](const char* name) { return environment_number(name).value_or(0); };
+  const long megabytes = environment_number("SLURM_MEM_PER_NODE")
+                             .value_or(number("SLURM_MEM_PER_CPU") * number("SLURM_CPUS_ON_NODE"));
+  tighten(limit, static_cast<std::size_t>(megabytes) << 20, "the SLURM job (--mem)");
+  apply_control_groups(limit, root);
+  return limit;
+}
+
+double peak_resident_mb() {
+  rusage usage{};
+  return getrusage(RUSAGE_SELF, &usage) == 0 ? usage.ru_maxrss / 1024.0 : 0;
+}
+
+}  // namespace trainer

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+
+namespace trainer {
+
+struct MemoryLimit {
+  std::size_t bytes = 0;
+  std::string source;  ///< Completes "the limit of ..."
+};
+
+/// The tightest of the node's memory, the control groups above this process, and what SLURM granted. It
+/// holds for all of the node's ranks together. `root` is where /proc and /sys are.
+MemoryLimit node_memory_limit(const std::filesystem::path& root = "/");
+
+double peak_resident_mb();
+
+}  // namespace trainer

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace trainer {
+
+struct Provenance {
+  std::string version;
+  std::string commit;
+  std::string compiler;
+  std::map<std::string, std::string> libraries;
+  std::string cpu;
+  std::string gpu;
+  std::string instruction_set;
+  std::vector<std::string> command_line;
+  std::vector<std::string> modules;
+  std::map<std::string, std::string> slurm;
+};
+
+/// What the build, the machine and the environment say. The caller adds what back ends and libraries do.
+Provenance read_provenance();
+
+/// Such as "0.1.0 (3f2a9c1d77e0)".
+std::string version_and_commit();
+
+}  // namespace trainer

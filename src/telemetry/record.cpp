@@ -1,0 +1,147 @@
+#include "telemetry/record.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+namespace trainer {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int schema = 1;
+
+double total(const std::vector<double>& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
+
+Json distribution(std::vector<double> values) {
+  std::ranges::sort(values);
+  const auto quantile = [&](double q) {
+    const double position = q * (values.size() - 1);
+    const double below = std::floor(position);
+    return std::lerp(values[below], values[std::ceil(position)], position - below);
+  };
+  return {{"min", values.front()}, {"median", quantile(0.5)}, {"mean", total(values) / values.size()},
+          {"p90", quantile(0.9)},  {"p99", quantile(0.99)},   {"max", values.back()}};
+}
+
+Json describe(const Layout& layout) {
+  Json placement = Json::array();
+  for (const Placement& place : layout.placement) {
+    placement.push_back({{"rank", placement.size()},
+                         {"local_rank", place.local_rank},
+                         {"host", place.host},
+                         {"cpus", place.cpus},
+                         {"threads", place.threads}});
+    if (!place.device.empty()) placement.back()["device"] = place.device;
+  }
+  return {{"backend", layout.backend},
+          {"discovery", layout.discovery},
+          {"nodes", layout.nodes},
+          {"ranks", layout.placement.size()},
+          {"threads_per_rank", layout.placement.at(0).threads},
+          {"oversubscribed", layout.oversubscribed},
+          {"emulated", layout.emulated},
+          {"placement", placement}};
+}
+
+Json describe(const EpochSummary& epoch) {
+  Json json{{"epoch", epoch.epoch},
+            {"seconds", epoch.seconds},
+            {"learning_rate", epoch.learning_rate},
+            {"train_loss", epoch.training.loss},
+            {"train_top1", epoch.training.top1}};
+  if (const auto& validation = epoch.validation) {
+    json.update({{"val_loss", validation->loss},
+                 {"val_top1", validation->top1},
+                 {"val_top5", validation->top5},
+                 {"val_images", validation->images}});
+  }
+  return json;
+}
+
+Json describe(const Provenance& provenance) {
+  Json json{{"version", provenance.version},
+            {"commit", provenance.commit},
+            {"compiler", provenance.compiler},
+            {"libraries", provenance.libraries},
+            {"cpu", provenance.cpu},
+            {"instruction_set", provenance.instruction_set},
+            {"command_line", provenance.command_line},
+            {"modules", provenance.modules}};
+  if (!provenance.gpu.empty()) json["gpu"] = provenance.gpu;
+  if (!provenance.slurm.empty()) json["slurm"] = provenance.slurm;
+  return json;
+}
+
+void add_measurements(const Record& record, Json& json) {
+  json["throughput"] = {{"images_per_second", record.images_per_second()},
+                        {"flops_per_second", record.images_per_second() * record.flops_per_image},
+                        {"timed_steps", record.step_seconds.size()},
+                        {"step_seconds", distribution(record.step_seconds)}};
+  for (const auto& [name, phase] : {std::pair{"data_wait", &RankMeasure::data_wait},
+                                    {"forward", &RankMeasure::forward},
+                                    {"backward", &RankMeasure::backward},
+                                    {"communication", &RankMeasure::communication},
+                                    {"optimizer", &RankMeasure::optimizer}}) {
+    double sum = 0;
+    for (const RankMeasure& rank : record.ranks) sum += rank.*phase;
+    json["phase_seconds"][name] = sum / record.ranks.size();
+  }
+  json["peak_rss_mb"] =
+      std::lround(std::ranges::max(record.ranks, {}, &RankMeasure::peak_rss_mb).peak_rss_mb);
+
+  for (std::size_t i = 0; i < record.ranks.size(); ++i) {
+    const RankMeasure& rank = record.ranks[i];
+    const Placement& place = record.layout.placement.at(i);
+    Json entry{{"rank", i},
+               {"host", place.host},
+               {"compute_seconds", rank.forward + rank.backward},
+               {"peak_rss_mb", std::lround(rank.peak_rss_mb)}};
+    if (!place.device.empty()) {
+      const double busy = rank.forward + rank.backward + rank.optimizer;
+      entry["device_busy"] = std::min(busy * record.step_seconds.size() / total(record.step_seconds), 1.0);
+      entry["device_memory_mb"] = std::lround(rank.device_memory_mb);
+    }
+    json["ranks"].push_back(entry);
+  }
+}
+
+}  // namespace
+
+double Record::images_per_second() const {
+  return images_per_step * step_seconds.size() / total(step_seconds);
+}
+
+std::string to_json_text(const Record& record) {
+  constexpr std::array statuses{"running", "completed", "interrupted", "failed"};
+  Json json{{"schema", schema},
+            {"command", record.command},
+            {"status", statuses.at(static_cast<std::size_t>(record.status))},
+            {"started_at", record.started_at},
+            {"wall_seconds", record.wall_seconds},
+            {"layout", describe(record.layout)},
+            {"model",
+             {{"parameters", record.parameters},
+              {"gradient_bytes", record.gradient_bytes},
+              {"flops_per_image", record.flops_per_image}}},
+            {"epochs", Json::array()},
+            {"provenance", describe(record.provenance)}};
+  if (!record.error.empty()) json["error"] = record.error;
+  for (const auto& [name, setting] : record.config) {
+    json["config"][name] = std::visit([](const auto& value) { return Json(value); }, setting);
+  }
+  if (const auto& data = record.data) {
+    json["data"] = {{"train_images", data->train_images},
+                    {"val_images", data->val_images},
+                    {"classes", data->classes},
+                    {"skipped_images", data->skipped_images}};
+  }
+  if (!record.ranks.empty()) add_measurements(record, json);
+  for (const EpochSummary& epoch : record.epochs) json["epochs"].push_back(describe(epoch));
+  // A path need not be UTF-8, but JSON must be.
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace trainer

@@ -1,0 +1,93 @@
+// The run record, which docs/record.md describes.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "telemetry/provenance.hpp"
+
+namespace trainer {
+
+using Setting = std::variant<bool, long, double, std::string>;
+using Settings = std::map<std::string, Setting>;
+
+struct Placement {
+  int local_rank = 0;
+  std::string host;
+  std::string cpus;
+  int threads = 1;
+  std::string device;
+};
+
+struct Layout {
+  std::string backend;
+  std::string discovery;
+  int nodes = 1;
+  bool oversubscribed = false;
+  bool emulated = false;
+  std::vector<Placement> placement;  ///< By rank
+};
+
+/// One rank's mean step.
+struct RankMeasure {
+  double data_wait = 0;
+  double forward = 0;
+  double backward = 0;
+  double communication = 0;
+  double optimizer = 0;
+  double peak_rss_mb = 0;
+  double device_memory_mb = 0;
+};
+
+struct Accuracy {
+  double loss = 0;
+  double top1 = 0;
+  double top5 = 0;
+  std::size_t images = 0;
+};
+
+struct EpochSummary {
+  int epoch = 0;  ///< From 1
+  double seconds = 0;
+  double learning_rate = 0;
+  Accuracy training;
+  std::optional<Accuracy> validation;
+};
+
+struct DataSummary {
+  std::size_t train_images = 0;
+  std::size_t val_images = 0;
+  std::size_t classes = 0;
+  std::size_t skipped_images = 0;
+};
+
+enum class Status { running, completed, interrupted, failed };
+
+struct Record {
+  std::string command;
+  Status status = Status::running;
+  std::string error;
+  std::string started_at;
+  double wall_seconds = 0;
+  Settings config;
+  Layout layout;
+  std::size_t parameters = 0;
+  std::size_t gradient_bytes = 0;
+  double flops_per_image = 0;
+  std::optional<DataSummary> data;
+  std::size_t images_per_step = 0;
+  std::vector<double> step_seconds;  ///< Of each timed step
+  std::vector<RankMeasure> ranks;    ///< Empty until a step has been timed
+  std::vector<EpochSummary> epochs;
+  Provenance provenance;
+
+  double images_per_second() const;
+};
+
+std::string to_json_text(const Record& record);
+
+}  // namespace trainer

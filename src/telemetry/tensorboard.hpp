@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "telemetry/record.hpp"
+
+namespace trainer {
+
+/// One TensorBoard event file, with the reference script's tags by epoch from 0. A resumed run starts
+/// another beside it, and TensorBoard joins them.
+class TensorBoardLog {
+ public:
+  explicit TensorBoardLog(const std::filesystem::path& folder);
+
+  void add(const EpochSummary& epoch);
+
+ private:
+  void append_event(long step, const std::string& fields);
+  void append_scalar(long step, std::string_view tag, double value);
+
+  std::filesystem::path path_;
+  std::string pending_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,87 @@
+// `trainer bench`: whole training steps, timed and printed as Horovod's synthetic benchmark does.
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "comm/collective.hpp"
+#include "model/initialize.hpp"
+#include "support/progress.hpp"
+#include "train/commands.hpp"
+#include "train/session.hpp"
+
+namespace trainer {
+namespace {
+
+/// The same work as any other rate, and too small to diverge on any number of ranks.
+constexpr Sgd gentle_sgd{.rate = 1e-4F, .momentum = 0.9F, .weight_decay = 5e-5F};
+
+class Benchmark {
+ public:
+  explicit Benchmark(Session& session) : session_(session) {}
+
+  void run() {
+    const Config& config = session_.config;
+    Recorder& recorder = *session_.recorder;
+    for (int i = 0; i < config.num_warmup_batches; ++i) step();
+    barrier(session_.job.ranks);
+
+    std::vector<double> rates;
+    recorder.start_timing();
+    for (int iteration = 0; iteration < config.num_iters; ++iteration) {
+      double seconds = 0;
+      for (int i = 0; i < config.num_batches_per_iter; ++i) {
+        const bool record_is_due = step();
+        seconds += recorder.count_step();
+        if (record_is_due) recorder.publish();
+      }
+      rates.push_back(recorder.record().images_per_step * config.num_batches_per_iter / seconds);
+      if (session_.job.ranks.is_root()) {
+        print_line(fmt::format("Iter #{}: {:.1f} img/sec per {}", iteration,
+                               rates.back() / session_.job.ranks.size(),
+                               recorder.record().layout.backend == "cuda" ? "GPU" : "CPU"));
+      }
+    }
+    recorder.stop_timing();
+    recorder.finish(Status::completed);
+    if (session_.job.ranks.is_root()) {
+      print_line("Record: " + recorder.path().string());
+      print_total_rate(recorder.record(), rates);
+    }
+  }
+
+ private:
+  /// Returns whether the record is due.
+  bool step() {
+    if (steps_left_ == 0) {
+      steps_left_ = session_.data.training ? session_.steps_from(0) : std::numeric_limits<int>::max();
+      session_.start_epoch(epoch_++, 0, steps_left_);
+    }
+    --steps_left_;
+    Recorder& recorder = *session_.recorder;
+    const StepResult result =
+        session_.step->run(gentle_sgd, [&] { return Votes{.record = recorder.is_due()}; });
+    if (auto& data = recorder.record().data) data->skipped_images += result.skipped_images;
+    return result.votes.record;
+  }
+
+  Session& session_;
+  int epoch_ = 0;
+  std::size_t steps_left_ = 0;
+};
+
+}  // namespace
+
+ExitCode bench(const Config& config, const Job& job) {
+  job.signals.give_back();
+  Deal deal;
+  together(job.ranks, [&] { deal = deal_for(config, job.ranks.size()); });
+  Session session(config, job);
+  session.guard([&] {
+    session.open(deal);
+    session.backend->write(Buffer::weights, initial_weights(session.network, config.seed).data());
+    Benchmark(session).run();
+  });
+  return ExitCode::done;
+}
+
+}  // namespace trainer

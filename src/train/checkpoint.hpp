@@ -1,0 +1,55 @@
+// A checkpoint is a weights file with the momentum and the run's state added. docs/checkpoints.md has the
+// format, which every later version must go on reading.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "train/schedule.hpp"
+#include "train/weights.hpp"
+
+namespace trainer {
+
+/// Where a run stands: everything that a resumed one needs besides the tensors.
+struct RunState {
+  std::uint64_t run = 0;  ///< Tells this run's checkpoints from others'
+  std::int64_t steps = 0;
+  std::vector<EpochSummary> epochs;  ///< The finished ones
+
+  // Of the epoch under way.
+  std::size_t position = 0;  ///< In its order of samples
+  Score score;
+  double seconds = 0;
+  double learning_rate = 0;
+
+  std::size_t skipped_images = 0;
+  LossScale loss_scale;
+  Deal deal;
+  /// The settings that decide the result, by flag, so that a resumed run can say which have changed.
+  std::map<std::string, std::string> recipe;
+
+  int epoch() const { return static_cast<int>(epochs.size()); }
+};
+
+std::string serialize(const RunState& state);
+RunState parse_run_state(const std::string& text);
+
+struct Checkpoint {
+  RunState state;
+  std::vector<float> weights;
+  std::vector<float> momentum;
+};
+
+void write_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card,
+                      Checkpoint checkpoint);
+
+// Both throw MalformedFile for a damaged checkpoint, and InputError for a file that is something else.
+// The first reads only the header.
+RunState read_run_state(const std::filesystem::path& path, const ModelCard& card);
+Checkpoint read_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card);
+
+}  // namespace trainer

@@ -1,0 +1,86 @@
+#include "train/config.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace trainer {
+
+Settings settings_of(const Config& config) {
+  Settings settings{
+      {"train_dir", config.train_dir},
+      {"image_size", config.image_size},
+      {"augment", config.augment},
+      {"num_workers", config.num_workers},
+      {"skip_bad_images", config.skip_bad_images},
+      {"node_local_storage", config.node_local_storage},
+      {"root_dir", config.root_dir},
+      {"model", config.model},
+      {"num_classes", config.num_classes},
+      {"batch_size", config.batch_size},
+      {"global_batch_size", config.global_batch_size},
+      {"batches_per_allreduce", config.batches_per_allreduce},
+      {"seed", config.seed},
+      {"backend", config.backend},
+      {"threads", config.threads},
+      {"precision", config.precision},
+      {"mixed_precision", config.mixed_precision},
+      {"conv_algorithm", config.conv_algorithm},
+      {"memory_limit_mb", config.memory_limit_mb},
+      {"fusion_threshold_mb", config.fusion_threshold_mb},
+      {"fp16_allreduce", config.fp16_allreduce},
+      {"use_adasum", config.use_adasum},
+      {"gradient_predivide_factor", config.gradient_predivide_factor},
+      {"stall_timeout", config.stall_timeout},
+      {"results_dir", config.results_dir},
+      {"record", config.record},
+  };
+  if (config.command == "bench") {
+    settings.insert({
+        {"num_warmup_batches", config.num_warmup_batches},
+        {"num_batches_per_iter", config.num_batches_per_iter},
+        {"num_iters", config.num_iters},
+    });
+  } else {
+    settings.insert({
+        {"val_dir", config.val_dir},
+        {"init_weights", config.init_weights},
+        {"save_weights", config.save_weights},
+        {"epochs", config.epochs},
+        {"val_batch_size", config.val_batch_size},
+        {"base_lr", config.base_lr},
+        {"warmup_epochs", config.warmup_epochs},
+        {"momentum", config.momentum},
+        {"wd", config.wd},
+        {"checkpoint_format", config.checkpoint_format},
+        {"checkpoint_minutes", config.checkpoint_minutes},
+        {"keep_checkpoints", config.keep_checkpoints},
+        {"time_limit", config.time_limit},
+        {"log_dir", config.log_dir},
+    });
+  }
+  return settings;
+}
+
+std::string describe_shared_settings(const Config& config) {
+  Settings settings = settings_of(config);
+  // These fit a rank to its node, or only rank 0 acts on them.
+  for (const char* name : {"threads", "num_workers", "memory_limit_mb", "root_dir", "results_dir", "record",
+                           "log_dir", "checkpoint_format", "save_weights"}) {
+    settings.erase(name);
+  }
+  std::string text = fmt::format("trainer {}\n", config.command);
+  for (const auto& [name, value] : settings) text += fmt::format("{} {}\n", flag_of(name), to_text(value));
+  return text;
+}
+
+std::string to_text(const Setting& setting) {
+  return std::visit([](const auto& value) { return fmt::format("{}", value); }, setting);
+}
+
+std::string flag_of(std::string setting_name) {
+  std::ranges::replace(setting_name, '_', '-');
+  return "--" + setting_name;
+}
+
+}  // namespace trainer

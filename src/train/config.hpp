@@ -1,0 +1,76 @@
+#pragma once
+
+#include <string>
+
+#include "telemetry/record.hpp"
+
+namespace trainer {
+
+/// What the user asked for, a field for each flag; docs/usage.md explains them. Zero or empty stands for
+/// "choose for me" where the default depends on the job.
+struct Config {
+  std::string command = "train";
+
+  std::string train_dir;
+  std::string val_dir;
+  int image_size = 224;
+  std::string augment = "standard";
+  int num_workers = 4;
+  bool skip_bad_images = false;
+  bool node_local_storage = false;
+  std::string root_dir;
+
+  std::string model = "resnet50";
+  int num_classes = 0;
+  std::string init_weights;
+  std::string save_weights;
+
+  int epochs = 90;
+  int batch_size = 32;
+  int global_batch_size = 0;
+  int val_batch_size = 32;
+  int batches_per_allreduce = 1;
+  double base_lr = 0.0125;
+  double warmup_epochs = 5;
+  double momentum = 0.9;
+  double wd = 5e-5;
+  long seed = 42;
+
+  std::string backend = "auto";
+  int threads = 0;
+  std::string precision;
+  bool mixed_precision = false;
+  std::string conv_algorithm = "auto";
+  long memory_limit_mb = 0;
+
+  double fusion_threshold_mb = 16;
+  bool fp16_allreduce = false;
+  bool use_adasum = false;
+  double gradient_predivide_factor = 1;
+
+  std::string checkpoint_format;
+  double checkpoint_minutes = 5;
+  int keep_checkpoints = 0;
+  double time_limit = 0;  ///< Seconds
+  double stall_timeout = 600;
+
+  std::string log_dir = "./logs";
+  std::string results_dir;
+  std::string record;
+
+  int num_warmup_batches = 10;
+  int num_batches_per_iter = 10;
+  int num_iters = 10;
+};
+
+/// The fields that the command has, by name.
+Settings settings_of(const Config& config);
+
+/// A line "--flag value" for each setting that all ranks must share.
+std::string describe_shared_settings(const Config& config);
+
+/// The flag's value as a user would type it.
+std::string to_text(const Setting& setting);
+std::string flag_of(std::string setting_name);
+
+}  // namespace trainer

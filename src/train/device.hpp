@@ -1,0 +1,34 @@
+// The one place that knows which back ends there are.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backend/backend.hpp"
+#include "train/config.hpp"
+#include "train/job.hpp"
+
+namespace trainer {
+
+/// What a rank computes on.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// "cpu" or "cuda".
+  virtual std::string backend_name() const = 0;
+  /// What --precision and --mixed-precision come to here.
+  virtual Precision precision() const = 0;
+  /// What open() would take of the host's memory.
+  virtual std::size_t host_bytes(const Plan& plan) const = 0;
+
+  /// Not collective.
+  virtual std::unique_ptr<Backend> open(const Plan& plan) = 0;
+  /// Collective. `backend` must outlive the reducer.
+  virtual std::unique_ptr<Reducer> make_reducer(Backend& backend) = 0;
+};
+
+/// Collective. Throws SharedError if --backend or --precision cannot be had.
+std::unique_ptr<Device> choose_device(const Config& config, const Job& job, int threads);
+
+}  // namespace trainer

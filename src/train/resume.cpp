@@ -1,0 +1,78 @@
+#include "train/resume.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <random>
+
+#include "support/progress.hpp"
+
+namespace trainer {
+namespace {
+
+using Recipe = std::map<std::string, std::string>;
+
+constexpr const char* data_key = "the training set's fingerprint";
+constexpr std::array batch_flags{"--batch-size", "--global-batch-size", "--batches-per-allreduce"};
+
+Recipe recipe_of(const Config& config, std::uint64_t data_fingerprint) {
+  const Settings settings = settings_of(config);
+  Recipe recipe{{data_key, fmt::format("{:016x}", data_fingerprint)}};
+  for (const char* name : {"batch_size", "global_batch_size", "batches_per_allreduce", "base_lr",
+                           "warmup_epochs", "momentum", "wd", "seed", "image_size", "augment"}) {
+    recipe[flag_of(name)] = to_text(settings.at(name));
+  }
+  return recipe;
+}
+
+Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, int ranks) {
+  const Deal& before = saved.deal;
+  const bool same_flags = std::ranges::all_of(batch_flags, [&](const char* flag) {
+    return saved.recipe.contains(flag) && saved.recipe.at(flag) == recipe.at(flag);
+  });
+  if (same_flags && before.total_batches() % ranks == 0) {
+    const Deal deal{before.batch_size, before.total_batches() / ranks, ranks, before.warmup_ranks};
+    if (ranks != before.ranks) {
+      print_line(
+          fmt::format("The checkpoint is from {} rank(s). To keep its global batch of {}, its rate and its "
+                      "order of samples, each of these {} takes {} batch(es) a step.",
+                      before.ranks, deal.images(), ranks, deal.batches));
+    }
+    return deal;
+  }
+  const Deal deal = deal_for(config, ranks);
+  if (deal.batch_size != before.batch_size || deal.total_batches() != before.total_batches()) {
+    print_warning(
+        fmt::format("the checkpoint took {} batch(es) of {} a step, and {} rank(s) with these flags take {} "
+                    "of {}: the global "
+                    "batch goes from {} to {}, and the peak rate from {:g} to {:g}",
+                    before.total_batches(), before.batch_size, ranks, deal.total_batches(), deal.batch_size,
+                    before.images(), deal.images(), config.base_lr * before.total_batches(),
+                    config.base_lr * deal.total_batches()));
+  }
+  return deal;
+}
+
+}  // namespace
+
+RunState starting_state(std::optional<RunState> saved, const Config& config, int ranks,
+                        std::uint64_t data_fingerprint) {
+  const Recipe recipe = recipe_of(config, data_fingerprint);
+  if (!saved) {
+    std::random_device entropy;
+    return {.run = std::uniform_int_distribution<std::uint64_t>()(entropy),
+            .deal = deal_for(config, ranks),
+            .recipe = recipe};
+  }
+  for (const auto& [name, before] : saved->recipe) {
+    if (recipe.contains(name) && recipe.at(name) != before) {
+      print_warning(
+          fmt::format("{} was {} in the checkpoint, and is {} from here on", name, before, recipe.at(name)));
+    }
+  }
+  saved->deal = redeal(*saved, recipe, config, ranks);
+  saved->recipe = recipe;
+  return *saved;
+}
+
+}  // namespace trainer

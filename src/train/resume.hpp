@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "train/checkpoint.hpp"
+
+namespace trainer {
+
+/// The state to go on from: `saved`, fitted to today's flags and ranks, or else a new run's. On another
+/// number of ranks it keeps the step's batches by accumulating, where they divide. Whatever else will make
+/// the run differ from an undisturbed one, it warns of.
+RunState starting_state(std::optional<RunState> saved, const Config& config, int ranks,
+                        std::uint64_t data_fingerprint);
+
+}  // namespace trainer

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+
+#include "train/config.hpp"
+
+namespace trainer {
+
+/// How one step's images are dealt out.
+struct Deal {
+  int batch_size = 0;  ///< Images that batch norm sees together
+  int batches = 1;     ///< That each rank accumulates
+  int ranks = 1;
+  /// The ranks that warm-up ramps up to. It differs from `ranks` in a run that resumed on another number.
+  int warmup_ranks = 1;
+
+  int total_batches() const { return batches * ranks; }
+  std::size_t images() const { return static_cast<std::size_t>(batch_size) * total_batches(); }
+};
+
+/// Throws InputError if --global-batch-size does not divide.
+Deal deal_for(const Config& config, int ranks);
+
+/// The reference script's: --base-lr for each batch of a step, reached from 1 / ranks of that in warm-up,
+/// and cut to a tenth at epochs 30, 60 and 80. `epoch` and `step` count from 0.
+double learning_rate(const Config& config, const Deal& deal, int epoch, std::size_t step, std::size_t steps);
+
+}  // namespace trainer

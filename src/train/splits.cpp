@@ -1,0 +1,88 @@
+#include "train/splits.hpp"
+
+#include <fmt/format.h>
+
+#include "comm/collective.hpp"
+#include "support/checksum.hpp"
+#include "support/progress.hpp"
+
+namespace trainer {
+namespace {
+
+/// Of a few files from all over the split. A bad one counts as empty here; the loader reports it.
+std::uint64_t sample_checksum(const Dataset& dataset) {
+  constexpr std::size_t samples = 8;
+  std::uint64_t sum = 0;
+  std::string buffer;
+  for (std::size_t i = 0; i < samples; ++i) {
+    try {
+      sum = checksum(dataset.read(i * (dataset.size() - 1) / (samples - 1), buffer), sum);
+    } catch (const InputError&) {
+      sum = checksum("", sum);
+    }
+  }
+  return sum;
+}
+
+/// The same path can hold different files on different nodes.
+void require_same_files(const Dataset& dataset, const std::string& path, const Job& job) {
+  const Identity& self = job.world.identity();
+  if (self.nodes == 1) return;
+  const std::string own =
+      self.local_rank == 0 || self.rank == 0 ? std::to_string(sample_checksum(dataset)) : "";
+  const std::string first = broadcast_text(job.ranks, own);
+  together(job.ranks, [&] {
+    if (own.empty() || own == first) return;
+    throw InputError(
+        fmt::format("{} is missing on {} or holds other images than on rank 0's node; put the data set "
+                    "on a shared file system, or the same copy on every node",
+                    path, self.host));
+  });
+}
+
+void stage(Dataset& dataset, const Config& config, const Job& job, Watchdog& watchdog) {
+  together(job.ranks, [&] {
+    if (job.world.identity().local_rank == 0) {
+      watchdog.begin({"staging the data"});
+      std::optional<Progress> progress;
+      if (job.ranks.is_root()) progress.emplace("Staging", dataset.size());
+      dataset.stage(config.root_dir, [&](std::size_t done) {
+        watchdog.beat();
+        if (progress) progress->show(done);
+      });
+    }
+    watchdog.begin({"staging the data", Activity::Kind::unbounded_wait});
+  });
+  watchdog.begin({"opening the staged data"});
+  together(job.ranks, [&] { dataset.use_staged(config.root_dir); });
+}
+
+Dataset open_split(const std::string& path, const std::vector<std::string>& classes, const Config& config,
+                   const Job& job, Watchdog& watchdog) {
+  watchdog.begin({"listing the data"});
+  std::optional<Dataset> dataset;
+  on_root(job.ranks, [&] { dataset = Dataset::open(path, classes); });
+  if (job.ranks.size() > 1) {
+    const std::string index = broadcast_text(job.ranks, dataset ? dataset->serialize() : "");
+    together(job.ranks, [&] {
+      if (!dataset) dataset = Dataset::deserialize(index);
+    });
+  }
+  require_same_files(*dataset, path, job);
+  if (config.node_local_storage) stage(*dataset, config, job, watchdog);
+  return std::move(*dataset);
+}
+
+}  // namespace
+
+Splits open_splits(const Config& config, const Job& job, Watchdog& watchdog) {
+  Splits splits;
+  if (config.train_dir.empty()) return splits;
+  splits.training = open_split(config.train_dir, {}, config, job, watchdog);
+  if (!config.val_dir.empty()) {
+    splits.validation = open_split(config.val_dir, splits.training->classes(), config, job, watchdog);
+  }
+  return splits;
+}
+
+}  // namespace trainer

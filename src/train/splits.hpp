@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "data/dataset.hpp"
+#include "train/config.hpp"
+#include "train/job.hpp"
+#include "train/watchdog.hpp"
+
+namespace trainer {
+
+struct Splits {
+  std::optional<Dataset> training;  ///< Empty in a benchmark on random data
+  std::optional<Dataset> validation;
+};
+
+/// Collective. Rank 0 lists the folders and shares the index, so a parallel file system sees one walk
+/// however many ranks there are. Stages them if asked to. Throws SharedError.
+Splits open_splits(const Config& config, const Job& job, Watchdog& watchdog);
+
+}  // namespace trainer

@@ -1,0 +1,289 @@
+// `trainer train`: the epoch loop, from a checkpoint or the start to the last epoch or a request to stop.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "comm/collective.hpp"
+#include "launch/slurm.hpp"
+#include "model/initialize.hpp"
+#include "support/checksum.hpp"
+#include "support/environment.hpp"
+#include "support/files.hpp"
+#include "support/progress.hpp"
+#include "telemetry/tensorboard.hpp"
+#include "train/checkpoint_store.hpp"
+#include "train/commands.hpp"
+#include "train/evaluate.hpp"
+#include "train/resume.hpp"
+#include "train/time_limit.hpp"
+
+namespace trainer {
+namespace {
+
+std::optional<double> seconds_allowed(const Config& config, const Job& job) {
+  std::optional<double> seconds = job_seconds_left();
+  if (config.time_limit > 0) {
+    const double left = config.time_limit - job.since_start.seconds();
+    seconds = std::min(seconds.value_or(left), left);
+  }
+  return seconds;
+}
+
+std::string describe(const EpochSummary& epoch, int epochs) {
+  std::string line = fmt::format("Epoch {}/{}  {:.1f} s  {:.1f} img/s  loss {:.4f}  top-1 {:.2f}%",
+                                 epoch.epoch, epochs, epoch.seconds, epoch.training.images / epoch.seconds,
+                                 epoch.training.loss, 100 * epoch.training.top1);
+  if (const auto& validation = epoch.validation) {
+    line += fmt::format("  |  val loss {:.4f}  top-1 {:.2f}%  top-5 {:.2f}%", validation->loss,
+                        100 * validation->top1, 100 * validation->top5);
+  }
+  return line;
+}
+
+class Training {
+ public:
+  explicit Training(Session& session)
+      : session_(session), config_(session.config), ranks_(session.job.ranks) {}
+
+  ExitCode run() {
+    Checkpoint start = find_start();
+    if (state_.epoch() == config_.epochs) {
+      on_root(ranks_, [&] {
+        print_line(fmt::format(
+            "This run has already finished its {} epoch(s): {}. To go on, raise --epochs; to start "
+            "anew, choose another --checkpoint-format.",
+            config_.epochs, store_->newest_path().string()));
+        if (!config_.save_weights.empty()) save_weights(std::move(start.weights));
+      });
+      return ExitCode::done;
+    }
+    session_.open(state_.deal);
+    restore(std::move(start));
+
+    while (state_.epoch() < config_.epochs) {
+      if (!train_epoch() || !finish_epoch()) return stop_early();
+    }
+    return complete();
+  }
+
+ private:
+  /// Sets state_ on every rank. Only rank 0 gets tensors, and only if a file had them.
+  Checkpoint find_start() {
+    session_.watchdog.begin({"reading the checkpoint"});
+    Checkpoint start;
+    on_root(ranks_, [&] {
+      time_limit_ = TimeLimit(seconds_allowed(config_, session_.job));
+      store_.emplace(config_, session_.network, session_.card, session_.job.world.cpus());
+      std::optional<RunState> saved;
+      if (std::optional<Checkpoint> found = store_->find_newest()) {
+        start = std::move(*found);
+        saved = start.state;
+      } else if (!config_.init_weights.empty()) {
+        start.weights = load_weights(config_.init_weights, session_.network);
+      }
+      state_ = starting_state(saved, config_, ranks_.size(), session_.data.training->fingerprint());
+      if (!config_.save_weights.empty()) require_writable(config_.save_weights, "--save-weights");
+      if (state_.epoch() == config_.epochs) return;
+      store_->require_writable();
+      if (!config_.log_dir.empty()) tensorboard_.emplace(config_.log_dir);
+    });
+    state_ = parse_run_state(broadcast_text(ranks_, serialize(state_)));
+    return start;
+  }
+
+  void restore(Checkpoint start) {
+    session_.watchdog.begin({"sharing the weights"});
+    const auto share = [&](Buffer buffer, std::vector<float> values) {
+      values.resize(session_.network.flat_size());
+      ranks_.broadcast(std::as_writable_bytes(std::span(values)), 0);
+      session_.backend->write(buffer, values.data());
+    };
+    const bool resumes = state_.steps > 0;
+    // Rank 0 draws the weights for all: another node's mathematics library could round differently.
+    if (ranks_.is_root() && start.weights.empty())
+      start.weights = initial_weights(session_.network, config_.seed);
+    share(Buffer::weights, std::move(start.weights));
+    if (resumes) share(Buffer::momentum, std::move(start.momentum));
+    if (state_.loss_scale.scale > 0) session_.backend->set_loss_scale(state_.loss_scale);
+    update_record();
+    if (resumes && ranks_.is_root()) {
+      print_line(fmt::format("Resuming from {}: epoch {}, after step {}", store_->newest_path().string(),
+                             state_.epoch() + 1, state_.position / state_.deal.images()));
+    }
+  }
+
+  bool should_stop() const { return session_.job.signals.received() || time_limit_.is_near(); }
+
+  Votes vote() {
+    const bool can_save = store_ && !store_->is_writing();
+    if (can_save) store_->wait();  // for its failure
+    const double minutes = config_.checkpoint_minutes;
+    return {.stop = should_stop(),
+            .checkpoint = can_save && minutes > 0 && since_saved_.seconds() >= 60 * minutes,
+            .record = session_.recorder->is_due()};
+  }
+
+  /// Returns false if the ranks agreed to stop.
+  bool train_epoch() {
+    Recorder& recorder = *session_.recorder;
+    const std::size_t first = state_.position / state_.deal.images();
+    const std::size_t steps = first + session_.steps_from(state_.position);
+    if (first == steps) return true;
+    session_.start_epoch(state_.epoch(), state_.position, steps - first);
+    std::optional<Progress> progress;
+    if (ranks_.is_root())
+      progress.emplace(fmt::format("Epoch {}/{}", state_.epoch() + 1, config_.epochs), steps, first);
+
+    Votes votes;
+    recorder.start_timing();
+    for (std::size_t step = first; step < steps && !votes.stop; ++step) {
+      if (steps_here_++ == 1) recorder.forget_steps();
+      state_.learning_rate = learning_rate(config_, state_.deal, state_.epoch(), step, steps);
+      const Sgd sgd{static_cast<float>(state_.learning_rate), static_cast<float>(config_.momentum),
+                    static_cast<float>(config_.wd)};
+      const StepResult result = session_.step->run(sgd, [this] { return vote(); });
+      advance(result, recorder.count_step());
+
+      votes = result.votes;
+      if (votes.checkpoint && !votes.stop && step + 1 < steps) save_checkpoint();
+      if (votes.record) recorder.publish();
+      if (progress && progress->due()) {
+        progress->show(step + 1,
+                       fmt::format("{:.1f} img/s  loss {:.4f}", state_.score.images / state_.seconds,
+                                   state_.score.loss / state_.score.images));
+      }
+    }
+    recorder.stop_timing();
+    return !votes.stop;
+  }
+
+  void advance(const StepResult& result, double seconds) {
+    ++state_.steps;
+    state_.position += state_.deal.images();
+    state_.score += result.score;
+    state_.seconds += seconds;
+    state_.skipped_images += result.skipped_images;
+    time_limit_.note_step(seconds);
+  }
+
+  /// Returns false if validation was cut short. The next job then starts with it.
+  bool finish_epoch() {
+    EpochSummary summary{state_.epoch() + 1, state_.seconds, state_.learning_rate, accuracy_of(state_.score)};
+    if (session_.validation_loader) {
+      const std::optional<Evaluation> evaluation = evaluate(session_, [this] { return should_stop(); });
+      if (!evaluation) return false;
+      summary.validation = accuracy_of(evaluation->score);
+      state_.skipped_images += evaluation->skipped_images;
+    }
+    require_identical_replicas();
+
+    state_.epochs.push_back(summary);
+    state_.position = 0;
+    state_.score = {};
+    state_.seconds = 0;
+    if (ranks_.is_root()) print_line(describe(summary, config_.epochs));
+    if (tensorboard_) tensorboard_->add(summary);
+    save_checkpoint();
+    update_record();
+    session_.recorder->publish();
+    return true;
+  }
+
+  void require_identical_replicas() {
+    if (ranks_.size() == 1) return;
+    session_.watchdog.begin({"comparing the ranks' weights"});
+    const std::vector<float> weights = session_.read(Buffer::weights);
+    if (!all_equal(ranks_, checksum(std::as_bytes(std::span(weights))))) {
+      throw SharedError(
+          "the ranks' weights have drifted apart, which points to faulty memory, a faulty network or "
+          "unlike CPUs; run the job again, on other nodes, to resume from the last checkpoint");
+    }
+  }
+
+  void save_checkpoint() {
+    session_.watchdog.begin({"writing a checkpoint"});
+    on_root(ranks_, [&] {
+      store_->wait();  // before the copies, so that there is never more than one in memory
+      state_.loss_scale = session_.backend->loss_scale();
+      store_->save({state_, session_.read(Buffer::weights), session_.read(Buffer::momentum)});
+    });
+    since_saved_.lap();
+  }
+
+  void save_weights(std::vector<float> weights) const {
+    TensorExport tensors(session_.network, session_.card);
+    tensors.add_weights(std::move(weights), state_.steps);
+    write_safetensors(config_.save_weights, tensors.file());
+    print_line("Weights: " + config_.save_weights);
+  }
+
+  void update_record() {
+    Record& record = session_.recorder->record();
+    record.epochs = state_.epochs;
+    record.data->skipped_images = state_.skipped_images;
+  }
+
+  ExitCode stop_early() {
+    save_checkpoint();
+    on_root(ranks_, [&] { store_->wait(); });
+    update_record();
+    session_.recorder->finish(Status::interrupted);
+    if (ranks_.is_root()) {
+      print_line(fmt::format(
+          "Stopped early in epoch {}, after step {}. Checkpoint: {}\n"
+          "To continue, from this or another job, run the same command with --checkpoint-format {}",
+          state_.epoch() + 1, state_.position / state_.deal.images(), store_->newest_path().string(),
+          shell_quoted(std::filesystem::absolute(config_.checkpoint_format).lexically_normal())));
+    }
+    return ExitCode::stopped_early;
+  }
+
+  ExitCode complete() {
+    session_.watchdog.begin({"writing the results"});
+    on_root(ranks_, [&] {
+      store_->wait();
+      if (!config_.save_weights.empty()) save_weights(session_.read(Buffer::weights));
+    });
+    session_.recorder->finish(Status::completed);
+    if (ranks_.is_root()) print_totals();
+    return ExitCode::done;
+  }
+
+  void print_totals() const {
+    if (state_.skipped_images > 0)
+      print_warning(fmt::format("skipped a bad image {} time(s)", state_.skipped_images));
+    print_line("Checkpoint: " + store_->newest_path().string());
+    print_line("Record: " + session_.recorder->path().string());
+    double seconds = 0;
+    for (const EpochSummary& epoch : state_.epochs) seconds += epoch.seconds;
+    print_line(fmt::format("Epoch_time: {:.3f}", seconds));
+
+    const Record& record = session_.recorder->record();
+    std::vector<double> rates = record.step_seconds;
+    for (double& rate : rates) rate = record.images_per_step / rate;
+    if (!rates.empty()) print_total_rate(record, rates);
+  }
+
+  Session& session_;
+  const Config& config_;
+  Communicator& ranks_;
+  RunState state_;
+  std::size_t steps_here_ = 0;  // in this process
+  Stopwatch since_saved_;
+  // Rank 0's.
+  TimeLimit time_limit_;
+  std::optional<CheckpointStore> store_;
+  std::optional<TensorBoardLog> tensorboard_;
+};
+
+}  // namespace
+
+ExitCode train(const Config& config, const Job& job) {
+  Session session(config, job);
+  Training training(session);
+  ExitCode code = ExitCode::failed;
+  session.guard([&] { code = training.run(); });
+  return code;
+}
+
+}  // namespace trainer
