@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the tests. Arguments go to pytest, such as: ./test.sh -k resume
+# As root it starts a private SLURM cluster for the tests that need one; otherwise they are skipped.
+set -euo pipefail
+# shellcheck source=scripts/deps.sh
+source "$(dirname "$0")/scripts/deps.sh"
+cd "$root"
+
+install_build_tools
+install_environment "$deps/envs/torch" tests/environment.yml
+if ((EUID == 0)); then tests/install-system-packages.sh; fi
+configure -DTRAINER_TESTS=ON -DTRAINER_BENCHMARKS=ON -DTRAINER_WERROR=ON
+build all
+
+if ((EUID == 0)) && [[ -z ${MINI_SLURM_DIR:-} ]] && command -v slurmctld >/dev/null; then
+  cluster=$(mktemp -d /tmp/mini-slurm.XXXXXX)
+  trap 'tests/mini-slurm down "$cluster"; rm -rf "$cluster"' EXIT
+  if tests/mini-slurm up "$cluster"; then eval "$(tests/mini-slurm env "$cluster")"; fi
+fi
+
+status=0
+if (($# == 0)); then "$deps/bin/ctest" --test-dir build --output-on-failure --parallel 2 || status=1; fi
+"$deps/envs/torch/bin/python" -m pytest "$@" || status=1
+exit $status

@@ -1,0 +1,99 @@
+"""Runs the built programs as a user would."""
+
+import json
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build" / "bin"
+TRAINER = BIN / "trainer"
+MPIRUN = ROOT / ".deps" / "bin" / "mpirun"
+
+# A run of a fraction of a second.
+TINY = ["--no-cuda", "--model", "tiny", "--image-size", "32", "--batch-size", "8", "--threads", "1"]
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    def __str__(self):
+        return f"exit {self.code}\n{self.out}\n{self.err}"
+
+    @property
+    def errors(self):
+        return [line for line in self.err.splitlines() if "trainer: error:" in line]
+
+
+def environment(extra=None):
+    """The caller's, without what would steer a run."""
+    steering = ("OMP_", "TRAINER_RESULTS_DIR", "TRAINER_SITE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(steering)}
+    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    return kept | as_root | {name: str(value) for name, value in (extra or {}).items()}
+
+
+def start(command, cwd, env=None):
+    Path(cwd).mkdir(parents=True, exist_ok=True)
+    return subprocess.Popen(
+        [str(word) for word in command],
+        cwd=cwd,
+        env=environment(env),
+        text=True,
+        errors="replace",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+
+
+def finish(process, expect=0, timeout=300):
+    """`expect=None` accepts any exit code."""
+    try:
+        out, err = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        process.terminate()  # A launcher passes this on to its ranks.
+        try:
+            process.wait(10)
+        finally:
+            process.kill()
+        raise
+    result = Result(process.returncode, out, err)
+    assert expect is None or result.code == expect, str(result)
+    return result
+
+
+def run(command, cwd, expect=0, env=None, timeout=300):
+    return finish(start(command, cwd, env), expect, timeout)
+
+
+def mpirun(ranks):
+    """The words that go before the program; none for one rank."""
+    return [MPIRUN, "-n", ranks, "--oversubscribe", "--bind-to", "none"] if ranks > 1 else []
+
+
+def trainer(arguments, cwd, ranks=1, **options):
+    return run([*mpirun(ranks), TRAINER, *arguments], cwd, **options)
+
+
+def splits(data):
+    return ["--train-dir", data / "train", "--val-dir", data / "val"]
+
+
+def record(folder):
+    """The only record under `folder`/results."""
+    (path,) = (Path(folder) / "results").glob("*.json")
+    return json.loads(path.read_text())
+
+
+def wait_until(condition, timeout=120):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return value
