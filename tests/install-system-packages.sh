@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that the cluster tests need, if any are missing. Needs root.
+# Installs the Debian packages that the tests need, if any are missing. Needs root.
 set -euo pipefail
-packages=(slurmctld slurmd slurm-client munge libpmix-dev iproute2 procps)
+packages=(slurmctld slurmd slurm-client munge libpmix-dev iproute2 procps cmark-gfm)
 
 command -v apt-get >/dev/null || exit 0
 missing=()

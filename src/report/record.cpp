@@ -89,6 +89,7 @@ std::string read_options(const Fields& fields, long batches_per_allreduce, bool 
     options.push_back(fmt::format("{} batches per allreduce", batches_per_allreduce));
   if (fields.flag("config.fp16_allreduce")) options.emplace_back("fp16 allreduce");
   if (fields.flag("config.use_adasum")) options.emplace_back("Adasum");
+  if (fields.text("config.conv_algorithm") == "direct") options.emplace_back("direct convolutions");
   if (real_data && fields.text("config.augment") == "none") options.emplace_back("no augmentation");
   if (real_data && fields.flag("config.node_local_storage")) options.emplace_back("node-local data");
   return join(options, ", ");

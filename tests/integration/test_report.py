@@ -4,22 +4,16 @@ import csv
 import json
 import os
 import shutil
-import subprocess
 from html.parser import HTMLParser
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from harness import BIN, ROOT, TINY, run, trainer
 from report_records import node_sweep, one_node_sweep, record, save, training
 
-ROOT = Path(__file__).resolve().parents[2]
 
-
-def scaling_report(*arguments, status=0):
-    command = [ROOT / "build/bin/scaling-report", *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert result.returncode == status, result.stderr
-    return result
+def scaling_report(folder, *arguments, status=0):
+    return run([BIN / "scaling-report", folder, *arguments], folder, expect=status)
 
 
 class Report:
@@ -28,7 +22,7 @@ class Report:
     def __init__(self, folder, records, *flags, status=0):
         self.folder = save(folder, records) / "report"
         result = scaling_report(folder, "-o", self.folder, *flags, status=status)
-        self.stdout, self.stderr = result.stdout, result.stderr
+        self.stdout, self.stderr = result.out, result.err
         self.files = {path.name: path.read_text() for path in self.folder.iterdir()}
         self.rows = list(csv.DictReader(self.files["scaling.csv"].splitlines()))
         self.plots = {
@@ -51,6 +45,25 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+
+def test_a_record_of_format_1_is_read(tmp_path):
+    """The fixture is a real run's record, and every later version must read it as it is."""
+    report = Report(tmp_path, [json.loads((ROOT / "tests/fixtures/record-1.json").read_text())])
+    (row,) = report.rows
+    assert (row["status"], row["cores"], row["global_batch_size"]) == ("completed", "2", "16")
+    assert (row["images_per_second"], row["compute_seconds"]) == ("36.74866252", "0.3516408989")
+    assert set(report.plots) == {"throughput.svg", "phases.svg", "loss.svg", "accuracy.svg"}
+    assert "onednn 3.13.4" in report.files["report.md"]
+
+
+def test_todays_trainer_writes_what_the_report_reads(tmp_path):
+    steps = ["--num-warmup-batches", 1, "--num-batches-per-iter", 1, "--num-iters", 2]
+    for _ in range(2):
+        trainer(["bench", *TINY, *steps], tmp_path)
+    (row,) = Report(tmp_path, []).rows
+    assert (row["status"], row["runs"], row["model"]) == ("completed", "2", "tiny")
+    assert float(row["compute_seconds"]) > 0 and row["hardware"] != "CPUs"
 
 
 def test_known_answers_reach_every_format(tmp_path):
@@ -97,6 +110,7 @@ def test_a_sweep_from_one_core_to_2048_nodes(tmp_path):
         {"config__train_dir": "/data/train"},
         {"config__batches_per_allreduce": 2},
         {"config__fp16_allreduce": True},
+        {"config__conv_algorithm": "direct"},
         {"config__scaling": "strong"},
         {"batch": 8},
         {"command": "train"},
@@ -114,12 +128,12 @@ def test_different_work_never_shares_a_curve(tmp_path, change):
 
 
 def test_strong_gpu_curves_fix_the_global_batch_and_count_gpus(tmp_path):
-    def run(gpus, total, speed):
+    def on(gpus, total, speed):
         return record(
             1, gpus, 20 // gpus, speed, batch=total // gpus, layout__backend="cuda", config__scaling="strong"
         )
 
-    report = Report(tmp_path, [run(1, 256, 100), run(4, 256, 300), run(2, 512, 200)])
+    report = Report(tmp_path, [on(1, 256, 100), on(4, 256, 300), on(2, 512, 200)])
     assert report.column("gpus") == ["1", "4", "2"]
     assert report.column("efficiency") == ["1", "0.75", "1"]
 
@@ -178,12 +192,7 @@ def test_hostile_names_stay_text(tmp_path):
     page = Page(report.files["report.html"])
     assert not page.tags & {"script", "img", "a"} and f"Slow node: {name}" in page.text
     assert name in "".join(report.plots["throughput.svg"].itertext())
-    rendered = subprocess.run(
-        ["cmark-gfm", "--unsafe", "-e", "table", "-e", "autolink", report.folder / "report.md"],
-        capture_output=True,
-        text=True,
-        check=True,
-    ).stdout
+    rendered = run(["cmark-gfm", "--unsafe", "-e", "table", "-e", "autolink", "report.md"], report.folder).out
     markdown = Page(rendered)
     assert not markdown.tags & {"script", "a", "code", "em", "b"} and 'src="x"' not in rendered
     assert f"Slow node: {name}" in markdown.text and rendered.count("<h1>") == 1
@@ -223,7 +232,7 @@ def test_baseline_kept_among_the_new_records(tmp_path, second, status, verdict):
 )
 def test_bad_usage_gets_one_line_and_writes_nothing(tmp_path, flags, message):
     result = scaling_report(save(tmp_path, [record()]), "-o", tmp_path / "out", *flags, status=2)
-    assert message in result.stderr and result.stderr.count("\n") == 1
+    assert message in result.err and result.err.count("\n") == 1
     assert not (tmp_path / "out").exists()
 
 
