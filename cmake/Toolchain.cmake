@@ -17,10 +17,12 @@ if(TRAINER_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 
+cmake_path(SET TRAINER_SOURCES NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../src)
+
 # trainer_library(NAME SOURCES file... [PUBLIC target...] [PRIVATE target...]) makes trainer_NAME.
 function(trainer_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
   add_library(trainer_${name} STATIC ${arg_SOURCES})
-  target_include_directories(trainer_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(trainer_${name} PUBLIC ${TRAINER_SOURCES})
   target_link_libraries(trainer_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()

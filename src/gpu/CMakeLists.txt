@@ -1,6 +1,5 @@
-if(TARGET trainer_support)
-  trainer_library(gpu SOURCES load.cpp PUBLIC trainer_backend PRIVATE trainer_support ${CMAKE_DL_LIBS})
-endif()
+trainer_library(gpu SOURCES checks.cpp load.cpp PUBLIC trainer_conformance PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(trainer_gpu PROPERTIES CXX_STANDARD 17)
 if(NOT TRAINER_CUDA_FOUND)
   return()
 endif()

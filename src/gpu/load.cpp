@@ -1,16 +1,17 @@
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "gpu/gpu.hpp"
-#include "support/environment.hpp"
 #include "support/error.hpp"
 
 namespace trainer::gpu {
 namespace {
 
 std::filesystem::path library_path() {
-  if (const auto named = environment("TRAINER_CUDA_LIBRARY")) return *named;
+  const char* named = std::getenv("TRAINER_CUDA_LIBRARY");
+  if (named != nullptr && *named != '\0') return named;
   // A build folder and an install both have bin/ and lib/ side by side.
   const auto path =
       std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/libtrainer_cuda.so";

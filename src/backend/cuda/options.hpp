@@ -7,6 +7,9 @@
 
 namespace trainer::cuda {
 
+/// Kernels take this many channels at once, so convolutions must have a multiple of it.
+inline constexpr int pack_width = 8;
+
 struct GpuIdentity {
   int index = 0;  ///< Among those that the process sees
   std::string model;

@@ -2,12 +2,9 @@
 
 #include <cstddef>
 
-#include "backend/backend.hpp"
+#include "backend/cuda/options.hpp"
 
 namespace trainer::cuda {
-
-/// Kernels take this many channels at once, so convolutions must have a multiple of it.
-inline constexpr int pack_width = 8;
 
 inline std::size_t element_bytes(Precision precision) {
   return precision == Precision::bf16 || precision == Precision::fp16 ? 2 : 4;

@@ -1,6 +1,5 @@
 // NCCL's allreduce between the processes of one machine, through shared memory that the group's id names.
 // As with the real one on a single node, a rank whose peer has died waits for ever and reports no error.
-#include <cuda_fp16.h>
 #include <fcntl.h>
 #include <nccl.h>
 #include <sys/mman.h>
@@ -52,21 +51,19 @@ class Communicator {
     munmap(mailboxes_, sizeof(Mailboxes));
   }
 
-  template <typename T>
-  void start_sum(const void* from, void* to, std::size_t count, cudaStream_t stream) {
+  void start_sum(const float* from, float* to, std::size_t count, cudaStream_t stream) {
     const std::lock_guard lock(device_mutex());
     pending_.push_back(enqueue(stream, [=, this, alive = alive_] {
       if (!*alive) return;
-      check_range(from, count * sizeof(T), "ncclAllReduce");
-      check_range(to, count * sizeof(T), "ncclAllReduce");
-      sum(static_cast<const T*>(from), static_cast<T*>(to), count);
+      check_range(from, count * sizeof(float), "ncclAllReduce");
+      check_range(to, count * sizeof(float), "ncclAllReduce");
+      sum(from, to, count);
       pending_.pop_front();
     }));
   }
 
  private:
-  template <typename T>
-  void sum(const T* from, T* to, std::size_t count) {
+  void sum(const float* from, float* to, std::size_t count) {
     mailboxes_[rank_].count = count;
     for (std::size_t first = 0; first < count; first += chunk) {
       const std::size_t size = std::min(chunk, count - first);
@@ -75,7 +72,7 @@ class Communicator {
       for (int peer = 0; peer < size_; ++peer) {
         if (mailboxes_[peer].count != count) fail("the ranks started different sums");
         for (std::size_t i = 0; i < size; ++i) {
-          to[first + i] = mailboxes_[peer].values[i] + (peer == 0 ? 0 : static_cast<float>(to[first + i]));
+          to[first + i] = mailboxes_[peer].values[i] + (peer == 0 ? 0 : to[first + i]);
         }
       }
       barrier();
@@ -159,8 +156,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t handle) {
 
 ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDataType_t type,
                            ncclRedOp_t operation, ncclComm_t handle, cudaStream_t stream) {
-  if (operation != ncclSum || (type != ncclFloat && type != ncclHalf)) return ncclInvalidArgument;
-  if (type == ncclFloat) communicator_of(handle)->start_sum<float>(from, to, count, stream);
-  if (type == ncclHalf) communicator_of(handle)->start_sum<__half>(from, to, count, stream);
+  if (operation != ncclSum || type != ncclFloat) return ncclInvalidArgument;
+  communicator_of(handle)->start_sum(static_cast<const float*>(from), static_cast<float*>(to), count, stream);
   return ncclSuccess;
 }

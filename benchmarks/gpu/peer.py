@@ -1,0 +1,54 @@
+"""PyTorch's ResNet50 training step, set up for speed. The last line is the images per second.
+
+Its input is already normalised and on the device, so it has less to do than gpu_step.
+"""
+
+import argparse
+import time
+
+import torch
+import torchvision
+
+WARMUP_STEPS = 15
+AUTOCAST_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def images_per_second(size: int, batch: int, precision: str, steps: int, device: str) -> float:
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
+    model = torchvision.models.resnet50().to(device, memory_format=torch.channels_last)
+    images = torch.randn(batch, 3, size, size, device=device).contiguous(memory_format=torch.channels_last)
+    labels = torch.arange(batch, device=device) % 1000
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, weight_decay=5e-5, fused=True)
+    scaler = torch.amp.GradScaler(device, enabled=precision == "fp16")
+
+    def train(count: int) -> None:
+        for _ in range(count):
+            optimizer.zero_grad()
+            with torch.autocast(device, AUTOCAST_TYPES.get(precision), enabled=precision in AUTOCAST_TYPES):
+                loss = torch.nn.functional.cross_entropy(model(images), labels)
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    train(WARMUP_STEPS)
+    start = time.perf_counter()
+    train(steps)
+    return steps * batch / (time.perf_counter() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("size", type=int)
+    parser.add_argument("batch", type=int)
+    parser.add_argument("precision", choices=["fp32", "tf32", "bf16", "fp16"])
+    parser.add_argument("steps", type=int)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    print(f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
+    print(f"{images_per_second(**vars(parser.parse_args())):.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+// gpu_step MODEL IMAGE_SIZE BATCH_SIZE PRECISION STEPS: whole training steps on one GPU, from uint8 images in
+// host memory to updated weights. The last line is the images per second.
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "backend/walker.hpp"
+#include "gpu/checks.hpp"
+#include "model/initialize.hpp"
+#include "model/resnet.hpp"
+#include "program.hpp"
+#include "support/clock.hpp"
+#include "support/random.hpp"
+
+namespace trainer {
+namespace {
+
+constexpr int classes = 1000;
+/// Enough for fp16's loss scale to come down to where steps are no longer skipped.
+constexpr int warmup_steps = 15;
+constexpr Sgd sgd{0.01F, 0.9F, 5e-5F};
+
+int positive(const std::string& text) {
+  char* end = nullptr;
+  const long value = std::strtol(text.c_str(), &end, 10);
+  if (*end != '\0' || value < 1 || value > 100000) throw InputError("'" + text + "' is not from 1 to 100000");
+  return static_cast<int>(value);
+}
+
+Precision precision_named(const gpu::Gpu& gpu, const std::string& name) {
+  for (const Precision precision : gpu::precisions_of(gpu)) {
+    if (name == name_of(precision)) return precision;
+  }
+  throw InputError("the " + gpu.identity().model + " has no precision '" + name + "'; try fp16");
+}
+
+void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps) {
+  const int size = plan.network.image().width;
+  Random random{1};
+  std::vector<std::uint8_t> pixels(plan.training_batch * plan.network.image().size());
+  for (std::uint8_t& value : pixels) value = static_cast<std::uint8_t>(random.bits());
+  std::vector<Sample> samples(plan.training_batch);
+  for (int i = 0; i < plan.training_batch; ++i) {
+    samples[i] = {i * plan.network.image().size(), size, size, size, size, 0, 0, i % classes, i % 2 == 1};
+  }
+
+  cuda::BackendOptions options;
+  options.autotune = true;
+  const Stopwatch planning;
+  const std::unique_ptr<Backend> backend = gpu.make_backend(plan, options);
+  std::printf("Planned in %.1f s, with %zu MB\n", planning.seconds(), backend->info().memory_bytes >> 20);
+  backend->write(Buffer::weights, initial_weights(plan.network, 1).data());
+
+  const auto step = [&] {
+    backend->enter(Phase::forward);
+    walk_forward(plan.network, *backend, {pixels.data(), samples.data(), plan.training_batch}, {});
+    backend->enter(Phase::backward);
+    walk_backward(plan.network, *backend, {});
+    backend->enter(Phase::optimizer);
+    backend->update({0, plan.network.flat_size()}, sgd);
+    backend->finish_update(sgd);
+    backend->enter(Phase::other);
+    return backend->take_score().loss / plan.training_batch;
+  };
+  const double first_loss = step();
+  for (int i = 1; i < warmup_steps; ++i) step();
+  backend->take_phase_seconds();
+
+  const Stopwatch stopwatch;
+  double loss = 0;
+  for (int i = 0; i < steps; ++i) loss = step();
+  const PhaseSeconds phases = backend->take_phase_seconds();
+  const double seconds = stopwatch.seconds();
+
+  const auto milliseconds = [&](Phase phase) {
+    return 1000 * phases[static_cast<std::size_t>(phase)] / steps;
+  };
+  std::printf("Loss %.3f to %.3f; ms a step: upload %.2f, forward %.2f, backward %.2f, optimiser %.2f\n",
+              first_loss, loss, milliseconds(Phase::data_wait), milliseconds(Phase::forward),
+              milliseconds(Phase::backward), milliseconds(Phase::optimizer));
+  if (!(loss < first_loss))
+    throw Error("the loss on one repeated batch did not fall, so the speed means nothing");
+  std::printf("%.1f\n", static_cast<double>(steps) * plan.training_batch / seconds);
+}
+
+}  // namespace
+}  // namespace trainer
+
+int main(int argc, char** argv) {
+  using namespace trainer;
+  return gpu::run_on_first_gpu([&](gpu::Library& /*library*/, gpu::Gpu& gpu) {
+    if (argc != 6) throw InputError("usage: gpu_step MODEL IMAGE_SIZE BATCH_SIZE PRECISION STEPS");
+    const Plan plan{build_network(find_model(argv[1]), positive(argv[2]), classes), positive(argv[3]), 0,
+                    precision_named(gpu, argv[4])};
+    time_steps(gpu, plan, positive(argv[5]));
+  });
+}

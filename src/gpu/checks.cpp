@@ -1,0 +1,52 @@
+#include "gpu/checks.hpp"
+
+#include <algorithm>
+
+namespace trainer::gpu {
+
+std::vector<Precision> precisions_of(const Gpu& gpu) {
+  std::vector<Precision> precisions;
+  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp16}) {
+    if (gpu.identity().supports(precision)) precisions.push_back(precision);
+  }
+  return precisions;
+}
+
+conformance::Outcome check_operations(Gpu& gpu, Precision precision, const cuda::BackendOptions& options) {
+  const auto make = [&](const Plan& plan) { return gpu.make_backend(plan, options); };
+  return conformance::check_all(precision, make, cuda::pack_width);
+}
+
+std::size_t count_wrong_sums(Gpu& gpu, Reducer& reducer, int rank, int ranks) {
+  NetworkBuilder builder(1);
+  const Activation features = builder.conv("conv", "norm", builder.input(), {2048, 1, 1, true, {}});
+  const Plan plan{builder.head("fc", features, 2048), 0, 1};
+  const std::unique_ptr<Backend> backend = gpu.make_backend(plan, {});
+
+  // Small whole numbers, whose sums are exact in any order.
+  constexpr std::size_t period = 251;
+  const auto share = [](std::size_t i, int of_rank) {
+    return static_cast<float>((i + 7 * of_rank) % period);
+  };
+  std::vector<float> values(plan.network.flat_size());
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = share(i, rank);
+  backend->write(Buffer::gradients, values.data());
+
+  // NCCL has other protocols for other sizes.
+  int buckets = 0;
+  for (std::size_t first = 0, size = 16; first < values.size(); first += size, size *= 8, ++buckets) {
+    reducer.start(backend->gradients() + first, std::min(size, values.size() - first));
+  }
+  while (buckets-- > 0) reducer.wait();
+  backend->read(Buffer::gradients, values.data());
+
+  std::vector<float> expected(period);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    for (int peer = 0; peer < ranks; ++peer) expected[i] += share(i, peer);
+  }
+  std::size_t wrong = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) wrong += values[i] != expected[i % period];
+  return wrong;
+}
+
+}  // namespace trainer::gpu
