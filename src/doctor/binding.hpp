@@ -1,0 +1,29 @@
+// What is wrong with the way that a launcher has laid ranks out on cores.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/cores.hpp"
+
+namespace trainer {
+
+struct Binding {
+  std::string host;
+  int threads = 1;
+  int node_cores = 1;     ///< The physical cores that the job may use on this host
+  int numa_domains = 1;   ///< Those that `cpus` lie in
+  std::vector<int> cpus;  ///< Where the rank may run
+  int cores = 1;          ///< The physical cores of `cpus`
+};
+
+/// Of this process, which was given `cpus`.
+Binding read_binding(const std::string& host, const CpuSet& cpus, int threads);
+
+std::string serialize(const Binding& binding);
+Binding parse_binding(const std::string& text);
+
+/// `ranks` is by rank. One line for each kind of fault, with its first instance and the fix.
+std::vector<std::string> binding_faults(const std::vector<Binding>& ranks);
+
+}  // namespace trainer
