@@ -12,6 +12,7 @@ include(Cuda)
 
 add_subdirectory(src)
 add_subdirectory(datasets)
+include(Install)
 if(TRAINER_TESTS)
   enable_testing()
   add_subdirectory(tests)

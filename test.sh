@@ -8,6 +8,10 @@ cd "$root"
 
 install_build_tools
 install_environment "$deps/envs/torch" tests/environment.yml
+if [[ ! -x $deps/envs/reframe/bin/reframe ]]; then # conda-forge lacks it
+  "$deps/envs/torch/bin/python" -m venv "$deps/envs/reframe"
+  "$deps/envs/reframe/bin/pip" install --quiet 'reframe-hpc==4.*'
+fi
 if ((EUID == 0)); then tests/install-system-packages.sh; fi
 configure -DTRAINER_TESTS=ON -DTRAINER_BENCHMARKS=ON -DTRAINER_WERROR=ON
 build all

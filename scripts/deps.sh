@@ -49,8 +49,8 @@ configure() {
     >"$root/build/configure.log" || die "CMake failed; its log is in build/configure.log"
 }
 
-# build TARGET... A login node may have hundreds of cores and many other users.
-build() {
-  local jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(($(nproc) < 16 ? $(nproc) : 16))}
-  "$deps/bin/cmake" --build "$root/build" --parallel "$jobs" --target "${@:-all}"
-}
+# A login node may have hundreds of cores and many other users.
+build_jobs() { echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(($(nproc) < 16 ? $(nproc) : 16))}"; }
+
+# build TARGET...
+build() { "$deps/bin/cmake" --build "$root/build" --parallel "$(build_jobs)" --target "${@:-all}"; }

@@ -1,14 +1,28 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that the tests need, if any are missing. Needs root.
 set -euo pipefail
-packages=(slurmctld slurmd slurm-client munge libpmix-dev iproute2 procps cmark-gfm)
+packages=(
+  slurmctld slurmd slurm-client munge libpmix-dev iproute2 procps # the private cluster
+  g++-11 make libmpich-dev libopenmpi-dev lmod tcl                # a site's tools
+  openssh-client libdb5.3 libjemalloc2 libwrap0                   # for the unpacked ones
+  cmark-gfm                                                       # renders the report's Markdown
+)
+# Only unpacked, into .deps/debian: Environment Modules conflicts with Lmod, and the others would start daemons.
+unpacked=(environment-modules gridengine-{client,common,exec,master} openssh-server)
+folder=$(dirname "$0")/../.deps/debian
 
 command -v apt-get >/dev/null || exit 0
 missing=()
 for package in "${packages[@]}"; do
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
 done
-((${#missing[@]})) || exit 0
-echo "Installing ${missing[*]} ..."
+((${#missing[@]})) || [[ $(cat "$folder/.packages" 2>/dev/null) != "${unpacked[*]}" ]] || exit 0
+echo "Installing Debian packages ..."
 apt-get update -qq
 DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+
+mkdir -p "$folder"
+cd "$folder"
+apt-get download -qq "${unpacked[@]}"
+for file in *.deb; do dpkg --extract "$file" . && rm "$file"; done
+echo "${unpacked[*]}" >.packages

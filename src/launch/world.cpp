@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <vector>
 
 #include "launch/mpi_check.hpp"
@@ -59,7 +60,17 @@ bool has_process_manager() {
       launch.task == 0);
 }
 
+/// An install may carry its own Open MPI, which would look for its plug-ins where it was first put.
+void point_to_bundled_open_mpi() {
+  std::error_code error;
+  const auto bundle = std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / "../lib/trainer";
+  if (!std::filesystem::exists(bundle / "lib/openmpi", error)) return;
+  for (const char* name : {"OPAL_PREFIX", "PMIX_PREFIX"})
+    static_cast<void>(setenv(name, bundle.lexically_normal().c_str(), 1));
+}
+
 void start_mpi() {
+  point_to_bundled_open_mpi();
   // Open MPI's default for non-blocking sums is a binomial tree, which sends whole buckets up and down.
   // Rabenseifner's sends each rank's share only. A user's own choice stands.
   if (is_open_mpi) static_cast<void>(setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "3", 0));

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from harness import BIN, run
+from harness import BIN, CMAKE, ROOT, run
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +19,14 @@ def cluster():
     if "MINI_SLURM_DIR" not in os.environ:
         pytest.skip("needs the private SLURM cluster, which test.sh starts when it is root")
     return os.environ["MINI_SLURM_DIR"]
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """A fresh install of the build. Do not change it."""
+    folder = tmp_path_factory.mktemp("prefix")
+    run([CMAKE, "--install", ROOT / "build", "--prefix", folder], folder)
+    return folder
 
 
 @pytest.hookimpl(wrapper=True)

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "build" / "bin"
 TRAINER = BIN / "trainer"
 MPIRUN = ROOT / ".deps" / "bin" / "mpirun"
+CMAKE = ROOT / ".deps" / "bin" / "cmake"
 
 # A run of a fraction of a second.
 TINY = ["--no-cuda", "--model", "tiny", "--image-size", "32", "--batch-size", "8", "--threads", "1"]

@@ -1,0 +1,51 @@
+# `cmake --install` and `cpack`. The tree needs neither the checkout nor the build folder, and may be moved.
+
+set(TRAINER_BUNDLE_FROM ${PROJECT_SOURCE_DIR}/.deps CACHE PATH
+  "The conda-forge environment whose libraries an install takes along, if the build uses it")
+set(TRAINER_SLURM_MPI auto CACHE STRING "The modulefile's SLURM_MPI_TYPE; auto goes by the MPI, empty sets none")
+string(REPLACE ":" ";" loaded_modules "$ENV{LOADEDMODULES}")
+list(FILTER loaded_modules EXCLUDE REGEX "^trainer(/|$)")
+set(TRAINER_MODULES "${loaded_modules}" CACHE STRING "What the modulefile loads; at first, the modules now loaded")
+
+# A folder of its own, so that a shared prefix's other programs never meet our libstdc++ or mpirun.
+set(bundle lib/trainer)
+set(bundle_from "")
+if(TRAINER_BUNDLE_FROM IN_LIST CMAKE_PREFIX_PATH)
+  set(bundle_from ${TRAINER_BUNDLE_FROM})
+endif()
+
+set(programs trainer scaling-report make-demo-data)
+set(program_files "")
+foreach(program IN LISTS programs)
+  set_target_properties(${program} PROPERTIES
+    INSTALL_RPATH $ORIGIN/../${bundle}/lib
+    INSTALL_RPATH_USE_LINK_PATH ON
+    INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+  # RPATH, unlike RUNPATH, wins over the older libstdc++ that a compiler's module puts on LD_LIBRARY_PATH.
+  target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
+  list(APPEND program_files $<TARGET_FILE:${program}>)
+endforeach()
+
+install(TARGETS ${programs} RUNTIME DESTINATION bin)
+install(DIRECTORY jobscripts DESTINATION share/trainer USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY docs DESTINATION share/trainer)
+install(PROGRAMS datasets/fetch-tiny-imagenet.sh DESTINATION share/trainer)
+install(CODE "
+  cmake_policy(VERSION 3.24)
+  set(prefix \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
+  file(CREATE_LINK ../share/trainer/jobscripts/sweep.sh \${prefix}/bin/trainer-sweep SYMBOLIC)
+  set(source [[${PROJECT_SOURCE_DIR}]])
+  set(version ${PROJECT_VERSION})
+  set(programs [[${program_files}]])
+  set(objdump [[${CMAKE_OBJDUMP}]])
+  set(bundle ${bundle})
+  set(bundle_from [[${bundle_from}]])
+  set(build_modules [[${TRAINER_MODULES}]])
+  set(mpi_plugin [[${TRAINER_SLURM_MPI}]])
+  include(\${source}/cmake/InstallBundle.cmake)
+  include(\${source}/cmake/InstallModulefile.cmake)")
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_FILE_NAME trainer-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_SOURCE_GENERATOR "")
+include(CPack)

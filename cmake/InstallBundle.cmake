@@ -1,0 +1,48 @@
+# Run by Install.cmake while installing: copies what the programs need of the conda-forge environment.
+# Its libraries find each other through $ORIGIN, so they work wherever they lie together.
+if(NOT bundle_from)
+  return()
+endif()
+set(destination ${prefix}/${bundle})
+
+# bundle_libraries_of(FILE...) follows only what the environment has; the system and the site keep their own.
+function(bundle_libraries_of)
+  set(pending ${ARGN})
+  set(seen "")
+  while(pending)
+    list(POP_FRONT pending file)
+    execute_process(COMMAND ${objdump} -p ${file} OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)
+    string(REGEX MATCHALL "NEEDED +[^\n]+" names "${headers}")
+    list(TRANSFORM names REPLACE "NEEDED +" "")
+    foreach(name IN LISTS names)
+      if(EXISTS ${bundle_from}/lib/${name} AND NOT name IN_LIST seen)
+        list(APPEND seen ${name})
+        list(APPEND pending ${bundle_from}/lib/${name})
+        file(COPY ${bundle_from}/lib/${name} DESTINATION ${destination}/lib FOLLOW_SYMLINK_CHAIN)
+      endif()
+    endforeach()
+  endwhile()
+endfunction()
+
+message(STATUS "Installing: ${destination}")
+bundle_libraries_of(${programs})
+
+# Open MPI from the environment comes with its plug-ins and its launcher. They look for each other where they
+# were first installed unless told otherwise, which trainer does, and a script in front of each tool.
+if(EXISTS ${destination}/lib/libmpi.so.40)
+  foreach(part IN ITEMS openmpi pmix prte)
+    file(COPY ${bundle_from}/share/${part} DESTINATION ${destination}/share PATTERN rst EXCLUDE)
+    file(COPY ${bundle_from}/etc/${part}-mca-params.conf DESTINATION ${destination}/etc)
+    # Without UCX and CUDA, which are large and which this package turns off.
+    file(COPY ${bundle_from}/lib/${part} DESTINATION ${destination}/lib REGEX "(_uc[xct]|cuda)[.]so$" EXCLUDE)
+  endforeach()
+  file(GLOB open_mpi_files ${destination}/lib/*/*.so)
+  foreach(tool IN ITEMS mpirun prterun prted)
+    file(REAL_PATH ${bundle_from}/bin/${tool} program)
+    file(MAKE_DIRECTORY ${destination}/bin ${destination}/libexec)
+    file(COPY_FILE ${program} ${destination}/libexec/${tool})
+    file(COPY_FILE ${source}/cmake/open-mpi-tool.sh ${destination}/bin/${tool})
+    list(APPEND open_mpi_files ${program})
+  endforeach()
+  bundle_libraries_of(${open_mpi_files})
+endif()

@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# What the jobscripts, the sweep and the site install share. Source it; it only defines things.
+
+jobscripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+
+say() { echo "${SLURM_JOB_NAME:-${0##*/}}: $*" >&2; }
+refuse() {
+  say "$@"
+  exit 2
+}
+
+# load_site NAME reads sites/generic.sh, then over it the site that $TRAINER_SITE names, else NAME.
+load_site() {
+  local site=${TRAINER_SITE:-$1}
+  [[ $site == */* || $site == *.sh ]] || site=$jobscripts/sites/$site.sh
+  [[ -f $site ]] || refuse "there is no site file $site; name a file, or one of those in $jobscripts/sites"
+  # shellcheck source=jobscripts/sites/generic.sh
+  source "$jobscripts/sites/generic.sh"
+  # shellcheck source=jobscripts/sites/generic.sh
+  source "$site"
+}
+
+# The programs carry the paths of their libraries, so a module that has gone need not stop a job.
+load_site_modules() {
+  [[ :${LOADEDMODULES:-} != *:trainer/* ]] || return 0 # which loaded those of its build
+  site_modules || say "warning: could not load the site's modules; TRAINER_SITE=generic asks for none"
+}
+
+# find_program NAME prints the one of this install or checkout, else the one on the PATH.
+find_program() {
+  local folder=$jobscripts/../build/bin
+  if [[ $jobscripts == */share/trainer/jobscripts ]]; then folder=$jobscripts/../../../bin; fi
+  if [[ -x $folder/$1 ]]; then realpath -s "$folder/$1"; else
+    type -P "$1" || refuse "cannot find $1; module load trainer, or build it with ./run.sh --build-only"
+  fi
+}
+
+# find_mpirun prints $MPIRUN, else the launcher beside the conda-forge MPI that $TRAINER loads, else the PATH's.
+find_mpirun() {
+  local library
+  library=$(ldd "$TRAINER" | sed -n 's/^\slibmpi\.so[.0-9]* => \(.*\) (0x.*/\1/p')
+  type -P "${MPIRUN:-${library%/*}/../bin/mpirun}" || type -P "${MPIRUN:-mpirun}" ||
+    refuse "cannot find ${MPIRUN:-mpirun}; load the MPI that trainer was built with, or set MPIRUN"
+}
+
+# mpi_plugin_for PROGRAM prints what srun --mpi needs for it. Nothing means the site's default, as for Cray's.
+mpi_plugin_for() {
+  case $(ldd "$1") in
+    *libopen-pal*) if [[ $(srun --mpi=list 2>&1 || echo pmix) == *pmix* ]]; then echo pmix; fi ;;
+    *libmpich.so* | *libmpi.so.12*) echo pmi2 ;;
+  esac
+}
+
+# Only for ranks with cores of their own: unbound ranks would all pin their threads to the same first cores.
+pin_threads() { export OMP_PLACES=${OMP_PLACES:-cores} OMP_PROC_BIND=${OMP_PROC_BIND:-close}; }
+
+prepare_srun() {
+  local plugin=${SLURM_MPI_TYPE:-${site_mpi_plugin:-$(mpi_plugin_for "$TRAINER")}}
+  if [[ $plugin ]]; then export SLURM_MPI_TYPE=$plugin; fi
+  if [[ $(scontrol show config | grep '^TaskPlugin ') == *affinity* ]]; then pin_threads; fi
+}
+
+# start_job SITE sets TRAINER, DATA_DIR, EPOCHS, BATCH_SIZE and RUN_DIR, unless the environment has.
+start_job() {
+  load_site "$1"
+  load_site_modules
+  TRAINER=${TRAINER:-$(find_program trainer)} || exit
+  : "${DATA_DIR:=$site_data_dir}" "${EPOCHS:=5}" "${BATCH_SIZE:=256}"
+  [[ $DATA_DIR ]] || refuse "set DATA_DIR to a folder with train/ and val/"
+  if [[ ${RUN_DIR:-} && ! -d $RUN_DIR ]]; then
+    refuse "RUN_DIR is $RUN_DIR, which is no folder; name an earlier job's checkpoints, or unset it"
+  fi
+  : "${RUN_DIR:=checkpoints/${SLURM_JOB_ID:-$JOB_ID}}"
+  if [[ ${SLURM_JOB_ID:-} ]]; then prepare_srun; fi
+  # The shell outlives a scancel, so that the ranks have SLURM's grace period for their checkpoint.
+  trap 'cancelled=1' TERM
+}
+
+# requeue_if_stopped_early STATUS ends the job with the trainer's status. After 75 the job runs again, unless it
+# was cancelled or has used up MAX_REQUEUES, which keeps a job that gets nowhere from spending an allocation.
+requeue_if_stopped_early() {
+  if (($1 != 75 || ${cancelled:-0})) || [[ $(squeue -h -j "$SLURM_JOB_ID" -o %T) != RUNNING ]]; then exit "$1"; fi
+  if ((${SLURM_RESTART_COUNT:-0} < ${MAX_REQUEUES:-20})); then
+    say "requeueing job $SLURM_JOB_ID"
+    scontrol requeue "$SLURM_JOB_ID" && exit "$1"
+  fi
+  say "not requeued; to continue, submit it again with RUN_DIR=$(realpath "$RUN_DIR")"
+  exit "$1"
+}

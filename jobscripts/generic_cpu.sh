@@ -1,0 +1,21 @@
+#!/bin/bash
+# CPUs of any SLURM cluster: DATA_DIR=DIR sbatch [--nodes=N ...] generic_cpu.sh [TRAINER FLAGS]
+#SBATCH --job-name=resnet50
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=2
+#SBATCH --cpus-per-task=16
+#SBATCH --hint=nomultithread
+#SBATCH --mem=64G
+#SBATCH --time=05:00:00
+#SBATCH --signal=USR1@120 --requeue --open-mode=append
+
+script=$(squeue -h -j "$SLURM_JOB_ID" -o %o) # sbatch runs a copy, so $0 leads nowhere
+# shellcheck source=jobscripts/common.sh
+source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
+start_job generic
+
+srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit \
+  "$TRAINER" --no-cuda --epochs "$EPOCHS" --batch-size "$BATCH_SIZE" \
+  --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --num-workers "$SLURM_CPUS_PER_TASK" \
+  --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
+requeue_if_stopped_early $?

@@ -1,0 +1,20 @@
+#!/bin/bash
+# Grid Engine with Open MPI: DATA_DIR=DIR qsub [-pe NAME SLOTS] grid_engine.sh [TRAINER FLAGS]
+# Each host runs one rank with a thread a slot, so choose a parallel environment that gives hosts equal shares.
+#$ -N resnet50
+#$ -pe mpi 32
+#$ -l h_rt=05:00:00
+#$ -S /bin/bash -cwd -V -j y -r y
+time_limit=04:55:00 # keep it under h_rt
+
+# shellcheck source=jobscripts/common.sh
+source "${TRAINER_JOBSCRIPTS:-jobscripts}/common.sh" || exit 2
+start_job generic
+mpirun=$(find_mpirun) || exit
+
+"$mpirun" --map-by ppr:1:node --bind-to none \
+  "$TRAINER" --no-cuda --threads $((NSLOTS / NHOSTS)) --epochs "$EPOCHS" --batch-size "$BATCH_SIZE" \
+  --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --time-limit $time_limit \
+  --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
+status=$?
+exit $((status == 75 ? 99 : status)) # 99 asks Grid Engine to run the job again

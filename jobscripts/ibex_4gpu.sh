@@ -1,0 +1,23 @@
+#!/bin/bash
+# Four A100s of one Ibex node: sbatch ibex_4gpu.sh [TRAINER FLAGS]
+#SBATCH --job-name=resnet50
+#SBATCH --nodes=1
+#SBATCH --ntasks=4
+#SBATCH --cpus-per-task=5
+#SBATCH --partition=batch
+#SBATCH --constraint=a100,4gpus
+#SBATCH --gres=gpu:4
+#SBATCH --mem=400G
+#SBATCH --time=3:0:0
+#SBATCH --signal=USR1@120 --requeue --open-mode=append
+
+script=$(squeue -h -j "$SLURM_JOB_ID" -o %o) # sbatch runs a copy, so $0 leads nowhere
+# shellcheck source=jobscripts/common.sh
+source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
+start_job ibex
+
+srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --kill-on-bad-exit \
+  "$TRAINER" --backend cuda --epochs "$EPOCHS" --batch-size "$BATCH_SIZE" \
+  --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --num-workers "$SLURM_CPUS_PER_TASK" \
+  --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
+requeue_if_stopped_early $?
