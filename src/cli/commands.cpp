@@ -19,6 +19,7 @@ struct Command {
 constexpr std::array commands{
     Command{"train", parse_train, "Trains a model. The default, so the word can be left out"},
     Command{"bench", parse_bench, "Times whole training steps, on random data or on --train-dir"},
+    Command{"pack", parse_pack, "Checks a split and packs it into one file"},
     Command{"doctor", parse_doctor, "Checks the build, the binding, the network and the back ends"},
 };
 

@@ -28,7 +28,9 @@ std::size_t element_bytes(const std::string& dtype) {
 }
 
 std::uint64_t whole_number(const Json& json) {
-  if (!json.is_number_unsigned()) throw MalformedFile("its header has a size that is not a whole number");
+  if (!json.is_number_unsigned() || json.get<std::uint64_t>() > INT64_MAX) {
+    throw MalformedFile("its header has a size that is not a whole number below 2^63");
+  }
   return json.get<std::uint64_t>();
 }
 

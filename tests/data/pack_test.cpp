@@ -76,6 +76,17 @@ TEST_F(Packing, RanksMustSeeTheSamePack) {
   EXPECT_TRUE(refuses([&] { Dataset::deserialize(shared); }, "not the same pack"));
 }
 
+TEST(PackOfFormat1, KeepsItsNamesLabelsAndFingerprint) {
+  const Dataset pack = Dataset::open(FIXTURES "/format-1.pack");
+  ASSERT_EQ(pack.size(), 4);
+  EXPECT_EQ(pack.classes(), (std::vector<std::string>{"n00000000", "n00000001"}));
+  EXPECT_EQ(pack.name(2), "n00000001/images/n00000001_0.JPEG");
+  EXPECT_EQ(pack.label(2), 1);
+  EXPECT_EQ(epoch_inputs(pack).size(), 4);
+  // Checkpoints hold the fingerprint, so a change to it would refuse to resume them.
+  EXPECT_EQ(pack.fingerprint(), 0x4b6daf88e3ce158fU);
+}
+
 class Staging : public SplitTest {
  protected:
   /// How many images this call had to copy.

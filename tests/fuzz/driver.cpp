@@ -23,7 +23,8 @@ std::uint64_t edge_number(std::size_t input_size, Random& random) {
 }
 
 void replace_a_number(std::string& input, std::size_t at, Random& random) {
-  constexpr std::array oddities{"1e999", "1e308", "-1e-320", "0.5", "null", "[]", "{}", "\"\"", "true", "-1"};
+  constexpr std::array oddities{
+      "1e999", "1e308", "-1e-320", "0.5", "null", "[]", "{}", "\"\"", "true", "-1", "9223372036854775808"};
   const std::size_t begin = std::min(input.find_first_of("0123456789", at), input.size());
   const std::size_t end = std::min(input.find_first_not_of("0123456789.", begin), input.size());
   input.replace(begin, end - begin,
@@ -43,6 +44,8 @@ void mutate(std::string& input, Random& random) {
   if (input.empty()) return;
   const std::size_t at = random.below(input.size());
   const std::size_t length = 1 + random.below(std::size_t{1} << random.below(7));
+  // Nearly any other change to JSON ends at its syntax.
+  if (input.starts_with('{') && random.below(4) > 0) return replace_a_number(input, at, random);
   switch (random.below(9)) {
     case 0:
       input[at] = static_cast<char>(input[at] ^ 1 << random.below(8));
@@ -80,6 +83,7 @@ void fuzz(const FuzzTarget& target, std::uint64_t seed, long rounds) {
   for (const std::string& input : target.seeds) {
     if (!parse(target, input)) throw std::logic_error("a valid input was refused");
   }
+  for (const std::string& input : target.rare) require(!parse(target, input));
   Random random{seed};
   const long mutants = rounds * target.mutants;
   long accepted = 0;
@@ -98,6 +102,8 @@ void fuzz(const FuzzTarget& target, std::uint64_t seed, long rounds) {
 int main(int argc, char** argv) {
   const std::uint64_t seed = argc > 1 ? std::stoull(argv[1]) : 1;
   const long rounds = argc > 2 ? std::stol(argv[2]) : 1;
-  for (const trainer::FuzzTarget& target : trainer::data_targets()) trainer::fuzz(target, seed, rounds);
-  trainer::fuzz(trainer::record_target(), seed, rounds);
+  using namespace trainer;
+  for (const auto& targets : {data_targets(), record_targets(), safetensors_targets()}) {
+    for (const FuzzTarget& target : targets) fuzz(target, seed, rounds);
+  }
 }

@@ -16,6 +16,8 @@ struct FuzzTarget {
   bool (*parse)(std::string_view input);
   /// Mutants for each round of a run, fewer for a slow parser.
   int mutants = 10'000;
+  /// Bad inputs that only a long run comes upon.
+  std::vector<std::string> rare;
 };
 
 /// For what must hold of any input that a parser accepts.
@@ -35,6 +37,7 @@ bool accepts(const Parse& parse) {
 }
 
 std::vector<FuzzTarget> data_targets();
-FuzzTarget record_target();
+std::vector<FuzzTarget> record_targets();
+std::vector<FuzzTarget> safetensors_targets();
 
 }  // namespace trainer

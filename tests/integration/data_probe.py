@@ -1,14 +1,14 @@
 """Runs tests/data/probe.cpp, and makes pictures to give it."""
 
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import torch
+from harness import ROOT
 from PIL import Image
 from torchvision.transforms import functional
 
-PROBE = Path(__file__).parents[2] / "build/tests/data_probe"
+PROBE = ROOT / "build/tests/data_probe"
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 

@@ -4,23 +4,16 @@ import functools
 import hashlib
 import http.server
 import os
-import subprocess
 import threading
 import zipfile
-from pathlib import Path
 
 import pytest
 import torch
 from data_probe import load, probe
+from harness import BIN, ROOT, run
 from PIL import Image
 
-ROOT = Path(__file__).parents[2]
 FILES = ["train/n1/images/n1_0.JPEG", "val/images/val_0.JPEG", "val/val_annotations.txt", "wnids.txt"]
-
-
-def run(*command):
-    environment = os.environ | {"no_proxy": "127.0.0.1"}
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, env=environment)
 
 
 def contents(folder):
@@ -43,18 +36,19 @@ def fetch(tmp_path):
             url = f"http://127.0.0.1:{server.server_port}/{archive}"
             script = ROOT / "datasets/fetch-tiny-imagenet.sh"
             md5 = hashlib.md5(whole).hexdigest()
-            return run(script, tmp_path / "my data", "--url", url, f"--md5={md5}", *flags)
+            command = [script, "my data", "--url", url, f"--md5={md5}", *flags]
+            return run(command, tmp_path, expect=None, env={"no_proxy": "127.0.0.1"})
 
         yield fetch
         server.shutdown()
 
 
 def test_fetch_unpacks_once_and_leaves_nothing_else(fetch, tmp_path):
-    assert fetch().returncode == 0
+    assert fetch().code == 0
     assert contents(tmp_path / "my data") == {f"tiny-imagenet-200/{name}": name.encode() for name in FILES}
     again = fetch(archive="absent.zip")
-    assert again.returncode == 0
-    assert "already there" in again.stdout
+    assert again.code == 0
+    assert "already there" in again.out
 
 
 @pytest.mark.parametrize(
@@ -62,30 +56,30 @@ def test_fetch_unpacks_once_and_leaves_nothing_else(fetch, tmp_path):
 )
 def test_a_failed_fetch_leaves_nothing(fetch, tmp_path, archive, message):
     result = fetch(archive=archive)
-    assert result.returncode == 1
-    assert message in result.stderr
+    assert result.code == 1
+    assert message in result.err
     assert os.listdir(tmp_path / "my data") == []
 
 
 def test_fetch_refuses_bad_usage_and_a_folder_in_its_way(fetch, tmp_path):
-    assert [fetch(word).returncode for word in ("--fast", "--md5", str(tmp_path / "second"))] == [2, 2, 2]
+    assert [fetch(word).code for word in ("--fast", "--md5", "second")] == [2, 2, 2]
     (tmp_path / "my data/tiny-imagenet-200/mine").mkdir(parents=True)
-    assert "move it away" in fetch().stderr
+    assert "move it away" in fetch().err
 
 
 def make_demo_data(folder, *flags):
-    return run(ROOT / "build/bin/make-demo-data", folder, *flags)
+    return run([BIN / "make-demo-data", folder, *flags], folder.parent, expect=None)
 
 
 def test_demo_data_repeats_and_replaces_only_itself(tmp_path):
     flags = ["--classes", "3", "--train-per-class", "20", "--val-per-class", "2"]
     make_demo_data(tmp_path / "a", "--classes", "4", "--train-per-class", "1")
-    assert [make_demo_data(tmp_path / name, *flags).returncode for name in "ab"] == [0, 0]
+    assert [make_demo_data(tmp_path / name, *flags).code for name in "ab"] == [0, 0]
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
     modes = [Image.open(path).mode for path in tmp_path.glob("a/*/**/*.JPEG")]
     assert (len(modes), set(modes)) == (66, {"L", "RGB"})
-    assert make_demo_data(tmp_path).returncode == 2
-    assert make_demo_data(tmp_path / "c", "--classes", "0").returncode == 2
+    assert make_demo_data(tmp_path).code == 2
+    assert make_demo_data(tmp_path / "c", "--classes", "0").code == 2
 
 
 def test_demo_classes_survive_augmentation(tmp_path):

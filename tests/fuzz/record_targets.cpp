@@ -25,6 +25,6 @@ bool parse(std::string_view input) {
 
 }  // namespace
 
-FuzzTarget record_target() { return {"record", {record}, parse, 1'500}; }
+std::vector<FuzzTarget> record_targets() { return {{"record", {record}, parse, 1'500}}; }
 
 }  // namespace trainer
