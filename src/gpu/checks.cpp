@@ -6,7 +6,7 @@ namespace trainer::gpu {
 
 std::vector<Precision> precisions_of(const Gpu& gpu) {
   std::vector<Precision> precisions;
-  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp16}) {
+  for (const Precision precision : every_precision) {
     if (gpu.identity().supports(precision)) precisions.push_back(precision);
   }
   return precisions;

@@ -30,6 +30,7 @@ class Library {
 
   /// How many GPUs this process sees. Throws if the driver or cuDNN will not do.
   virtual int count_gpus() = 0;
+  virtual cuda::GpuIdentity describe(int index) = 0;
   virtual std::unique_ptr<Gpu> open(int index) = 0;
   virtual std::string new_group_id() = 0;
   virtual std::string nccl_version() = 0;

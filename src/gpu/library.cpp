@@ -7,7 +7,7 @@ namespace {
 
 class CudaGpu final : public Gpu {
  public:
-  explicit CudaGpu(int index) : device_(index) {}
+  explicit CudaGpu(int index) : device_(index, {{"nccl", nccl::version()}}) {}
 
   const cuda::GpuIdentity& identity() const override { return device_.identity(); }
   std::unique_ptr<Backend> make_backend(const Plan& plan, const cuda::BackendOptions& options) override {
@@ -24,6 +24,7 @@ class CudaGpu final : public Gpu {
 class CudaLibrary final : public Library {
  public:
   int count_gpus() override { return cuda::count_gpus(); }
+  cuda::GpuIdentity describe(int index) override { return cuda::describe_gpu(index); }
   std::unique_ptr<Gpu> open(int index) override { return std::make_unique<CudaGpu>(index); }
   std::string new_group_id() override { return nccl::new_group_id(); }
   std::string nccl_version() override { return nccl::version(); }

@@ -26,6 +26,7 @@ Settings settings_of(const Config& config) {
       {"precision", config.precision},
       {"mixed_precision", config.mixed_precision},
       {"conv_algorithm", config.conv_algorithm},
+      {"autotune", config.autotune},
       {"memory_limit_mb", config.memory_limit_mb},
       {"fusion_threshold_mb", config.fusion_threshold_mb},
       {"fp16_allreduce", config.fp16_allreduce},

@@ -41,6 +41,7 @@ struct Config {
   std::string precision;
   bool mixed_precision = false;
   std::string conv_algorithm = "auto";
+  bool autotune = false;
   long memory_limit_mb = 0;
 
   double fusion_threshold_mb = 16;

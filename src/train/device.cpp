@@ -1,10 +1,10 @@
 #include "train/device.hpp"
 
-#include <fmt/format.h>
+#include <array>
 
 #include "backend/cpu/cpu.hpp"
 #include "comm/collective.hpp"
-#include "support/environment.hpp"
+#include "train/gpu_choice.hpp"
 
 namespace trainer {
 namespace {
@@ -19,6 +19,7 @@ class CpuDevice final : public Device {
     if (config.mixed_precision || (!config.precision.empty() && config.precision != "fp32")) {
       throw InputError("CPUs train in fp32 only; drop --precision and --mixed-precision");
     }
+    if (config.autotune) throw InputError("--autotune is for GPUs, and this run is on CPUs; drop it");
   }
 
   std::string backend_name() const override { return "cpu"; }
@@ -37,22 +38,60 @@ class CpuDevice final : public Device {
   cpu::ConvAlgorithm algorithm_;
 };
 
-bool slurm_granted_a_gpu() {
-  return environment("SLURM_STEP_GPUS") || environment("SLURM_JOB_GPUS") ||
-         environment_number("SLURM_GPUS_ON_NODE").value_or(0) > 0;
+/// The ranks may have different GPUs, and must all use a precision that the oldest has.
+Precision gpu_precision(const Config& config, Communicator& ranks, const cuda::GpuIdentity& own) {
+  for (const Precision precision : every_precision) {
+    if (config.precision != name_of(precision)) continue;
+    together(ranks, [&] { own.require(precision); });
+    return precision;
+  }
+  std::array all_have_bf16{own.supports(Precision::bf16) ? 1.0 : 0.0};
+  ranks.minimum(all_have_bf16);
+  if (all_have_bf16[0] > 0) return config.mixed_precision ? Precision::bf16 : Precision::tf32;
+  return config.mixed_precision ? Precision::fp16 : Precision::fp32;
 }
+
+class CudaDevice final : public Device {
+ public:
+  /// Collective.
+  CudaDevice(const Config& config, Communicator& ranks, std::unique_ptr<gpu::Gpu> gpu)
+      : gpu_(std::move(gpu)),
+        precision_(gpu_precision(config, ranks, gpu_->identity())),
+        options_{.autotune = config.autotune} {
+    if (config.conv_algorithm != "auto") {
+      throw SharedError("--conv-algorithm is for CPUs; drop it, or give --no-cuda", ExitCode::bad_input);
+    }
+    // Later than the watchdog, which can say which rank is at fault, but whose MPI_Abort may itself hang.
+    constexpr double grace_seconds = 30;
+    const double deadline = config.stall_timeout > 0 ? config.stall_timeout + grace_seconds : 0;
+    // Now, so that NCCL's buffers are taken before the plan is checked against the free memory.
+    reducer_ = ranks.size() > 1 ? connect_gpus(*gpu_, ranks, deadline) : ranks.make_reducer();
+  }
+
+  std::string backend_name() const override { return "cuda"; }
+  Precision precision() const override { return precision_; }
+  std::size_t host_bytes(const Plan& plan) const override {
+    constexpr std::size_t allowance_for_libraries = std::size_t{1} << 30;
+    return cuda::upload_bytes(plan) + allowance_for_libraries;
+  }
+  std::unique_ptr<Backend> open(const Plan& plan) override { return gpu_->make_backend(plan, options_); }
+  std::unique_ptr<Reducer> make_reducer(Backend& /*backend*/) override { return std::move(reducer_); }
+
+ private:
+  std::unique_ptr<gpu::Gpu> gpu_;
+  Precision precision_;
+  cuda::BackendOptions options_;
+  std::unique_ptr<Reducer> reducer_;
+};
 
 }  // namespace
 
 std::unique_ptr<Device> choose_device(const Config& config, const Job& job, int threads) {
+  if (auto gpu = open_gpu(config.backend, job)) {
+    return std::make_unique<CudaDevice>(config, job.ranks, std::move(gpu));
+  }
   std::unique_ptr<Device> device;
-  together(job.ranks, [&] {
-    if (config.backend == "cuda" || (config.backend == "auto" && slurm_granted_a_gpu())) {
-      throw InputError(
-          "this trainer was built without CUDA, so it cannot use a GPU; to run on CPUs, pass --no-cuda");
-    }
-    device = std::make_unique<CpuDevice>(config, job.ranks, threads);
-  });
+  together(job.ranks, [&] { device = std::make_unique<CpuDevice>(config, job.ranks, threads); });
   return device;
 }
 

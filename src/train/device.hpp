@@ -24,7 +24,7 @@ class Device {
 
   /// Not collective.
   virtual std::unique_ptr<Backend> open(const Plan& plan) = 0;
-  /// Collective. `backend` must outlive the reducer.
+  /// Collective, and called once. `backend` must outlive the reducer.
   virtual std::unique_ptr<Reducer> make_reducer(Backend& backend) = 0;
 };
 

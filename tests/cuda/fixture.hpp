@@ -22,9 +22,6 @@ class Emulated : public ::testing::Test {
   emulator::Settings& gpu = emulator::settings();
 };
 
-inline constexpr std::array every_precision{Precision::fp32, Precision::tf32, Precision::bf16,
-                                            Precision::fp16};
-
 inline Plan tiny_plan(Precision precision) {
   return {build_network(find_model("tiny"), 16, 10), 4, 0, precision};
 }

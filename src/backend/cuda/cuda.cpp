@@ -27,7 +27,7 @@ Extent filter_extent(const ConvLayer& layer) {
 Extent filter_extent(const HeadLayer& layer) { return {layer.classes(), layer.input.shape.channels}; }
 
 std::size_t planned_bytes(const Plan& plan, const Layout& layout) {
-  return layout.bytes() + Optimizer::device_bytes(plan) + Uploader::device_bytes(plan);
+  return layout.bytes() + Optimizer::device_bytes(plan) + upload_bytes(plan);
 }
 
 class CudaBackend final : public Backend {
@@ -256,10 +256,7 @@ void check_memory(const Device& device, Plan plan) {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const Device& device, const Plan& plan, const BackendOptions& options) {
-  if (!device.identity().supports(plan.precision)) {
-    throw InputError("the " + device.identity().model + " has no " + name_of(plan.precision) +
-                     ", which came with the A100; give --precision fp16 or fp32");
-  }
+  device.identity().require(plan.precision);
   check_memory(device, plan);
   return std::make_unique<CudaBackend>(device, plan, options);
 }

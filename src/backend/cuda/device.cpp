@@ -1,6 +1,7 @@
 #include "backend/cuda/device.hpp"
 
 #include <string_view>
+#include <utility>
 
 #include "support/error.hpp"
 
@@ -73,17 +74,7 @@ std::string uuid_text(const cudaUUID_t& uuid) {
 
 /// Makes the GPU this thread's.
 GpuIdentity select(int index) {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, index), "read the GPU's properties");
-  GpuIdentity gpu{index, properties.name, uuid_text(properties.uuid),
-                  10 * properties.major + properties.minor, properties.multiProcessorCount};
-  gpu.emulated = gpu.model.rfind("Emulated", 0) == 0;
-
-  const CudnnVersion cudnn = CudnnVersion::loaded();
-  if (gpu.capability < 75 && (cudnn.major > 9 || (cudnn.major == 9 && cudnn.minor >= 11))) {
-    throw Error("cuDNN " + cudnn.text() + " does not support the " + gpu.model +
-                "; build again with CUDA 12 and cuDNN 9.10 or older, or ask for a newer GPU");
-  }
+  GpuIdentity gpu = describe_gpu(index);
   check(cudaSetDevice(index), "open the GPU");
   return gpu;
 }
@@ -100,7 +91,25 @@ int count_gpus() {
   return count;
 }
 
-Device::Device(int index) : identity_(select(index)) {
+GpuIdentity describe_gpu(int index) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "read the GPU's properties");
+  GpuIdentity gpu{index, properties.name, uuid_text(properties.uuid),
+                  10 * properties.major + properties.minor, properties.multiProcessorCount};
+  gpu.emulated = gpu.model.rfind("Emulated", 0) == 0;
+
+  const CudnnVersion cudnn = CudnnVersion::loaded();
+  if (gpu.capability < 75 && (cudnn.major > 9 || (cudnn.major == 9 && cudnn.minor >= 11))) {
+    throw Error("cuDNN " + cudnn.text() + " does not support the " + gpu.model +
+                "; build again with CUDA 12 and cuDNN 9.10 or older, or ask for a newer GPU");
+  }
+  return gpu;
+}
+
+Device::Device(int index, Versions libraries) : identity_(select(index)), libraries_(std::move(libraries)) {
+  libraries_.insert({{"cuda", cuda_text(CUDART_VERSION)},
+                     {"cuda_driver", cuda_text(driver_version())},
+                     {"cudnn", CudnnVersion::loaded().text()}});
   kernels::probe(queue());
   stream_.synchronize();
   cudnn_ = make_cudnn_handle(stream_);
@@ -111,12 +120,6 @@ std::size_t Device::free_bytes() const {
   std::size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "read how much memory is free");
   return free;
-}
-
-std::map<std::string, std::string> Device::libraries() {
-  return {{"cuda", cuda_text(CUDART_VERSION)},
-          {"cuda_driver", cuda_text(driver_version())},
-          {"cudnn", CudnnVersion::loaded().text()}};
 }
 
 }  // namespace trainer::cuda

@@ -1,9 +1,11 @@
 // The plain values that cross between the CUDA back end and programs built without CUDA's headers.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "backend/backend.hpp"
+#include "support/error.hpp"
 
 namespace trainer::cuda {
 
@@ -21,6 +23,11 @@ struct GpuIdentity {
   bool supports(Precision precision) const {
     return capability >= 80 || precision == Precision::fp32 || precision == Precision::fp16;
   }
+  void require(Precision precision) const {
+    if (supports(precision)) return;
+    throw InputError("the " + model + " has no " + name_of(precision) +
+                     ", which came with the A100; give --precision fp16 or fp32");
+  }
 };
 
 struct BackendOptions {
@@ -29,5 +36,11 @@ struct BackendOptions {
   /// Gives each tensor an allocation of its own, where a memory checker can see an overrun.
   bool isolate_tensors = false;
 };
+
+/// Of the two buffers that batches go through, in pinned host memory and again on the GPU.
+inline std::size_t upload_bytes(const Plan& plan) {
+  const std::size_t image = sizeof(Sample) + max_sample_bytes(plan.network.image().width);
+  return 2 * image * std::max(plan.training_batch, plan.evaluation_batch);
+}
 
 }  // namespace trainer::cuda

@@ -5,29 +5,18 @@
 #include <stdexcept>
 
 namespace trainer::cuda {
-namespace {
-
-int largest_batch(const Plan& plan) { return std::max(plan.training_batch, plan.evaluation_batch); }
-
-std::size_t slot_bytes(const Plan& plan) {
-  return largest_batch(plan) * (sizeof(Sample) + max_sample_bytes(plan.network.image().width));
-}
-
-}  // namespace
 
 Uploader::Uploader(const Device& device, const Plan& plan)
     : device_(device),
-      capacity_(largest_batch(plan)),
+      capacity_(std::max(plan.training_batch, plan.evaluation_batch)),
       sample_bytes_(max_sample_bytes(plan.network.image().width)),
       classes_(plan.network.head().classes()),
       labels_(capacity_) {
   for (Slot& slot : slots_) {
-    slot.staged = PinnedArray<std::uint8_t>(slot_bytes(plan));
-    slot.uploaded = DeviceArray<std::uint8_t>(slot_bytes(plan));
+    slot.staged = PinnedArray<std::uint8_t>(upload_bytes(plan) / slots_.size());
+    slot.uploaded = DeviceArray<std::uint8_t>(upload_bytes(plan) / slots_.size());
   }
 }
-
-std::size_t Uploader::device_bytes(const Plan& plan) { return 2 * slot_bytes(plan); }
 
 void Uploader::upload(const Batch& batch) {
   if (batch.size < 1 || batch.size > capacity_)

@@ -12,8 +12,6 @@ class Uploader {
  public:
   Uploader(const Device& device, const Plan& plan);
 
-  static std::size_t device_bytes(const Plan& plan);
-
   /// Has finished with the batch's memory when it returns. Later work on the device's stream waits for the
   /// copy.
   void upload(const Batch& batch);

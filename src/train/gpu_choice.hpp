@@ -1,0 +1,20 @@
+// Which GPU each rank takes, and how the ranks' GPUs find each other.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "gpu/gpu.hpp"
+#include "train/job.hpp"
+
+namespace trainer {
+
+/// Collective. Opens a GPU on every rank, or returns null on every rank if `backend`, the value of --backend,
+/// comes to CPUs. Throws SharedError if a GPU that was asked for or granted cannot be used, or would be
+/// shared.
+std::unique_ptr<gpu::Gpu> open_gpu(const std::string& backend, const Job& job);
+
+/// Collective. A rank that waits `deadline_seconds` for the others ends its process; 0 waits for ever.
+std::unique_ptr<Reducer> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double deadline_seconds);
+
+}  // namespace trainer
