@@ -42,6 +42,7 @@ void add_device_flags(Flags& flags, Config& config) {
   flags.group("Device");
   flags.choice("--backend", config.backend, {"auto", "cpu", "cuda"}, "auto takes a GPU if there is one");
   flags.action("--no-cuda", [&config] { config.backend = "cpu"; }, "The same as --backend cpu");
+  flags.then([&config] { config.autotune = false; });
   flags.number("--threads", config.threads, 1, 4096, "OpenMP threads a rank [its share of the cores]");
   flags.choice("--precision", config.precision, {"fp32", "tf32", "bf16", "fp16"},
                "[fp32 on CPUs, tf32 on GPUs]");

@@ -5,6 +5,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 
 #include "backend/conformance/conformance.hpp"
@@ -13,8 +14,10 @@
 #include "data/decode.hpp"
 #include "doctor/allreduce.hpp"
 #include "doctor/binding.hpp"
+#include "gpu/checks.hpp"
 #include "support/progress.hpp"
 #include "train/device.hpp"
+#include "train/gpu_choice.hpp"
 #include "train/roster.hpp"
 
 namespace trainer {
@@ -69,6 +72,25 @@ void check_backend(std::string_view name, const std::function<conformance::Outco
                           outcome.passed() ? "" : outcome.failures.front());
 }
 
+void check_gpu(const Job& job, gpu::Gpu& gpu, Watchdog& watchdog, double stall_timeout,
+               Checklist& checklist) {
+  for (const Precision precision : every_precision) {
+    std::array on_all{gpu.identity().supports(precision) ? 1.0 : 0.0};
+    job.ranks.minimum(on_all);
+    if (on_all[0] == 0) continue;
+    watchdog.begin({"checking the CUDA back end"});
+    check_backend(
+        fmt::format("CUDA back end in {}", name_of(precision)),
+        [&] { return gpu::check_operations(gpu, precision); }, checklist);
+  }
+  watchdog.begin({"checking NCCL", Activity::Kind::shared_work});
+  const std::unique_ptr<Reducer> reducer = connect_gpus(gpu, job.ranks, stall_timeout);
+  const std::size_t wrong = gpu::count_wrong_sums(gpu, *reducer, job.ranks.rank(), job.ranks.size());
+  checklist.on_every_rank("NCCL allreduce",
+                          fmt::format("every sum over {} GPU(s) is right", job.ranks.size()),
+                          wrong == 0 ? "" : fmt::format("{} sums are wrong; try NCCL_P2P_DISABLE=1", wrong));
+}
+
 }  // namespace
 
 ExitCode doctor(const Config& config, double allreduce_megabytes, const Job& job) {
@@ -99,6 +121,7 @@ ExitCode doctor(const Config& config, double allreduce_megabytes, const Job& job
   if (job.ranks.size() > 1) check_allreduce(job, allreduce_megabytes, watchdog, checklist);
   watchdog.begin({"checking the CPU back end"});
   check_backend("CPU back end", [&] { return conformance::check_all(Precision::fp32, make_cpu); }, checklist);
+  if (gpu::Gpu* gpu = device->gpu()) check_gpu(job, *gpu, watchdog, config.stall_timeout, checklist);
   return checklist.finish();
 }
 

@@ -61,11 +61,8 @@ class CudaDevice final : public Device {
     if (config.conv_algorithm != "auto") {
       throw SharedError("--conv-algorithm is for CPUs; drop it, or give --no-cuda", ExitCode::bad_input);
     }
-    // Later than the watchdog, which can say which rank is at fault, but whose MPI_Abort may itself hang.
-    constexpr double grace_seconds = 30;
-    const double deadline = config.stall_timeout > 0 ? config.stall_timeout + grace_seconds : 0;
     // Now, so that NCCL's buffers are taken before the plan is checked against the free memory.
-    reducer_ = ranks.size() > 1 ? connect_gpus(*gpu_, ranks, deadline) : ranks.make_reducer();
+    reducer_ = ranks.size() > 1 ? connect_gpus(*gpu_, ranks, config.stall_timeout) : ranks.make_reducer();
   }
 
   std::string backend_name() const override { return "cuda"; }
@@ -76,6 +73,7 @@ class CudaDevice final : public Device {
   }
   std::unique_ptr<Backend> open(const Plan& plan) override { return gpu_->make_backend(plan, options_); }
   std::unique_ptr<Reducer> make_reducer(Backend& /*backend*/) override { return std::move(reducer_); }
+  gpu::Gpu* gpu() override { return gpu_.get(); }
 
  private:
   std::unique_ptr<gpu::Gpu> gpu_;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "backend/backend.hpp"
+#include "gpu/gpu.hpp"
 #include "train/config.hpp"
 #include "train/job.hpp"
 
@@ -26,6 +27,9 @@ class Device {
   virtual std::unique_ptr<Backend> open(const Plan& plan) = 0;
   /// Collective, and called once. `backend` must outlive the reducer.
   virtual std::unique_ptr<Reducer> make_reducer(Backend& backend) = 0;
+
+  /// For checks. Null on CPUs.
+  virtual gpu::Gpu* gpu() { return nullptr; }
 };
 
 /// Collective. Throws SharedError if --backend or --precision cannot be had.

@@ -78,12 +78,17 @@ std::unique_ptr<gpu::Gpu> open_gpu(const std::string& backend, const Job& job) {
 
   // Before any is opened, which for the second rank may fail with a less helpful message.
   refuse_sharing(job, own, visible);
+  // OMP_PROC_BIND has put this thread on one core, and NCCL's threads would inherit that.
+  job.world.cpus().adopt();
   std::unique_ptr<gpu::Gpu> gpu;
   together(job.ranks, [&] { gpu = gpu::load_library().open(own.index); });
   return gpu;
 }
 
-std::unique_ptr<Reducer> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double deadline_seconds) {
+std::unique_ptr<Reducer> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double stall_timeout) {
+  // Later than the watchdog, which can say which rank is at fault, but whose MPI_Abort may itself hang.
+  constexpr double grace_seconds = 30;
+  const double deadline_seconds = stall_timeout > 0 ? stall_timeout + grace_seconds : 0;
   std::string id;
   on_root(ranks, [&] { id = gpu::load_library().new_group_id(); });
   return gpu.make_reducer({broadcast_text(ranks, id), ranks.rank(), ranks.size(), deadline_seconds});

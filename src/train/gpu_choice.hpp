@@ -14,7 +14,7 @@ namespace trainer {
 /// shared.
 std::unique_ptr<gpu::Gpu> open_gpu(const std::string& backend, const Job& job);
 
-/// Collective. A rank that waits `deadline_seconds` for the others ends its process; 0 waits for ever.
-std::unique_ptr<Reducer> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double deadline_seconds);
+/// Collective. A rank that waits for the others well past --stall-timeout ends its process.
+std::unique_ptr<Reducer> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double stall_timeout);
 
 }  // namespace trainer

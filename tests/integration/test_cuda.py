@@ -1,0 +1,242 @@
+"""The trainer on emulated GPUs: the CUDA back end's own source, with a CPU behind it."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import BIN, ROOT, TRAINER, finish, mpirun, record, run, splits, start, trainer, wait_until
+from jobs import JOBSCRIPTS, SMALL, Job, small_job
+from safetensors import safe_open
+from safetensors.numpy import load_file
+
+EMULATOR = ROOT / "build/tests/libtrainer_cuda_emulated.so"
+TINY = ["--model", "tiny", "--image-size", 16, "--batch-size", 16, "--threads", 1]
+BENCH = ["bench", *TINY, "--num-warmup-batches", 1, "--num-batches-per-iter", 1, "--num-iters", 1]
+
+pytestmark = pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+needs_no_driver = pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="needs a machine with no GPU")
+
+
+def emulated(visible="0,1,2,3", **settings):
+    return {
+        "TRAINER_CUDA_LIBRARY": EMULATOR,
+        "TRAINER_EMULATOR": ",".join(f"{name}={value}" for name, value in settings.items()),
+        "CUDA_VISIBLE_DEVICES": visible,
+    }
+
+
+def train(folder, data, *flags, epochs=1, ranks=2, **settings):
+    """Four steps an epoch on two ranks. Returns the weights."""
+    arguments = [*splits(data), *TINY, "--epochs", epochs, "--val-batch-size", 5, "--save-weights", "w.st"]
+    trainer([*arguments, "--fusion-threshold-mb", 0.01, *flags], folder, ranks, env=emulated(**settings))
+    return load_file(folder / "w.st")
+
+
+def distance(ours, theirs):
+    """The largest of any tensor, relative to its size."""
+    return max(
+        np.linalg.norm(ours[name] - value) / np.linalg.norm(value)
+        for name, value in theirs.items()
+        if value.dtype == np.float32
+    )
+
+
+def uuids(result):
+    return [place["device"].split()[1] for place in result["layout"]["placement"]]
+
+
+@pytest.fixture(scope="module")
+def on_cpus(demo_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cpu")
+    return train(folder, demo_data, "--no-cuda"), record(folder)
+
+
+@pytest.mark.parametrize(("first_stream", "thread_order"), [(-1, 0), (0, 1), (1, 2), (2, 0)])
+def test_two_gpus_train_to_the_weights_of_two_cpus(demo_data, on_cpus, tmp_path, first_stream, thread_order):
+    weights = train(
+        tmp_path, demo_data, "--precision", "fp32", first_stream=first_stream, thread_order=thread_order
+    )
+    assert distance(weights, on_cpus[0]) < 1e-3
+    ours, theirs = record(tmp_path), on_cpus[1]
+    assert ours["layout"]["backend"] == "cuda" and theirs["layout"]["backend"] == "cpu"
+    for name in ("train_loss", "val_loss", "val_top1", "val_images"):
+        assert ours["epochs"][0][name] == pytest.approx(theirs["epochs"][0][name], rel=1e-4)
+
+
+def test_one_gpu_that_accumulates_matches_two_cpus(demo_data, tmp_path):
+    # Without warm-up, whose rate depends on the number of ranks.
+    flags = ["--warmup-epochs", 0]
+    expected = train(tmp_path / "cpu", demo_data, *flags, "--no-cuda")
+    weights = train(tmp_path, demo_data, *flags, "--precision", "fp32", "--batches-per-allreduce", 2, ranks=1)
+    assert distance(weights, expected) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("flags", "capability", "precision"),
+    [([], 90, "tf32"), (["--mixed-precision"], 80, "bf16"), (["--mixed-precision"], 75, "fp16")],
+)
+def test_each_gpu_gets_its_best_precision_and_learns_as_the_cpu_does(
+    demo_data, on_cpus, tmp_path, flags, capability, precision
+):
+    train(tmp_path, demo_data, *flags, capability=capability)
+    result = record(tmp_path)
+    assert result["config"]["precision"] == precision
+    assert result["epochs"][0]["train_loss"] == pytest.approx(on_cpus[1]["epochs"][0]["train_loss"], rel=0.02)
+
+
+def test_checkpoints_move_from_cpus_to_gpus_and_back(demo_data, tmp_path):
+    expected = train(tmp_path / "straight", demo_data, "--no-cuda", "--base-lr", 0.002, epochs=3)
+    for epochs, flags in enumerate([["--no-cuda"], ["--precision", "fp32"], ["--no-cuda"]], start=1):
+        weights = train(
+            tmp_path, demo_data, *flags, "--base-lr", 0.002, "--record", f"{epochs}.json", epochs=epochs
+        )
+        assert json.loads((tmp_path / f"{epochs}.json").read_text())["throughput"]["timed_steps"] == 3
+    assert distance(weights, expected) < 1e-3
+
+
+def test_a_resumed_fp16_run_keeps_its_loss_scale_and_its_bits(demo_data, tmp_path):
+    def loss_scale(folder):
+        with safe_open(folder / "checkpoint-2.safetensors", "numpy") as file:
+            (state,) = (text for text in file.metadata().values() if "loss_scale" in text)
+        return json.loads(state)["loss_scale"]
+
+    expected = train(tmp_path / "straight", demo_data, "--precision", "fp16", epochs=2)
+    train(tmp_path, demo_data, "--precision", "fp16")
+    assert distance(train(tmp_path, demo_data, "--precision", "fp16", epochs=2), expected) == 0
+    scale = loss_scale(tmp_path)
+    assert scale == loss_scale(tmp_path / "straight")
+    assert scale["scale"] == 65536 / 2 ** scale["skipped_steps"] and scale["good_steps"] > 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "environment", "code", "message"),
+    [
+        (
+            [],
+            emulated(driver=11040),
+            1,
+            "driver is too old: it runs CUDA up to 11.4.*build again with CUDA 11",
+        ),
+        ([], emulated(cudnn=8907), 1, "cuDNN 8.9.7 was loaded, but this build needs 9.*LD_LIBRARY_PATH"),
+        ([], emulated(cudnn_cuda=11080), 1, "cuDNN that was loaded is for CUDA 11.8"),
+        ([], emulated(capability=70, cudnn=99900), 1, "does not support.*cuDNN 9.10 or older"),
+        ([], emulated(visible=""), 1, "CUDA sees no GPU.*--gres=gpu:1"),
+        ([], emulated(visible="2"), 2, "ranks 0 and 1 would share GPU-.*2 ranks that see 1 GPU"),
+        ([], {"TRAINER_CUDA_LIBRARY": "/missing.so"}, 1, "cannot load the CUDA back end.*--no-cuda"),
+        (["--precision", "bf16"], emulated(capability=75), 2, "has no bf16.*give --precision fp16"),
+        (["--conv-algorithm", "direct"], emulated(), 2, "--conv-algorithm is for CPUs"),
+        (["--autotune", "--backend", "cpu"], emulated(), 2, "--autotune is for GPUs"),
+        (
+            ["--model", "resnet50", "--image-size", 224, "--batch-size", 256],
+            emulated(memory_mb=16000),
+            2,
+            "--batch-size 256 needs .* GiB free; give --batch-size 128",
+        ),
+    ],
+)
+def test_what_cannot_work_gets_one_message_before_training(tmp_path, flags, environment, code, message):
+    result = trainer([*BENCH, "--backend", "cuda", *flags], tmp_path, 2, expect=code, env=environment)
+    assert len(result.errors) == 1 and re.search(message, result.errors[0]), result
+    assert "img/sec" not in result.out
+
+
+@needs_no_driver
+def test_the_real_library_says_that_there_is_no_driver(tmp_path):
+    for flags, environment in ((["--backend", "cuda"], {}), ([], {"SLURM_JOB_GPUS": "0"})):
+        result = trainer([*BENCH, *flags], tmp_path, expect=1, env=environment)
+        assert len(result.errors) == 1 and "no NVIDIA driver" in result.err and "--no-cuda" in result.err
+
+
+@needs_no_driver
+def test_a_cpu_run_loads_nothing_of_cuda(tmp_path):
+    loaded = trainer(BENCH, tmp_path, env={"LD_DEBUG": "files"}).err
+    assert "libdnnl" in loaded and not re.search("libtrainer_cuda|libcudnn|libnccl|libcudart", loaded)
+
+
+def test_auto_falls_back_to_cpus_only_when_no_gpu_was_granted(tmp_path):
+    result = trainer(BENCH, tmp_path, env=emulated(driver=11040))
+    assert "running on CPUs, since the NVIDIA driver is too old" in result.err
+    assert record(tmp_path)["layout"]["backend"] == "cpu"
+    trainer(BENCH, tmp_path, expect=1, env=emulated(driver=11040) | {"SLURM_GPUS_ON_NODE": 1})
+
+
+def test_a_rank_that_freezes_ends_the_job(tmp_path):
+    endless = [*BENCH, "--num-iters", 100000, "--stall-timeout", 5]
+    job = start([*mpirun(2), TRAINER, *endless], tmp_path, emulated())
+    try:
+        wait_until(lambda: list(tmp_path.glob("results/*.json")))
+        rank = int(subprocess.check_output(["pgrep", "--newest", "--parent", str(job.pid)]))
+        os.kill(rank, signal.SIGSTOP)
+    finally:
+        result = finish(job, expect=None, timeout=90)
+    assert result.code != 0 and result.errors, result
+
+
+def test_doctor_checks_every_precision_and_nccl(tmp_path):
+    result = trainer(["doctor", "--backend", "cuda", "--allreduce-mb", 1], tmp_path, 2, env=emulated())
+    for check in ("in fp32", "in tf32", "in bf16", "in fp16", "NCCL allreduce"):
+        assert re.search(f"^ok .*{check}", result.out, re.M), result
+
+
+def test_doctor_fails_on_a_gpu_that_computes_wrongly(tmp_path):
+    result = trainer(["doctor"], tmp_path, expect=1, env=emulated(capability=75, lost_barriers=1))
+    assert re.search("^FAIL .*CUDA back end in fp32", result.out, re.M), result
+
+
+def test_the_ibex_jobscript_trains_on_four_gpus(cluster, demo_data, tmp_path):
+    environment = small_job(demo_data, TRAINER_CUDA_LIBRARY=EMULATOR)
+    job = Job(["sbatch", "--parsable", JOBSCRIPTS / "ibex_4gpu.sh", *SMALL], tmp_path, environment).complete()
+    result = record(tmp_path)
+    assert result["status"] == "completed" and result["config"]["autotune"] and result["layout"]["emulated"]
+    assert len(set(uuids(result))) == 4 and all(uuid in job.log for uuid in uuids(result))
+    assert "on 4 GPU(s)" in job.log
+    assert all(0 < rank["device_busy"] <= 1 and rank["device_memory_mb"] > 0 for rank in result["ranks"])
+    assert {"cuda", "cudnn", "nccl"} <= result["provenance"]["libraries"].keys()
+
+    report = run([BIN / "scaling-report", "results", "-o", "report"], tmp_path, expect=None)
+    assert "emulated" in report.out + report.err
+    assert f"{result['throughput']['images_per_second']:.1f}" not in report.out
+
+
+def test_ranks_that_each_see_only_their_own_gpu_take_it(cluster, tmp_path):
+    srun = ["srun", "--mpi=pmix", "--partition=batch", "--ntasks=2", "--gpus-per-task=1"]
+    run([*srun, TRAINER, *BENCH], tmp_path, env={"TRAINER_CUDA_LIBRARY": EMULATOR})
+    result = record(tmp_path)
+    assert all(place["device"].startswith("cuda:0 ") for place in result["layout"]["placement"])
+    assert len(set(uuids(result))) == 2
+
+
+def test_the_library_is_installed_and_the_emulator_is_not(tmp_path):
+    run([ROOT / ".deps/bin/cmake", "--install", ROOT / "build", "--prefix", tmp_path / "p"], tmp_path)
+    assert not list(tmp_path.rglob("*emulat*"))
+    result = run(
+        [tmp_path / "p/bin/trainer", *BENCH, "--backend", "cuda"], tmp_path, 1, {"CUDA_VISIBLE_DEVICES": ""}
+    )
+    assert re.search("no NVIDIA driver|CUDA sees no GPU", result.err)
+
+
+def test_the_back_end_builds_and_runs_alone(tmp_path):
+    workload = {"MODEL": "tiny", "IMAGE_SIZE": 16, "BATCH_SIZE": 4, "STEPS": 3}
+    # The emulator was built with a newer GCC than the system's, which this build uses.
+    preload = {"LD_PRELOAD": ROOT / ".deps/lib/libstdc++.so.6"}
+    environment = emulated(capability=75) | preload | workload | {"BUILD_DIR": tmp_path, "CUDAARCHS": 80}
+    result = run([ROOT / "benchmarks/gpu/run.sh"], tmp_path, env=environment, timeout=900)
+    assert "fp16: 0 of" in result.out and re.search(r"trainer [\d.]+ images/s on the Emulated", result.out)
+    assert ".deps" not in (tmp_path / "CMakeCache.txt").read_text()
+
+
+def test_a_build_that_must_have_cuda_says_what_is_missing(tmp_path):
+    configure = [
+        ROOT / ".deps/bin/cmake",
+        "-S",
+        ROOT / "benchmarks/gpu",
+        "-B",
+        tmp_path,
+        "-DTRAINER_NVCC=OFF",
+    ]
+    assert "lacks nvcc (load a CUDA module" in " ".join(run(configure, tmp_path, expect=1).err.split())
