@@ -76,6 +76,8 @@ start_job() {
   trap 'cancelled=1' TERM
 }
 
+say_how_to_continue() { say "not requeued; to continue, submit it again with RUN_DIR=$(realpath "$RUN_DIR")"; }
+
 # requeue_if_stopped_early STATUS ends the job with the trainer's status. After 75 the job runs again, unless it
 # was cancelled or has used up MAX_REQUEUES, which keeps a job that gets nowhere from spending an allocation.
 requeue_if_stopped_early() {
@@ -84,6 +86,6 @@ requeue_if_stopped_early() {
     say "requeueing job $SLURM_JOB_ID"
     scontrol requeue "$SLURM_JOB_ID" && exit "$1"
   fi
-  say "not requeued; to continue, submit it again with RUN_DIR=$(realpath "$RUN_DIR")"
+  say_how_to_continue
   exit "$1"
 }

@@ -17,4 +17,6 @@ mpirun=$(find_mpirun) || exit
   --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --time-limit $time_limit \
   --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
 status=$?
-exit $((status == 75 ? 99 : status)) # 99 asks Grid Engine to run the job again
+# Exit code 99 would reschedule the job, but Grid Engine 8.1.9 then keeps a parallel one off its former hosts.
+if ((status == 75)); then say_how_to_continue; fi
+exit $status

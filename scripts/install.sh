@@ -15,7 +15,7 @@ usage="Usage: scripts/install.sh --prefix DIR [--site NAME] [--gpu] [--build-dir
 
 With the generic site, CXX and MPICXX choose the compiler and the MPI."
 
-prefix='' gpu=0 build_dir=$root/build-site
+prefix='' gpu=OFF build_dir=$root/build-site
 parsed=$(getopt -n "${0##*/}" -o h -l prefix:,site:,gpu,build-dir:,help -- "$@") || refuse "see --help"
 eval "set -- $parsed"
 while [[ $1 != -- ]]; do
@@ -23,7 +23,7 @@ while [[ $1 != -- ]]; do
     --prefix) prefix=$2 && shift ;;
     --site) TRAINER_SITE=$2 && shift ;;
     --build-dir) build_dir=$2 && shift ;;
-    --gpu) gpu=1 ;;
+    --gpu) gpu=ON ;;
     *) echo "$usage" && exit ;;
   esac
   shift
@@ -39,7 +39,8 @@ load_site generic
 site_modules || die "could not load the site's modules; load your own and give --site generic"
 cxx=$(type -P "$site_cxx") || refuse "there is no compiler $site_cxx; load GCC 11 or newer, or set CXX"
 mpicxx=$(type -P "$site_mpicxx") || refuse "there is no $site_mpicxx; load the site's MPI, or set MPICXX"
-options=(-DCMAKE_CXX_COMPILER="$cxx" -DMPI_CXX_COMPILER="$mpicxx" -DTRAINER_SLURM_MPI="${site_mpi_plugin:-auto}")
+options=(-DCMAKE_CXX_COMPILER="$cxx" -DMPI_CXX_COMPILER="$mpicxx" -DTRAINER_CUDA="$gpu"
+  -DTRAINER_SLURM_MPI="${site_mpi_plugin:-auto}")
 
 # pinned PACKAGE... prints each as environment.yml has it.
 pinned() {
@@ -60,8 +61,8 @@ find_cmake() {
 fetch_missing_libraries() {
   local environment=$build_dir/libraries missing specs
   rm -rf "$build_dir/probe"
-  cmake -S "$root/cmake/probe" -B "$build_dir/probe" -DCMAKE_CXX_COMPILER="$cxx" "$@" >"$build_dir/probe.log" ||
-    die "$cxx does not work; see $build_dir/probe.log"
+  cmake -S "$root/cmake/probe" -B "$build_dir/probe" --no-warn-unused-cli "${options[@]}" "$@" \
+    >"$build_dir/probe.log" 2>&1 || die "$cxx does not work; see $build_dir/probe.log"
   read -ra missing <"$build_dir/probe/missing.txt"
   ((${#missing[@]})) || return 0
   echo "The site lacks ${missing[*]}."
@@ -74,9 +75,7 @@ fetch_missing_libraries() {
 
 # cuDNN opens its parts while it runs, so this environment stays whole, in the prefix.
 fetch_missing_gpu_libraries() {
-  local environment=$prefix/lib/trainer-gpu cuda missing=()
-  cuda=$("${CUDACXX:-nvcc}" --version 2>/dev/null | sed -n 's/.*release \([0-9.]*\),.*/\1/p') ||
-    refuse "--gpu needs nvcc; load a CUDA module, or set CUDACXX"
+  local environment=$prefix/lib/trainer-gpu missing
   read -ra missing <"$build_dir/probe/missing-gpu.txt"
   ((${#missing[@]})) || return 0
   echo "The site lacks ${missing[*]} for CUDA $cuda."
@@ -87,10 +86,13 @@ fetch_missing_gpu_libraries() {
   CONDA_OVERRIDE_CUDA=$cuda install_packages "$environment" "cuda-version=$cuda" "${missing[@]}"
 }
 
-if ((gpu)); then options+=(-DTRAINER_CUDA=ON); else options+=(-DTRAINER_CUDA=OFF); fi
+if [[ $gpu == ON ]]; then
+  cuda=$("${CUDACXX:-nvcc}" --version 2>/dev/null | sed -n 's/.*release \([0-9.]*\),.*/\1/p') ||
+    refuse "--gpu needs nvcc; load a CUDA module, or set CUDACXX"
+fi
 find_cmake
-fetch_missing_libraries "${options[@]: -1}" "$@"
-if ((gpu)); then fetch_missing_gpu_libraries; fi
+fetch_missing_libraries "$@"
+if [[ $gpu == ON ]]; then fetch_missing_gpu_libraries; fi
 
 # A fresh cache sees the modules that are loaded now; objects whose flags stay the same are kept.
 echo "Building with $cxx and $mpicxx ..."

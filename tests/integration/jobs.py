@@ -3,10 +3,11 @@
 import json
 import os
 import shlex
+import signal
 from pathlib import Path
 
 import pytest
-from harness import ROOT, run, wait_until
+from harness import ROOT, TRAINER, run, wait_until
 
 JOBSCRIPTS = ROOT / "jobscripts"
 DEBIAN = ROOT / ".deps" / "debian"
@@ -26,7 +27,7 @@ def lmod():
 
 
 def environment_modules():
-    (program,) = needs(DEBIAN).rglob("modulecmd.tcl")
+    (program,) = (path for path in needs(DEBIAN).rglob("modulecmd.tcl") if not path.is_symlink())
     return f'module() {{ eval "$(tclsh {quoted(program)} bash "$@")"; }}'
 
 
@@ -78,6 +79,13 @@ class Job:
         with self:
             assert self.wait()["JobState"] == "COMPLETED", self.log
         return self
+
+
+def signal_one_rank(path):
+    """Of the two ranks whose command line names `path`, which is one test's own."""
+    ranks = run(["pgrep", "-f", f"^{TRAINER} .* {path}"], path.parent).out.split()
+    assert len(ranks) == 2
+    os.kill(int(ranks[1]), signal.SIGTERM)
 
 
 def records(folder):

@@ -1,0 +1,81 @@
+"""The install tree, the package and the modulefile."""
+
+import tarfile
+
+import pytest
+from harness import CMAKE, ROOT, TINY, record, run, splits
+from jobs import environment_modules, lmod, quoted, records, with_module
+
+
+def without_checkout(command):
+    """`command`, with the source, the build and .deps hidden under empty folders."""
+    hide = "; ".join(f"mount -t tmpfs none {quoted(folder)}" for folder in ((ROOT / ".deps").resolve(), ROOT))
+    return ["unshare", "--map-root-user", "--mount", "sh", "-ec", f'{hide}; exec "$@"', "sh", *command]
+
+
+def test_the_install_needs_no_checkout(prefix, demo_data, tmp_path):
+    train = ["mpirun", "-n", 2, "trainer", *TINY, *splits(demo_data), "--epochs", 1]
+    run(without_checkout(with_module(prefix, train)), tmp_path)
+    assert record(tmp_path)["layout"]["ranks"] == 2
+    assert not list(prefix.rglob("*emulat*"))
+
+
+def test_the_package_sweeps_wherever_it_is_unpacked(tmp_path):
+    run([CMAKE.with_name("cpack"), "--config", ROOT / "build/CPackConfig.cmake", "-B", tmp_path], tmp_path)
+    (package,) = tmp_path.glob("trainer-*.tar.gz")
+    with tarfile.open(package) as archive:
+        archive.extractall(tmp_path / "else where", filter="tar")
+    (sweep,) = (tmp_path / "else where").glob("*/bin/trainer-sweep")
+    command = [sweep, "--local", "--cores", 2, "--repeats", 1, "--", "--model", "tiny", "--image-size", 32]
+    run(without_checkout(command), tmp_path)
+    assert [result["status"] for result in records(tmp_path / "results")] == ["completed"] * 3
+
+
+@pytest.mark.parametrize("module_system", [lmod, environment_modules])
+def test_the_module_loads_helps_and_unloads(prefix, tmp_path, module_system):
+    # Linked into a site's own tree.
+    (tmp_path / "site/trainer").mkdir(parents=True)
+    (tmp_path / "site/trainer/1").symlink_to(next((prefix / "share/modulefiles/trainer").iterdir()))
+    script = f"""{module_system()}; module use "$PWD/site"
+        state() {{ echo "$PATH|${{SLURM_MPI_TYPE:-}}|${{TRAINER_JOBSCRIPTS:-}}"; }}
+        state; module load trainer; state; type -P trainer
+        module unload trainer; state; module help trainer"""
+    result = run(["bash", "-c", script], tmp_path, env={"PATH": "/usr/bin:/bin"})
+    before, loaded, program, after = result.out.splitlines()
+    assert loaded.endswith(f"|pmix|{prefix}/share/trainer/jobscripts") and after == before
+    assert program == str(prefix / "bin/trainer")
+    assert "trainer doctor" in result.err
+
+
+@pytest.mark.parametrize("module_system", [lmod, environment_modules])
+def test_the_module_loads_those_of_its_build(tmp_path, module_system):
+    for name in ("PrgEnv-cray", "PrgEnv-gnu", "mpi"):
+        (tmp_path / "site" / name).mkdir(parents=True)
+        rival = {"PrgEnv-cray": "conflict PrgEnv-gnu", "PrgEnv-gnu": "conflict PrgEnv-cray"}.get(name, "")
+        (tmp_path / "site" / name / "1").write_text(f"#%Module1.0\n{rival}\n")
+    settings = {"source": ROOT, "prefix": tmp_path, "version": 1, "bundle": "lib/trainer", "mpi_plugin": ""}
+    settings["build_modules"] = "mpi/1;PrgEnv-gnu/1"
+    definitions = [f"-D{name}={value}" for name, value in settings.items()]
+    run([CMAKE, *definitions, "-P", ROOT / "cmake/InstallModulefile.cmake"], tmp_path)
+
+    script = f"""{module_system()}; module use "$PWD/site" "$PWD/share/modulefiles"; module load PrgEnv-cray
+        module load trainer; echo "$LOADEDMODULES"; module unload trainer; echo "${{LOADEDMODULES:-none}}" """
+    result = run(["bash", "-c", script], tmp_path)
+    loaded, unloaded = (set(line.split(":")) for line in result.out.splitlines())
+    assert loaded == {"PrgEnv-gnu/1", "mpi/1", "trainer/1"}, result
+    assert not unloaded & {"mpi/1", "trainer/1"}, result
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["run.sh", "--data", "nowhere"], "train/"),
+        (["run.sh", "--fast"], "see --help"),
+        (["scripts/install.sh"], "give --prefix"),
+        (["scripts/install.sh", "--prefix", "p", "--build-dir", "b", "--site", "typo"], "no site file"),
+        (["scripts/install.sh", "--prefix", "p", "--build-dir", "b", "--gpu"], "needs nvcc"),
+    ],
+)
+def test_the_set_up_scripts_refuse_bad_usage(tmp_path, command, message):
+    tools = {"CXX": "true", "MPICXX": "true", "CUDACXX": "absent"}
+    assert message in run([ROOT / command[0], *command[1:]], tmp_path, expect=2, env=tools).err

@@ -1,0 +1,109 @@
+import re
+import shutil
+
+import pytest
+from harness import record, run, wait_until
+from jobs import JOBSCRIPTS, SMALL, Job, signal_one_rank, small_job, with_module
+
+SBATCH = ["sbatch", "--parsable"]
+
+
+def test_from_module_load_to_a_report_on_four_shaheen_nodes(cluster, prefix, demo_data, tmp_path):
+    script = prefix / "share/trainer/jobscripts/shaheen_cpu_multinode.sh"
+    Job(with_module(prefix, [*SBATCH, script, *SMALL]), tmp_path, small_job(demo_data)).complete()
+    result = record(tmp_path)
+    assert result["status"] == "completed" and result["config"]["global_batch_size"] == 64
+    assert [place["local_rank"] for place in result["layout"]["placement"]] == [0, 1, 2, 3] * 4
+    assert result["layout"]["nodes"] == 4 and result["layout"]["discovery"] == "pmix"
+    assert result["provenance"]["command_line"][0] == str(prefix / "bin/trainer")
+    run(with_module(prefix, ["scaling-report", "results", "-o", "report"]), tmp_path)
+    assert "oversubscribed" in (tmp_path / "report/report.html").read_text().lower()
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [("shaheen_cpu_singlenode", 4), ("ibex_4gpu", 4), ("generic_cpu", 2), ("generic_gpu", 4)],
+)
+def test_a_jobscript_of_the_checkout_trains(cluster, demo_data, tmp_path, name, ranks):
+    command = [*SBATCH, JOBSCRIPTS / f"{name}.sh", *SMALL, "--no-cuda", "--results-dir", "a b/results"]
+    job = Job(command, tmp_path, small_job(demo_data)).complete()
+    assert record(tmp_path / "a b")["layout"]["ranks"] == ranks
+    assert (tmp_path / f"checkpoints/{job.id}/checkpoint-1.safetensors").exists()
+
+
+def test_a_copied_jobscript_works_once_the_module_is_loaded(cluster, prefix, demo_data, tmp_path):
+    shutil.copy(JOBSCRIPTS / "ibex_multinode_gpu.sh", tmp_path / "mine.sh")
+    command = [*SBATCH, "--nodes=1", "mine.sh", *SMALL, "--no-cuda"]  # the cluster has one GPU node
+    Job(with_module(prefix, command), tmp_path, small_job(demo_data, TRAINER_SITE="ibex")).complete()
+    assert record(tmp_path)["layout"]["ranks"] == 4
+
+
+def test_ksls_own_line_works_with_only_the_program_changed(cluster, prefix, demo_data, tmp_path):
+    (tmp_path / "ksl.sh").write_text(
+        "#!/bin/bash\n#SBATCH --ntasks=4 --cpus-per-task=48 --hint=nomultithread --time=05:00:00\n"
+        "srun -u -n $SLURM_NTASKS -N $SLURM_NNODES -c $SLURM_CPUS_PER_TASK --cpu-bind=verbose,cores trainer "
+        "--epochs 1 --batch-size 4 --num_workers=$SLURM_CPUS_PER_TASK --train-dir $DATA_DIR/train "
+        '--val-dir $DATA_DIR/val --no-cuda --warmup-epochs=0.0 "$@"\n'
+    )
+    job = Job(with_module(prefix, [*SBATCH, "ksl.sh", *SMALL]), tmp_path, {"DATA_DIR": demo_data}).complete()
+    assert re.search(r"^Epoch_time: +\d+\.\d+", job.log, re.M) and "on 4 CPU(s)" in job.log
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("DATA_DIR", "", "set DATA_DIR"),
+        ("RUN_DIR", "typo", "no folder"),
+        ("TRAINER_SITE", "typo", "no site file"),
+    ],
+)
+def test_a_bad_setting_ends_the_job_with_its_name(cluster, demo_data, tmp_path, variable, value, message):
+    with Job(
+        [*SBATCH, JOBSCRIPTS / "generic_cpu.sh"], tmp_path, small_job(demo_data) | {variable: value}
+    ) as job:
+        assert job.wait()["ExitCode"] == "2:0" and message in job.log
+
+
+EPOCHS = 25
+
+
+def long_job(data, folder, **env):
+    two_nodes = ["--nodes=2", "--ntasks-per-node=1", JOBSCRIPTS / "generic_cpu.sh"]
+    weights = ["--save-weights", folder / "weights.safetensors"]
+    return Job([*SBATCH, *two_nodes, *SMALL, *weights], folder, small_job(data, EPOCHS=EPOCHS, **env))
+
+
+@pytest.fixture(scope="module")
+def undisturbed(cluster, demo_data, tmp_path_factory):
+    job = long_job(demo_data, tmp_path_factory.mktemp("undisturbed")).complete()
+    return (job.folder / "weights.safetensors").read_bytes()
+
+
+def test_a_signalled_job_requeues_itself_and_ends_with_the_same_weights(demo_data, tmp_path, undisturbed):
+    with long_job(demo_data, tmp_path) as job:
+        wait_until(lambda: "Epoch 1/" in job.log, timeout=600)
+        run(["scancel", "--signal=USR1", job.id], tmp_path)
+        wait_until(lambda: "Resuming from" in job.log, timeout=600)
+        signal_one_rank(tmp_path / "weights.safetensors")
+        ended = job.wait()
+    assert (ended["JobState"], ended["Restarts"]) == ("COMPLETED", "2"), job.log
+    assert job.log.count("Stopped early") == 2 and "Epoch 1/" in job.log
+    assert (tmp_path / "weights.safetensors").read_bytes() == undisturbed
+
+
+def test_a_cancelled_job_stays_so_and_another_continues_it(demo_data, tmp_path, undisturbed):
+    with long_job(demo_data, tmp_path) as job:
+        wait_until(lambda: "Epoch 2/" in job.log, timeout=600)
+        run(["scancel", job.id], tmp_path)
+        ended = job.wait()
+    assert (ended["JobState"], ended["Restarts"]) == ("CANCELLED", "0"), job.log
+    assert "Stopped early" in job.log and "requeueing" not in job.log, job.log
+    assert "Resuming from" in long_job(demo_data, tmp_path, RUN_DIR=f"checkpoints/{job.id}").complete().log
+    assert (tmp_path / "weights.safetensors").read_bytes() == undisturbed
+
+
+def test_a_job_out_of_requeues_says_how_to_go_on(cluster, demo_data, tmp_path):
+    command = [*SBATCH, JOBSCRIPTS / "generic_cpu.sh", *SMALL, "--time-limit", "1s"]
+    with Job(command, tmp_path, small_job(demo_data, MAX_REQUEUES=0)) as job:
+        assert job.wait()["ExitCode"] == "75:0", job.log
+    assert f"RUN_DIR={tmp_path}/checkpoints/{job.id}" in job.log

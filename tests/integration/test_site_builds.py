@@ -1,0 +1,41 @@
+"""scripts/install.sh with Debian standing in for a site: the oldest supported GCC, and each kind of MPI."""
+
+import pytest
+from harness import ROOT, TINY, record, run, splits
+from jobs import needs, with_module
+
+# Shared, so that the second MPI recompiles only the files that include mpi.h.
+BUILD = ROOT / "build" / "site"
+
+
+@pytest.mark.parametrize(
+    ("mpi", "library", "plugin"), [("mpich", "MPICH", "pmi2"), ("openmpi", "Open MPI v4.1", "pmix")]
+)
+def test_a_site_build_trains_on_two_nodes(cluster, demo_data, tmp_path, mpi, library, plugin):
+    prefix = tmp_path / "prefix"
+    tools = {"CXX": needs("/usr/bin/g++-11"), "MPICXX": needs(f"/usr/bin/mpicxx.{mpi}")}
+    install = [
+        ROOT / "scripts/install.sh",
+        "--prefix",
+        prefix,
+        "--build-dir",
+        BUILD,
+        "--",
+        "-DTRAINER_WERROR=ON",
+    ]
+    run(install, tmp_path, env=tools, timeout=1800)
+
+    libraries = run(["ldd", prefix / "bin/trainer"], tmp_path).out
+    assert str(ROOT) not in libraries and "not found" not in libraries
+    assert not list(prefix.rglob("libmpi*")), "the site's MPI stays the site's"
+    assert run(with_module(prefix, ["printenv", "SLURM_MPI_TYPE"]), tmp_path).out.strip() == plugin
+
+    train = ["srun", "-N2", "-n4", "--kill-on-bad-exit", "trainer", *TINY, *splits(demo_data), "--epochs", 1]
+    run(with_module(prefix, train), tmp_path, timeout=600)
+    result = record(tmp_path)
+    assert result["status"] == "completed" and result["provenance"]["compiler"].startswith("GNU 11")
+    assert result["provenance"]["libraries"]["mpi"].startswith(library)
+    assert result["layout"]["nodes"] == 2
+    assert [place["local_rank"] for place in result["layout"]["placement"]] == [0, 1, 0, 1]
+    if mpi == "mpich":
+        assert result["layout"]["discovery"] == "mpi" and "pmix" not in result["provenance"]["libraries"]

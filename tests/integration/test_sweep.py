@@ -1,0 +1,116 @@
+import csv
+import re
+
+import pytest
+from harness import run, wait_until
+from jobs import JOBSCRIPTS, queued, records, with_module
+
+SWEEP = JOBSCRIPTS / "sweep.sh"
+WORK = ["--", "--model", "tiny", "--image-size", 32, "--num-iters", 2, "--num-batches-per-iter", 1]
+
+
+def planned(options, folder):
+    """The (nodes, ranks, threads) of a dry run, and its output."""
+    out = run([SWEEP, "--dry-run", *options], folder).out
+    points = re.findall(r"nodes(\d+)-ranks(\d+)-threads(\d+)", out)
+    assert not list(folder.iterdir())
+    return {tuple(map(int, point)) for point in points}, out
+
+
+def test_the_plan_for_shaheen_goes_from_one_core_to_six_nodes(cluster, tmp_path):
+    points, out = planned(
+        ["--site", "shaheen", "--nodes", 6, "--repeats", 2, "--point-seconds", 90], tmp_path
+    )
+    cores = {ranks * threads for _, ranks, threads in points}
+    assert cores == {1, 2, 4, 8, 16, 32, 64, 128, 192, 384, 768, 1152}
+    assert {(1, 1, 192), (1, 4, 48), (1, 8, 24), (1, 192, 1), (6, 48, 24)} <= points
+    # Two minutes a run with its grace period, and one more a job: 65 + (2 + 4 + 6) x 5 node-minutes.
+    assert len(re.findall(r"^\d+ node\(s\)", out, re.M)) == 4 and "At most 2.08 node-hours" in out
+
+
+def test_the_plan_for_gpus_fills_a_node_first(cluster, tmp_path):
+    points, out = planned(["--site", "ibex", "--gpus", 16], tmp_path)
+    assert points == {(1, 1, 5), (1, 2, 5), (1, 4, 5), (2, 8, 5), (4, 16, 5)} and "--gres gpu:4" in out
+
+
+def test_a_strong_plan_keeps_the_layouts_that_divide_its_batch(cluster, tmp_path):
+    points, _ = planned(["--nodes", 3, "--global-batch-size", 4, "--from", 192], tmp_path)
+    assert points == {(1, 1, 192), (1, 2, 96), (1, 4, 48), (2, 4, 96)}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--repeats", "0"], "whole number"),
+        (["--nodes", "2"], "drop --nodes"),
+        (["--cores", "9999"], "this machine offers"),
+        (["--from", "9999"], "no point is left"),
+        (["--", "--batch_size=4"], "sets --batch-size"),
+        (["--", "--imag-size", "4"], "no flag --imag-size"),
+        (["--", "--image-size", "big"], "cannot be 'big'"),
+    ],
+)
+def test_bad_usage_is_refused_before_anything_runs(tmp_path, options, message):
+    assert message in run([SWEEP, "--local", *options], tmp_path, expect=2).err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("scaling", "batches"), [(["--batch", 3], [3, 6, 6]), (["--global-batch-size", 8], [8] * 3)]
+)
+def test_a_local_sweep_is_one_curve(tmp_path, scaling, batches):
+    run([SWEEP, "--local", "--cores", 2, "--repeats", 1, *scaling, *WORK], tmp_path)
+    results = records(tmp_path)
+    assert [result["config"]["global_batch_size"] for result in results] == batches
+    assert not any(result["layout"]["oversubscribed"] for result in results)
+    with open(tmp_path / "results/sweep/report/scaling.csv") as table:
+        rows = list(csv.DictReader(table))
+    assert len(rows) == 3 and len({row["curve"] for row in rows}) == 1
+
+
+def test_a_point_is_bounded_in_time(tmp_path):
+    options = ["--local", "--cores", 1, "--repeats", 1, "--point-seconds", 1]
+    result = run([SWEEP, *options, *WORK, "--num-iters", 10**6], tmp_path, expect=None, timeout=60)
+    assert result.code != 0 and "ended after 1 s" in result.out
+
+
+def test_a_failed_point_gets_a_report_and_alone_is_submitted_again(cluster, prefix, demo_data, tmp_path):
+    data = tmp_path / "it's data"
+    data.symlink_to(demo_data / "train")
+    results = tmp_path / "100% results"
+
+    def sweep(*options):
+        shared = ["--repeats", 1, "--results-dir", results, *WORK, "--train-dir", data]
+        command = with_module(prefix, ["trainer-sweep", *options, *shared])
+        return run(command, tmp_path, env={"OMP_WAIT_POLICY": "passive"}).out
+
+    def submit():
+        """Returns the output, and the held jobs with the report's first."""
+        out = sweep("--nodes", 2, "--cores", 2, "--ranks-per-node", 2, "--sbatch=--hold")
+        return out, re.findall(r"\d+", " ".join(re.search(r"Job (\d+) .* job\(s\) (.*)", out).groups()))
+
+    def release(jobs):
+        run(["scontrol", "release", ",".join(jobs)], tmp_path)
+        wait_until(lambda: not queued(jobs[0]), timeout=600)
+
+    sweep("--local", "--cores", 1)
+    (results / "report/report.html").unlink()
+    # A folder where its record belongs makes the two-node run fail.
+    obstacle = next((results / "records").iterdir()) / "nodes2-ranks4-threads1-run1.json"
+    obstacle.mkdir()
+
+    first, jobs = submit()
+    second, same_jobs = submit()
+    release(jobs)
+    assert "1 node(s): 2 run(s)" in first and len(jobs) == 3
+    assert second.count("already in the queue") == 2 and same_jobs == jobs
+    assert (results / "report/report.html").exists()
+    assert obstacle.stem in next(results.glob("logs/*/job-report-*.log")).read_text()
+
+    obstacle.rmdir()
+    third, jobs = submit()
+    release(jobs)
+    assert "2 node(s): 1 run(s)" in third and len(jobs) == 2
+    layouts = [(result["layout"]["nodes"], result["layout"]["ranks"]) for result in records(results)]
+    assert layouts == [(1, 1), (1, 1), (1, 2), (2, 4)]
+    assert "At most 0.00 node-hours" in sweep("--nodes", 2, "--cores", 2, "--ranks-per-node", 2)
