@@ -14,6 +14,7 @@ function(trainer_test name)
 endfunction()
 
 add_subdirectory(core)
+add_subdirectory(survival)
 add_subdirectory(data)
 add_subdirectory(conformance)
 add_subdirectory(cuda)

@@ -9,19 +9,27 @@
 namespace trainer {
 namespace {
 
+Invocation agree_on_command(const Job& job, const std::vector<std::string>& arguments) {
+  const Deadline deadline(Deadline::Waiting::for_mpi_to_start);
+  Invocation invocation;
+  together(job.ranks, [&] { invocation = parse_command_line(arguments); });
+  require_agreement(job.ranks, invocation.shared_settings);
+  return invocation;
+}
+
+/// A launcher may kill all ranks as soon as one exits with other than 0, so rank 0 must have had its say.
+ExitCode leave_together(const Job& job, ExitCode code) {
+  const Deadline deadline(Deadline::Waiting::for_mpi_to_end);
+  barrier(job.ranks);
+  return code;
+}
+
 ExitCode run(const Job& job, const std::vector<std::string>& arguments) {
   try {
-    Invocation invocation;
-    together(job.ranks, [&] { invocation = parse_command_line(arguments); });
-    require_agreement(job.ranks, invocation.shared_settings);
-    const ExitCode code = invocation.run(job);
-    // A launcher may kill all ranks as soon as one exits with other than 0, so rank 0 must have had its say.
-    barrier(job.ranks);
-    return code;
+    return leave_together(job, agree_on_command(job, arguments).run(job));
   } catch (const SharedError& error) {
     if (job.ranks.is_root()) print_error(error.what());
-    barrier(job.ranks);
-    return error.code();
+    return leave_together(job, error.code());
   } catch (...) {
     abort_job(job, current_error());
   }

@@ -1,8 +1,8 @@
 #include "launch/memory_limit.hpp"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "support/environment.hpp"
@@ -38,16 +38,22 @@ MemoryLimit node_memory_limit(const fs::path& root) {
   MemoryLimit limit{static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE), "the node"};
   // --mem=0 means the whole node, which tighten() ignores.
   const auto number = [](const char* name) { return environment_number(name).value_or(0); };
-  const long megabytes = environment_number("SLURM_MEM_PER_NODE")
-                             .value_or(number("SLURM_MEM_PER_CPU") * number("SLURM_CPUS_ON_NODE"));
+  const long by_share = std::max(number("SLURM_MEM_PER_CPU") * number("SLURM_CPUS_ON_NODE"),
+                                 number("SLURM_MEM_PER_GPU") * number("SLURM_GPUS_ON_NODE"));
+  const long megabytes = environment_number("SLURM_MEM_PER_NODE").value_or(by_share);
   tighten(limit, static_cast<std::size_t>(megabytes) << 20, "the SLURM job (--mem)");
   apply_control_groups(limit, root);
   return limit;
 }
 
 double peak_resident_mb() {
-  rusage usage{};
-  return getrusage(RUSAGE_SELF, &usage) == 0 ? usage.ru_maxrss / 1024.0 : 0;
+  // Not getrusage(), whose peak can be that of the program which started this one.
+  std::ifstream status("/proc/self/status");
+  double kilobytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kilobytes) break;
+  }
+  return kilobytes / 1024;
 }
 
 }  // namespace trainer

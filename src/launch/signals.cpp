@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <string_view>
+#include <utility>
 
 #include "support/error.hpp"
 
@@ -18,15 +19,24 @@ std::atomic<int> received_signal{0};
 
 void note_signal(int signal) { received_signal = signal; }
 
-void leave(int /*signal*/) { _exit(static_cast<int>(ExitCode::failed)); }
-
-void leave_unstarted(int signal) {
-  constexpr std::string_view message =
-      "trainer: error: MPI has not started after 10 minutes; a rank has probably died or cannot be reached. "
-      "Look for its error above, and give srun --kill-on-bad-exit\n";
+[[noreturn]] void leave_saying(std::string_view message) {
   [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());
-  leave(signal);
+  _exit(static_cast<int>(ExitCode::failed));
 }
+
+void leave_unstarted(int /*signal*/) {
+  leave_saying(
+      "trainer: error: the ranks have not met after 10 minutes of start-up; one has probably died or cannot "
+      "be reached. Look for its error above, and give srun --kill-on-bad-exit\n");
+}
+
+void leave_unfinished(int /*signal*/) {
+  leave_saying(
+      "trainer: error: a rank has not answered for 2 minutes of shut-down. Ending the job; all that it had "
+      "to save is saved\n");
+}
+
+void leave(int /*signal*/) { _exit(static_cast<int>(ExitCode::failed)); }
 
 struct sigaction install(int signal, void (*handler)(int), unsigned flags = 0) {
   struct sigaction action{};
@@ -41,30 +51,27 @@ struct sigaction install(int signal, void (*handler)(int), unsigned flags = 0) {
 
 StopSignals::StopSignals() {
   received_signal = 0;
+  install(SIGXFSZ, SIG_IGN);  // so that ulimit -f gives a failed write, like a full disk
   for (std::size_t i = 0; i < stop_signals.size(); ++i) {
     previous_[i] = install(stop_signals[i], note_signal, stop_signals[i] == SIGINT ? SA_RESETHAND : 0);
   }
 }
 
-StopSignals::~StopSignals() { restore(); }
-
 bool StopSignals::received() const { return received_signal != 0; }
 
 void StopSignals::give_back() const {
-  restore();
-  if (received()) static_cast<void>(std::raise(received_signal));
-}
-
-void StopSignals::restore() const {
   for (std::size_t i = 0; i < stop_signals.size(); ++i) {
     static_cast<void>(sigaction(stop_signals[i], &previous_[i], nullptr));
   }
+  if (received()) static_cast<void>(std::raise(received_signal));
 }
 
 Deadline::Deadline(Waiting waiting) {
-  constexpr std::array<unsigned, 3> seconds{600, 120, 5};  // by Waiting
-  install(SIGALRM, waiting == Waiting::for_mpi_to_start ? leave_unstarted : leave);
-  alarm(seconds.at(static_cast<std::size_t>(waiting)));
+  constexpr std::array<std::pair<unsigned, void (*)(int)>, 3> by_waiting{
+      {{600, leave_unstarted}, {120, leave_unfinished}, {5, leave}}};
+  const auto [seconds, handler] = by_waiting.at(static_cast<std::size_t>(waiting));
+  install(SIGALRM, handler);
+  alarm(seconds);
 }
 
 Deadline::~Deadline() { alarm(0); }

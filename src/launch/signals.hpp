@@ -5,11 +5,11 @@
 
 namespace trainer {
 
-/// While it lives, SIGUSR1, SIGTERM and a first SIGINT only ask the process to stop. One at a time.
+/// From here on, SIGUSR1, SIGTERM and a first SIGINT only ask the process to stop. That lasts until it exits,
+/// so that a late signal cannot spoil its exit code.
 class StopSignals {
  public:
   StopSignals();
-  ~StopSignals();
   StopSignals(const StopSignals&) = delete;
   StopSignals& operator=(const StopSignals&) = delete;
 
@@ -19,8 +19,6 @@ class StopSignals {
   void give_back() const;
 
  private:
-  void restore() const;
-
   std::array<struct sigaction, 3> previous_{};
 };
 

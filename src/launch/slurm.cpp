@@ -13,6 +13,25 @@
 #include "support/environment.hpp"
 
 namespace trainer {
+namespace {
+
+std::optional<std::string> ask_squeue(long job) {
+  const std::string command =
+      fmt::format("timeout 10 squeue -h -t running -j {} -o '%A %L' 2>/dev/null", job);
+  // NOLINTNEXTLINE(bugprone-command-processor): the command holds nothing but a number.
+  std::FILE* const output = popen(command.c_str(), "r");
+  if (output == nullptr) return std::nullopt;
+  // One task of a job array has the array's id, for which squeue lists them all.
+  const std::string own = fmt::format("{} ", job);
+  std::optional<std::string> left;
+  for (std::array<char, 128> buffer{}; std::fgets(buffer.data(), buffer.size(), output) != nullptr;) {
+    const std::string_view line = buffer.data();
+    if (line.starts_with(own)) left = line.substr(own.size(), line.find('\n') - own.size());
+  }
+  return pclose(output) == 0 ? left : std::nullopt;
+}
+
+}  // namespace
 
 std::optional<long> slurm_job_id() { return environment_number("SLURM_JOB_ID"); }
 
@@ -22,16 +41,7 @@ std::optional<double> job_seconds_left() {
   // Since SLURM 23.02. It is stale once a job has been extended or suspended, so squeue comes first.
   const std::optional<long> end = environment_number("SLURM_JOB_END_TIME");
 
-  const std::string command = fmt::format("timeout 10 squeue -h -t running -j {} -o %L 2>/dev/null", *job);
-  std::array<char, 64> line{};
-  // NOLINTNEXTLINE(bugprone-command-processor): the command holds nothing but a number.
-  if (std::FILE* const output = popen(command.c_str(), "r")) {
-    const bool answered = std::fgets(line.data(), line.size(), output) != nullptr;
-    if (pclose(output) == 0 && answered) {
-      const std::string_view text = line.data();
-      return parse_time(text.substr(0, text.find('\n')));
-    }
-  }
+  if (const std::optional<std::string> left = ask_squeue(*job)) return parse_time(*left);
   if (end && *end > std::time(nullptr)) return static_cast<double>(*end - std::time(nullptr));
   return std::nullopt;
 }

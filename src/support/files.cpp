@@ -36,8 +36,12 @@ AtomicFile::AtomicFile(fs::path path)
     : path_(std::move(path)),
       partial_(folder_of(path_) / fmt::format("{}{}-{}", partial_prefix(path_), host_name(), getpid())) {
   std::error_code error;
+  // The rename would replace a device or a pipe, and /dev/null is a tempting path.
+  if (const fs::file_status there = fs::status(path_, error);
+      fs::exists(there) && !fs::is_regular_file(there))
+    throw Error(fmt::format("cannot write {}: it is {}", path_.string(),
+                            fs::is_directory(there) ? "a directory" : "not a file"));
   fs::create_directories(folder_of(path_), error);
-  if (!error && fs::is_directory(path_)) error = std::make_error_code(std::errc::is_a_directory);
   errno = error.value();
   if (!error) descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (descriptor_ < 0) fail();

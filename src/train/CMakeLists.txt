@@ -4,7 +4,7 @@ trainer_library(tensor_files
   PRIVATE nlohmann_json::nlohmann_json)
 
 trainer_library(train
-  SOURCES bench.cpp checkpoint_store.cpp config.cpp device.cpp evaluate.cpp gpu_choice.cpp job.cpp memory_check.cpp recorder.cpp
+  SOURCES announce.cpp bench.cpp checkpoint_store.cpp config.cpp device.cpp evaluate.cpp gpu_choice.cpp job.cpp memory_check.cpp recorder.cpp
           resume.cpp roster.cpp schedule.cpp session.cpp splits.cpp step.cpp train.cpp watchdog.cpp
   PUBLIC trainer_backend trainer_comm trainer_data trainer_gpu trainer_telemetry trainer_tensor_files
   PRIVATE trainer_cpu OpenMP::OpenMP_CXX)

@@ -35,7 +35,12 @@ void set_aside(const Damaged& file) {
   do {
     aside += ".damaged";
   } while (is_there(aside));
-  fs::rename(file.path, aside);
+  std::error_code error;
+  fs::rename(file.path, aside, error);
+  if (error) {
+    throw InputError(fmt::format("cannot use {}: {}. It cannot be renamed either: {}; move it away",
+                                 file.path.string(), file.problem, error.message()));
+  }
   print_warning(fmt::format("skipping the damaged checkpoint {}: {}. It is now {}", file.path.string(),
                             file.problem, aside.filename().string()));
 }

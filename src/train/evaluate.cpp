@@ -2,11 +2,40 @@
 
 #include <array>
 #include <cmath>
+#include <exception>
 
 #include "comm/collective.hpp"
 #include "support/progress.hpp"
 
 namespace trainer {
+namespace {
+
+/// Returns false if a rank wanted to stop before the last round. Its wish, or its failure, travels while the
+/// next round runs, so that the others neither wait for news nor work on in vain.
+bool run_rounds(Communicator& ranks, std::size_t rounds, const std::function<void(std::size_t)>& work,
+                const std::function<bool()>& should_stop) {
+  std::optional<Progress> progress;
+  if (ranks.is_root()) progress.emplace("Validation", rounds);
+  std::exception_ptr failure;
+  std::size_t done = 0;
+  for (std::array<double, 1> objections{}; done < rounds && objections[0] == 0; ++done) {
+    objections[0] = failure || should_stop() ? 1 : 0;
+    ranks.start_sum(objections);
+    try {
+      if (!failure) work(done);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    ranks.wait_for_sum();
+    if (progress) progress->show(done + 1);
+  }
+  together(ranks, [&] {
+    if (failure) std::rethrow_exception(failure);
+  });
+  return done == rounds;
+}
+
+}  // namespace
 
 std::optional<Evaluation> evaluate(Session& session, const std::function<bool()>& should_stop) {
   Communicator& ranks = session.job.ranks;
@@ -16,31 +45,24 @@ std::optional<Evaluation> evaluate(Session& session, const std::function<bool()>
   const std::size_t batches = (all_batches + ranks.size() - 1 - ranks.rank()) / ranks.size();
   const std::size_t skipped_before = loader.skipped_images();
 
-  std::size_t done = 0;
   session.watchdog.begin({"validation"});
-  together(ranks, [&] {
-    std::optional<Progress> progress;
-    if (ranks.is_root()) progress.emplace("Validation", batches);
-    loader.start({0, ranks.rank() * batch_size, ranks.size() * batch_size, batches});
-    for (; done < batches && !should_stop(); ++done) {
-      if (const Batch batch = loader.next(); batch.size > 0) {
-        walk_forward(session.network, *session.backend, batch, {Mode::evaluation},
-                     [&](int) { session.watchdog.beat(); });
-      }
-      if (progress) progress->show(done + 1);
+  loader.start({0, ranks.rank() * batch_size, ranks.size() * batch_size, batches});
+  const auto score_batch = [&](std::size_t index) {
+    if (index >= batches) return;
+    if (const Batch batch = loader.next(); batch.size > 0) {
+      walk_forward(session.network, *session.backend, batch, {Mode::evaluation},
+                   [&](int) { session.watchdog.beat(); });
     }
-  });
+  };
+  const std::size_t rounds = (all_batches + ranks.size() - 1) / ranks.size();
+  const bool finished = run_rounds(ranks, rounds, score_batch, should_stop);
 
   const Score score = session.backend->take_score();
-  std::array tally{score.loss,
-                   score.top1,
-                   score.top5,
-                   score.images,
-                   static_cast<double>(loader.skipped_images() - skipped_before),
-                   static_cast<double>(batches - done)};
+  std::array tally{score.loss, score.top1, score.top5, score.images,
+                   static_cast<double>(loader.skipped_images() - skipped_before)};
   sum(ranks, tally);
-  const auto [loss, top1, top5, images, skipped, batches_left] = tally;
-  if (batches_left > 0) return std::nullopt;
+  const auto [loss, top1, top5, images, skipped] = tally;
+  if (!finished) return std::nullopt;
   if (images == 0) {
     throw SharedError("no image in " + session.config.val_dir + " can be decoded; check that folder",
                       ExitCode::bad_input);

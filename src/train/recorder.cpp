@@ -88,7 +88,12 @@ void Recorder::publish() {
 
 void Recorder::finish(Status status) {
   gather(status);
-  on_root(job_.ranks, [&] { write(); });
+  // An error would turn exit code 75 into 1, and the job would not be requeued.
+  if (status == Status::interrupted) {
+    write_or_warn();
+  } else {
+    on_root(job_.ranks, [&] { write(); });
+  }
 }
 
 void Recorder::fail(const std::string& message) {

@@ -31,7 +31,7 @@ class Recorder {
   bool is_due() const;
   /// Collective. A record that cannot be written gets a warning, since the run is worth more.
   void publish();
-  /// Collective. Throws SharedError if the record cannot be written.
+  /// Collective. Throws SharedError if a completed run's record cannot be written.
   void finish(Status status);
   /// Not collective, so it keeps the timings that were last published.
   void fail(const std::string& message);

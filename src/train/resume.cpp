@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <random>
 
 #include "support/progress.hpp"
@@ -18,12 +19,15 @@ constexpr std::array batch_flags{"--batch-size", "--global-batch-size", "--batch
 Recipe recipe_of(const Config& config, std::uint64_t data_fingerprint) {
   const Settings settings = settings_of(config);
   Recipe recipe{{data_key, fmt::format("{:016x}", data_fingerprint)}};
-  for (const char* name : {"batch_size", "global_batch_size", "batches_per_allreduce", "base_lr",
-                           "warmup_epochs", "momentum", "wd", "seed", "image_size", "augment"}) {
+  for (const char* name :
+       {"batch_size", "global_batch_size", "batches_per_allreduce", "base_lr", "warmup_epochs", "momentum",
+        "wd", "seed", "image_size", "augment", "precision", "mixed_precision"}) {
     recipe[flag_of(name)] = to_text(settings.at(name));
   }
   return recipe;
 }
+
+std::string shown(const std::string& value) { return value.empty() ? "not given" : value; }
 
 Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, int ranks) {
   const Deal& before = saved.deal;
@@ -44,8 +48,7 @@ Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, i
   if (deal.batch_size != before.batch_size || deal.total_batches() != before.total_batches()) {
     print_warning(
         fmt::format("the checkpoint took {} batch(es) of {} a step, and {} rank(s) with these flags take {} "
-                    "of {}: the global "
-                    "batch goes from {} to {}, and the peak rate from {:g} to {:g}",
+                    "of {}: the global batch goes from {} to {}, and the peak rate from {:g} to {:g}",
                     before.total_batches(), before.batch_size, ranks, deal.total_batches(), deal.batch_size,
                     before.images(), deal.images(), config.base_lr * before.total_batches(),
                     config.base_lr * deal.total_batches()));
@@ -66,8 +69,8 @@ RunState starting_state(std::optional<RunState> saved, const Config& config, int
   }
   for (const auto& [name, before] : saved->recipe) {
     if (recipe.contains(name) && recipe.at(name) != before) {
-      print_warning(
-          fmt::format("{} was {} in the checkpoint, and is {} from here on", name, before, recipe.at(name)));
+      print_warning(fmt::format("{} was {} in the checkpoint, and is {} from here on", name, shown(before),
+                                shown(recipe.at(name))));
     }
   }
   saved->deal = redeal(*saved, recipe, config, ranks);

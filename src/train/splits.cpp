@@ -43,11 +43,15 @@ void require_same_files(const Dataset& dataset, const std::string& path, const J
 void stage(Dataset& dataset, const Config& config, const Job& job, Watchdog& watchdog) {
   together(job.ranks, [&] {
     if (job.world.identity().local_rank == 0) {
-      watchdog.begin({"staging the data"});
+      watchdog.begin({"staging the data", Activity::Kind::unbounded_work});
       std::optional<Progress> progress;
       if (job.ranks.is_root()) progress.emplace("Staging", dataset.size());
       dataset.stage(config.root_dir, [&](std::size_t done) {
         watchdog.beat();
+        if (job.signals.received()) {
+          throw Error("a signal came while the data was being staged; run the same command again",
+                      ExitCode::stopped_early);
+        }
         if (progress) progress->show(done);
       });
     }

@@ -7,10 +7,10 @@
 #include "launch/slurm.hpp"
 #include "model/initialize.hpp"
 #include "support/checksum.hpp"
-#include "support/environment.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
 #include "telemetry/tensorboard.hpp"
+#include "train/announce.hpp"
 #include "train/checkpoint_store.hpp"
 #include "train/commands.hpp"
 #include "train/evaluate.hpp"
@@ -29,17 +29,6 @@ std::optional<double> seconds_allowed(const Config& config, const Job& job) {
   return seconds;
 }
 
-std::string describe(const EpochSummary& epoch, int epochs) {
-  std::string line = fmt::format("Epoch {}/{}  {:.1f} s  {:.1f} img/s  loss {:.4f}  top-1 {:.2f}%",
-                                 epoch.epoch, epochs, epoch.seconds, epoch.training.images / epoch.seconds,
-                                 epoch.training.loss, 100 * epoch.training.top1);
-  if (const auto& validation = epoch.validation) {
-    line += fmt::format("  |  val loss {:.4f}  top-1 {:.2f}%  top-5 {:.2f}%", validation->loss,
-                        100 * validation->top1, 100 * validation->top5);
-  }
-  return line;
-}
-
 class Training {
  public:
   explicit Training(Session& session)
@@ -49,10 +38,7 @@ class Training {
     Checkpoint start = find_start();
     if (state_.epoch() == config_.epochs) {
       on_root(ranks_, [&] {
-        print_line(fmt::format(
-            "This run has already finished its {} epoch(s): {}. To go on, raise --epochs; to start "
-            "anew, choose another --checkpoint-format.",
-            config_.epochs, store_->newest_path().string()));
+        announce_already_finished(state_, store_->newest_path());
         if (!config_.save_weights.empty()) save_weights(std::move(start.weights));
       });
       return ExitCode::done;
@@ -106,10 +92,7 @@ class Training {
     if (resumes) share(Buffer::momentum, std::move(start.momentum));
     if (state_.loss_scale.scale > 0) session_.backend->set_loss_scale(state_.loss_scale);
     update_record();
-    if (resumes && ranks_.is_root()) {
-      print_line(fmt::format("Resuming from {}: epoch {}, after step {}", store_->newest_path().string(),
-                             state_.epoch() + 1, state_.position / state_.deal.images()));
-    }
+    if (resumes && ranks_.is_root()) announce_resume(state_, store_->newest_path());
   }
 
   bool should_stop() const { return session_.job.signals.received() || time_limit_.is_near(); }
@@ -170,7 +153,9 @@ class Training {
   bool finish_epoch() {
     EpochSummary summary{state_.epoch() + 1, state_.seconds, state_.learning_rate, accuracy_of(state_.score)};
     if (session_.validation_loader) {
-      const std::optional<Evaluation> evaluation = evaluate(session_, [this] { return should_stop(); });
+      // A job that starts here must get through, or one too short for it would be requeued for ever.
+      const std::optional<Evaluation> evaluation = evaluate(
+          session_, [this] { return steps_here_ > 0 ? should_stop() : session_.job.signals.received(); });
       if (!evaluation) return false;
       summary.validation = accuracy_of(evaluation->score);
       state_.skipped_images += evaluation->skipped_images;
@@ -181,16 +166,19 @@ class Training {
     state_.position = 0;
     state_.score = {};
     state_.seconds = 0;
-    if (ranks_.is_root()) print_line(describe(summary, config_.epochs));
+    session_.watchdog.begin({"writing the logs"});
+    if (ranks_.is_root()) announce_epoch(summary, config_.epochs);
     if (tensorboard_) tensorboard_->add(summary);
     save_checkpoint();
     update_record();
+    session_.watchdog.begin({"writing the record"});
     session_.recorder->publish();
     return true;
   }
 
   void require_identical_replicas() {
     if (ranks_.size() == 1) return;
+    finish_writing();
     session_.watchdog.begin({"comparing the ranks' weights"});
     const std::vector<float> weights = session_.read(Buffer::weights);
     if (!all_equal(ranks_, checksum(std::as_bytes(std::span(weights))))) {
@@ -200,10 +188,15 @@ class Training {
     }
   }
 
-  void save_checkpoint() {
+  /// Comes before each copy of the weights, since the plan has memory for one checkpoint only.
+  void finish_writing() {
     session_.watchdog.begin({"writing a checkpoint"});
+    on_root(ranks_, [&] { store_->wait(); });
+  }
+
+  void save_checkpoint() {
+    finish_writing();
     on_root(ranks_, [&] {
-      store_->wait();  // before the copies, so that there is never more than one in memory
       state_.loss_scale = session_.backend->loss_scale();
       store_->save({state_, session_.read(Buffer::weights), session_.read(Buffer::momentum)});
     });
@@ -213,6 +206,7 @@ class Training {
   void save_weights(std::vector<float> weights) const {
     TensorExport tensors(session_.network, session_.card);
     tensors.add_weights(std::move(weights), state_.steps);
+    remove_partial_files(config_.save_weights);
     write_safetensors(config_.save_weights, tensors.file());
     print_line("Weights: " + config_.save_weights);
   }
@@ -225,43 +219,26 @@ class Training {
 
   ExitCode stop_early() {
     save_checkpoint();
-    on_root(ranks_, [&] { store_->wait(); });
+    finish_writing();
     update_record();
+    session_.watchdog.begin({"writing the record"});
     session_.recorder->finish(Status::interrupted);
     if (ranks_.is_root()) {
-      print_line(fmt::format(
-          "Stopped early in epoch {}, after step {}. Checkpoint: {}\n"
-          "To continue, from this or another job, run the same command with --checkpoint-format {}",
-          state_.epoch() + 1, state_.position / state_.deal.images(), store_->newest_path().string(),
-          shell_quoted(std::filesystem::absolute(config_.checkpoint_format).lexically_normal())));
+      announce_stop(state_, time_limit_.is_near() ? "the time limit is near" : "a signal asked for it",
+                    store_->newest_path(), config_.checkpoint_format);
     }
     return ExitCode::stopped_early;
   }
 
   ExitCode complete() {
+    finish_writing();
     session_.watchdog.begin({"writing the results"});
     on_root(ranks_, [&] {
-      store_->wait();
       if (!config_.save_weights.empty()) save_weights(session_.read(Buffer::weights));
     });
     session_.recorder->finish(Status::completed);
-    if (ranks_.is_root()) print_totals();
+    if (ranks_.is_root()) announce_totals(state_, store_->newest_path(), *session_.recorder);
     return ExitCode::done;
-  }
-
-  void print_totals() const {
-    if (state_.skipped_images > 0)
-      print_warning(fmt::format("skipped a bad image {} time(s)", state_.skipped_images));
-    print_line("Checkpoint: " + store_->newest_path().string());
-    print_line("Record: " + session_.recorder->path().string());
-    double seconds = 0;
-    for (const EpochSummary& epoch : state_.epochs) seconds += epoch.seconds;
-    print_line(fmt::format("Epoch_time: {:.3f}", seconds));
-
-    const Record& record = session_.recorder->record();
-    std::vector<double> rates = record.step_seconds;
-    for (double& rate : rates) rate = record.images_per_step / rate;
-    if (!rates.empty()) print_total_rate(record, rates);
   }
 
   Session& session_;

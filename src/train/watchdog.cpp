@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "comm/collective.hpp"
+#include "launch/signals.hpp"
 #include "support/progress.hpp"
 
 namespace trainer {
@@ -19,6 +20,7 @@ constexpr double warning_seconds = 60;
 constexpr double turn_seconds = 5;
 
 std::string previous_host(Communicator& ranks, const std::string& host) {
+  const Deadline deadline(Deadline::Waiting::for_mpi_to_start);
   std::istringstream hosts(broadcast_text(ranks, fmt::format("{}", fmt::join(ranks.gather(host), "\n"))));
   std::string name;
   for (int rank = 0; rank <= (ranks.rank() + ranks.size() - 1) % ranks.size(); ++rank)
@@ -55,21 +57,25 @@ void Watchdog::begin(Activity activity) {
 
 void Watchdog::watch() {
   const double first_limit = timeout_ > 0 ? std::min(timeout_, warning_seconds) : warning_seconds;
+  const double patience = std::max(first_limit / 2, 6 * tick_seconds);
   // Counting ticks, not reading a clock, means that a job which SLURM suspends has not stalled.
   double stalled = 0;
   bool warned = false;
   std::unique_lock lock(mutex_);
   while (!closed_.wait_for(lock, std::chrono::duration<double>(tick_seconds), [&] { return closing_; })) {
-    if (beaten_.exchange(false) || activity_.kind == Activity::Kind::unbounded_wait) {
+    std::optional<int> silent;
+    const bool sits_out = activity_.kind == Activity::Kind::unbounded_wait;
+    const bool unbounded = sits_out || activity_.kind == Activity::Kind::unbounded_work;
+    if (unbounded || stalled >= first_limit / 4) silent = ranks_.silent_neighbor(patience);
+    if (beaten_.exchange(false) || (sits_out && !silent)) {
       stalled = 0;
       warned = false;
       continue;
     }
     stalled += tick_seconds;
-    if (stalled < first_limit / 4) continue;
-    const std::optional<int> silent = ranks_.silent_neighbor(std::max(first_limit / 2, 6 * tick_seconds));
 
     if (const auto text = diagnose(silent, stalled, stalled - timeout_, true); text && timeout_ > 0) {
+      const Deadline deadline(Deadline::Waiting::for_mpi_to_abort);  // The log may be what hangs.
       print_error(*text +
                   ". Ending the job; run it again to resume, or raise --stall-timeout if that was only slow");
       ranks_.abort(ExitCode::failed);

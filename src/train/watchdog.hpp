@@ -18,7 +18,9 @@ struct Activity {
     own_work,
     /// May wait for other ranks without the communicator's knowing, as on a GPU.
     shared_work,
-    /// Waits for a rank whose work has no bound, and which has a watchdog of its own.
+    /// Work of any length, which the other ranks sit out in unbounded_wait.
+    unbounded_work,
+    /// Is no stall for as long as the other ranks are alive.
     unbounded_wait,
   };
 

@@ -226,6 +226,10 @@ std::unique_ptr<Backend> make_backend(const Plan& plan, int threads, ConvAlgorit
 }
 
 std::size_t memory_needed(const Plan& plan, int threads, ConvAlgorithm algorithm) {
+  // A search for the batch that fits would otherwise keep the kernels of every plan, some 40 MB each.
+  const int capacity = dnnl::get_primitive_cache_capacity();
+  dnnl::set_primitive_cache_capacity(0);
+  dnnl::set_primitive_cache_capacity(capacity);
   return CpuBackend(plan, threads, algorithm).bytes();
 }
 

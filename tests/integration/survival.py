@@ -1,0 +1,108 @@
+"""What the tests of stopping, resuming and stalling share."""
+
+import contextlib
+import json
+import os
+import signal
+from pathlib import Path
+
+from harness import TINY, TRAINER, mpirun, splits, start, trainer, wait_until
+from safetensors import safe_open
+
+FOREVER = ["--epochs", 10_000, "--keep-checkpoints", 2]
+EVERY_STEP = ["--checkpoint-minutes", 1e-9]
+
+
+def flags(data, *more):
+    return [*TINY, *splits(data), "--save-weights", "weights.safetensors", "--log-dir", "", *more]
+
+
+def weights(folder):
+    return (folder / "weights.safetensors").read_bytes()
+
+
+def train(data, folder, *more, **options):
+    return trainer(flags(data, *more), folder, **options)
+
+
+def state(checkpoint):
+    with safe_open(checkpoint, "numpy") as file:
+        return json.loads(file.metadata()["checkpoint_state"])
+
+
+def newest_state(folder):
+    states = [state(path) for path in folder.glob("checkpoint-*.safetensors")]
+    return max(states, key=lambda found: (found["steps"], len(found["epochs"])), default=None)
+
+
+def results(folder):
+    """All that a run has come to, but for its timings."""
+    epochs = [{**epoch, "seconds": 0} for epoch in newest_state(folder)["epochs"]]
+    return weights(folder), epochs
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*checkpoint-*")}
+
+
+def rank_pids(folder):
+    """By rank, the trainers that are at work in `folder`."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "cwd").readlink() == folder and (process / "exe").readlink() == TRAINER:
+                entries = (process / "environ").read_text(errors="replace").split("\0")
+                ranks = [entry.split("=")[1] for entry in entries if entry.startswith("PMIX_RANK=")]
+                found[int(ranks[0]) if ranks else 0] = int(process.name)
+    return found
+
+
+def signal_rank(folder, rank, number):
+    os.kill(wait_until(lambda: rank_pids(folder).get(rank)), number)
+
+
+def wait_for_training(folder):
+    wait_until(lambda: list(folder.glob("checkpoint-*")))
+
+
+@contextlib.contextmanager
+def running(command, folder):
+    """Leaves no rank behind, even a stopped one."""
+    process = start(command, folder)
+    try:
+        yield process
+    finally:
+        for pid in rank_pids(folder).values():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        process.terminate()
+        process.wait()
+
+
+def training(data, folder, *more, ranks=1):
+    return running([*mpirun(ranks), TRAINER, *flags(data, *more)], folder)
+
+
+def unlike_ranks(*commands):
+    """An mpirun command that starts one rank with each of `commands`."""
+    words = [*mpirun(2)[:1], "--oversubscribe", "--bind-to", "none"]
+    for command in commands:
+        words += ["-n", 1, *command, ":"]
+    return words[:-1]
+
+
+def large_split(data, folder, images):
+    """A split with the classes of `data` that takes long to get through. Returns its last image."""
+    classes = sorted(path.name for path in (data / "train").iterdir())
+    for name in classes:
+        (folder / name).mkdir(parents=True)
+        source = next((data / "train" / name).rglob("*.JPEG"))
+        for number in range(images // len(classes)):
+            last = folder / name / f"{number:06}.JPEG"
+            last.hardlink_to(source)
+    return last
+
+
+def spoil(image):
+    image.unlink()  # It may be a hard link.
+    image.write_bytes(b"not an image")
