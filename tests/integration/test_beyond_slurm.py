@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness import MPIRUN, TINY, TRAINER, environment, record, run, splits, wait_until
-from jobs import DEBIAN, JOBSCRIPTS, SMALL, needs, quoted, records, small_job
+from jobs import DEBIAN, SMALL, needs, quoted, records, small_job
 
 HOSTS = ["nid3", "nid4"]
 
@@ -138,12 +138,13 @@ class GridEngine:
         self("qconf", "-Aq", self.write("queue", self("qconf", "-sq").out, **queue))
 
 
-def test_grid_engine_trains_on_two_hosts_and_continues_a_stopped_job(cluster, demo_data, tmp_path):
+def test_grid_engine_trains_on_two_hosts_and_continues_a_stopped_job(cluster, prefix, demo_data, tmp_path):
     grid = GridEngine(cluster, tmp_path / "cell")
     grid.create()
     work = tmp_path / "work"
-    job = ["qsub", "-sync", "y", "-pe", "mpi", 2, JOBSCRIPTS / "grid_engine.sh", *SMALL]
-    env = small_job(demo_data, TRAINER_JOBSCRIPTS=JOBSCRIPTS)
+    jobscripts = prefix / "share/trainer/jobscripts"
+    job = ["qsub", "-sync", "y", "-pe", "mpi", 2, jobscripts / "grid_engine.sh", *SMALL]
+    env = small_job(demo_data, TRAINER_JOBSCRIPTS=jobscripts)
     with ExitStack() as daemons:
         grid.start(daemons)
         grid(*job, "--time-limit", "1s", cwd=work, env=env, expect=75)

@@ -64,7 +64,7 @@ def test_a_bad_setting_ends_the_job_with_its_name(cluster, demo_data, tmp_path, 
         assert job.wait()["ExitCode"] == "2:0" and message in job.log
 
 
-EPOCHS = 25
+EPOCHS = 40
 
 
 def long_job(data, folder, **env):

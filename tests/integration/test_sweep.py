@@ -114,3 +114,15 @@ def test_a_failed_point_gets_a_report_and_alone_is_submitted_again(cluster, pref
     layouts = [(result["layout"]["nodes"], result["layout"]["ranks"]) for result in records(results)]
     assert layouts == [(1, 1), (1, 1), (1, 2), (2, 4)]
     assert "At most 0.00 node-hours" in sweep("--nodes", 2, "--cores", 2, "--ranks-per-node", 2)
+
+
+def test_a_gpu_sweep_starts_a_rank_a_gpu(cluster, tmp_path):
+    options = ["--site", "ibex", "--gpus", 2, "--batch", 4, "--repeats", 1]
+    # The cluster's GPUs are declared, not real.
+    out = run([SWEEP, *options, *WORK, "--no-cuda"], tmp_path, env={"OMP_WAIT_POLICY": "passive"}).out
+    wait_until(lambda: not queued(re.search(r"Job (\d+) will", out)[1]), timeout=600)
+    results = records(tmp_path)
+    assert [result["config"]["global_batch_size"] for result in results] == [4, 8]
+    assert {(result["status"], result["provenance"]["slurm"]["node_list"]) for result in results} == {
+        ("completed", "gpu1")
+    }
