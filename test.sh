@@ -22,6 +22,8 @@ if ((EUID == 0)) && [[ -z ${MINI_SLURM_DIR:-} ]] && command -v slurmctld >/dev/n
   if tests/mini-slurm up "$cluster"; then eval "$(tests/mini-slurm env "$cluster")"; fi
 fi
 
+# Tests run more threads than there are cores, where spinning at a barrier only wastes time.
+export GOMP_SPINCOUNT=1000
 status=0
 if (($# == 0)); then "$deps/bin/ctest" --test-dir build --output-on-failure --parallel 2 || status=1; fi
 "$deps/envs/torch/bin/python" -m pytest "$@" || status=1

@@ -1,0 +1,5 @@
+trainer_test(core SOURCES cpu_plan_test.cpp plan_test.cpp LIBRARIES trainer_train trainer_cpu)
+trainer_test(allocation SOURCES allocation_test.cpp LIBRARIES trainer_cpu trainer_data)
+
+add_executable(dump_forward dump_forward.cpp)
+target_link_libraries(dump_forward PRIVATE trainer_cpu trainer_data trainer_tensor_files)
