@@ -1,0 +1,128 @@
+"""Compares the trainer with Horovod and tuned PyTorch. Start it with peers.sh, on an idle machine.
+
+The contestants take turns, a fresh process each, and ratios are taken within a round, so that a machine whose
+speed drifts favours nobody.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+# Keeps glibc from giving PyTorch's activations back to the kernel after every step.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "40000000000"}
+
+
+@dataclass(frozen=True)
+class Work:
+    image_size: int
+    batch_size: int
+    threads: int
+    warmup: int
+    steps: int
+
+    def flags(self) -> list[object]:
+        return ["--image-size", self.image_size, "--batch-size", self.batch_size, "--threads", self.threads]
+
+
+@dataclass(frozen=True)
+class Measure:
+    images_per_second: float
+    peak_rss_mb: float
+
+
+def output_of(command: Sequence[object], env: dict[str, str] | None = None) -> str:
+    words = [str(word) for word in command]
+    result = subprocess.run(words, env=os.environ | (env or {}), capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        sys.exit(f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def time_trainer(work: Work, *flags: object, launcher: Sequence[object] = ()) -> Measure:
+    steps = ["--num-warmup-batches", work.warmup, "--num-batches-per-iter", work.steps, "--num-iters", 1]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "record.json"
+        program = [ROOT / "build/bin/trainer", "bench", "--no-cuda", "--num-classes", 200, "--record", path]
+        output_of([*launcher, *program, *work.flags(), *steps, *flags])
+        record = json.loads(path.read_text())
+    return Measure(record["throughput"]["images_per_second"], record["peak_rss_mb"])
+
+
+def time_peer(work: Work, peer: str, launcher: Sequence[object] = ()) -> Measure:
+    python = ROOT / ".deps/envs" / ("horovod" if peer == "horovod" else "torch") / "bin/python"
+    steps = ["--warmup", work.warmup, "--steps", work.steps]
+    command = [*launcher, python, ROOT / "benchmarks/peer_step.py", peer, *work.flags(), *steps]
+    result = json.loads(output_of(command, {} if peer == "horovod" else KEEP_MEMORY).splitlines()[-1])
+    return Measure(result["images_per_second"], result["peak_rss_mb"])
+
+
+def take_turns(contestants: dict[str, Callable[[], Measure]], rounds: int) -> dict[str, list[Measure]]:
+    results: dict[str, list[Measure]] = {name: [] for name in contestants}
+    for index in range(rounds):
+        for name in list(contestants)[:: 1 if index % 2 == 0 else -1]:
+            results[name].append(contestants[name]())
+            print(f"round {index + 1}, {name}: {results[name][-1]}", file=sys.stderr)
+    return results
+
+
+def ratios(ours: list[Measure], theirs: list[Measure]) -> list[float]:
+    return [a.images_per_second / b.images_per_second for a, b in zip(ours, theirs, strict=True)]
+
+
+def spread(values: list[float]) -> str:
+    """The median and the range."""
+    return f"{statistics.median(values):.2f} ({min(values):.2f}-{max(values):.2f})"
+
+
+def compare(work: Work, options: argparse.Namespace) -> None:
+    contestants: dict[str, Callable[[], Measure]] = {
+        "Horovod": partial(time_peer, work, "horovod"),
+        "tuned PyTorch": partial(time_peer, work, "channels_last"),
+        "trainer": partial(time_trainer, work),
+    }
+    if options.data:
+        contestants["trainer, real images"] = partial(
+            time_trainer, work, "--train-dir", options.data / "train"
+        )
+    for flags in options.also:
+        contestants[f"trainer {flags}"] = partial(time_trainer, work, *flags.split())
+    results = take_turns(contestants, options.rounds)
+
+    print(
+        f"\n{work.image_size} px, batch {work.batch_size}, {work.threads} threads, {options.rounds} rounds\n"
+    )
+    print("| | Images/s | The trainer is this much faster | Peak MB |\n|---|---|---|---|")
+    for name, measures in results.items():
+        rate = spread([measure.images_per_second for measure in measures])
+        peak = statistics.median(measure.peak_rss_mb for measure in measures)
+        print(
+            f"| {name} | {rate} | {spread(ratios(results['trainer'], measures))} | {peak:.0f} |", flush=True
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", choices=[224, 64], default=[224, 64])
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--data", type=Path, help="a data set of at most 200 classes, to time real images too"
+    )
+    parser.add_argument("--also", action="append", default=[], help="time the trainer with these flags too")
+    options = parser.parse_args()
+    for size in options.sizes:
+        batch_size, steps = (32, 2) if size == 224 else (128, 4)
+        compare(Work(size, batch_size, options.threads, warmup=2, steps=steps), options)
+
+
+if __name__ == "__main__":
+    main()

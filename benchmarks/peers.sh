@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs Horovod and PyTorch, builds, and compares the trainer with them. Arguments go to peers.py.
+set -euo pipefail
+# shellcheck source=scripts/deps.sh
+source "$(dirname "$0")/../scripts/deps.sh"
+
+"$root/run.sh" --build-only
+install_environment "$deps/envs/torch" "$root/tests/environment.yml"
+install_packages "$deps/envs/horovod" horovod pytorch torchvision
+exec "$deps/envs/torch/bin/python" "$root/benchmarks/peers.py" "$@"
