@@ -6,6 +6,7 @@ packages=(
   g++-11 make libmpich-dev libopenmpi-dev lmod tcl                # a site's tools
   openssh-client libdb5.3 libjemalloc2 libwrap0                   # for the unpacked ones
   cmark-gfm                                                       # renders the report's Markdown
+  curl unzip util-linux                                           # for datasets/ and prlimit
 )
 # Only unpacked, into .deps/debian: Environment Modules conflicts with Lmod, and the others would start daemons.
 unpacked=(environment-modules gridengine-{client,common,exec,master} openssh-server)

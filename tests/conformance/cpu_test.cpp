@@ -12,7 +12,12 @@ TEST_P(CpuBackend, Conforms) {
   for (const Case& test_case : cases()) EXPECT_TRUE(conforms(check(test_case, Precision::fp32, make)));
 }
 
-INSTANTIATE_TEST_SUITE_P(Threads, CpuBackend, ::testing::Values(1, 2, 7, 48),
+TEST(CpuBackendWithDirectConvolutions, Conforms) {
+  const auto make = [](const Plan& plan) { return cpu::make_backend(plan, 3, cpu::ConvAlgorithm::direct); };
+  for (const Case& test_case : cases()) EXPECT_TRUE(conforms(check(test_case, Precision::fp32, make)));
+}
+
+INSTANTIATE_TEST_SUITE_P(Threads, CpuBackend, ::testing::Values(1, 2, 7, 48, 192),
                          ::testing::PrintToStringParamName());
 
 }  // namespace
