@@ -13,7 +13,7 @@ foreach(call Create Destroy SetStream GetVersion GetCudartVersion BackendSetAttr
              BackendDestroyDescriptor BackendExecute)
   target_link_options(trainer_emulator INTERFACE LINKER:--wrap=cudnn${call})
 endforeach()
-set_source_files_properties(emulator/convolve.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd")
+set_source_files_properties(emulator/convolve.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(emulator/kernels.cpp PROPERTIES COMPILE_OPTIONS
   "-O2;-fno-strict-aliasing;-Wno-unknown-pragmas;-fsanitize=alignment,bounds,signed-integer-overflow;-fsanitize-undefined-trap-on-error")
 

@@ -57,7 +57,8 @@ std::array<Floats, 2> on_two_ranks(Precision precision, const std::function<Floa
   std::array<std::FILE*, 2> files{std::tmpfile(), std::tmpfile()};
   std::array<pid_t, 2> children{};
   for (; group.rank < 2; ++group.rank) {
-    if ((children[group.rank] = fork()) != 0) continue;
+    children[group.rank] = fork();
+    if (children[group.rank] != 0) continue;
     {
       Rank rank(group, precision);
       const Floats values = job(rank);

@@ -46,7 +46,8 @@ std::vector<Descriptor> Descriptor::descriptors(cudnnBackendAttributeName_t name
   if (capacity == 0) return result;
   std::vector<cudnnBackendDescriptor_t> handles(capacity);
   for (cudnnBackendDescriptor_t& handle : handles) handle = result.emplace_back(type).get();
-  result.erase(result.begin() + read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, capacity, handles.data()),
+  result.erase(result.begin() +
+                   read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, capacity, static_cast<void*>(handles.data())),
                result.end());
   return result;
 }

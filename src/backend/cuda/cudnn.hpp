@@ -27,7 +27,9 @@ class Descriptor {
   template <typename T>
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                   std::initializer_list<T> values) {
-    check(cudnnBackendSetAttribute(get(), name, type, values.size(), values.begin()), "set an attribute");
+    check(
+        cudnnBackendSetAttribute(get(), name, type, values.size(), static_cast<const void*>(values.begin())),
+        "set an attribute");
     return *this;
   }
   Descriptor& set(cudnnBackendAttributeName_t name, std::initializer_list<std::int64_t> values) {

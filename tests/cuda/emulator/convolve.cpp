@@ -4,6 +4,7 @@
 #include <cuda_fp16.h>
 
 #include <bit>
+#include <numeric>
 #include <vector>
 
 #include "cuda/emulator/emulator.hpp"
@@ -54,11 +55,9 @@ void multiply(const Convolution& conv, std::array<std::vector<float>, 3>& dense)
           &dense[input][((pixel / (out_height * out_width) * height + row) * width + column) * channels];
       for (std::int64_t k = 0; k < filters; ++k) {
         float* w = &dense[filter][(k * rows * columns + tap) * channels];
-        float y = dense[output][pixel * filters + k];
+        const float y = dense[output][pixel * filters + k];
         if (conv.result == output) {
-#pragma omp simd reduction(+ : y)
-          for (std::int64_t c = 0; c < channels; ++c) y += x[c] * w[c];
-          dense[output][pixel * filters + k] = y;
+          dense[output][pixel * filters + k] = std::transform_reduce(x, x + channels, w, y);
         } else {
           float* to = conv.result == input ? x : w;
           const float* from = conv.result == input ? w : x;

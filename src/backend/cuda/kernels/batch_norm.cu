@@ -5,6 +5,7 @@
 // go from the last row to the first and the second pass goes back, so each starts on what the kernel before
 // it left in the L2 cache.
 #include <algorithm>
+#include <cmath>
 
 #include "backend/cuda/kernels/common.cuh"
 
@@ -109,21 +110,29 @@ __device__ void set_forward(Coefficients coefficients, int channel, double mean,
   coefficients.offset[channel] = static_cast<float>(shift - gain * mean);
 }
 
-/// Sums are taken about `pivot`, one of the rows, so that a large mean does not cancel the variance away.
+/// Sums are taken about one of the rows, the pivot, so that a large mean does not cancel the variance away.
 template <typename T>
 __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
-    sum_moments(const T* __restrict__ sums, const T* __restrict__ pivot, Matrix matrix, float* partials) {
+    sum_moments(const T* __restrict__ sums, int pivot, Matrix matrix, float* partials) {
+  // With nothing else to load or store, it takes 64 bytes a thread in flight to keep the memory busy.
+  constexpr int rows_at_once = 64 / sizeof(T) / pack_width;
   Pack first{};
   Pack second{};
   if (own_pack() < matrix.packs) {
-    const Pack center = load(pivot, own_pack());
-#pragma unroll 4
-    for (int row = first_row(); row < matrix.rows; row += row_step()) {
-      const Pack x = load(sums, (matrix.rows - 1 - row) * matrix.packs + own_pack());
-      for (int i = 0; i < pack_width; ++i) {
-        const float distance = x[i] - center[i];
-        first[i] += distance;
-        second[i] += distance * distance;
+    const Pack center = load(sums, pivot * matrix.packs + own_pack());
+    for (int last = matrix.rows - 1 - first_row(); last >= 0; last -= rows_at_once * row_step()) {
+      Pack rows[rows_at_once];
+      for (int k = 0; k < rows_at_once; ++k) {
+        // The pivot adds nothing, so it stands in for a missing row, and no branch comes between the loads.
+        const int row = last - k * row_step();
+        rows[k] = load(sums, (row >= 0 ? row : pivot) * matrix.packs + own_pack());
+      }
+      for (const Pack& x : rows) {
+        for (int i = 0; i < pack_width; ++i) {
+          const float distance = x[i] - center[i];
+          first[i] += distance;
+          second[i] += distance * distance;
+        }
       }
     }
   }
@@ -160,6 +169,9 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
   if (own_pack() >= matrix.packs) return;
   const Pack gain = load(coefficients.gain, own_pack());
   const Pack offset = load(coefficients.offset, own_pack());
+  const float least = relu ? 0 : -INFINITY;
+  // What is stored as zero must not pass a gradient either.
+  constexpr float rounds_to_zero = std::is_same_v<T, __half> ? 0x1p-25F : 0;
   for (int row = first_row(); row < matrix.rows; row += row_step()) {
     const int index = row * matrix.packs + own_pack();
     Pack y = load(sums, index);
@@ -168,10 +180,8 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
     for (int i = 0; i < pack_width; ++i) {
       y[i] = gain[i] * y[i] + offset[i] + added[i];
       // Not fmaxf, which would hide a NaN.
-      if (relu && y[i] < 0) y[i] = 0;
-      T stored;
-      narrow(y[i], stored);
-      bits |= static_cast<unsigned>(widen(stored) > 0) << i;
+      y[i] = y[i] < least ? least : y[i];
+      if (y[i] > rounds_to_zero) bits |= 1U << i;
     }
     store(output, index, y);
     if (passed != nullptr) passed[index] = bits;
@@ -257,7 +267,7 @@ void use_batch_statistics(Queue queue, const BatchNorm& norm, GradientSink mean,
     // The middle of the first image, since padding makes a corner untypical.
     const int pixel = shape.height / 2 * shape.width + shape.width / 2;
     const T* pivot = static_cast<const T*>(norm.sums.data) + pixel * shape.channels;
-    launch(queue, grid, sum_moments<T>, norm.sums.data, pivot, matrix, partials.sums);
+    launch(queue, grid, sum_moments<T>, norm.sums.data, pixel, matrix, partials.sums);
     launch(queue, by_channel(matrix), finish_moments<T>, partials, pivot, matrix, norm.scale, norm.shift,
            coefficients_of(norm), mean, variance);
   });

@@ -54,7 +54,8 @@ __global__ void score_images(CrossEntropy loss) {
   float total = 0;
   for (int k = threadIdx.x; k < loss.classes; k += loss_threads) total += expf(logits[k] - largest);
   total = reduce(total, Add{});
-  if (threadIdx.x == 0) loss.scores[image] = {logf(total) + (largest - own), own == own ? better : INT_MAX};
+  if (threadIdx.x == 0)
+    loss.scores[image] = {logf(total) + (largest - own), std::isnan(own) ? INT_MAX : better};
 
   if (loss.loss_scale == nullptr) return;
   const float scale = *loss.loss_scale / loss.images;

@@ -1,4 +1,6 @@
 // Pooling, with a thread for each pack that is written. Backward gathers, so it needs no atomics.
+#include <cmath>
+
 #include "backend/cuda/kernels/common.cuh"
 
 namespace trainer::cuda::kernels {
@@ -48,7 +50,7 @@ __global__ void take_maximum(const T* __restrict__ input, PackedShape in, Packed
     if (y < 0 || y >= in.height || x < 0 || x >= in.width) continue;
     const Pack values = load(input, in.index(at.image, y, x, at.pack));
     for (int i = 0; i < pack_width; ++i) {
-      if (first || values[i] > best[i] || values[i] != values[i]) {
+      if (first || values[i] > best[i] || std::isnan(values[i])) {
         best[i] = values[i];
         won.taps[i] = tap;
       }
