@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the tests. Arguments go to pytest, such as: ./test.sh -k resume
+# --build-only stops before the tests.
 # As root it starts a private SLURM cluster for the tests that need one; otherwise they are skipped.
 set -euo pipefail
 # shellcheck source=scripts/deps.sh
@@ -15,6 +16,7 @@ fi
 if ((EUID == 0)); then tests/install-system-packages.sh; fi
 configure -DTRAINER_TESTS=ON -DTRAINER_BENCHMARKS=ON -DTRAINER_WERROR=ON
 build all
+if [[ ${1:-} == --build-only ]]; then exit; fi
 
 if ((EUID == 0)) && [[ -z ${MINI_SLURM_DIR:-} ]] && command -v slurmctld >/dev/null; then
   cluster=$(mktemp -d /tmp/mini-slurm.XXXXXX)

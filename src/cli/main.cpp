@@ -46,8 +46,8 @@ ExitCode start(const std::vector<std::string>& arguments) {
     if (error.first_task()) {
       print_error(error.what());
     } else {
-      std::this_thread::sleep_for(
-          std::chrono::seconds(2));  // for the first task to print before it is killed
+      // The launcher may kill the first task when this one exits, so give it time to print.
+      std::this_thread::sleep_for(std::chrono::seconds(2));
     }
     return error.code();
   } catch (...) {
