@@ -1,9 +1,9 @@
 """The trainer against PyTorch in fp64, from the same weights.
 
-At the default initialisation even PyTorch's own fp32 gradients are 2% from its fp64 ones, so each block's last scale
-starts at 0.2. What then remains is ReLU: one input that rounds to the other side of zero moves every earlier
-gradient by about 1e-3. The first step therefore has PyTorch break those ties as the trainer did, which allows a
-tolerance a hundred times tighter.
+At the default initialisation even PyTorch's own fp32 gradients are 2% from its fp64 ones, so each block's
+last scale starts at 0.2. What then remains is ReLU: one input that rounds to the other side of zero moves
+every earlier gradient by about 1e-3. The first step therefore has PyTorch break those ties as the trainer
+did, which allows a tolerance a hundred times tighter.
 """
 
 import copy
