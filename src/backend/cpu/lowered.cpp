@@ -12,9 +12,9 @@ namespace trainer::cpu {
 namespace {
 
 // A tile's three operands should about fit a core's second-level cache.
-constexpr Extent largest_tensor_tile{384, 256};
-constexpr Extent largest_filter_tile{256, 256};
-constexpr long largest_depth = 384;
+constexpr Extent largest_tensor_tile{384, 512};
+constexpr Extent largest_filter_tile{512, 256};
+constexpr long largest_depth = 192;
 
 bool is_pointwise(const ConvShape& shape) { return shape.kernel == 1 && shape.stride == 1; }
 

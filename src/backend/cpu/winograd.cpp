@@ -12,9 +12,9 @@ namespace {
 using winograd::Blocks;
 using winograd::Planes;
 
-constexpr long slab_floats_per_thread = 1 << 19;
+constexpr long slab_floats_per_thread = 1 << 17;
 /// Each slab reads the whole transformed filter, which fewer blocks would not repay.
-constexpr long fewest_blocks_in_slab = 128;
+constexpr long fewest_blocks_in_slab = 64;
 constexpr long transforms_in_piece = 16;
 constexpr Extent largest_tile{256, 256};
 
