@@ -64,16 +64,30 @@ TEST_F(Emulated, TheRecordedMemoryIsWhatWasAllocatedAndFitsA16GigabyteGpu) {
   RecordProperty("memory_mb", static_cast<int>(backend->info().memory_bytes >> 20));
 }
 
-TEST_F(Emulated, ABatchThatDoesNotFitIsRefusedWithOneThatDoes) {
+TEST_F(Emulated, ABatchThatDoesNotFitIsRefusedWithTheLargestThatDoes) {
   gpu.memory_mb = 15500;
   const Device device(0);
   const auto making = [&](int training_batch, int evaluation_batch) {
     return
         [=, &device] { make_backend(device, resnet50(Precision::tf32, training_batch, evaluation_batch)); };
   };
-  EXPECT_THAT(making(512, 32), ThrowsMessage<InputError>(AllOf(HasSubstr("--batch-size 512 needs"),
-                                                               HasSubstr("give --batch-size 128"))));
-  EXPECT_THAT(making(32, 2048), ThrowsMessage<InputError>(HasSubstr("give --val-batch-size 512")));
+  const auto advised = [](const std::string& flag, const auto& make) {
+    try {
+      make();
+    } catch (const InputError& error) {
+      const std::string message = error.what();
+      const std::string advice = "the largest that fits is " + flag + " ";
+      EXPECT_THAT(message, AllOf(HasSubstr(" needs "), HasSubstr(advice)));
+      return std::stoi(message.substr(message.find(advice) + advice.size()));
+    }
+    return 0;
+  };
+  const int training = advised("--batch-size", making(512, 32));
+  EXPECT_GE(training, 128);
+  EXPECT_EQ(advised("--batch-size", making(training + 1, 32)), training);
+  const int evaluation = advised("--val-batch-size", making(32, 2048));
+  EXPECT_GE(evaluation, 512);
+  EXPECT_EQ(advised("--val-batch-size", making(32, evaluation + 1)), evaluation);
   EXPECT_THAT(making(4096, 32), ThrowsMessage<InputError>(HasSubstr("too large for cuDNN to index")));
   gpu.memory_mb = 1000;
   EXPECT_THAT(making(32, 32), ThrowsMessage<InputError>(HasSubstr("no batch fits")));

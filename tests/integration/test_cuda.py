@@ -135,7 +135,7 @@ def test_a_resumed_fp16_run_keeps_its_loss_scale_and_its_bits(demo_data, tmp_pat
             ["--model", "resnet50", "--image-size", 224, "--batch-size", 256],
             emulated(memory_mb=16000),
             2,
-            "--batch-size 256 needs .* GiB free; give --batch-size 128",
+            r"--batch-size 256 needs .* GiB free; the largest that fits is --batch-size 1\d\d",
         ),
     ],
 )

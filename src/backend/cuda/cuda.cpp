@@ -11,6 +11,7 @@
 #include "backend/cuda/profile.hpp"
 #include "backend/cuda/uploader.hpp"
 #include "support/error.hpp"
+#include "support/search.hpp"
 
 namespace trainer::cuda {
 namespace {
@@ -242,15 +243,16 @@ void check_memory(const Device& device, Plan plan) {
   const std::string flag = training_fits ? "--val-batch-size " : "--batch-size ";
   const std::string cause = flag + std::to_string(batch) + " needs " + gigabytes(needed) + ", but the " +
                             device.identity().model + " has " + gigabytes(free) + " free; ";
-  do {
-    batch /= 2;
-  } while (batch > 0 && bytes_needed(device, plan) > free);
+  batch = largest_that_fits(batch, [&](int candidate) {
+    batch = candidate;
+    return bytes_needed(device, plan) <= free;
+  });
   if (batch == 0) {
     throw InputError(cause +
                      "no batch fits, so see with nvidia-smi whether another program is using the GPU");
   }
-  throw InputError(cause + "give " + flag + std::to_string(batch) +
-                   (training_fits ? "" : ", and raise --batches-per-allreduce to keep the step's size"));
+  throw InputError(cause + "the largest that fits is " + flag + std::to_string(batch) +
+                   (training_fits ? "" : ". Raise --batches-per-allreduce to keep the step's size"));
 }
 
 }  // namespace
