@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <map>
 #include <string>
@@ -24,6 +25,17 @@ inline const char* name_of(Precision precision) {
   return names.at(static_cast<std::size_t>(precision));
 }
 
+/// The ranks whose batches batch norm treats as one. They all have the same Plan.
+class NormGroup {
+ public:
+  virtual ~NormGroup() = default;
+
+  virtual int size() const = 0;
+  /// Sums `values`, which are in the device's memory, over the ranks in place and to the same bits. It takes
+  /// effect in order with the device's work.
+  virtual void sum(double* values, std::size_t count) = 0;
+};
+
 struct Plan {
   Network network;
   int training_batch = 0;    ///< 0 if it never trains
@@ -31,6 +43,11 @@ struct Plan {
   Precision precision = Precision::fp32;
   /// A step may take several batches. Without this, Pass::accumulate is never set.
   bool accumulates = false;
+  /// In training, this share of the target is spread evenly over all classes. Evaluation ignores it.
+  float label_smoothing = 0;
+  /// If set, it must outlive the back end. Each ConvLayer then calls sum() once in each direction of a
+  /// training pass, with 2 * channels values. The gradients of scale and shift stay this rank's own sums.
+  NormGroup* norm_group = nullptr;
 };
 
 /// Training normalises with the batch's statistics, evaluation with the running ones.
@@ -46,15 +63,30 @@ struct Pass {
 /// The flat fp32 buffers, laid out as Network::parameters says. All start as zeros.
 enum class Buffer { weights, gradients, momentum };
 
-/// With g = gradient_scale * gradient, a learned parameter takes PyTorch's SGD step
-///   momentum = this->momentum * momentum + g + weight_decay * weight;  weight -= rate * momentum
+/// With g = gradient_scale * gradient and d = g + decay * weight, a learned parameter takes PyTorch's step
+///   momentum = this->momentum * momentum + d;  weight -= rate * (nesterov ? d + this->momentum * momentum :
+///   momentum)
 /// and a running statistic moves by batch_norm_momentum towards g.
+///
+/// With LARS (You, Gitman and Ginsburg, 2017) the rate goes into d instead, as in that paper: d is multiplied
+/// by `rate`, and for a filter or the classifier also by trust_ratio().
 struct Sgd {
   float rate = 0;
   float momentum = 0;
   float weight_decay = 0;
   float gradient_scale = 1;  ///< Turns the sum over ranks and batches into their mean
+  bool nesterov = false;
+  bool decays_vectors = true;  ///< Whether scales, shifts and the bias decay too
+  float lars_trust = 0;        ///< 0 without LARS
+
+  float decay_of(Role role) const { return decays_vectors || is_matrix(role) ? weight_decay : 0; }
 };
+
+/// LARS's factor for a tensor, from the norms of its weights and of g.
+constexpr double trust_ratio(const Sgd& sgd, double weight_norm, double gradient_norm) {
+  if (weight_norm == 0 || gradient_norm == 0) return 1;
+  return sgd.lars_trust * weight_norm / (gradient_norm + sgd.weight_decay * weight_norm);
+}
 
 /// Sums over images. An image is in the top k if fewer than k classes beat its label; ties go to the lower
 /// class, and a NaN logit for the label is never in it.
@@ -108,6 +140,7 @@ class Backend {
   virtual void backward(const ConvLayer& layer, Pass pass) = 0;
 
   /// `range` covers whole layers. A step's ranges cover the buffer once, and then finish_update() follows.
+  /// A range may be updated as soon as backward has passed it.
   /// With loss scaling nothing changes before then, since one overflow anywhere skips the whole step.
   virtual void update(Range range, const Sgd& sgd) = 0;
   virtual void finish_update(const Sgd& /*sgd*/) {}
@@ -120,8 +153,11 @@ class Backend {
   virtual void read(Buffer buffer, float* values) = 0;
   virtual LossScale loss_scale() { return {}; }
   virtual void set_loss_scale(const LossScale& /*state*/) {}
-  /// The gradient buffer in the device's memory, for reduction in place.
-  virtual float* gradients() = 0;
+  /// A buffer in the device's memory, for reduction in place. After changing the weights, call rescale().
+  virtual float* data(Buffer buffer) = 0;
+  float* gradients() { return data(Buffer::gradients); }
+  /// Multiplies the whole buffer by `factor`, and renews the back end's own copies of it.
+  virtual void rescale(Buffer /*buffer*/, float /*factor*/) {}
 
   /// For checks, as [image][row][column][channel] over the planned batch. Memory is reused, so ask right
   /// after the operation that wrote it.
@@ -132,6 +168,10 @@ class Backend {
   virtual void enter(Phase phase) = 0;
   /// The time in each phase since the last call. Waits for all queued work.
   virtual PhaseSeconds take_phase_seconds() = 0;
+  /// For a timeline: notes when the device finishes the work issued so far.
+  virtual void mark() {}
+  /// The times of the marks since the last call, in order. Waits for all queued work.
+  virtual std::vector<std::chrono::steady_clock::time_point> take_marks() { return {}; }
 
   virtual DeviceInfo info() const = 0;
 };

@@ -2,7 +2,6 @@
 
 #include "model/resnet.hpp"
 #include "support/environment.hpp"
-#include "support/error.hpp"
 
 namespace trainer {
 
@@ -57,17 +56,6 @@ void add_device_flags(Flags& flags, Config& config) {
                "A node's memory to plan within [the job's]");
 }
 
-void add_communication_flags(Flags& flags, Config& config) {
-  flags.group("Communication");
-  flags.number("--fusion-threshold-mb", config.fusion_threshold_mb, 0, 4096, "Size of a bucket of gradients");
-  flags.toggle("--fp16-allreduce", config.fp16_allreduce, "Not supported");
-  flags.toggle("--use-adasum", config.use_adasum, "Not supported");
-  flags.number("--gradient-predivide-factor", config.gradient_predivide_factor, 1e-6, 1e6,
-               "Only 1 is supported");
-  flags.number("--stall-timeout", config.stall_timeout, 0, 1e9,
-               "Seconds without progress that end the job; 0: never");
-}
-
 void add_output_flags(Flags& flags, Config& config) {
   flags.group("Output");
   flags.text("--results-dir", config.results_dir, "DIR",
@@ -79,11 +67,7 @@ void add_output_flags(Flags& flags, Config& config) {
 void complete_shared_flags(Config& config) {
   if (config.results_dir.empty()) config.results_dir = environment("TRAINER_RESULTS_DIR").value_or("results");
   if (config.root_dir.empty()) config.root_dir = environment("TMPDIR").value_or("/tmp");
-  if (config.fp16_allreduce || config.use_adasum || config.gradient_predivide_factor != 1) {
-    throw InputError(
-        "gradients are always averaged in fp32; drop --fp16-allreduce, --use-adasum and "
-        "--gradient-predivide-factor");
-  }
+  check_communication_flags(config);
 }
 
 }  // namespace trainer

@@ -46,8 +46,13 @@ struct Config {
 
   double fusion_threshold_mb = 16;
   bool fp16_allreduce = false;
+  bool bf16_allreduce = false;
   bool use_adasum = false;
   double gradient_predivide_factor = 1;
+  std::string allreduce_algorithm = "auto";
+  bool sync_batch_norm = false;
+  int average_every = 0;
+  std::string timeline_filename;
 
   std::string checkpoint_format;
   double checkpoint_minutes = 5;

@@ -21,7 +21,8 @@ Recipe recipe_of(const Config& config, std::uint64_t data_fingerprint) {
   Recipe recipe{{data_key, fmt::format("{:016x}", data_fingerprint)}};
   for (const char* name :
        {"batch_size", "global_batch_size", "batches_per_allreduce", "base_lr", "warmup_epochs", "momentum",
-        "wd", "seed", "image_size", "augment", "precision", "mixed_precision"}) {
+        "wd", "seed", "image_size", "augment", "precision", "mixed_precision", "fp16_allreduce",
+        "bf16_allreduce", "use_adasum", "gradient_predivide_factor", "sync_batch_norm", "average_every"}) {
     recipe[flag_of(name)] = to_text(settings.at(name));
   }
   return recipe;

@@ -108,7 +108,7 @@ class FaultyBackend final : public Backend {
   void read(Buffer buffer, float* values) override {
     std::copy_n(select(buffer).begin(), weights_.size(), values);
   }
-  float* gradients() override { return nullptr; }
+  float* data(Buffer /*buffer*/) override { return nullptr; }
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override {
     std::vector<float> values = rounded(x_[activation.index]);

@@ -128,7 +128,13 @@ class CpuBackend final : public Backend {
   void read(Buffer which, float* values) override {
     workers_.sum(buffer(which), 1, network_.flat_size(), values, false);
   }
-  float* gradients() override { return buffer(Buffer::gradients); }
+  float* data(Buffer which) override { return buffer(which); }
+  void rescale(Buffer which, float factor) override {
+    const Split split = Split::even(network_.flat_size(), 1 << 16, line_floats);
+    workers_.run(split.count(), [&](long piece, int) {
+      for (float& value : std::span(buffer(which) + split[piece].begin, split[piece].size)) value *= factor;
+    });
+  }
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override {
     const float* const first = output(activation, mode);
@@ -145,6 +151,10 @@ class CpuBackend final : public Backend {
   PhaseSeconds take_phase_seconds() override {
     enter(phase_);
     return std::exchange(phase_seconds_, {});
+  }
+  void mark() override { marks_.push_back(std::chrono::steady_clock::now()); }
+  std::vector<std::chrono::steady_clock::time_point> take_marks() override {
+    return std::exchange(marks_, {});
   }
 
   DeviceInfo info() const override {
@@ -215,6 +225,7 @@ class CpuBackend final : public Backend {
   Phase phase_ = Phase::other;
   Stopwatch in_phase_;
   PhaseSeconds phase_seconds_{};
+  std::vector<std::chrono::steady_clock::time_point> marks_;
 };
 
 }  // namespace

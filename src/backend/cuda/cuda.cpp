@@ -130,7 +130,7 @@ class CudaBackend final : public Backend {
   void read(Buffer buffer, float* values) override { optimizer_.read(buffer, values); }
   LossScale loss_scale() override { return optimizer_.loss_scale(); }
   void set_loss_scale(const LossScale& state) override { optimizer_.set_loss_scale(state); }
-  float* gradients() override { return optimizer_.data(Buffer::gradients); }
+  float* data(Buffer buffer) override { return optimizer_.data(buffer); }
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override {
     return download(output(activation, mode), activation.shape.channels);
