@@ -20,9 +20,16 @@ void fill_randomly(std::vector<float>& weights, Range range, std::uint64_t seed,
   }
 }
 
+void zero_last_scales(const Network& network, std::vector<float>& weights) {
+  for (const Layer& layer : network.layers) {
+    const auto* conv = std::get_if<ConvLayer>(&layer);
+    if (conv != nullptr && conv->residual) std::fill_n(&weights[conv->scale.offset], conv->scale.size, 0.0F);
+  }
+}
+
 }  // namespace
 
-std::vector<float> initial_weights(const Network& network, std::uint64_t seed) {
+std::vector<float> initial_weights(const Network& network, std::uint64_t seed, LastScale last_scale) {
   std::vector<float> weights(network.flat_size());
   const double head_bound = 1 / std::sqrt(network.head().input.shape.channels);
   for (const Parameter& parameter : network.parameters) {
@@ -37,6 +44,7 @@ std::vector<float> initial_weights(const Network& network, std::uint64_t seed) {
       std::fill_n(weights.data() + range.offset, range.size, 1.0F);
     }
   }
+  if (last_scale == LastScale::zero) zero_last_scales(network, weights);
   return weights;
 }
 

@@ -7,19 +7,30 @@
 
 namespace trainer {
 
-/// torchvision's bottleneck ResNet, with the stride on the 3x3 convolution.
+enum class Block {
+  basic,       ///< Two 3x3 convolutions
+  bottleneck,  ///< 1x1, 3x3 and 1x1 to four times the width, with the stride on the 3x3
+};
+
+enum class Stem {
+  standard,  ///< 7x7 with stride 2, then a max pool
+  small,     ///< 3x3 with stride 1 and no pool, for images of about 64 px
+};
+
+/// One of torchvision's ResNets.
 struct ResNet {
   std::string name;
+  Block block = Block::bottleneck;
   std::vector<int> blocks;  ///< In each stage
   int width = 64;           ///< Channels of the stem and of the first stage's 3x3 convolutions
 };
 
-/// What --model accepts. "tiny" has every kind of layer at a thousandth of the cost, to try a set-up.
+/// What --model accepts. The tiny ones have every kind of layer at a thousandth of the cost, to try a set-up.
 std::vector<ResNet> known_models();
 
 /// Throws InputError for a name that is not known.
 ResNet find_model(const std::string& name);
 
-Network build_network(const ResNet& model, int image_size, int classes);
+Network build_network(const ResNet& model, int image_size, int classes, Stem stem = Stem::standard);
 
 }  // namespace trainer

@@ -18,6 +18,16 @@ TEST(ResNet50, HasTorchvisionsSize) {
   EXPECT_NEAR(network.training_flops(), 24.3e9, 0.05e9);
 }
 
+TEST(OtherResNets, HaveTorchvisionsSizes) {
+  EXPECT_EQ(build_network(find_model("resnet18"), 224, 1000).learned_parameters(), 11'689'512U);
+  EXPECT_EQ(build_network(find_model("resnet101"), 224, 1000).learned_parameters(), 44'549'160U);
+}
+
+TEST(SmallStem, KeepsFourTimesTheResolution) {
+  EXPECT_EQ(build_network(find_model("resnet18"), 64, 200).head().input.shape.width, 2);
+  EXPECT_EQ(build_network(find_model("resnet18"), 64, 200, Stem::small).head().input.shape.width, 8);
+}
+
 TEST(Buckets, CoverTheBufferInBackwardOrderAndEndSmall) {
   const Network network = build_network(find_model("resnet50"), 64, 200);
   for (const std::size_t megabytes : {0, 1, 16, 4096}) {
