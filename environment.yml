@@ -10,6 +10,7 @@ dependencies:
   # The last Open MPI package that ships pmix.h.
   - openmpi=5.0.5
   - libopencv=4.*=headless*
+  - libhwy
   - cli11
   - fmt
   - nlohmann_json
