@@ -60,12 +60,23 @@ prepare_srun() {
   if [[ $(scontrol show config | grep '^TaskPlugin ') == *affinity* ]]; then pin_threads; fi
 }
 
-# start_job SITE sets TRAINER, DATA_DIR, EPOCHS, BATCH_SIZE and RUN_DIR, unless the environment has.
+# choose_work [TRAINER FLAG...] sets `work` to the flags for EPOCHS and BATCH_SIZE, and `defaults` to 1. Flags
+# override a --config file, so with one the script's defaults stand back, and only the environment counts.
+# shellcheck disable=SC2034 # for the jobscripts
+choose_work() {
+  defaults=1
+  if [[ " $* " == *" --config"[\ =]* ]]; then defaults=; fi
+  : "${EPOCHS:=${defaults:+5}}" "${BATCH_SIZE:=${defaults:+256}}"
+  work=(${EPOCHS:+--epochs "$EPOCHS"} ${BATCH_SIZE:+--batch-size "$BATCH_SIZE"})
+}
+
+# start_job SITE [TRAINER FLAG...] sets TRAINER, DATA_DIR and RUN_DIR, unless the environment has, and the work.
 start_job() {
   load_site "$1"
   load_site_modules
   TRAINER=${TRAINER:-$(find_program trainer)} || exit
-  : "${DATA_DIR:=$site_data_dir}" "${EPOCHS:=5}" "${BATCH_SIZE:=256}"
+  : "${DATA_DIR:=$site_data_dir}"
+  choose_work "${@:2}"
   [[ $DATA_DIR ]] || refuse "set DATA_DIR to a folder with train/ and val/"
   if [[ ${RUN_DIR:-} && ! -d $RUN_DIR ]]; then
     refuse "RUN_DIR is $RUN_DIR, which is no folder; name an earlier job's checkpoints, or unset it"

@@ -9,11 +9,11 @@ time_limit=04:55:00 # keep it under h_rt
 
 # shellcheck source=jobscripts/common.sh
 source "${TRAINER_JOBSCRIPTS:-jobscripts}/common.sh" || exit 2
-start_job generic
+start_job generic "$@"
 mpirun=$(find_mpirun) || exit
 
 "$mpirun" --map-by ppr:1:node --bind-to none \
-  "$TRAINER" --no-cuda --threads $((NSLOTS / NHOSTS)) --epochs "$EPOCHS" --batch-size "$BATCH_SIZE" \
+  "$TRAINER" --no-cuda --threads $((NSLOTS / NHOSTS)) "${work[@]}" \
   --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --time-limit $time_limit \
   --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
 status=$?

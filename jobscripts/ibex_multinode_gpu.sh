@@ -14,10 +14,10 @@
 script=$(squeue -h -j "$SLURM_JOB_ID" -o %o) # sbatch runs a copy, so $0 leads nowhere
 # shellcheck source=jobscripts/common.sh
 source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
-start_job ibex
+start_job ibex "$@"
 
 srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --kill-on-bad-exit \
-  "$TRAINER" --backend cuda --autotune --epochs "$EPOCHS" --batch-size "$BATCH_SIZE" \
+  "$TRAINER" --backend cuda --autotune "${work[@]}" \
   --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --num-workers "$SLURM_CPUS_PER_TASK" \
   --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
 requeue_if_stopped_early $?
