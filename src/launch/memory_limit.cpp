@@ -1,9 +1,13 @@
 #include "launch/memory_limit.hpp"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
+#include <optional>
+#include <tuple>
 
 #include "support/environment.hpp"
 
@@ -11,6 +15,18 @@ namespace trainer {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
+
+/// From a line "NAME N kB" of a file in /proc.
+std::optional<std::size_t> bytes_in(const char* file, std::string_view name) {
+  std::ifstream lines(file);
+  std::size_t kilobytes = 0;
+  for (std::string word; lines >> word;) {
+    if (word == name && lines >> kilobytes) return kilobytes << 10;
+  }
+  return std::nullopt;
+}
 
 void tighten(MemoryLimit& limit, std::size_t bytes, const char* source) {
   if (bytes > 0 && bytes < limit.bytes) limit = {bytes, source};
@@ -46,14 +62,23 @@ MemoryLimit node_memory_limit(const fs::path& root) {
   return limit;
 }
 
+MemoryLimit process_memory_limit() {
+  MemoryLimit limit{unlimited, "no ulimit"};
+  for (const auto& [resource, used, source] :
+       {std::tuple{RLIMIT_DATA, "VmData:", "ulimit -d"}, std::tuple{RLIMIT_AS, "VmSize:", "ulimit -v"}}) {
+    rlimit allowed{};
+    if (getrlimit(resource, &allowed) != 0 || allowed.rlim_cur == RLIM_INFINITY) continue;
+    const std::size_t mapped = bytes_in("/proc/self/status", used).value_or(0);
+    tighten(limit, allowed.rlim_cur > mapped ? allowed.rlim_cur - mapped : 1, source);
+  }
+  return limit;
+}
+
+std::size_t available_memory() { return bytes_in("/proc/meminfo", "MemAvailable:").value_or(unlimited); }
+
 double peak_resident_mb() {
   // Not getrusage(), whose peak can be that of the program which started this one.
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:" && status >> kilobytes) break;
-  }
-  return kilobytes / 1024;
+  return static_cast<double>(bytes_in("/proc/self/status", "VmHWM:").value_or(0)) / (1 << 20);
 }
 
 }  // namespace trainer

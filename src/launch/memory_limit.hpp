@@ -15,6 +15,11 @@ struct MemoryLimit {
 /// holds for all of the node's ranks together. `root` is where /proc and /sys are.
 MemoryLimit node_memory_limit(const std::filesystem::path& root = "/");
 
+/// What ulimit -d and -v leave to this process alone, beyond what it has mapped already.
+MemoryLimit process_memory_limit();
+/// What the kernel could hand out now without swapping.
+std::size_t available_memory();
+
 double peak_resident_mb();
 
 }  // namespace trainer
