@@ -43,10 +43,14 @@ std::string broadcast_text(Communicator& ranks, std::string text, int root) {
   return text;
 }
 
+bool on_all(Communicator& ranks, bool condition) {
+  std::array holds{condition ? 1.0 : 0.0};
+  ranks.minimum(holds);
+  return holds[0] > 0;
+}
+
 bool all_equal(Communicator& ranks, std::uint64_t value) {
-  std::array<double, 1> same{broadcast_value(ranks, value, 0) == value ? 1.0 : 0.0};
-  ranks.minimum(same);
-  return same[0] == 1;
+  return on_all(ranks, broadcast_value(ranks, value, 0) == value);
 }
 
 void sum(Communicator& ranks, std::span<double> values) {

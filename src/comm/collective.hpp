@@ -25,6 +25,9 @@ void on_root(Communicator& ranks, const std::function<void()>& action);
 /// Rank `root`'s text, on every rank.
 std::string broadcast_text(Communicator& ranks, std::string text, int root = 0);
 
+/// Whether the condition holds on every rank.
+bool on_all(Communicator& ranks, bool condition);
+
 /// Whether all ranks have the same value.
 bool all_equal(Communicator& ranks, std::uint64_t value);
 

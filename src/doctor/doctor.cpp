@@ -5,7 +5,6 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <array>
 #include <iterator>
 
 #include "backend/conformance/conformance.hpp"
@@ -75,9 +74,7 @@ void check_backend(std::string_view name, const std::function<conformance::Outco
 void check_gpu(const Job& job, gpu::Gpu& gpu, Watchdog& watchdog, double stall_timeout,
                Checklist& checklist) {
   for (const Precision precision : every_precision) {
-    std::array on_all{gpu.identity().supports(precision) ? 1.0 : 0.0};
-    job.ranks.minimum(on_all);
-    if (on_all[0] == 0) continue;
+    if (!on_all(job.ranks, gpu.identity().supports(precision))) continue;
     watchdog.begin({"checking the CUDA back end"});
     check_backend(
         fmt::format("CUDA back end in {}", name_of(precision)),

@@ -1,7 +1,5 @@
 #include "train/device.hpp"
 
-#include <array>
-
 #include "backend/cpu/cpu.hpp"
 #include "comm/collective.hpp"
 #include "train/gpu_choice.hpp"
@@ -31,9 +29,11 @@ class CpuDevice final : public Device {
     return cpu::make_backend(plan, threads_, algorithm_);
   }
   std::unique_ptr<Reducer> make_reducer(Backend& /*backend*/) override { return ranks_.make_reducer(); }
+  Reducer& fabric() override { return *(fabric_ = ranks_.make_reducer()); }
 
  private:
   Communicator& ranks_;
+  std::unique_ptr<Reducer> fabric_;
   int threads_;
   cpu::ConvAlgorithm algorithm_;
 };
@@ -45,9 +45,8 @@ Precision gpu_precision(const Config& config, Communicator& ranks, const cuda::G
     together(ranks, [&] { own.require(precision); });
     return precision;
   }
-  std::array all_have_bf16{own.supports(Precision::bf16) ? 1.0 : 0.0};
-  ranks.minimum(all_have_bf16);
-  if (all_have_bf16[0] > 0) return config.mixed_precision ? Precision::bf16 : Precision::tf32;
+  if (on_all(ranks, own.supports(Precision::bf16)))
+    return config.mixed_precision ? Precision::bf16 : Precision::tf32;
   return config.mixed_precision ? Precision::fp16 : Precision::fp32;
 }
 
@@ -73,6 +72,7 @@ class CudaDevice final : public Device {
   }
   std::unique_ptr<Backend> open(const Plan& plan) override { return gpu_->make_backend(plan, options_); }
   std::unique_ptr<Reducer> make_reducer(Backend& /*backend*/) override { return std::move(reducer_); }
+  Reducer& fabric() override { return *reducer_; }
   gpu::Gpu* gpu() override { return gpu_.get(); }
 
  private:

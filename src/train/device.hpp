@@ -28,6 +28,10 @@ class Device {
   /// Collective, and called once. `backend` must outlive the reducer.
   virtual std::unique_ptr<Reducer> make_reducer(Backend& backend) = 0;
 
+  virtual Reducer& fabric() = 0;
+  /// For Plan::norm_group. Null unless the run has --sync-batch-norm and more than one rank.
+  virtual NormGroup* norm_group() { return nullptr; }
+
   /// For checks. Null on CPUs.
   virtual gpu::Gpu* gpu() { return nullptr; }
 };

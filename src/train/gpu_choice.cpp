@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
 #include "comm/collective.hpp"
@@ -23,12 +22,6 @@ bool may_have_a_gpu() {
   std::error_code ignored;
   return !environment("SLURM_JOB_ID") &&
          (environment("TRAINER_CUDA_LIBRARY") || std::filesystem::exists("/dev/nvidiactl", ignored));
-}
-
-bool on_all(Communicator& ranks, bool condition) {
-  std::array value{condition ? 1.0 : 0.0};
-  ranks.minimum(value);
-  return value[0] > 0;
 }
 
 void refuse_sharing(const Job& job, const cuda::GpuIdentity& own, int visible) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <exception>
 #include <functional>
 #include <vector>
@@ -8,6 +9,8 @@
 #include "comm/buckets.hpp"
 #include "comm/communicator.hpp"
 #include "data/loader.hpp"
+#include "train/schedule.hpp"
+#include "train/tuning.hpp"
 #include "train/watchdog.hpp"
 
 namespace trainer {
@@ -43,6 +46,13 @@ class Step {
   };
 
   Step(Parts parts, int batches, std::size_t bucket_bytes);
+  Step(Parts parts, const Config& config, const Deal& deal)
+      : Step(parts, deal.batches, static_cast<std::size_t>(config.fusion_threshold_mb * (1 << 20))) {}
+
+  Tuning tune(const Tuning& saved = {}) { return saved; }
+  void note_loading(std::chrono::steady_clock::time_point /*begin*/) {}
+  void finish() {}
+  StepResult run(Sgd sgd, const std::function<Votes()>& vote, bool /*ends_epoch*/) { return run(sgd, vote); }
 
   /// Collective. `vote` is asked as late as possible. If it or the loader throws on any rank, or the loss is
   /// not finite, all ranks throw SharedError and the weights must not be saved.
