@@ -26,12 +26,13 @@ conformance::Outcome check_resnet(BackendOptions options = {}) {
 /// Four steps with nothing read back between them, so that the host runs as far ahead as it can.
 std::vector<float> train(Precision precision) {
   const Device device(0);
-  const Plan plan = tiny_plan(precision);
+  Plan plan = tiny_plan(precision);
+  plan.label_smoothing = 0.1F;
   const auto backend = make_backend(device, plan);
   backend->write(Buffer::weights, initial_weights(plan.network, 1).data());
   backend->set_loss_scale({256});
-  const Sgd sgd{0.1F, 0.9F};
   for (int step = 0; step < 4; ++step) {
+    const Sgd sgd{.rate = 0.1F, .momentum = 0.9F, .lars_trust = step < 2 ? 0 : 0.01F};
     walk_both_ways(plan, *backend, step);
     backend->update({0, plan.network.flat_size()}, sgd);
     backend->finish_update(sgd);
@@ -110,6 +111,23 @@ TEST_F(Emulated, TimeGoesToThePhasesThatWereEntered) {
   EXPECT_GT(seconds[static_cast<int>(Phase::optimizer)], 0);
   EXPECT_EQ(seconds[static_cast<int>(Phase::forward)], 0);
   EXPECT_EQ(backend->take_phase_seconds()[static_cast<int>(Phase::backward)], 0);
+}
+
+TEST_F(Emulated, AMarkIsWhenTheGpuGotThereAndNotWhenTheHostDid) {
+  const Device device(0);
+  const Plan plan = tiny_plan(Precision::fp32);
+  const auto backend = make_backend(device, plan);
+  walk_both_ways(plan, *backend, 0);
+  backend->mark();
+  // The emulated GPU works only while the host waits for it.
+  const auto issued = std::chrono::steady_clock::now();
+  EXPECT_THAT(backend->take_marks(), ::testing::ElementsAre(::testing::Gt(issued)));
+}
+
+TEST_F(Emulated, AnUpdateThatSplitsAParameterIsRefused) {
+  const Device device(0);
+  const auto backend = make_backend(device, tiny_plan(Precision::fp32));
+  EXPECT_THROW(backend->update({0, Parameter::alignment}, {}), std::logic_error);
 }
 
 using PlantedDeathTest = Emulated;

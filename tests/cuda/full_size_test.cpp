@@ -19,22 +19,41 @@ Plan resnet50(Precision precision, int training_batch = 256, int evaluation_batc
   return {build_network(find_model("resnet50"), 224, 1000), training_batch, evaluation_batch, precision};
 }
 
+/// Returns how many different convolutions there were.
+std::size_t expect_plans(const Device& device, const Plan& plan, int least_kernel_on_tensor_cores = 1) {
+  const Layout layout(plan, device.queue());
+  std::set<std::string> planned;
+  for (const Convolution& convolution : layout.convolutions()) {
+    if (!planned.insert(convolution.description()).second) continue;
+    const std::optional<ConvPlan> found = PlanSearch(device.cudnn(), convolution).next();
+    if (!found) {
+      ADD_FAILURE() << "no plan for the " << convolution.description();
+    } else if (plan.precision == Precision::fp32 ||
+               convolution.filter.shape.width >= least_kernel_on_tensor_cores) {
+      EXPECT_EQ(found->uses_tensor_cores, plan.precision != Precision::fp32) << convolution.description();
+    }
+  }
+  return planned.size();
+}
+
 class CudnnPlans : public Emulated, public ::testing::WithParamInterface<int> {};
 
 TEST_P(CudnnPlans, ExistForEveryConvolutionAndUseTensorCoresWhereAllowed) {
   gpu.capability = GetParam();
   const Device device(0);
   for (const Precision precision : every_precision) {
-    const Layout layout(resnet50(precision), device.queue());
-    std::set<std::string> planned;
-    for (const Convolution& convolution : layout.convolutions()) {
-      if (!planned.insert(convolution.description()).second) continue;
-      const std::optional<ConvPlan> plan = PlanSearch(device.cudnn(), convolution).next();
-      ASSERT_TRUE(plan) << convolution.description();
-      EXPECT_EQ(plan->uses_tensor_cores, precision != Precision::fp32) << convolution.description();
-    }
     // 23 shapes and the classifier in three directions, but no gradient for the image.
-    EXPECT_GE(planned.size(), 24 * 3 - 1);
+    EXPECT_GE(expect_plans(device, resnet50(precision)), 24 * 3 - 1);
+  }
+}
+
+TEST_P(CudnnPlans, ExistForBasicBlocksAndTheSmallStem) {
+  gpu.capability = GetParam();
+  const Device device(0);
+  for (const Network& network : {build_network(find_model("resnet18"), 224, 1000),
+                                 build_network(find_model("resnet18"), 64, 200, Stem::small)}) {
+    // For the narrowest shortcut and the classifier, cuDNN's heuristics prefer plans without tensor cores.
+    for (const Precision precision : every_precision) expect_plans(device, {network, 256, 0, precision}, 3);
   }
 }
 
@@ -44,12 +63,14 @@ INSTANTIATE_TEST_SUITE_P(Sm, CudnnPlans, ::testing::Values(80, 90), ::testing::P
 TEST_F(Emulated, AFullSizedStepStaysWithinItsTensors) {
   gpu.last_block_only = 1;
   const Device device(0);
+  const Sgd lars{.lars_trust = 0.001F};
   for (const Precision precision : {Precision::tf32, Precision::fp16}) {
     const Plan plan = resnet50(precision, 256, 0);
     const auto backend = make_backend(device, plan, {.isolate_tensors = true});
     walk_both_ways(plan, *backend, 0);
-    backend->update({0, plan.network.flat_size()}, {});
-    backend->finish_update({});
+    backend->update({0, plan.network.flat_size()}, lars);
+    backend->finish_update(lars);
+    backend->rescale(Buffer::weights, 0.5F);
     device.stream().synchronize();
     EXPECT_EQ(backend->take_score().images, 256);
   }

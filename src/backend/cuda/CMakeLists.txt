@@ -3,8 +3,11 @@ target_sources(trainer_cuda_host PRIVATE
   uploader.cpp)
 
 trainer_library(cuda_kernels
-  SOURCES kernels/batch_norm.cu kernels/input.cu kernels/loss.cu kernels/parameters.cu kernels/pool.cu)
+  SOURCES kernels/batch_norm_backward.cu kernels/batch_norm_forward.cu kernels/input.cu kernels/loss.cu
+          kernels/parameters.cu kernels/pool.cu kernels/sgd.cu)
 set_target_properties(trainer_cuda_kernels PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON)
+# Kernels call trust_ratio(), which the back ends share.
+target_compile_options(trainer_cuda_kernels PRIVATE --expt-relaxed-constexpr)
 # A spill, or an array that falls out of registers, would cost a kernel much of its bandwidth.
 target_compile_options(trainer_cuda_kernels PRIVATE
   -Xptxas=--warn-on-spills,--warn-on-local-memory-usage -lineinfo

@@ -36,11 +36,14 @@ class CudaBackend final : public Backend {
   CudaBackend(const Device& device, const Plan& plan, const BackendOptions& options)
       : device_(device),
         queue_(device.queue()),
+        label_smoothing_(plan.label_smoothing),
+        norm_group_(plan.norm_group),
         layout_(plan, queue_),
         convolutions_(device, layout_.convolutions(), options.autotune),
         optimizer_(device, plan),
         uploader_(device, plan),
         timer_(device.stream()),
+        timeline_(device.stream()),
         memory_bytes_(planned_bytes(plan, layout_) + convolutions_.workspace_bytes()) {
     layout_.allocate(options.isolate_tensors);
   }
@@ -98,6 +101,7 @@ class CudaBackend final : public Backend {
     const kernels::CrossEntropy loss{layout_.tensor(mode, layer.output, Use::sums),
                                      layer.classes(),
                                      images_,
+                                     mode == training ? label_smoothing_ : 0,
                                      weights(layer.bias),
                                      uploader_.labels(),
                                      mode == training ? optimizer_.scale() : nullptr,
@@ -131,6 +135,8 @@ class CudaBackend final : public Backend {
   LossScale loss_scale() override { return optimizer_.loss_scale(); }
   void set_loss_scale(const LossScale& state) override { optimizer_.set_loss_scale(state); }
   float* data(Buffer buffer) override { return optimizer_.data(buffer); }
+  /// The copies that cuDNN sees are made afresh on every walk.
+  void rescale(Buffer buffer, float factor) override { optimizer_.rescale(buffer, factor); }
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override {
     return download(output(activation, mode), activation.shape.channels);
@@ -141,6 +147,8 @@ class CudaBackend final : public Backend {
 
   void enter(Phase phase) override { timer_.enter(phase); }
   PhaseSeconds take_phase_seconds() override { return timer_.take_seconds(); }
+  void mark() override { timeline_.mark(); }
+  std::vector<std::chrono::steady_clock::time_point> take_marks() override { return timeline_.take_marks(); }
 
   DeviceInfo info() const override {
     const GpuIdentity& gpu = device_.identity();
@@ -170,7 +178,9 @@ class CudaBackend final : public Backend {
             layer.relu,
             layout_.address<std::uint8_t>(mode, layer.output, Use::choices),
             layout_.address<float>(mode, layer.output, Use::coefficients),
-            layout_.address<float>(mode, layer.output, Use::scratch)};
+            layout_.address<float>(mode, layer.output, Use::scratch),
+            mode == training ? norm_group_ : nullptr,
+            layout_.address<double>(mode, layer.output, Use::group_sums)};
   }
 
   template <typename Kind>
@@ -202,11 +212,14 @@ class CudaBackend final : public Backend {
 
   const Device& device_;
   kernels::Queue queue_;
+  float label_smoothing_;
+  NormGroup* norm_group_;
   Layout layout_;
   Convolutions convolutions_;
   Optimizer optimizer_;
   Uploader uploader_;
   PhaseTimer timer_;
+  Timeline timeline_;
   std::size_t memory_bytes_;
 
   int images_ = 0;  ///< In the current batch
@@ -219,16 +232,6 @@ class CudaBackend final : public Backend {
 std::string gigabytes(std::size_t bytes) {
   const std::size_t tenths = (bytes * 10 + (1U << 29)) >> 30;
   return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " GiB";
-}
-
-/// The most that the plan can come to, with cuDNN's workspace and the kernels that it loads as it meets them.
-std::size_t bytes_needed(const Device& device, const Plan& plan) {
-  constexpr std::size_t kernels = std::size_t{256} << 20;
-  const Layout layout(plan, device.queue());
-  std::size_t workspace = 0;
-  for (const Convolution& conv : layout.convolutions())
-    workspace = std::max(workspace, conv.workspace_limit());
-  return planned_bytes(plan, layout) + workspace + kernels;
 }
 
 void check_memory(const Device& device, Plan plan) {
@@ -256,6 +259,15 @@ void check_memory(const Device& device, Plan plan) {
 }
 
 }  // namespace
+
+std::size_t bytes_needed(const Device& device, const Plan& plan) {
+  constexpr std::size_t kernels = std::size_t{256} << 20;
+  const Layout layout(plan, device.queue());
+  std::size_t workspace = 0;
+  for (const Convolution& conv : layout.convolutions())
+    workspace = std::max(workspace, conv.workspace_limit());
+  return planned_bytes(plan, layout) + workspace + kernels;
+}
 
 std::unique_ptr<Backend> make_backend(const Device& device, const Plan& plan, const BackendOptions& options) {
   device.identity().require(plan.precision);

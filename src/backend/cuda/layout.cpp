@@ -22,6 +22,7 @@ class Layout::Walk {
   Walk(const Plan& plan, Mode mode, kernels::Queue queue, Slots& slots)
       : mode_(mode),
         trains_(mode == Mode::training),
+        grouped_(plan.norm_group != nullptr),
         precision_(plan.precision),
         images_(trains_ ? plan.training_batch : plan.evaluation_batch),
         last_tick_(2 * static_cast<int>(plan.network.layers.size()) - 1),
@@ -52,6 +53,7 @@ class Layout::Walk {
     if (!trains_) return;
 
     add(Use::scratch, floats(kernels::partial_sum_count(queue_, output)), forward_, backward_);
+    if (grouped_) add(Use::group_sums, bytes(2 * sizeof(double) * channels), forward_, backward_);
     if (layer.relu) add(Use::choices, bytes(output.size() / pack_width), forward_, backward_);
     touch_gradient(layer.output);
     if (layer.needs_input_gradient()) touch_gradient(layer.input);
@@ -126,6 +128,7 @@ class Layout::Walk {
 
   Mode mode_;
   bool trains_;
+  bool grouped_;
   Precision precision_;
   int images_;
   int last_tick_;

@@ -22,6 +22,7 @@ enum class Use {
   choices,   ///< What the ReLU or the max pool let through
   coefficients,
   scratch,
+  group_sums,  ///< What goes to the NormGroup
 };
 
 /// Training and evaluation never overlap, so they share one arena, in which dead tensors give way to new

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include "backend/cuda/device.hpp"
 
@@ -18,6 +19,7 @@ class Optimizer {
   float* data(Buffer buffer) const { return buffers_.at(static_cast<std::size_t>(buffer)).data(); }
   void write(Buffer buffer, const float* values);
   void read(Buffer buffer, float* values) const;
+  void rescale(Buffer buffer, float factor);
 
   /// In device memory, and 1 without loss scaling.
   const float* scale() const { return &state_.data()->loss.scale; }
@@ -29,13 +31,16 @@ class Optimizer {
 
  private:
   kernels::FlatBuffers flat() const;
+  void step(Range range, const Sgd& sgd);
   void write_state(const kernels::ScaleState& state);
 
   const Device& device_;
   std::size_t size_;
   bool scales_loss_;
   std::array<DeviceArray<float>, 3> buffers_;
-  DeviceArray<std::uint8_t> is_statistic_;
+  std::vector<kernels::Piece> pieces_;
+  DeviceArray<kernels::Piece> device_pieces_;
+  DeviceArray<kernels::LarsSums> lars_;
   DeviceArray<kernels::ScaleState> state_{1};
 };
 

@@ -49,4 +49,26 @@ void PhaseTimer::settle(std::size_t kept) {
   }
 }
 
+void Timeline::mark() {
+  if (used_ == events_.size()) events_.emplace_back(Event::Purpose::timing);
+  events_[used_++].record(stream_);
+}
+
+std::vector<std::chrono::steady_clock::time_point> Timeline::take_marks() {
+  using Clock = std::chrono::steady_clock;
+  std::vector<Clock::time_point> times(used_);
+  // One more event ties the two clocks together.
+  mark();
+  events_[times.size()].synchronize();
+  Clock::time_point time = Clock::now();
+  // From neighbour to neighbour, since CUDA gives an interval only as a float.
+  for (std::size_t i = times.size(); i-- > 0;) {
+    time -= std::chrono::round<Clock::duration>(
+        std::chrono::duration<double>(events_[i + 1].seconds_since(events_[i])));
+    times[i] = time;
+  }
+  used_ = 0;
+  return times;
+}
+
 }  // namespace trainer::cuda

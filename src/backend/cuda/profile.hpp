@@ -1,6 +1,8 @@
-// Where the GPU's time goes: by CUDA events for the run record, and by NVTX ranges for Nsight Systems.
+// Where the GPU's time goes: by CUDA events for the run record and the timeline, and by NVTX ranges for
+// Nsight Systems.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -48,6 +50,21 @@ class PhaseTimer {
   std::vector<Event> spare_events_;
   PhaseSeconds seconds_{};
   std::optional<NvtxRange> range_;
+};
+
+/// When a stream reached given points, on the host's clock. Its events are kept for the next round.
+class Timeline {
+ public:
+  explicit Timeline(const Stream& stream) : stream_(stream) {}
+
+  void mark();
+  /// Waits for the stream. All are late by the time that the host takes to wake from that.
+  std::vector<std::chrono::steady_clock::time_point> take_marks();
+
+ private:
+  const Stream& stream_;
+  std::vector<Event> events_;
+  std::size_t used_ = 0;
 };
 
 }  // namespace trainer::cuda

@@ -19,9 +19,11 @@
 #define blockDim emulator::coordinates.block_size
 #define gridDim emulator::coordinates.grid_size
 
-#include "backend/cuda/kernels/batch_norm.cu"
+#include "backend/cuda/kernels/batch_norm_backward.cu"
+#include "backend/cuda/kernels/batch_norm_forward.cu"
 #include "backend/cuda/kernels/input.cu"
 #include "backend/cuda/kernels/loss.cu"
 #include "backend/cuda/kernels/parameters.cu"
 #include "backend/cuda/kernels/pool.cu"
+#include "backend/cuda/kernels/sgd.cu"
 // NOLINTEND(bugprone-reserved-identifier,bugprone-suspicious-include)

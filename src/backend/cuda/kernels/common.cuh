@@ -11,6 +11,8 @@
 namespace trainer::cuda::kernels {
 
 constexpr int block_threads = 256;
+/// In the flat fp32 buffers a thread takes this many elements at once.
+constexpr int quad = 4;
 
 struct Grid {
   dim3 blocks;

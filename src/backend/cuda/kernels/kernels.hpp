@@ -40,6 +40,8 @@ struct BatchNorm {
   std::uint8_t* passed = nullptr;
   float* coefficients = nullptr;  ///< Kept from forward to backward
   float* partial_sums = nullptr;  ///< Scratch of partial_sum_count() floats
+  NormGroup* group = nullptr;     ///< Null where the statistics are this rank's alone
+  double* group_sums = nullptr;   ///< Scratch for two sums of each channel; null without a group
 };
 
 std::size_t partial_sum_count(Queue queue, const Tensor& sums);
@@ -67,6 +69,7 @@ struct CrossEntropy {
   Tensor sums;  ///< The classifier's output with its classes padded. Training replaces it with its gradient
   int classes = 0;
   int images = 0;  ///< That count
+  float smoothing = 0;
   const float* bias = nullptr;
   const int* labels = nullptr;
   const float* loss_scale = nullptr;  ///< Null in evaluation
@@ -94,19 +97,47 @@ struct ScaleState {
   int overflowed = 0;
 };
 
+/// Indices of pieces.
+struct PieceRange {
+  unsigned first = 0;
+  unsigned end = 0;
+};
+
+/// A block's work in an update: a part of one parameter. The last takes in the gap that follows the
+/// parameter.
+struct Piece {
+  static constexpr std::size_t most_elements = 4096;
+  enum class Kind { matrix, vector, statistic };
+
+  unsigned first = 0;  ///< Elements of the flat buffers
+  unsigned end = 0;
+  Kind kind = Kind::matrix;
+  PieceRange parameter;
+};
+
+/// Scratch for a piece of a matrix.
+struct LarsSums {
+  float weight_squares;
+  float gradient_squares;
+  float trust;  ///< Of the whole matrix, in its first piece only
+};
+
 struct FlatBuffers {
   float* weights = nullptr;
   float* gradients = nullptr;
   float* momentum = nullptr;
-  const std::uint8_t* is_statistic = nullptr;  ///< One for every Parameter::alignment elements
+  const Piece* pieces = nullptr;
+  LarsSums* lars = nullptr;  ///< One for each piece
   ScaleState* state = nullptr;
 };
 
 void detect_overflow(Queue queue, const FlatBuffers& flat, Range range);
-/// Does nothing after an overflow.
-void sgd_step(Queue queue, const FlatBuffers& flat, Range range, const Sgd& sgd);
+/// `pieces` are those of whole parameters. Does nothing after an overflow.
+void sgd_step(Queue queue, const FlatBuffers& flat, PieceRange pieces, const Sgd& sgd);
 /// Halves the scale after an overflow, and doubles it after many steps without one.
 void adjust_loss_scale(Queue queue, ScaleState* state);
+/// `count` is a multiple of Parameter::alignment.
+void multiply(Queue queue, float* values, std::size_t count, float factor);
 
 /// Launches an empty kernel, to learn whether the GPU can run this build.
 void probe(Queue queue);

@@ -2,36 +2,10 @@
 #include <climits>
 #include <cmath>
 
-#include "backend/cuda/kernels/common.cuh"
+#include "backend/cuda/kernels/reduce.cuh"
 
 namespace trainer::cuda::kernels {
 namespace {
-
-constexpr int loss_threads = 64;
-
-/// Every thread of the block must call it, and every thread gets the result.
-template <typename T, typename Combine>
-__device__ T reduce(T value, Combine combine) {
-  __shared__ T shared[loss_threads];
-  shared[threadIdx.x] = value;
-  __syncthreads();
-  T result = shared[0];
-#pragma unroll 4
-  for (int i = 1; i < loss_threads; ++i) result = combine(result, shared[i]);
-  __syncthreads();
-  return result;
-}
-
-struct Add {
-  template <typename T>
-  __device__ T operator()(T a, T b) const {
-    return a + b;
-  }
-};
-
-struct Larger {
-  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
-};
 
 template <typename T>
 __global__ void score_images(CrossEntropy loss) {
@@ -44,7 +18,7 @@ __global__ void score_images(CrossEntropy loss) {
 
   float largest = -INFINITY;
   int better = 0;
-  for (int k = threadIdx.x; k < loss.classes; k += loss_threads) {
+  for (int k = threadIdx.x; k < loss.classes; k += reducing_threads) {
     const float logit = logits[k] = widen(sums[k]) + loss.bias[k];
     largest = fmaxf(largest, logit);
     better += logit > own || (logit == own && k < label);
@@ -52,16 +26,21 @@ __global__ void score_images(CrossEntropy loss) {
   largest = reduce(largest, Larger{});
   better = reduce(better, Add{});
   float total = 0;
-  for (int k = threadIdx.x; k < loss.classes; k += loss_threads) total += expf(logits[k] - largest);
+  for (int k = threadIdx.x; k < loss.classes; k += reducing_threads) total += expf(logits[k] - largest);
   total = reduce(total, Add{});
-  if (threadIdx.x == 0)
-    loss.scores[image] = {logf(total) + (largest - own), std::isnan(own) ? INT_MAX : better};
+  float entropy = logf(total) + (largest - own);
+  if (loss.smoothing != 0) {
+    float leads = 0;
+    for (int k = threadIdx.x; k < loss.classes; k += reducing_threads) leads += own - logits[k];
+    entropy += loss.smoothing * reduce(leads, Add{}) / loss.classes;
+  }
+  if (threadIdx.x == 0) loss.scores[image] = {entropy, std::isnan(own) ? INT_MAX : better};
 
   if (loss.loss_scale == nullptr) return;
   const float scale = *loss.loss_scale / loss.images;
-  for (int k = threadIdx.x; k < padded_classes; k += loss_threads) {
-    const float probability = k < loss.classes ? expf(logits[k] - largest) / total : 0;
-    narrow((probability - (k == label ? 1 : 0)) * scale, sums[k]);
+  for (int k = threadIdx.x; k < padded_classes; k += reducing_threads) {
+    const float target = (k == label ? 1 - loss.smoothing : 0) + loss.smoothing / loss.classes;
+    narrow(k < loss.classes ? (expf(logits[k] - largest) / total - target) * scale : 0, sums[k]);
   }
 }
 
@@ -69,7 +48,7 @@ __global__ void add_scores(const ImageScore* scores, int images, bool adds, Scor
   double loss = 0;
   int top1 = 0;
   int top5 = 0;
-  for (int image = threadIdx.x; image < images; image += loss_threads) {
+  for (int image = threadIdx.x; image < images; image += reducing_threads) {
     loss += scores[image].loss;
     top1 += scores[image].better_classes < 1;
     top5 += scores[image].better_classes < 5;
@@ -99,9 +78,9 @@ __global__ void add_over_images(const T* __restrict__ gradient, int images, int 
 
 void cross_entropy(Queue queue, const CrossEntropy& loss, Score* total, bool adds) {
   with_element_type(loss.sums.precision, [&](auto element) {
-    launch(queue, {dim3(loss.images), loss_threads}, score_images<decltype(element)>, loss);
+    launch(queue, {dim3(loss.images), reducing_threads}, score_images<decltype(element)>, loss);
   });
-  launch(queue, {1, loss_threads}, add_scores, loss.scores, loss.images, adds, total);
+  launch(queue, {1, reducing_threads}, add_scores, loss.scores, loss.images, adds, total);
 }
 
 void bias_gradient(Queue queue, const Tensor& logits_gradient, int classes, GradientSink bias) {
