@@ -7,6 +7,7 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <cstring>
 #include <map>
 #include <string>
 #include <vector>
@@ -162,7 +163,10 @@ class Backend {
   /// For checks, as [image][row][column][channel] over the planned batch. Memory is reused, so ask right
   /// after the operation that wrote it.
   virtual std::vector<float> read_activation(const Activation& activation, Mode mode) = 0;
+  /// Where a ReLU has made the activation zero, its gradient may already be zero too.
   virtual std::vector<float> read_activation_gradient(const Activation& activation) = 0;
+  /// For checks. Copies between the host's memory and the device's, in order with its work, and waits.
+  virtual void copy(void* to, const void* from, std::size_t bytes) { std::memcpy(to, from, bytes); }
 
   /// The device's time from here on counts towards `phase`.
   virtual void enter(Phase phase) = 0;
