@@ -5,9 +5,12 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <map>
 #include <numeric>
 
+#include "cli/config_file.hpp"
 #include "support/error.hpp"
 
 namespace trainer {
@@ -31,14 +34,61 @@ void use_dashes(std::string& argument) {
   if (argument.starts_with("--")) std::replace(argument.begin(), std::ranges::find(argument, '='), '_', '-');
 }
 
+/// What other trainers call our flags.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> other_names{{
+    {"--weight-decay", "--wd"},
+    {"--learning-rate", "--lr"},
+    {"--lr-warmup-epochs", "--warmup-epochs"},
+    {"--lr-warmup-decay", "--warmup-start"},
+    {"--arch", "--model"},
+    {"--pretrained", "--init-weights"},
+    {"--workers", "--num-workers"},
+    {"--amp", "--mixed-precision"},
+}};
+
+/// Removes each --config from `arguments`, and returns their values.
+std::vector<std::string> take_config_files(std::vector<std::string>& arguments) {
+  constexpr std::string_view joined = "--config=";
+  std::vector<std::string> files, others;
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    if (word->starts_with(joined)) {
+      files.push_back(word->substr(joined.size()));
+    } else if (*word != "--config") {
+      others.push_back(*word);
+    } else if (++word == arguments.end() || word->starts_with("--")) {
+      throw InputError("--config needs a value: a file, or the name of a recipe");
+    } else {
+      files.push_back(*word);
+    }
+  }
+  arguments = std::move(others);
+  return files;
+}
+
 }  // namespace
+
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text, double least, double most) {
+  Number number{};
+  const char* const end = text.data() + text.size();
+  const auto [next, error] = std::from_chars(text.data(), end, number);
+  const bool valid = error == std::errc() && next == end && number >= least && number <= most;
+  return valid ? std::optional(number) : std::nullopt;
+}
+
+template std::optional<int> parse_number(std::string_view, double, double);
+template std::optional<double> parse_number(std::string_view, double, double);
 
 struct Flags::Parser {
   CLI::App app;
   std::string command;
   std::string group = "Options";
-  CLI::Option* last = nullptr;
   std::vector<std::string> names;
+  std::map<std::string, std::function<void()>> afterwards;
+
+  void given(const std::string& name) const {
+    if (const auto found = afterwards.find(name); found != afterwards.end()) found->second();
+  }
 
   CLI::Option* note(CLI::Option* option, const std::string& name) {
     if (name.starts_with("--")) {
@@ -47,13 +97,45 @@ struct Flags::Parser {
     } else {
       option->required();
     }
-    return last = option;
+    return option;
   }
 
   CLI::Option* add(const std::string& name, const std::function<void(const std::string&)>& set,
                    const std::string& kind, const std::string& initial, const std::string& help) {
     const std::string shown = initial.empty() ? help : fmt::format("{} [{}]", help, initial);
-    return note(app.add_option_function<std::string>(name, set, shown)->type_name(kind), name);
+    const auto take = [=, this](const std::string& text) {
+      set(text);
+      given(name);
+    };
+    return note(app.add_option_function<std::string>(name, take, shown)->type_name(kind), name);
+  }
+
+  /// Returns false if --help was asked for.
+  bool parse(std::vector<std::string> arguments) {
+    std::ranges::reverse(arguments);  // as CLI11 wants them
+    try {
+      app.parse(arguments);
+    } catch (const CLI::CallForHelp&) {
+      return false;
+    } catch (const CLI::ParseError& error) {
+      throw InputError(fmt::format("{}; see {} --help", error.what(), command));
+    }
+    if (const std::vector<std::string> extras = app.remaining(); !extras.empty()) refuse(extras.front());
+    return true;
+  }
+
+  void apply(const ConfigLine& line) {
+    std::string flag = "--" + line.name;
+    use_dashes(flag);
+    if (flag == "--config") throw InputError("one file cannot name another; give --config twice instead");
+    if (std::ranges::count(names, flag) == 0) refuse(flag);
+    if (app.get_option(flag)->get_expected_min() == 0) {
+      parse({line.value ? flag + "=" + *line.value : flag});
+    } else if (line.value) {
+      parse({flag, *line.value});
+    } else {
+      throw InputError(fmt::format("{0} needs a value, as in {0} = VALUE", line.name));
+    }
   }
 
   [[noreturn]] void refuse(const std::string& argument) const {
@@ -62,7 +144,9 @@ struct Flags::Parser {
           fmt::format("'{}' is neither a command nor a flag's value; see {} --help", argument, command));
     }
     const std::string flag = argument.substr(0, argument.find('='));
-    const auto distance = [&](const std::string& name) {
+    const auto distance = [&](const std::string& name) -> std::size_t {
+      if (std::ranges::count(other_names, std::pair<std::string_view, std::string_view>(flag, name)) > 0)
+        return 0;
       return name.starts_with(flag) ? 1 : edit_distance(flag, name);
     };
     const auto nearest = std::ranges::min_element(names, {}, distance);
@@ -108,20 +192,25 @@ void Flags::choice(const std::string& name, std::string& value, const std::vecto
   parser_->add(name, set, fmt::format("{}", fmt::join(choices, "|")), value, help);
 }
 
+void Flags::value(const std::string& name, const std::function<void(const std::string&)>& set,
+                  const std::string& kind, const std::string& initial, const std::string& help) {
+  parser_->add(name, set, kind, initial, help);
+}
+
 template <typename Number>
 void Flags::number(const std::string& name, Number& value, double least, double most,
                    const std::string& help) {
   constexpr bool whole = std::is_integral_v<Number>;
-  const auto allowed = [=](Number number) { return number >= least && number <= most; };
   const auto set = [=, &value](const std::string& given) {
-    const char* const end = given.data() + given.size();
-    const auto [next, error] = std::from_chars(given.data(), end, value);
-    if (error != std::errc() || next != end || !allowed(value)) {
+    const std::optional<Number> number = parse_number<Number>(given, least, most);
+    if (!number) {
       throw InputError(fmt::format("{} cannot be '{}'; give a {}number from {} to {}", name, given,
                                    whole ? "whole " : "", least, most));
     }
+    value = *number;
   };
-  parser_->add(name, set, whole ? "N" : "X", allowed(value) ? fmt::format("{}", value) : "", help);
+  parser_->add(name, set, whole ? "N" : "X", value >= least && value <= most ? fmt::format("{}", value) : "",
+               help);
 }
 
 template void Flags::number(const std::string&, int&, double, double, const std::string&);
@@ -129,31 +218,32 @@ template void Flags::number(const std::string&, long&, double, double, const std
 template void Flags::number(const std::string&, double&, double, double, const std::string&);
 
 void Flags::toggle(const std::string& name, bool& value, const std::string& help) {
-  parser_->note(
-      parser_->app.add_flag_function(name, [&value](std::int64_t count) { value = count > 0; }, help), name);
+  const auto set = [&value, name, this](std::int64_t count) {
+    value = count > 0;
+    if (value) parser_->given(name);
+  };
+  parser_->note(parser_->app.add_flag_function(name, set, help), name);
 }
 
 void Flags::action(const std::string& name, const std::function<void()>& act, const std::string& help) {
   parser_->note(parser_->app.add_flag_callback(name, act, help), name);
 }
 
-void Flags::then(const std::function<void()>& act) {
-  parser_->last->each([act](const std::string&) { act(); });
+void Flags::then(const std::function<void()>& act) { parser_->afterwards[parser_->names.back()] = act; }
+
+void Flags::config_file() {
+  parser_->add(
+      "--config", [](const std::string&) {}, "FILE", "",
+      "Lines of NAME = VALUE, which flags override; or a recipe: reference, tiny-imagenet");
 }
 
 bool Flags::parse(std::vector<std::string> arguments) {
   std::ranges::for_each(arguments, use_dashes);
-  std::ranges::reverse(arguments);  // as CLI11 wants them
-  try {
-    parser_->app.parse(arguments);
-  } catch (const CLI::CallForHelp&) {
-    return false;
-  } catch (const CLI::ParseError& error) {
-    throw InputError(fmt::format("{}; see {} --help", error.what(), parser_->command));
+  if (std::ranges::count(parser_->names, "--config") > 0) {
+    for (const std::string& file : take_config_files(arguments))
+      read_config_file(file, [this](const ConfigLine& line) { parser_->apply(line); });
   }
-  if (const std::vector<std::string> extras = parser_->app.remaining(); !extras.empty())
-    parser_->refuse(extras.front());
-  return true;
+  return parser_->parse(std::move(arguments));
 }
 
 std::string Flags::help() const { return parser_->app.help(); }

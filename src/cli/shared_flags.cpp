@@ -6,6 +6,7 @@
 namespace trainer {
 
 void add_data_flags(Flags& flags, Config& config) {
+  flags.config_file();
   flags.group("Data");
   flags.text("--train-dir", config.train_dir, "PATH", "Training images: a folder for each class, or a pack");
   flags.number("--image-size", config.image_size, 8, 4096, "The network's input, in pixels");
@@ -21,7 +22,8 @@ void add_model_flags(Flags& flags, Config& config) {
   std::vector<std::string> names;
   for (const ResNet& model : known_models()) names.push_back(model.name);
   flags.group("Model");
-  flags.choice("--model", config.model, names, "The network; tiny is for trying a set-up");
+  flags.choice("--model", config.model, names, "The network; the tiny ones are for trying a set-up");
+  flags.choice("--stem", config.stem, {"standard", "small"}, "small is 3x3 with no pool, for 64 px images");
   flags.number("--num-classes", config.num_classes, 1, 1e6,
                "Size of the head [the classes found; 200 on random data]");
 }
@@ -41,17 +43,16 @@ void add_device_flags(Flags& flags, Config& config) {
   flags.group("Device");
   flags.choice("--backend", config.backend, {"auto", "cpu", "cuda"}, "auto takes a GPU if there is one");
   flags.action("--no-cuda", [&config] { config.backend = "cpu"; }, "The same as --backend cpu");
-  flags.then([&config] { config.autotune = false; });
   flags.number("--threads", config.threads, 1, 4096, "OpenMP threads a rank [its share of the cores]");
   flags.choice("--precision", config.precision, {"fp32", "tf32", "bf16", "fp16"},
-               "[fp32 on CPUs, tf32 on GPUs]");
+               "CPUs take fp32, and bf16 if they have it [fp32; tf32 on GPUs]");
   flags.then([&config] { config.mixed_precision = false; });
   flags.toggle("--mixed-precision", config.mixed_precision, "The device's best 16-bit type");
   flags.then([&config] { config.precision.clear(); });
   flags.choice("--conv-algorithm", config.conv_algorithm, {"auto", "direct"},
                "On CPUs; direct is plain oneDNN");
   flags.toggle("--autotune", config.autotune,
-               "On GPUs, time cuDNN's plans; bits may then differ between runs");
+               "Choose convolutions by timing them; bits may then differ between runs");
   flags.number("--memory-limit-mb", config.memory_limit_mb, 1, 1e9,
                "A node's memory to plan within [the job's]");
 }

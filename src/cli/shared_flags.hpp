@@ -15,6 +15,11 @@ void add_communication_flags(Flags& flags, Config& config);
 void check_communication_flags(const Config& config);
 void add_output_flags(Flags& flags, Config& config);
 
+// Of `train` alone.
+void add_recipe_flags(Flags& flags, Config& config);
+/// Throws InputError for a flag that would have no effect.
+void check_recipe_flags(const Config& config);
+
 /// Fills in the defaults that depend on the environment, and refuses flags that do not go together.
 void complete_shared_flags(Config& config);
 

@@ -38,18 +38,15 @@ Invocation parse_train(const Arguments& arguments) {
   flags.text("--val-dir", config.val_dir, "PATH", "Validation images, scored after each epoch");
 
   add_model_flags(flags, config);
-  flags.text("--init-weights", config.init_weights, "FILE", "Start from these safetensors");
+  flags.toggle("--zero-init-residual", config.zero_init_residual, "Start each block's last gamma at 0");
+  flags.text("--init-weights", config.init_weights, "FILE", "Fine-tune these safetensors");
   flags.text("--save-weights", config.save_weights, "FILE", "Write the final weights, for torchvision");
 
   add_batch_flags(flags, config);
   flags.number("--val-batch-size", config.val_batch_size, 1, 1e6, "Images in each rank's validation batch");
   flags.number("--epochs", config.epochs, 1, 1e5, "Passes over the training images");
-  flags.number("--base-lr", config.base_lr, 0, 1e30,
-               "Learning rate for one batch; a step's is that many times it");
-  flags.number("--warmup-epochs", config.warmup_epochs, 0, 1e5, "Epochs over which the rate rises to that");
-  flags.number("--momentum", config.momentum, 0, 1, "SGD's momentum");
-  flags.number("--wd", config.wd, 0, 1e3, "Weight decay");
 
+  add_recipe_flags(flags, config);
   add_device_flags(flags, config);
   add_communication_flags(flags, config);
 
@@ -67,6 +64,7 @@ Invocation parse_train(const Arguments& arguments) {
 
   if (!flags.parse(arguments)) return printing(flags.help());
   complete_shared_flags(config);
+  check_recipe_flags(config);
   if (config.train_dir.empty()) {
     throw InputError(
         "there is nothing to train on; give --train-dir, or time random data with trainer bench");

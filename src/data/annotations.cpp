@@ -6,6 +6,7 @@
 #include <array>
 
 #include "data/bytes.hpp"
+#include "support/text_file.hpp"
 
 namespace trainer {
 namespace {
@@ -14,30 +15,6 @@ constexpr std::size_t npos = std::string_view::npos;
 constexpr std::string_view padding = " \t\"'";
 constexpr std::string_view delimiters = "\t,;|";
 constexpr std::string_view separators = " \t\"',;|";
-
-std::string_view trim(std::string_view text, std::string_view characters) {
-  text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
-  return text.substr(0, text.find_last_not_of(characters) + 1);
-}
-
-/// Drops byte order marks and the zeros that UTF-16 adds to ASCII, and makes line ends and spaces plain.
-std::string plain_text(std::string_view bytes) {
-  const bool utf16 = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  std::string text(bytes.substr(utf16 ? 2 : 0));
-  if (utf16) std::erase(text, '\0');
-
-  using Replacement = std::pair<std::string_view, char>;
-  constexpr std::array<Replacement, 4> replacements{
-      {{"\r\n", '\n'}, {"\r", '\n'}, {"\xef\xbb\xbf", ' '}, {"\xc2\xa0", ' '}}};
-  std::string plain;
-  for (std::string_view rest = text; !rest.empty();) {
-    const auto* found = std::find_if(replacements.begin(), replacements.end(),
-                                     [&](const Replacement& pair) { return rest.starts_with(pair.first); });
-    plain += found == replacements.end() ? rest[0] : found->second;
-    rest.remove_prefix(found == replacements.end() ? 1 : found->first.size());
-  }
-  return plain;
-}
 
 /// A file name may hold spaces, so it ends at the first separator that follows an image extension.
 std::size_t end_of_name(std::string_view line) {

@@ -1,4 +1,4 @@
 trainer_library(support
-  SOURCES checksum.cpp environment.cpp files.cpp progress.cpp
+  SOURCES checksum.cpp environment.cpp files.cpp progress.cpp text_file.cpp
   PUBLIC fmt::fmt Threads::Threads)
 target_include_directories(trainer_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -81,6 +81,9 @@ TensorFile open_checkpoint(const std::filesystem::path& path, const MappedFile& 
     throw refuse(fmt::format("a checkpoint of {} with {} classes, not of {} with {}", metadata["model"],
                              metadata["num_classes"], card.model, card.num_classes));
   }
+  // The first release had one stem, and did not name it.
+  if (const std::string& stem = metadata.emplace("stem", "standard").first->second; stem != card.stem)
+    throw refuse(fmt::format("a checkpoint with --stem {}, not {}", stem, card.stem));
   if (metadata["classes"] != class_list_text(card.classes))
     throw refuse("a checkpoint of another list of classes");
   return file;

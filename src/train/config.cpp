@@ -1,14 +1,15 @@
 #include "train/config.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 namespace trainer {
+namespace {
 
-Settings settings_of(const Config& config) {
-  Settings settings{
-      {"train_dir", config.train_dir},
+Settings common_settings(const Config& config) {
+  return {
       {"image_size", config.image_size},
       {"augment", config.augment},
       {"num_workers", config.num_workers},
@@ -16,11 +17,8 @@ Settings settings_of(const Config& config) {
       {"node_local_storage", config.node_local_storage},
       {"root_dir", config.root_dir},
       {"model", config.model},
+      {"stem", config.stem},
       {"num_classes", config.num_classes},
-      {"batch_size", config.batch_size},
-      {"global_batch_size", config.global_batch_size},
-      {"batches_per_allreduce", config.batches_per_allreduce},
-      {"seed", config.seed},
       {"backend", config.backend},
       {"threads", config.threads},
       {"precision", config.precision},
@@ -28,6 +26,19 @@ Settings settings_of(const Config& config) {
       {"conv_algorithm", config.conv_algorithm},
       {"autotune", config.autotune},
       {"memory_limit_mb", config.memory_limit_mb},
+      {"stall_timeout", config.stall_timeout},
+      {"results_dir", config.results_dir},
+      {"record", config.record},
+  };
+}
+
+Settings step_settings(const Config& config) {
+  return {
+      {"train_dir", config.train_dir},
+      {"batch_size", config.batch_size > 0 ? Setting(config.batch_size) : Setting("auto")},
+      {"global_batch_size", config.global_batch_size},
+      {"batches_per_allreduce", config.batches_per_allreduce},
+      {"seed", config.seed},
       {"fusion_threshold_mb", config.fusion_threshold_mb},
       {"fp16_allreduce", config.fp16_allreduce},
       {"bf16_allreduce", config.bf16_allreduce},
@@ -37,33 +48,66 @@ Settings settings_of(const Config& config) {
       {"average_every", config.average_every},
       {"timeline_filename", config.timeline_filename},
       {"gradient_predivide_factor", config.gradient_predivide_factor},
-      {"stall_timeout", config.stall_timeout},
-      {"results_dir", config.results_dir},
-      {"record", config.record},
+      {"dry_run", config.dry_run},
   };
-  if (config.command == "bench") {
-    settings.insert({
-        {"num_warmup_batches", config.num_warmup_batches},
-        {"num_batches_per_iter", config.num_batches_per_iter},
-        {"num_iters", config.num_iters},
-    });
+}
+
+Settings bench_settings(const Config& config) {
+  return {
+      {"num_warmup_batches", config.num_warmup_batches},
+      {"num_batches_per_iter", config.num_batches_per_iter},
+      {"num_iters", config.num_iters},
+  };
+}
+
+Settings train_settings(const Config& config) {
+  return {
+      {"val_dir", config.val_dir},
+      {"zero_init_residual", config.zero_init_residual},
+      {"init_weights", config.init_weights},
+      {"save_weights", config.save_weights},
+      {"epochs", config.epochs},
+      {"val_batch_size", config.val_batch_size},
+      {"target_accuracy", config.target_accuracy},
+      {"base_lr", config.base_lr},
+      {"lr", config.lr},
+      {"warmup_epochs", config.warmup_epochs},
+      {"warmup_start", config.warmup_start},
+      {"lr_schedule", config.lr_schedule},
+      {"lr_steps", fmt::format("{}", fmt::join(config.lr_steps, ","))},
+      {"lr_gamma", config.lr_gamma},
+      {"optimizer", config.optimizer},
+      {"lars_trust", config.lars_trust},
+      {"momentum", config.momentum},
+      {"nesterov", config.nesterov},
+      {"wd", config.wd},
+      {"no_decay_norm_bias", config.no_decay_norm_bias},
+      {"label_smoothing", config.label_smoothing},
+      {"checkpoint_format", config.checkpoint_format},
+      {"checkpoint_minutes", config.checkpoint_minutes},
+      {"keep_checkpoints", config.keep_checkpoints},
+      {"time_limit", config.time_limit},
+      {"log_dir", config.log_dir},
+  };
+}
+
+Settings eval_settings(const Config& config) {
+  return {
+      {"weights", config.weights},         {"classes", config.classes},
+      {"val_dir", config.val_dir},         {"val_batch_size", config.val_batch_size},
+      {"predictions", config.predictions},
+  };
+}
+
+}  // namespace
+
+Settings settings_of(const Config& config) {
+  Settings settings = common_settings(config);
+  if (config.command == "eval") {
+    settings.merge(eval_settings(config));
   } else {
-    settings.insert({
-        {"val_dir", config.val_dir},
-        {"init_weights", config.init_weights},
-        {"save_weights", config.save_weights},
-        {"epochs", config.epochs},
-        {"val_batch_size", config.val_batch_size},
-        {"base_lr", config.base_lr},
-        {"warmup_epochs", config.warmup_epochs},
-        {"momentum", config.momentum},
-        {"wd", config.wd},
-        {"checkpoint_format", config.checkpoint_format},
-        {"checkpoint_minutes", config.checkpoint_minutes},
-        {"keep_checkpoints", config.keep_checkpoints},
-        {"time_limit", config.time_limit},
-        {"log_dir", config.log_dir},
-    });
+    settings.merge(step_settings(config));
+    settings.merge(config.command == "bench" ? bench_settings(config) : train_settings(config));
   }
   return settings;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "telemetry/record.hpp"
 
@@ -21,7 +22,9 @@ struct Config {
   std::string root_dir;
 
   std::string model = "resnet50";
+  std::string stem = "standard";
   int num_classes = 0;
+  bool zero_init_residual = false;
   std::string init_weights;
   std::string save_weights;
 
@@ -30,11 +33,24 @@ struct Config {
   int global_batch_size = 0;
   int val_batch_size = 32;
   int batches_per_allreduce = 1;
-  double base_lr = 0.0125;
-  double warmup_epochs = 5;
-  double momentum = 0.9;
-  double wd = 5e-5;
   long seed = 42;
+  double target_accuracy = 0;
+
+  double base_lr = 0.0125;
+  double lr = 0;
+  double warmup_epochs = 5;
+  double warmup_start = -1;  ///< Negative for 1 / ranks
+  std::string lr_schedule = "step";
+  std::vector<int> lr_steps{30, 60, 80};
+  double lr_gamma = 0.1;
+
+  std::string optimizer = "sgd";
+  double lars_trust = 0.001;
+  double momentum = 0.9;
+  bool nesterov = false;
+  double wd = 5e-5;
+  bool no_decay_norm_bias = false;
+  double label_smoothing = 0;
 
   std::string backend = "auto";
   int threads = 0;
@@ -63,10 +79,17 @@ struct Config {
   std::string log_dir = "./logs";
   std::string results_dir;
   std::string record;
+  bool dry_run = false;
+
+  std::string weights;
+  std::string classes;
+  std::string predictions;
 
   int num_warmup_batches = 10;
   int num_batches_per_iter = 10;
   int num_iters = 10;
+
+  bool has_auto_batch() const { return batch_size == 0 && global_batch_size == 0; }
 };
 
 /// The fields that the command has, by name.

@@ -15,16 +15,42 @@ using Recipe = std::map<std::string, std::string>;
 
 constexpr const char* data_key = "the training set's fingerprint";
 constexpr std::array batch_flags{"--batch-size", "--global-batch-size", "--batches-per-allreduce"};
+constexpr std::array result_settings{"batch_size",
+                                     "global_batch_size",
+                                     "batches_per_allreduce",
+                                     "base_lr",
+                                     "lr",
+                                     "warmup_epochs",
+                                     "warmup_start",
+                                     "lr_schedule",
+                                     "lr_steps",
+                                     "lr_gamma",
+                                     "optimizer",
+                                     "lars_trust",
+                                     "momentum",
+                                     "nesterov",
+                                     "wd",
+                                     "no_decay_norm_bias",
+                                     "label_smoothing",
+                                     "seed",
+                                     "image_size",
+                                     "augment",
+                                     "precision",
+                                     "mixed_precision",
+                                     "fp16_allreduce",
+                                     "bf16_allreduce",
+                                     "use_adasum",
+                                     "gradient_predivide_factor",
+                                     "sync_batch_norm",
+                                     "average_every"};
 
 Recipe recipe_of(const Config& config, std::uint64_t data_fingerprint) {
   const Settings settings = settings_of(config);
   Recipe recipe{{data_key, fmt::format("{:016x}", data_fingerprint)}};
-  for (const char* name :
-       {"batch_size", "global_batch_size", "batches_per_allreduce", "base_lr", "warmup_epochs", "momentum",
-        "wd", "seed", "image_size", "augment", "precision", "mixed_precision", "fp16_allreduce",
-        "bf16_allreduce", "use_adasum", "gradient_predivide_factor", "sync_batch_norm", "average_every"}) {
-    recipe[flag_of(name)] = to_text(settings.at(name));
-  }
+  for (const char* name : result_settings) recipe[flag_of(name)] = to_text(settings.at(name));
+  if (config.lr == 0) recipe["--lr"].clear();
+  if (config.warmup_start < 0) recipe["--warmup-start"].clear();
+  if (config.lr_schedule == "cosine") recipe["--epochs"] = std::to_string(config.epochs);
   return recipe;
 }
 
@@ -51,8 +77,7 @@ Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, i
         fmt::format("the checkpoint took {} batch(es) of {} a step, and {} rank(s) with these flags take {} "
                     "of {}: the global batch goes from {} to {}, and the peak rate from {:g} to {:g}",
                     before.total_batches(), before.batch_size, ranks, deal.total_batches(), deal.batch_size,
-                    before.images(), deal.images(), config.base_lr * before.total_batches(),
-                    config.base_lr * deal.total_batches()));
+                    before.images(), deal.images(), peak_rate(config, before), peak_rate(config, deal)));
   }
   return deal;
 }
@@ -68,6 +93,8 @@ RunState starting_state(std::optional<RunState> saved, const Config& config, int
             .deal = deal_for(config, ranks),
             .recipe = recipe};
   }
+  // A setting that is newer than the checkpoint was at its default.
+  saved->recipe.merge(recipe_of({}, data_fingerprint));
   for (const auto& [name, before] : saved->recipe) {
     if (recipe.contains(name) && recipe.at(name) != before) {
       print_warning(fmt::format("{} was {} in the checkpoint, and is {} from here on", name, shown(before),

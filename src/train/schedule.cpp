@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
 #include "support/error.hpp"
 
 namespace trainer {
@@ -19,13 +23,38 @@ Deal deal_for(const Config& config, int ranks) {
   return deal;
 }
 
+double peak_rate(const Config& config, const Deal& deal) {
+  return config.lr > 0 ? config.lr : config.base_lr * deal.total_batches();
+}
+
+double warmup_start(const Config& config, const Deal& deal) {
+  return config.warmup_start < 0 ? 1.0 / deal.warmup_ranks : config.warmup_start;
+}
+
 double learning_rate(const Config& config, const Deal& deal, int epoch, std::size_t step, std::size_t steps) {
-  const double peak = config.base_lr * deal.total_batches();
-  if (epoch < config.warmup_epochs) {
-    const double progress = (epoch + (step + 1.0) / steps) / config.warmup_epochs;
-    return peak * (1 + progress * (deal.warmup_ranks - 1)) / deal.warmup_ranks;
-  }
-  return peak * (epoch < 30 ? 1 : epoch < 60 ? 0.1 : epoch < 80 ? 0.01 : 0.001);
+  const double peak = peak_rate(config, deal);
+  const double warmup = config.warmup_epochs;
+  const double begins = epoch + static_cast<double>(step) / steps;
+  const double ends = epoch + (step + 1.0) / steps;
+  const bool cosine = config.lr_schedule == "cosine";
+
+  // The reference script's warm-up goes on rising to the end of its last epoch, even past the peak.
+  if (!cosine && config.warmup_start < 0 && epoch < warmup)
+    return peak * (1 + ends / warmup * (deal.warmup_ranks - 1)) / deal.warmup_ranks;
+  if (begins < warmup) return peak * std::lerp(warmup_start(config, deal), 1.0, std::min(ends / warmup, 1.0));
+  if (cosine)
+    return peak * (1 + std::cos(std::numbers::pi * (begins - warmup) / (config.epochs - warmup))) / 2;
+  return peak * std::pow(config.lr_gamma,
+                         std::ranges::count_if(config.lr_steps, [&](int at) { return at <= epoch; }));
+}
+
+Sgd optimizer_at(double rate, const Config& config) {
+  return {.rate = static_cast<float>(rate),
+          .momentum = static_cast<float>(config.momentum),
+          .weight_decay = static_cast<float>(config.wd),
+          .nesterov = config.nesterov,
+          .decays_vectors = !config.no_decay_norm_bias,
+          .lars_trust = config.optimizer == "lars" ? static_cast<float>(config.lars_trust) : 0};
 }
 
 }  // namespace trainer

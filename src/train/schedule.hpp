@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "backend/backend.hpp"
 #include "train/config.hpp"
 
 namespace trainer {
@@ -21,8 +22,13 @@ struct Deal {
 /// Throws InputError if --global-batch-size does not divide.
 Deal deal_for(const Config& config, int ranks);
 
-/// The reference script's: --base-lr for each batch of a step, reached from 1 / ranks of that in warm-up,
-/// and cut to a tenth at epochs 30, 60 and 80. `epoch` and `step` count from 0.
+/// --lr, or else --base-lr for each batch of a step.
+double peak_rate(const Config& config, const Deal& deal);
+/// The share of the peak rate from which warm-up rises.
+double warmup_start(const Config& config, const Deal& deal);
+/// For `step` of the `steps` in `epoch`, which both count from 0. docs/recipes.md has the formulas.
 double learning_rate(const Config& config, const Deal& deal, int epoch, std::size_t step, std::size_t steps);
+
+Sgd optimizer_at(double rate, const Config& config);
 
 }  // namespace trainer

@@ -7,7 +7,6 @@
 
 #include "comm/collective.hpp"
 #include "data/decode.hpp"
-#include "model/resnet.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
 #include "train/memory_check.hpp"
@@ -28,7 +27,7 @@ ThreadBudget thread_budget(const Config& config, const World& world) {
 }
 
 ModelCard card_for(const Config& config, const Splits& data) {
-  ModelCard card{config.model, config.image_size, random_data_classes};
+  ModelCard card{config.model, config.stem, config.image_size, config.augment, random_data_classes};
   if (data.training) {
     card.classes = data.training->classes();
     card.num_classes = static_cast<int>(card.classes.size());
@@ -53,7 +52,7 @@ Session::Session(const Config& config, const Job& job)
       device(choose_device(config, job, budget.threads)),
       data(open_splits(config, job, watchdog)),
       card(card_for(config, data)),
-      network(build_network(find_model(card.model), card.image_size, card.num_classes)) {}
+      network(build_network(card)) {}
 
 void Session::open(const Deal& deal) {
   deal_ = deal;
@@ -127,8 +126,12 @@ void Session::check_deal() const {
 }
 
 Plan Session::plan_for(int batch_size) const {
-  return {network, batch_size, data.validation ? config.val_batch_size : 0, device->precision(),
-          deal_.batches > 1};
+  return {network,
+          batch_size,
+          data.validation ? config.val_batch_size : 0,
+          device->precision(),
+          deal_.batches > 1,
+          static_cast<float>(config.label_smoothing)};
 }
 
 LoaderOptions Session::loader_options(Mode mode, int batch_size) const {
@@ -175,6 +178,8 @@ Record Session::first_record() const {
   effective.num_classes = card.num_classes;
   effective.batch_size = deal_.batch_size;
   effective.batches_per_allreduce = deal_.batches;
+  effective.lr = peak_rate(config, deal_);
+  effective.warmup_start = warmup_start(config, deal_);
   effective.global_batch_size = static_cast<int>(deal_.images());
 
   Record record{.command = config.command,

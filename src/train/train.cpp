@@ -86,8 +86,10 @@ class Training {
     };
     const bool resumes = state_.steps > 0;
     // Rank 0 draws the weights for all: another node's mathematics library could round differently.
-    if (ranks_.is_root() && start.weights.empty())
-      start.weights = initial_weights(session_.network, config_.seed);
+    if (ranks_.is_root() && start.weights.empty()) {
+      start.weights = initial_weights(session_.network, config_.seed,
+                                      config_.zero_init_residual ? LastScale::zero : LastScale::one);
+    }
     share(Buffer::weights, std::move(start.weights));
     if (resumes) share(Buffer::momentum, std::move(start.momentum));
     if (state_.loss_scale.scale > 0) session_.backend->set_loss_scale(state_.loss_scale);
@@ -122,8 +124,7 @@ class Training {
     for (std::size_t step = first; step < steps && !votes.stop; ++step) {
       if (steps_here_++ == 1) recorder.forget_steps();
       state_.learning_rate = learning_rate(config_, state_.deal, state_.epoch(), step, steps);
-      const Sgd sgd{static_cast<float>(state_.learning_rate), static_cast<float>(config_.momentum),
-                    static_cast<float>(config_.wd)};
+      const Sgd sgd = optimizer_at(state_.learning_rate, config_);
       const StepResult result = session_.step->run(sgd, [this] { return vote(); });
       advance(result, recorder.count_step());
 

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "model/resnet.hpp"
 #include "support/files.hpp"
 
 namespace trainer {
@@ -40,9 +41,16 @@ bool all_finite(std::span<const float> values) {
 
 }  // namespace
 
+Network build_network(const ModelCard& card) {
+  return build_network(find_model(card.model), card.image_size, card.num_classes,
+                       card.stem == "small" ? Stem::small : Stem::standard);
+}
+
 TensorExport::TensorExport(const Network& network, const ModelCard& card) : network_(network) {
   file_.metadata = {{"format", "pt"},
                     {"model", card.model},
+                    {"stem", card.stem},
+                    {"augment", card.augment},
                     {"image_size", std::to_string(card.image_size)},
                     {"num_classes", std::to_string(card.num_classes)},
                     {"classes", class_list_text(card.classes)}};

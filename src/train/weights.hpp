@@ -14,10 +14,14 @@ namespace trainer {
 /// What a set of weights is for.
 struct ModelCard {
   std::string model;
+  std::string stem;
   int image_size = 0;
+  std::string augment;
   int num_classes = 0;
   std::vector<std::string> classes;  ///< In the order of the head's outputs, which may be more
 };
+
+Network build_network(const ModelCard& card);
 
 /// Owns what the views of a TensorFile point to.
 class TensorExport {

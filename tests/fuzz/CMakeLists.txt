@@ -1,6 +1,7 @@
 # The parsers are compiled again here, with the sanitizers, and without the rest of their libraries.
 set(parsers data/annotations.cpp data/image_header.cpp data/index.cpp data/pack_format.cpp
-            report/fields.cpp report/record.cpp report/text.cpp support/checksum.cpp train/safetensors.cpp)
+            report/fields.cpp report/record.cpp report/text.cpp support/checksum.cpp support/text_file.cpp
+            train/safetensors.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 
