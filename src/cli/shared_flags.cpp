@@ -51,8 +51,9 @@ void add_device_flags(Flags& flags, Config& config) {
   flags.then([&config] { config.precision.clear(); });
   flags.choice("--conv-algorithm", config.conv_algorithm, {"auto", "direct"},
                "On CPUs; direct is plain oneDNN");
-  flags.toggle("--autotune", config.autotune,
-               "Choose convolutions by timing them; bits may then differ between runs");
+  flags.toggle(
+      "--autotune", config.autotune,
+      "Time buckets, allreduce algorithms and cuDNN's plans first; bits may then differ between runs");
   flags.number("--memory-limit-mb", config.memory_limit_mb, 1, 1e9,
                "A node's memory to plan within [the job's]");
 }

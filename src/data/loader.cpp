@@ -84,6 +84,7 @@ class PrefetchingLoader final : public Loader {
     PixelArena pixels;
     std::vector<Item> items;
     std::size_t missing = 0;
+    std::chrono::steady_clock::time_point begun;
   };
 
   Slot& slot_of(std::size_t batch) { return ring_[batch % ring_.size()]; }
@@ -106,6 +107,7 @@ class PrefetchingLoader final : public Loader {
     Slot& slot = slot_of(claim_batch_);
     Item& item = slot.items[claim_item_];
     const std::size_t position = first_position(claim_batch_) + claim_item_;
+    if (claim_item_ == 0) slot.begun = std::chrono::steady_clock::now();
     if (++claim_item_ == slot.items.size()) {
       claim_item_ = 0;
       ++claim_batch_;
@@ -120,6 +122,7 @@ class PrefetchingLoader final : public Loader {
     lock.lock();
     --busy_;
     if (--slot.missing == 0 || busy_ == 0) loaded_.notify_one();
+    if (slot.missing == 0 && options_.on_batch_loaded) options_.on_batch_loaded(slot.begun);
   }
 
   void work(const std::stop_token& stop) {

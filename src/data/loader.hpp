@@ -1,6 +1,7 @@
 // Batches as a pure function of (seed, epoch, position): the number of ranks and threads changes nothing.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -32,6 +33,8 @@ struct LoaderOptions {
   std::size_t cache_bytes = 0;
   /// Each loader thread calls it first, for instance to widen the affinity that it inherited.
   std::function<void()> on_thread_start;
+  /// The thread that finishes a batch calls it with the time at which work on that batch began.
+  std::function<void(std::chrono::steady_clock::time_point)> on_batch_loaded;
 };
 
 /// A rank's part of an epoch. Its batch k holds the positions from first + k * stride of the epoch's order,

@@ -56,8 +56,32 @@ Json describe(const EpochSummary& epoch) {
     json.update({{"val_loss", validation->loss},
                  {"val_top1", validation->top1},
                  {"val_top5", validation->top5},
-                 {"val_images", validation->images}});
+                 {"val_images", validation->images},
+                 {"val_seconds", epoch.validation_seconds}});
   }
+  return json;
+}
+
+Json describe(const EvaluationSummary& evaluation) {
+  const auto& [loss, top1, top5, images] = evaluation.accuracy;
+  return {
+      {"loss", loss}, {"top1", top1}, {"top5", top5}, {"images", images}, {"seconds", evaluation.seconds}};
+}
+
+Json describe(const AllreduceTiming& timing) {
+  return {{"bytes", timing.bytes},
+          {"buckets", timing.buckets},
+          {"seconds", timing.seconds},
+          {"bus_bytes_per_second", timing.bus_bytes_per_second},
+          {"wrong", timing.wrong}};
+}
+
+Json describe_target(const Record& record) {
+  const std::optional<TimeToTarget> time = time_to_target(record.epochs, record.target_top1);
+  Json json{{"top1", record.target_top1}, {"reached", time.has_value()}};
+  if (time)
+    json.update(
+        {{"epoch", time->epoch}, {"seconds", time->seconds}, {"training_seconds", time->training_seconds}});
   return json;
 }
 
@@ -110,6 +134,16 @@ void add_measurements(const Record& record, Json& json) {
 
 }  // namespace
 
+std::optional<TimeToTarget> time_to_target(const std::vector<EpochSummary>& epochs, double top1) {
+  TimeToTarget time;
+  for (const EpochSummary& epoch : epochs) {
+    time = {epoch.epoch, time.seconds + epoch.seconds + epoch.validation_seconds,
+            time.training_seconds + epoch.seconds};
+    if (epoch.reaches(top1)) return time;
+  }
+  return std::nullopt;
+}
+
 double Record::images_per_second() const {
   return images_per_step * step_seconds.size() / total(step_seconds);
 }
@@ -140,6 +174,9 @@ std::string to_json_text(const Record& record) {
   }
   if (!record.ranks.empty()) add_measurements(record, json);
   for (const EpochSummary& epoch : record.epochs) json["epochs"].push_back(describe(epoch));
+  if (record.target_top1 > 0) json["target"] = describe_target(record);
+  if (record.evaluation) json["evaluation"] = describe(*record.evaluation);
+  for (const AllreduceTiming& timing : record.allreduce) json["allreduce"].push_back(describe(timing));
   // A path need not be UTF-8, but JSON must be.
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

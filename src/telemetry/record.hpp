@@ -56,7 +56,34 @@ struct EpochSummary {
   double learning_rate = 0;
   Accuracy training;
   std::optional<Accuracy> validation;
+  double validation_seconds = 0;
+
+  bool reaches(double top1) const { return top1 > 0 && validation && validation->top1 >= top1; }
 };
+
+/// The result of `trainer eval`.
+struct EvaluationSummary {
+  Accuracy accuracy;
+  double seconds = 0;
+};
+
+/// A row of `trainer allreduce`.
+struct AllreduceTiming {
+  std::size_t bytes = 0;
+  int buckets = 1;
+  double seconds = 0;
+  double bus_bytes_per_second = 0;
+  std::size_t wrong = 0;
+};
+
+struct TimeToTarget {
+  int epoch = 0;
+  double seconds = 0;  ///< Of training and validation, in all of the run's jobs
+  double training_seconds = 0;
+};
+
+/// Up to the end of the first epoch that reaches `top1`, if one does.
+std::optional<TimeToTarget> time_to_target(const std::vector<EpochSummary>& epochs, double top1);
 
 struct DataSummary {
   std::size_t train_images = 0;
@@ -83,6 +110,9 @@ struct Record {
   std::vector<double> step_seconds;  ///< Of each timed step
   std::vector<RankMeasure> ranks;    ///< Empty until a step has been timed
   std::vector<EpochSummary> epochs;
+  double target_top1 = 0;  ///< 0 without one
+  std::optional<EvaluationSummary> evaluation;
+  std::vector<AllreduceTiming> allreduce;
   Provenance provenance;
 
   double images_per_second() const;

@@ -16,22 +16,25 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, loss, top1, top5, images)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Accuracy, loss, top1, top5, images)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossScale, scale, good_steps, skipped_steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Deal, batch_size, batches, ranks, warmup_ranks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tuning, fusion_threshold_mb, allreduce_algorithm, ranks)
 
 void to_json(Json& json, const EpochSummary& summary) {
   json = {{"epoch", summary.epoch},
           {"seconds", summary.seconds},
           {"learning_rate", summary.learning_rate},
-          {"training", summary.training}};
+          {"training", summary.training},
+          {"validation_seconds", summary.validation_seconds}};
   if (summary.validation) json["validation"] = *summary.validation;
 }
 
 void from_json(const Json& json, EpochSummary& summary) {
   summary = {json.at("epoch"), json.at("seconds"), json.at("learning_rate"), json.at("training")};
   if (json.contains("validation")) summary.validation = json.at("validation").get<Accuracy>();
+  summary.validation_seconds = json.value("validation_seconds", 0.0);
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, run, steps, epochs, position, score, seconds, learning_rate,
-                                   skipped_images, loss_scale, deal, recipe)
+                                   skipped_images, loss_scale, deal, tuning, recipe)
 
 namespace {
 
@@ -97,7 +100,9 @@ std::string serialize(const RunState& state) {
 
 RunState parse_run_state(const std::string& text) {
   try {
-    return Json::parse(text).get<RunState>();
+    Json json = Json::parse(text);
+    json.emplace("tuning", Tuning{});  // which the first release lacked
+    return json.get<RunState>();
   } catch (const Json::exception&) {
     throw MalformedFile("its state cannot be read");
   }

@@ -10,6 +10,7 @@
 
 #include "backend/backend.hpp"
 #include "train/schedule.hpp"
+#include "train/tuning.hpp"
 #include "train/weights.hpp"
 
 namespace trainer {
@@ -29,6 +30,7 @@ struct RunState {
   std::size_t skipped_images = 0;
   LossScale loss_scale;
   Deal deal;
+  Tuning tuning;
   /// The settings that decide the result, by flag, so that a resumed run can say which have changed.
   std::map<std::string, std::string> recipe;
 

@@ -37,13 +37,18 @@ std::filesystem::path record_path(const Config& config, const std::tm& start) {
 
 }  // namespace
 
+std::filesystem::path begin_record(const Config& config, Record& record) {
+  const std::tm start = utc_now();
+  record.started_at = fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", start);
+  std::filesystem::path path = record_path(config, start);
+  require_writable(path, config.record.empty() ? "--results-dir" : "--record");
+  return path;
+}
+
 Recorder::Recorder(const Config& config, const Job& job, Backend& backend, Record record)
     : job_(job), backend_(backend), record_(std::move(record)) {
   on_root(job.ranks, [&] {
-    const std::tm start = utc_now();
-    record_.started_at = fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", start);
-    path_ = record_path(config, start);
-    require_writable(path_, config.record.empty() ? "--results-dir" : "--record");
+    path_ = begin_record(config, record_);
     write();
   });
 }

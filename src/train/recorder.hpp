@@ -53,6 +53,9 @@ class Recorder {
   Stopwatch since_written_;
 };
 
+/// For rank 0. Sets started_at, and returns where the record goes. Throws InputError if it cannot be written.
+std::filesystem::path begin_record(const Config& config, Record& record);
+
 /// Horovod's closing line: the record's throughput, and 1.96 standard deviations of `samples` of it.
 void print_total_rate(const Record& record, std::span<const double> samples);
 

@@ -68,6 +68,13 @@ Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, i
           fmt::format("The checkpoint is from {} rank(s). To keep its global batch of {}, its rate and its "
                       "order of samples, each of these {} takes {} batch(es) a step.",
                       before.ranks, deal.images(), ranks, deal.batches));
+      if (config.use_adasum || config.sync_batch_norm || config.average_every > 1) {
+        print_warning(
+            fmt::format("with --use-adasum, --sync-batch-norm or --average-every a rank's batches do not "
+                        "stand for ranks, "
+                        "so the arithmetic changes from here on, at a peak rate of {:g}",
+                        peak_rate(config, deal)));
+      }
     }
     return deal;
   }

@@ -9,6 +9,12 @@
 #include "support/error.hpp"
 
 namespace trainer {
+namespace {
+
+/// Adasum scales each step by how far the ranks agree, so its rate does not grow with their number.
+int counted(int ranks, const Config& config) { return config.use_adasum ? 1 : ranks; }
+
+}  // namespace
 
 Deal deal_for(const Config& config, int ranks) {
   Deal deal{config.batch_size, config.batches_per_allreduce, ranks, ranks};
@@ -24,11 +30,11 @@ Deal deal_for(const Config& config, int ranks) {
 }
 
 double peak_rate(const Config& config, const Deal& deal) {
-  return config.lr > 0 ? config.lr : config.base_lr * deal.total_batches();
+  return config.lr > 0 ? config.lr : config.base_lr * (deal.batches * counted(deal.ranks, config));
 }
 
 double warmup_start(const Config& config, const Deal& deal) {
-  return config.warmup_start < 0 ? 1.0 / deal.warmup_ranks : config.warmup_start;
+  return config.warmup_start < 0 ? 1.0 / counted(deal.warmup_ranks, config) : config.warmup_start;
 }
 
 double learning_rate(const Config& config, const Deal& deal, int epoch, std::size_t step, std::size_t steps) {
@@ -39,8 +45,10 @@ double learning_rate(const Config& config, const Deal& deal, int epoch, std::siz
   const bool cosine = config.lr_schedule == "cosine";
 
   // The reference script's warm-up goes on rising to the end of its last epoch, even past the peak.
-  if (!cosine && config.warmup_start < 0 && epoch < warmup)
-    return peak * (1 + ends / warmup * (deal.warmup_ranks - 1)) / deal.warmup_ranks;
+  if (!cosine && config.warmup_start < 0 && epoch < warmup) {
+    const int ranks = counted(deal.warmup_ranks, config);
+    return peak * (1 + ends / warmup * (ranks - 1)) / ranks;
+  }
   if (begins < warmup) return peak * std::lerp(warmup_start(config, deal), 1.0, std::min(ends / warmup, 1.0));
   if (cosine)
     return peak * (1 + std::cos(std::numbers::pi * (begins - warmup) / (config.epochs - warmup))) / 2;

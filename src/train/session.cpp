@@ -68,6 +68,8 @@ void Session::open(const Deal& deal) {
       LoaderOptions options = loader_options(mode, batch_size);
       const std::size_t images = data.training->size() + (data.validation ? data.validation->size() : 0);
       options.cache_bytes = cache_bytes / images * split.size();
+      if (mode == Mode::training && !config.timeline_filename.empty())
+        options.on_batch_loaded = [this](auto begin) { step->note_loading(begin); };
       return make_loader(split, options);
     };
     loader_ = data.training ? load(*data.training, Mode::training, deal.batch_size)
@@ -75,11 +77,18 @@ void Session::open(const Deal& deal) {
                                                  config.seed + job.ranks.rank());
     if (data.validation) validation_loader = load(*data.validation, Mode::evaluation, config.val_batch_size);
   });
-  reducer_ = device->make_reducer(*backend);
-  step.emplace(Step::Parts{network, *backend, *reducer_, job.ranks, *loader_, watchdog}, deal.batches,
-               static_cast<std::size_t>(config.fusion_threshold_mb * (1 << 20)));
+  step.emplace(Step::Parts{network, *backend, device->fabric(), job.ranks, *loader_, watchdog}, config, deal);
   recorder.emplace(config, job, *backend, first_record());
   if (job.ranks.is_root()) introduce();
+}
+
+Tuning Session::tune(const Tuning& saved) {
+  Tuning tuning = step->tune(saved);
+  if (tuning.ranks > 0) {
+    recorder->record().config["fusion_threshold_mb"] = tuning.fusion_threshold_mb;
+    recorder->record().config["allreduce_algorithm"] = tuning.allreduce_algorithm;
+  }
+  return tuning;
 }
 
 void Session::guard(const std::function<void()>& body) {
@@ -131,7 +140,8 @@ Plan Session::plan_for(int batch_size) const {
           data.validation ? config.val_batch_size : 0,
           device->precision(),
           deal_.batches > 1,
-          static_cast<float>(config.label_smoothing)};
+          static_cast<float>(config.label_smoothing),
+          device->norm_group()};
 }
 
 LoaderOptions Session::loader_options(Mode mode, int batch_size) const {

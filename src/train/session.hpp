@@ -23,6 +23,9 @@ class Session {
   /// Checks that the plan fits, builds it, prints the rank table and writes the first record.
   void open(const Deal& deal);
 
+  /// Once the weights are in place. It adopts `saved` if that fits, and does nothing without --autotune.
+  Tuning tune(const Tuning& saved = {});
+
   /// Runs `body` and notes its failure in the record. If only this rank has failed, it ends the job on the
   /// spot, since unwinding would free buffers that MPI is still using.
   void guard(const std::function<void()>& body);
@@ -58,8 +61,7 @@ class Session {
   void introduce() const;
 
   Deal deal_;
-  std::unique_ptr<Reducer> reducer_;
-  std::unique_ptr<Loader> loader_;
+  std::unique_ptr<Loader> loader_;  ///< After `step`, which its threads call
 };
 
 }  // namespace trainer

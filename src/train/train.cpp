@@ -95,6 +95,7 @@ class Training {
     if (state_.loss_scale.scale > 0) session_.backend->set_loss_scale(state_.loss_scale);
     update_record();
     if (resumes && ranks_.is_root()) announce_resume(state_, store_->newest_path());
+    state_.tuning = session_.tune(state_.tuning);
   }
 
   bool should_stop() const { return session_.job.signals.received() || time_limit_.is_near(); }
@@ -125,13 +126,13 @@ class Training {
       if (steps_here_++ == 1) recorder.forget_steps();
       state_.learning_rate = learning_rate(config_, state_.deal, state_.epoch(), step, steps);
       const Sgd sgd = optimizer_at(state_.learning_rate, config_);
-      const StepResult result = session_.step->run(sgd, [this] { return vote(); });
+      const StepResult result = session_.step->run(sgd, [this] { return vote(); }, step + 1 == steps);
       advance(result, recorder.count_step());
 
       votes = result.votes;
       if (votes.checkpoint && !votes.stop && step + 1 < steps) save_checkpoint();
       if (votes.record) recorder.publish();
-      if (progress && progress->due()) {
+      if (progress && progress->due() && state_.score.images > 0) {
         progress->show(step + 1,
                        fmt::format("{:.1f} img/s  loss {:.4f}", state_.score.images / state_.seconds,
                                    state_.score.loss / state_.score.images));
@@ -147,7 +148,8 @@ class Training {
     state_.score += result.score;
     state_.seconds += seconds;
     state_.skipped_images += result.skipped_images;
-    time_limit_.note_step(seconds);
+    // Ranks that average every few steps can stop only then.
+    time_limit_.note_step(seconds * std::max(1, config_.average_every));
   }
 
   /// Returns false if validation was cut short. The next job then starts with it.
@@ -223,6 +225,7 @@ class Training {
     finish_writing();
     update_record();
     session_.watchdog.begin({"writing the record"});
+    session_.step->finish();
     session_.recorder->finish(Status::interrupted);
     if (ranks_.is_root()) {
       announce_stop(state_, time_limit_.is_near() ? "the time limit is near" : "a signal asked for it",
@@ -237,6 +240,7 @@ class Training {
     on_root(ranks_, [&] {
       if (!config_.save_weights.empty()) save_weights(session_.read(Buffer::weights));
     });
+    session_.step->finish();
     session_.recorder->finish(Status::completed);
     if (ranks_.is_root()) announce_totals(state_, store_->newest_path(), *session_.recorder);
     return ExitCode::done;

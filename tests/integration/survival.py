@@ -37,7 +37,7 @@ def newest_state(folder):
 
 def results(folder):
     """All that a run has come to, but for its timings."""
-    epochs = [{**epoch, "seconds": 0} for epoch in newest_state(folder)["epochs"]]
+    epochs = [{**epoch, "seconds": 0, "validation_seconds": 0} for epoch in newest_state(folder)["epochs"]]
     return weights(folder), epochs
 
 

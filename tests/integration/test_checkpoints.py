@@ -185,7 +185,9 @@ def test_a_checkpoint_of_format_1_resumes(demo_data, tmp_path):
     assert "epoch 2, after step 1" in result.out
 
     old, new = state(fixture), newest_state(tmp_path)
-    assert (new["run"], new["steps"], new["epochs"][0]) == (old["run"], 32, old["epochs"][0])
+    assert (new["run"], new["steps"]) == (old["run"], 32)
+    assert new["epochs"][0].items() >= old["epochs"][0].items()
+    assert result.err.count("warning") == 1 and "--base-lr was" in result.err
     assert new["epochs"][1]["training"]["images"] == 128
     saved = load_file(tmp_path / "weights.safetensors")
     for name, tensor in load_file(fixture).items():
