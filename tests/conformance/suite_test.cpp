@@ -1,10 +1,13 @@
 // The suite must pass a back end that is right, and name the operation of one that is slightly wrong.
+#include <gmock/gmock.h>
+
 #include <cmath>
 #include <limits>
 #include <utility>
 
 #include "backend/conformance/reference.hpp"
 #include "conformance/expect.hpp"
+#include "support/random.hpp"
 
 namespace trainer::conformance {
 namespace {
@@ -21,13 +24,25 @@ enum class Fault {
   ignores_accumulation,
   forgets_decay,
   keeps_score,
+  ignores_nesterov,
+  decays_vectors,
+  lars_ignores_gradient_scale,
+  ignores_smoothing,
+  smooths_evaluation,
+  local_statistics,
+  local_backward,
+  group_scale_gradient,
+  sums_in_evaluation,
+  updates_all_at_first,
+  stale_after_rescale,
+  keeps_marks,
 };
 
 /// The reference as a back end, with one fault.
 class FaultyBackend final : public Backend {
  public:
   FaultyBackend(const Plan& plan, Fault fault) : plan_(plan), fault_(fault) {
-    for (Values* buffer : {&weights_, &gradients_, &momentum_}) buffer->resize(plan.network.flat_size());
+    for (std::vector<float>& buffer : buffers_) buffer.resize(plan.network.flat_size());
   }
 
   void forward(const InputLayer& layer, const Batch& batch, Pass /*pass*/) override {
@@ -41,6 +56,12 @@ class FaultyBackend final : public Backend {
     const Values& weights = fault_ == Fault::stale_weights ? written_weights_ : weights_;
     auto& saved = saved_[layer.output.index];
     saved = reference::forward(layer, weights, x_[layer.input.index], residual, pass.mode);
+    if (plan_.norm_group != nullptr && (pass.mode == Mode::training || fault_ == Fault::sums_in_evaluation)) {
+      const reference::NormSums others = exchange(saved.own);
+      if (fault_ != Fault::local_statistics) {
+        saved = reference::forward(layer, weights, x_[layer.input.index], residual, pass.mode, others);
+      }
+    }
     x_[layer.output.index] = saved.output;
     if (pass.mode == Mode::evaluation) return;
 
@@ -61,14 +82,14 @@ class FaultyBackend final : public Backend {
     x_[layer.output.index] = reference::forward(layer, x_[layer.input.index]);
   }
 
-  void forward(const HeadLayer& layer, Pass /*pass*/) override {
+  void forward(const HeadLayer& layer, Pass pass) override {
     x_[layer.output.index] = reference::forward(layer, weights_, x_[layer.input.index]);
-    reference::add_to_score(x_[layer.output.index], labels(), score_);
+    reference::add_to_score(x_[layer.output.index], labels(), smoothing(pass), score_);
   }
 
   void backward(const HeadLayer& layer, Pass pass) override {
-    const auto result =
-        reference::backward(layer, weights_, x_[layer.input.index], x_[layer.output.index], labels(), 1);
+    const auto result = reference::backward(layer, weights_, x_[layer.input.index], x_[layer.output.index],
+                                            labels(), smoothing(pass), 1);
     dx_[layer.input.index] = result.input;
     store(layer.weight, result.weight, pass);
     store(layer.bias, result.bias, pass);
@@ -81,6 +102,16 @@ class FaultyBackend final : public Backend {
   void backward(const ConvLayer& layer, Pass pass) override {
     const int index = layer.output.index;
     auto result = reference::backward(layer, weights_, x_[layer.input.index], saved_[index], dx_[index]);
+    if (plan_.norm_group != nullptr) {
+      const reference::NormSums others = exchange(result.own);
+      if (fault_ != Fault::local_backward) {
+        result =
+            reference::backward(layer, weights_, x_[layer.input.index], saved_[index], dx_[index], others);
+      }
+      for (std::size_t c = 0; fault_ == Fault::group_scale_gradient && c < layer.scale.size; ++c) {
+        result.scale[c] += others.values[layer.scale.size + c];
+      }
+    }
     if (layer.shares_input && fault_ != Fault::overwrites_shared_gradient) {
       for (std::size_t i = 0; i < result.input.size(); ++i) result.input[i] += dx_[layer.input.index][i];
     }
@@ -91,24 +122,27 @@ class FaultyBackend final : public Backend {
     store(layer.shift, result.shift, pass);
   }
 
-  void update(Range /*range*/, const Sgd& /*sgd*/) override {}
-  void finish_update(const Sgd& given) override {
-    Sgd sgd = given;
-    if (fault_ == Fault::forgets_decay) sgd.weight_decay = 0;
-    reference::update(plan_.network, sgd, 1, gradients_, weights_, momentum_);
-    for (double& weight : weights_) weight = static_cast<float>(weight);
+  void update(Range /*range*/, const Sgd& sgd) override {
+    if (fault_ == Fault::updates_all_at_first && !std::exchange(updated_, true)) descend(sgd);
+  }
+  void finish_update(const Sgd& sgd) override {
+    if (!std::exchange(updated_, false)) descend(sgd);
   }
 
   Score take_score() override { return fault_ == Fault::keeps_score ? score_ : std::exchange(score_, {}); }
 
   void write(Buffer buffer, const float* values) override {
-    std::copy_n(values, weights_.size(), select(buffer).begin());
-    written_weights_ = weights_;
+    std::copy_n(values, plan_.network.flat_size(), data(buffer));
+    written_weights_ = weights_ = widened(Buffer::weights);
   }
   void read(Buffer buffer, float* values) override {
-    std::copy_n(select(buffer).begin(), weights_.size(), values);
+    std::copy_n(data(buffer), plan_.network.flat_size(), values);
   }
-  float* data(Buffer /*buffer*/) override { return nullptr; }
+  float* data(Buffer buffer) override { return select(buffer).data(); }
+  void rescale(Buffer buffer, float factor) override {
+    for (float& value : select(buffer)) value *= factor;
+    if (fault_ != Fault::stale_after_rescale) weights_ = widened(Buffer::weights);
+  }
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override {
     std::vector<float> values = rounded(x_[activation.index]);
@@ -122,6 +156,10 @@ class FaultyBackend final : public Backend {
 
   void enter(Phase /*phase*/) override {}
   PhaseSeconds take_phase_seconds() override { return {}; }
+  void mark() override { marks_.push_back(std::chrono::steady_clock::now()); }
+  std::vector<std::chrono::steady_clock::time_point> take_marks() override {
+    return fault_ == Fault::keeps_marks ? marks_ : std::exchange(marks_, {});
+  }
   DeviceInfo info() const override { return {}; }
 
  private:
@@ -134,20 +172,45 @@ class FaultyBackend final : public Backend {
 
   Batch labels() const { return {nullptr, samples_.data(), static_cast<int>(samples_.size())}; }
 
-  Values& select(Buffer buffer) {
-    return buffer == Buffer::weights ? weights_ : buffer == Buffer::gradients ? gradients_ : momentum_;
+  double smoothing(Pass pass) const {
+    const bool applies = pass.mode == Mode::training || fault_ == Fault::smooths_evaluation;
+    return applies && fault_ != Fault::ignores_smoothing ? plan_.label_smoothing : 0;
   }
+
+  /// Returns the rest of the group's.
+  reference::NormSums exchange(const reference::NormSums& own) const {
+    reference::NormSums others{own.values, own.count * (plan_.norm_group->size() - 1)};
+    plan_.norm_group->sum(others.values.data(), others.values.size());
+    for (std::size_t i = 0; i < own.values.size(); ++i) others.values[i] -= own.values[i];
+    return others;
+  }
+
+  void descend(Sgd sgd) {
+    if (fault_ == Fault::forgets_decay) sgd.weight_decay = 0;
+    if (fault_ == Fault::ignores_nesterov) sgd.nesterov = false;
+    if (fault_ == Fault::decays_vectors) sgd.decays_vectors = true;
+    if (fault_ == Fault::lars_ignores_gradient_scale) sgd.lars_trust *= sgd.gradient_scale;
+    Values momentum = widened(Buffer::momentum);
+    reference::update(plan_.network, sgd, 1, widened(Buffer::gradients), weights_, momentum);
+    select(Buffer::weights) = rounded(weights_);
+    select(Buffer::momentum) = rounded(momentum);
+  }
+
+  std::vector<float>& select(Buffer buffer) { return buffers_.at(static_cast<std::size_t>(buffer)); }
+  Values widened(Buffer buffer) { return {select(buffer).begin(), select(buffer).end()}; }
 
   void store(Range range, const Values& values, Pass pass) {
     const bool adds = pass.accumulate && fault_ != Fault::ignores_accumulation;
-    for (std::size_t i = 0; i < range.size; ++i) {
-      gradients_[range.offset + i] = values[i] + (adds ? gradients_[range.offset + i] : 0);
-    }
+    float* sums = gradients() + range.offset;
+    for (std::size_t i = 0; i < range.size; ++i) sums[i] = values[i] + (adds ? sums[i] : 0);
   }
 
   Plan plan_;
   Fault fault_;
-  Values weights_, written_weights_, gradients_, momentum_;
+  std::array<std::vector<float>, 3> buffers_;
+  Values weights_, written_weights_;  ///< Copies
+  bool updated_ = false;
+  std::vector<std::chrono::steady_clock::time_point> marks_;
   std::vector<Sample> samples_;
   std::map<int, Values> x_, dx_;
   std::map<int, reference::ConvForward> saved_;
@@ -185,6 +248,69 @@ TEST(Suite, NamesWhatIsWrong) {
     EXPECT_PRED_FORMAT2(IsSubstring, "weight updated", failure(Fault::forgets_decay));
     EXPECT_PRED_FORMAT2(IsSubstring, "loss", failure(Fault::keeps_score));
   }
+}
+
+TEST(Suite, NamesAnOptionThatIsWrong) {
+  struct Finding {
+    Fault fault;
+    const char* case_name;
+    const char* words;
+  };
+  for (const Precision precision : {Precision::fp32, Precision::bf16}) {
+    for (const auto& [fault, case_name, words] : std::initializer_list<Finding>{
+             {Fault::ignores_nesterov, "nesterov", "weight updated"},
+             {Fault::ignores_nesterov, "every_sgd_option", "weight updated"},
+             {Fault::decays_vectors, "no_vector_decay", "norm.weight updated"},
+             {Fault::lars_ignores_gradient_scale, "lars", "weight updated"},
+             {Fault::ignores_smoothing, "label_smoothing", "gradient"},
+             {Fault::smooths_evaluation, "label_smoothing", "evaluation: loss"},
+             {Fault::local_statistics, "group", "output"},
+             {Fault::local_backward, "group", "filter gradient"},
+             {Fault::group_scale_gradient, "group", "scale gradient"},
+             {Fault::sums_in_evaluation, "group", "evaluation: lengths"},
+             {Fault::updates_all_at_first, "residuals", "second step"},
+             {Fault::stale_after_rescale, "residuals", "averaged weights"},
+             {Fault::keeps_marks, "nesterov", "marks"},
+         }) {
+      EXPECT_PRED_FORMAT2(::testing::IsSubstring, words, first_failure(fault, case_name, precision));
+    }
+  }
+}
+
+TEST(Reference, TwoRanksInAGroupAreOneWithBothBatches) {
+  NetworkBuilder builder(2);
+  const Network network = builder.head("fc", builder.conv("conv", "norm", builder.input(), {4, 3}), 2);
+  const auto& layer = std::get<ConvLayer>(network.layers[1]);
+  Random random{1};
+  const auto draw = [&](std::size_t count) {
+    Values values(count);
+    for (double& value : values) value = random.normal();
+    return values;
+  };
+  const auto joined = [](Values first, const Values& second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+  };
+  const Values weights = draw(network.flat_size());
+  const std::array x{draw(layer.input.shape.size()), draw(layer.input.shape.size())};
+  const std::array dy{draw(layer.output.shape.size()), draw(layer.output.shape.size())};
+  const auto forward = [&](const Values& input, const reference::NormSums& others = {}) {
+    return reference::forward(layer, weights, input, {}, Mode::training, others);
+  };
+  const std::array saved{forward(x[0], forward(x[1]).own), forward(x[1], forward(x[0]).own)};
+  const auto backward = [&](int rank, const reference::NormSums& others = {}) {
+    return reference::backward(layer, weights, x[rank], saved[rank], dy[rank], others);
+  };
+  const reference::ConvForward whole = forward(joined(x[0], x[1]));
+
+  const auto near = [](const Values& values) {
+    return ::testing::Pointwise(::testing::DoubleNear(1e-12), values);
+  };
+  EXPECT_THAT(joined(saved[0].output, saved[1].output), near(whole.output));
+  EXPECT_THAT(saved[0].unbiased_variance, near(whole.unbiased_variance));
+  EXPECT_THAT(
+      joined(backward(0, backward(1).own).input, backward(1, backward(0).own).input),
+      near(reference::backward(layer, weights, joined(x[0], x[1]), whole, joined(dy[0], dy[1])).input));
 }
 
 TEST(Suite, LeavesOutOnlyTheChannelCountsThatABackendRefuses) {

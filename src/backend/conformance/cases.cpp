@@ -49,32 +49,80 @@ Case make_case(std::string name, Network network, int training_batch, int evalua
           weights};
 }
 
+Case averaging(Case plain) {
+  plain.averages = true;
+  return plain;
+}
+
+Case grouped(Case plain) {
+  plain.grouped = true;
+  return plain;
+}
+
+Case smoothed(Case plain) {
+  plain.plan.label_smoothing = 0.4F;
+  return plain;
+}
+
+Case with_nesterov(Case plain) {
+  plain.sgd.nesterov = true;
+  return plain;
+}
+
+Case without_vector_decay(Case plain) {
+  plain.sgd.decays_vectors = false;
+  return plain;
+}
+
+Case with_lars(Case plain) {
+  plain.sgd.lars_trust = 0.5F;
+  return plain;
+}
+
 std::vector<Case> all_cases() {
+  const Network small = chain(5, {{8, 3}, {24, 3, 2}}, 11);
+  const Network blocks = residual_blocks(5, 8, 16);
   return {
       make_case("input", chain(19, {{8, 1}}, 3), 6, 7),
       make_case("stem_even", chain(32, {{64, 7, 2}, max_pool}, 10), 2, 3),
-      make_case("stem_odd", chain(21, {{16, 7, 2}, max_pool, {8, 1}}, 10), 3, 2, true),
+      averaging(make_case("stem_odd", chain(21, {{16, 7, 2}, max_pool, {8, 1}}, 10), 3, 2, true)),
       make_case("pool_of_negatives", chain(10, {{8, 3, 1, false}, max_pool, max_pool, {8, 1}}, 4), 3, 1),
       make_case("every_kernel", chain(13, {{8, 3}, {24, 7}, {8, 1, 2}, {40, 3, 1, false}, {16, 7, 2}}, 6), 2,
                 4),
       make_case("odd_channels", chain(11, {{5, 7, 2}, max_pool, {17, 3}, {1, 1}, {35, 3, 2}}, 9), 5, 3, true),
       make_case("one_image", chain(9, {{16, 3}, {32, 3, 2}, {8, 1}}, 2), 1, 1),
       make_case("map_1", chain(1, {{64, 1}, {64, 3}, {128, 1}, {64, 3, 2}}, 5), 12, 5),
-      make_case("map_2", chain(2, {{64, 3}, {128, 3}, {256, 1}, {64, 1, 2}}, 5), 9, 4, true),
+      averaging(make_case("map_2", chain(2, {{64, 3}, {128, 3}, {256, 1}, {64, 1, 2}}, 5), 9, 4, true)),
       make_case("map_4", chain(4, {{64, 3}, {80, 3}, {128, 1}, {64, 3, 2}}, 5), 4, 5),
-      make_case("map_7", chain(7, {{64, 3}, {64, 3}, {128, 1}, {64, 3, 2}}, 5), 3, 2, true),
+      averaging(make_case("map_7", chain(7, {{64, 3}, {64, 3}, {128, 1}, {64, 3, 2}}, 5), 3, 2, true)),
       make_case("map_14", chain(14, {{64, 1}, {64, 3}, {64, 1}, {64, 3, 2}}, 5), 2, 1),
       make_case("odd_wide_channels", chain(6, {{67, 1}, {70, 3}, {65, 1}}, 5), 2, 3),
       make_case("many_channels", chain(2, {{8, 1}, {2056, 1}}, 12), 6, 2),
       make_case("many_pixels", chain(24, {{256, 1}}, 3), 2, 1),
       make_case("many_classes", chain(3, {{16, 3}}, 1001), 5, 9, true),
-      make_case("residuals", residual_blocks(9, 8, 24), 3, 2, true),
+      averaging(make_case("residuals", residual_blocks(9, 8, 24), 3, 2, true)),
       make_case("residuals_wide", residual_blocks(8, 64, 64), 2, 3),
       make_case("residuals_odd_channels", residual_blocks(6, 3, 19), 4, 5),
       make_case("large_mean", chain(24, {{16, 3}, {16, 1}}, 4), 4, 2, false, Weights::large_mean),
       make_case("tied_logits", chain(2, {{8, 1}}, 8), 0, 24, false, Weights::tied_logits),
       make_case("training_only", chain(5, {{8, 3}, {8, 3}}, 4), 3, 0),
       make_case("resnet", build_network(find_model("tiny"), 24, 10), 4, 3, true),
+      make_case("basic_blocks", build_network(find_model("tiny-basic"), 20, 10), 3, 2, true),
+      make_case("small_stem", build_network(find_model("tiny"), 6, 10, Stem::small), 3, 2),
+      make_case("small_stem_basic_blocks", build_network(find_model("tiny-basic"), 7, 10, Stem::small), 2, 3),
+      make_case("wide_basic_blocks", build_network({"", Block::basic, {1, 1}, 64}, 4, 5, Stem::small), 2, 1),
+      smoothed(make_case("label_smoothing", small, 5, 4, true)),
+      smoothed(make_case("label_smoothing_many_classes", chain(2, {{8, 1}}, 203), 3, 2)),
+      with_nesterov(make_case("nesterov", small, 3, 0)),
+      without_vector_decay(make_case("no_vector_decay", small, 3, 0)),
+      with_lars(make_case("lars", chain(2, {{72, 1}, {136, 3}}, 67), 4, 1, true)),
+      with_lars(make_case("lars_zero_scales", blocks, 3, 1, false, Weights::zero_scales)),
+      with_lars(make_case("lars_zero_classifier", small, 3, 0, false, Weights::zero_classifier)),
+      with_lars(with_nesterov(without_vector_decay(make_case("every_sgd_option", small, 3, 0)))),
+      grouped(make_case("group", chain(9, {{8, 3}, max_pool, {72, 3, 2, false}}, 5), 2, 3, true)),
+      grouped(make_case("group_residuals", blocks, 2, 0)),
+      grouped(
+          make_case("group_large_mean", chain(12, {{8, 3}, {8, 1}}, 4), 3, 0, false, Weights::large_mean)),
   };
 }
 

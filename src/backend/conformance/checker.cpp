@@ -4,6 +4,7 @@
 #include <cmath>
 #include <sstream>
 #include <tuple>
+#include <utility>
 
 #include "backend/walker.hpp"
 
@@ -57,18 +58,55 @@ void Checker::write(Buffer buffer, const std::vector<float>& values) {
   compare("buffer as written", read(buffer), {values.begin(), values.end()}, {});
 }
 
-void Checker::walk(const Batch& batch, Pass pass) {
+void Checker::average(Buffer buffer, const std::vector<float>& values) {
+  std::vector<float> sums = values;
+  for (float& sum : sums) sum *= 3;
+  backend_.copy(backend_.data(buffer), sums.data(), sums.size() * sizeof(float));
+  backend_.rescale(buffer, 1.0F / 3);
+  compare("buffer as rescaled", read(buffer), {values.begin(), values.end()}, {elementwise_error});
+}
+
+void Checker::rehearse(const Batch& own, const Batch& other) {
+  const Values gradients = read(Buffer::gradients);
+  score_before_rehearsal_ += backend_.take_score();
+  other_ = partner_.rehearse(plan_.network, own, other);
+  backend_.take_score();
+  backend_.write(Buffer::gradients, std::vector<float>(gradients.begin(), gradients.end()).data());
+}
+
+void Checker::walk(const Batch& batch, Pass pass, const std::optional<Sgd>& early_update) {
   batch_ = batch;
   pass_ = pass;
   weights_ = read(Buffer::weights);
   earlier_gradients_ = read(Buffer::gradients);
-  const std::vector<Layer>& layers = plan_.network.layers;
-  for (const Layer& layer : layers) std::visit([&](const auto& any) { forward(any); }, layer);
-  if (pass.mode == Mode::training) {
-    std::for_each(layers.rbegin(), layers.rend(),
-                  [&](const Layer& layer) { std::visit([&](const auto& any) { backward(any); }, layer); });
+  const Values momentum = early_update ? read(Buffer::momentum) : Values{};
+  const double scale = loss_scale();
+
+  const Network& network = plan_.network;
+  for (const Layer& layer : network.layers) std::visit([&](const auto& any) { forward(any); }, layer);
+  for (std::size_t i = network.layers.size(); pass.mode == Mode::training && i-- > 0;) {
+    std::visit([&](const auto& any) { backward(any); }, network.layers[i]);
+    const Range range{network.boundaries[i], network.boundaries[i + 1] - network.boundaries[i]};
+    if (early_update && range.size > 0) backend_.update(range, *early_update);
   }
-  compare("weights after a walk", read(Buffer::weights), weights_, {});
+  compare_sum_lengths();
+  if (early_update) {
+    backend_.finish_update(*early_update);
+    compare_update(*early_update, weights_, momentum, scale);
+  } else {
+    compare("weights after a walk", read(Buffer::weights), weights_, {});
+  }
+}
+
+void Checker::compare_sum_lengths() {
+  Values lengths;
+  for (const Layer& layer : plan_.network.layers) {
+    if (in_group() && std::holds_alternative<ConvLayer>(layer)) {
+      // Backward mirrors forward.
+      lengths.insert(lengths.begin() + lengths.size() / 2, 2, 2.0 * output_of(layer).shape.channels);
+    }
+  }
+  compare("lengths of the group's sums", partner_.take_lengths(), lengths, {});
 }
 
 void Checker::forward(const InputLayer& layer) {
@@ -78,32 +116,46 @@ void Checker::forward(const InputLayer& layer) {
 
 void Checker::forward(const ConvLayer& layer) {
   backend_.forward(layer, pass_);
-  const Values residual = layer.residual ? activations_[layer.residual->index] : Values{};
+  const auto compute = [&](Trace& rank, const reference::NormSums& others) {
+    const Values residual = layer.residual ? rank.activations[layer.residual->index] : Values{};
+    return reference::forward(layer, weights_, rank.activations[layer.input.index], residual, pass_.mode,
+                              others);
+  };
   reference::ConvForward& saved = saved_[layer.output.index];
-  saved = reference::forward(layer, weights_, activations_[layer.input.index], residual, pass_.mode);
+  saved = compute(own_, in_group() ? compute(other_, {}).own : reference::NormSums{});
+  if (in_group()) {
+    reference::ConvForward& other = other_saved_[layer.output.index] = compute(other_, saved.own);
+    other.output = other_.activations[layer.output.index];
+  }
   compare_output(layer.name + " output", layer.output, saved.output,
                  {rounding(conditioning(saved)), largest(saved.normalized)});
-  saved.output = activations_[layer.output.index];
+  saved.output = own_.activations[layer.output.index];
 }
 
 void Checker::forward(const MaxPoolLayer& layer) {
   backend_.forward(layer, pass_);
-  compare_output("max pool output", layer.output, reference::forward(layer, activations_[layer.input.index]),
-                 {});
+  compare_output("max pool output", layer.output,
+                 reference::forward(layer, own_.activations[layer.input.index]), {});
 }
 
 void Checker::forward(const HeadLayer& layer) {
   backend_.forward(layer, pass_);
-  const Values& input = activations_[layer.input.index];
+  const Values& input = own_.activations[layer.input.index];
   compare_output("logits", layer.output, reference::forward(layer, weights_, input), {rounding(), 1});
-  reference::add_to_score(activations_[layer.output.index], batch_, score_);
+  reference::add_to_score(own_.activations[layer.output.index], batch_, label_smoothing(), score_);
 }
 
 void Checker::backward(const ConvLayer& layer) {
   backend_.backward(layer, pass_);
   const reference::ConvForward& saved = saved_[layer.output.index];
-  reference::ConvBackward expected = reference::backward(layer, weights_, activations_[layer.input.index],
-                                                         saved, gradients_[layer.output.index]);
+  const auto compute = [&](Trace& rank, const reference::ConvForward& kept,
+                           const reference::NormSums& others) {
+    return reference::backward(layer, weights_, rank.activations[layer.input.index], kept,
+                               rank.gradients[layer.output.index], others);
+  };
+  reference::ConvBackward expected =
+      compute(own_, saved,
+              in_group() ? compute(other_, other_saved_[layer.output.index], {}).own : reference::NormSums{});
   const double magnification = conditioning(saved);
   const double relative = rounding(magnification);
   const double sum = random_sum(expected.residual, layer.output.shape.channels);
@@ -123,7 +175,7 @@ void Checker::backward(const ConvLayer& layer) {
   }
   if (!layer.needs_input_gradient()) return;
   if (layer.shares_input) {
-    const Values& earlier = gradients_[layer.input.index];
+    const Values& earlier = own_.gradients[layer.input.index];
     for (std::size_t i = 0; i < earlier.size(); ++i) expected.input[i] += earlier[i];
   }
   compare_gradient(layer.name + " input gradient", layer.input, expected.input, {relative});
@@ -132,15 +184,15 @@ void Checker::backward(const ConvLayer& layer) {
 void Checker::backward(const MaxPoolLayer& layer) {
   backend_.backward(layer, pass_);
   const Values expected =
-      reference::backward(layer, activations_[layer.input.index], gradients_[layer.output.index]);
+      reference::backward(layer, own_.activations[layer.input.index], own_.gradients[layer.output.index]);
   compare_gradient("max pool input gradient", layer.input, expected, {rounding(0)});
 }
 
 void Checker::backward(const HeadLayer& layer) {
   backend_.backward(layer, pass_);
   const reference::HeadBackward expected =
-      reference::backward(layer, weights_, activations_[layer.input.index], activations_[layer.output.index],
-                          batch_, loss_scale());
+      reference::backward(layer, weights_, own_.activations[layer.input.index],
+                          own_.activations[layer.output.index], batch_, label_smoothing(), loss_scale());
   // The softmax is good to fp32's rounding of 1, however near it is to the target.
   const double unit = loss_scale() / batch_.size;
   const double slack = unit * 8 * fp32_roundoff / rounding();
@@ -150,7 +202,8 @@ void Checker::backward(const HeadLayer& layer) {
 }
 
 void Checker::score() {
-  const Score actual = backend_.take_score();
+  Score actual = std::exchange(score_before_rehearsal_, {});
+  actual += backend_.take_score();
   compare("loss", {actual.loss}, {score_.loss}, {1e-5, score_.images});
   compare("top-1, top-5 and images", {actual.top1, actual.top5, actual.images},
           {score_.top1, score_.top5, score_.images}, {});
@@ -161,13 +214,18 @@ void Checker::update(const Sgd& sgd) {
   const Network& network = plan_.network;
   Values weights = read(Buffer::weights);
   Values momentum = read(Buffer::momentum);
-  reference::update(network, sgd, loss_scale(), read(Buffer::gradients), weights, momentum);
+  const double scale = loss_scale();
 
   const std::size_t middle = network.boundaries[std::max<std::size_t>(2, network.layers.size() / 2)];
   backend_.update({middle, network.flat_size() - middle}, sgd);
   backend_.update({0, middle}, sgd);
   backend_.finish_update(sgd);
+  compare_update(sgd, std::move(weights), std::move(momentum), scale);
+}
 
+void Checker::compare_update(const Sgd& sgd, Values weights, Values momentum, double scale) {
+  const Network& network = plan_.network;
+  reference::update(network, sgd, scale, read(Buffer::gradients), weights, momentum);
   for (const auto& [buffer, name, expected] :
        {std::tuple{Buffer::weights, " updated", &weights}, {Buffer::momentum, " momentum", &momentum}}) {
     Values actual = read(buffer);
@@ -191,6 +249,7 @@ void Checker::skipped_update(const Batch& batch, const Sgd& sgd) {
   backend_.update({0, plan_.network.flat_size()}, sgd);
   backend_.finish_update(sgd);
   backend_.take_score();
+  partner_.take_lengths();
 
   const LossScale after = backend_.loss_scale();
   compare("weights", read(Buffer::weights), weights, {});
@@ -198,6 +257,22 @@ void Checker::skipped_update(const Batch& batch, const Sgd& sgd) {
   compare("loss scale, good steps and skipped steps",
           {after.scale / overflowing, 1.0 * after.good_steps, 1.0 * after.skipped_steps}, {0.5, 0, 3}, {});
   backend_.set_loss_scale(before);
+}
+
+void Checker::marks() {
+  using Clock = std::chrono::steady_clock;
+  // A device's clock has its own ticks and its own pace.
+  constexpr std::chrono::milliseconds slack{1};
+  std::vector<Clock::time_point> times{Clock::now() - slack};
+  backend_.mark();
+  backend_.rescale(Buffer::weights, 1);
+  backend_.mark();
+  backend_.mark();
+  for (const Clock::time_point time : backend_.take_marks()) times.push_back(time);
+  times.push_back(Clock::now() + slack);
+  const bool in_order = std::is_sorted(times.begin(), times.end());
+  compare("marks taken, whether in order on the host's clock, and marks left",
+          {times.size() - 2.0, in_order ? 1.0 : 0.0, 1.0 * backend_.take_marks().size()}, {3, 1, 0}, {});
 }
 
 Values Checker::read(Buffer buffer) {
@@ -243,17 +318,26 @@ void Checker::compare(const std::string& what, const Values& actual, const Value
 void Checker::compare_output(const std::string& what, const Activation& output, const Values& expected,
                              Tolerance tolerance) {
   const std::vector<float> planned = backend_.read_activation(output, pass_.mode);
-  Values& actual = activations_[output.index] = {planned.begin(), planned.end()};
+  Values& actual = own_.activations[output.index] = {planned.begin(), planned.end()};
   const int images = pass_.mode == Mode::training ? plan_.training_batch : plan_.evaluation_batch;
   if (actual.size() == images * output.shape.size()) actual.resize(expected.size());
   compare(what, actual, expected, tolerance);
   actual.resize(expected.size());
 }
 
-void Checker::compare_gradient(const std::string& what, const Activation& activation, const Values& expected,
+void Checker::compare_gradient(const std::string& what, const Activation& activation, Values expected,
                                Tolerance tolerance) {
   const std::vector<float> values = backend_.read_activation_gradient(activation);
-  Values& actual = gradients_[activation.index] = {values.begin(), values.end()};
+  Values& actual = own_.gradients[activation.index] = {values.begin(), values.end()};
+  // Where a ReLU will stop the gradient, a back end may have stopped it already.
+  const auto* writer = std::get_if<ConvLayer>(&plan_.network.layers[activation.index]);
+  if (writer != nullptr && writer->relu && actual.size() == expected.size()) {
+    tolerance.magnitude = std::max(tolerance.magnitude, largest(expected));
+    const Values& output = own_.activations[activation.index];
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      if (output[i] == 0 && actual[i] == 0) expected[i] = 0;
+    }
+  }
   compare(what, actual, expected, tolerance);
   actual.resize(expected.size());
 }

@@ -40,6 +40,14 @@ std::vector<float> weights_for(const Case& test_case, Precision precision, std::
     const HeadLayer& head = network.head();
     std::fill_n(&weights[head.weight.offset], head.weight.size, 0.0F);
     for (std::size_t k = 0; k < head.bias.size; ++k) weights[head.bias.offset + k] = k % 3;
+  } else if (test_case.weights == Weights::zero_scales) {
+    for (const Layer& layer : network.layers) {
+      const auto* conv = std::get_if<ConvLayer>(&layer);
+      if (conv != nullptr && conv->residual)
+        std::fill_n(&weights[conv->scale.offset], conv->scale.size, 0.0F);
+    }
+  } else if (test_case.weights == Weights::zero_classifier) {
+    std::fill_n(&weights[network.head().weight.offset], network.head().weight.size, 0.0F);
   }
   return weights;
 }
@@ -59,27 +67,26 @@ Outcome check(const Case& test_case, Precision precision, const BackendFactory& 
   Plan plan = test_case.plan;
   plan.precision = precision;
   const Network& network = plan.network;
+  Partner partner;
+  if (test_case.grouped) plan.norm_group = &partner;
   const std::unique_ptr<Backend> backend = make_backend(plan);
-  Checker checker(plan, *backend);
-  const Sgd sgd{0.3F, 0.9F, 0.05F, 0.25F};
+  partner.attach(*backend);
+  Checker checker(plan, *backend, partner);
+  const Sgd& sgd = test_case.sgd;
 
   std::uint64_t batches = 0;
   const auto begin = [&](const char* stage) { checker.begin(test_case.name + ", " + stage); };
-  const auto walk = [&](int size, Pass pass) {
-    checker.walk(RandomBatch(network, size, batches++).view(), pass);
+  const auto walk = [&](int size, Pass pass, const std::optional<Sgd>& early_update = {}) {
+    const RandomBatch batch(network, size, batches++);
+    if (test_case.grouped && pass.mode == Mode::training) {
+      checker.rehearse(batch.view(), RandomBatch(network, size, batches++).view());
+    }
+    checker.walk(batch.view(), pass, early_update);
   };
   const auto evaluate = [&](const char* stage, int size) {
     if (plan.evaluation_batch == 0) return;
     begin(stage);
     walk(size, {Mode::evaluation});
-    checker.score();
-  };
-  const auto train = [&](const char* stage, bool accumulate) {
-    if (plan.training_batch == 0) return;
-    begin(stage);
-    walk(plan.training_batch, {});
-    if (accumulate) walk(plan.training_batch, {Mode::training, true});
-    checker.update(sgd);
     checker.score();
   };
 
@@ -90,12 +97,20 @@ Outcome check(const Case& test_case, Precision precision, const BackendFactory& 
   if (scales_loss) backend->set_loss_scale({256, 0, 0});
 
   evaluate("evaluation", plan.evaluation_batch);
-  train("first step", plan.accumulates);
-  if (scales_loss && plan.training_batch > 0) {
-    begin("overflowing step");
-    checker.skipped_update(RandomBatch(network, plan.training_batch, batches++).view(), sgd);
+  if (plan.training_batch > 0) {
+    begin("first step");
+    walk(plan.training_batch, {});
+    if (plan.accumulates) walk(plan.training_batch, {Mode::training, true});
+    checker.update(sgd);
+    checker.score();
+    if (scales_loss) {
+      begin("overflowing step");
+      checker.skipped_update(RandomBatch(network, plan.training_batch, batches++).view(), sgd);
+    }
+    begin("second step");
+    walk(plan.training_batch, {}, sgd);
+    checker.score();
   }
-  train("second step", false);
   evaluate("partial evaluation", (plan.evaluation_batch + 1) / 2);
 
   std::vector<float> other = weights_for(test_case, precision, 2);
@@ -105,6 +120,17 @@ Outcome check(const Case& test_case, Precision precision, const BackendFactory& 
   begin("new weights");
   checker.write(Buffer::weights, other);
   evaluate("evaluation of new weights", std::max(1, plan.evaluation_batch - 1));
+
+  if (test_case.averages) {
+    begin("averaged weights");
+    checker.average(Buffer::weights, weights_for(test_case, precision, 3));
+    checker.average(Buffer::momentum, random_momentum(network));
+    walk(plan.training_batch, {});
+    checker.score();
+    evaluate("evaluation of averaged weights", 1);
+  }
+  begin("timeline");
+  checker.marks();
   return checker.outcome();
 }
 

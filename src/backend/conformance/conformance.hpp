@@ -17,14 +17,19 @@ using BackendFactory = std::function<std::unique_ptr<Backend>(const Plan&)>;
 
 enum class Weights {
   random,
-  large_mean,   ///< The first convolution's output lies far from zero, which ruins a careless variance
-  tied_logits,  ///< Classes tie, and in the end one is NaN
+  large_mean,       ///< The first convolution's output lies far from zero, which ruins a careless variance
+  tied_logits,      ///< Classes tie, and in the end one is NaN
+  zero_scales,      ///< Of the layers with a residual, so some filters have no gradient
+  zero_classifier,  ///< It has a gradient but no norm
 };
 
 struct Case {
   std::string name;  ///< Letters, digits and underscores
   Plan plan;         ///< check() sets the precision
   Weights weights = Weights::random;
+  Sgd sgd{0.3F, 0.9F, 0.05F, 0.25F};
+  bool grouped = false;   ///< Batch norm shares its statistics with a second rank
+  bool averages = false;  ///< In the end the buffers are changed in place, as when ranks average them
 };
 
 /// The cases whose convolutions all have a multiple of `channel_multiple` output channels.

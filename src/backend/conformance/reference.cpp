@@ -74,10 +74,34 @@ double log_sum_exp(const double* logits, std::size_t classes) {
   return largest + std::log(sum);
 }
 
+double target(int k, int label, int classes, double label_smoothing) {
+  return (k == label ? 1 - label_smoothing : 0) + label_smoothing / classes;
+}
+
+/// Over the pixels of the whole group.
+Values means(const NormSums& own, const NormSums& others) {
+  Values result = own.values;
+  for (std::size_t i = 0; i < others.values.size(); ++i) result[i] += others.values[i];
+  for (double& value : result) value /= own.count + others.count;
+  return result;
+}
+
+double norm(const Values& values, Range range) {
+  double squares = 0;
+  for (std::size_t i = range.offset; i < range.end(); ++i) squares += values[i] * values[i];
+  return std::sqrt(squares);
+}
+
+/// The paper's local rate, written out again so that trust_ratio() is checked too.
+double local_rate(const Sgd& sgd, double weight_norm, double gradient_norm) {
+  const bool defined = weight_norm > 0 && gradient_norm > 0;
+  return defined ? sgd.lars_trust / (gradient_norm / weight_norm + sgd.weight_decay) : 1;
+}
+
 }  // namespace
 
 ConvForward forward(const ConvLayer& layer, const Values& weights, const Values& input,
-                    const Values& residual, Mode mode) {
+                    const Values& residual, Mode mode, const NormSums& others) {
   const std::size_t images = input.size() / layer.input.shape.size();
   const std::size_t channels = layer.output.shape.channels;
   const double count = images * layer.output.shape.pixels();
@@ -86,15 +110,21 @@ ConvForward forward(const ConvLayer& layer, const Values& weights, const Values&
   for_each_product(layer, images,
                    [&](std::size_t y, std::size_t x, std::size_t w) { sums[y] += input[x] * filter[w]; });
 
-  ConvForward result{sums, sums, Values(channels), Values(channels), Values(channels)};
+  NormSums own{Values(2 * channels), count};
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    own.values[i % channels] += sums[i];
+    own.values[channels + i % channels] += sums[i] * sums[i];
+  }
+  const Values moments = means(own, others);
+
+  ConvForward result{sums, sums, Values(channels), Values(channels), Values(channels), own};
   for (std::size_t c = 0; c < channels; ++c) {
     double mean = weights[layer.mean.offset + c];
     double variance = weights[layer.variance.offset + c];
     if (mode == Mode::training) {
-      mean = variance = 0;
-      for (std::size_t i = c; i < sums.size(); i += channels) mean += sums[i] / count;
-      for (std::size_t i = c; i < sums.size(); i += channels) variance += std::pow(sums[i] - mean, 2) / count;
-      result.unbiased_variance[c] = variance * count / (count - 1);
+      mean = moments[c];
+      variance = moments[channels + c] - mean * mean;
+      result.unbiased_variance[c] = variance * (count + others.count) / (count + others.count - 1);
     }
     result.mean[c] = mean;
     result.inverse_deviation[c] = 1 / std::sqrt(variance + batch_norm_epsilon);
@@ -109,7 +139,7 @@ ConvForward forward(const ConvLayer& layer, const Values& weights, const Values&
 }
 
 ConvBackward backward(const ConvLayer& layer, const Values& weights, const Values& input,
-                      const ConvForward& saved, const Values& output_gradient) {
+                      const ConvForward& saved, const Values& output_gradient, const NormSums& others) {
   const std::size_t images = input.size() / layer.input.shape.size();
   const std::size_t channels = layer.output.shape.channels;
   const double count = images * layer.output.shape.pixels();
@@ -121,14 +151,18 @@ ConvBackward backward(const ConvLayer& layer, const Values& weights, const Value
     scale[i % channels] += passed[i] * saved.normalized[i];
     shift[i % channels] += passed[i];
   }
+  NormSums own{shift, count};
+  own.values.insert(own.values.end(), scale.begin(), scale.end());
+  const Values shares = means(own, others);
+
   Values sums(passed.size());
   for (std::size_t i = 0; i < passed.size(); ++i) {
     const std::size_t c = i % channels;
     sums[i] = weights[layer.scale.offset + c] * saved.inverse_deviation[c] *
-              (passed[i] - shift[c] / count - saved.normalized[i] * scale[c] / count);
+              (passed[i] - shares[c] - saved.normalized[i] * shares[channels + c]);
   }
 
-  ConvBackward result{Values(input.size()), passed, Values(layer.filter.size), scale, shift};
+  ConvBackward result{Values(input.size()), passed, Values(layer.filter.size), scale, shift, own};
   const double* filter = &weights[layer.filter.offset];
   for_each_product(layer, images, [&](std::size_t y, std::size_t x, std::size_t w) {
     result.input[x] += sums[y] * filter[w];
@@ -166,14 +200,15 @@ Values forward(const HeadLayer& layer, const Values& weights, const Values& inpu
   return logits;
 }
 
-void add_to_score(const Values& logits, const Batch& batch, Score& score) {
+void add_to_score(const Values& logits, const Batch& batch, double label_smoothing, Score& score) {
   const int classes = static_cast<int>(logits.size()) / batch.size;
   for (int image = 0; image < batch.size; ++image) {
     const double* row = &logits[image * classes];
     const int label = batch.samples[image].label;
     int better = 0;
     for (int k = 0; k < classes; ++k) better += row[k] > row[label] || (row[k] == row[label] && k < label);
-    score.loss += log_sum_exp(row, classes) - row[label];
+    score.loss += log_sum_exp(row, classes);
+    for (int k = 0; k < classes; ++k) score.loss -= target(k, label, classes, label_smoothing) * row[k];
     score.top1 += better < 1 && !std::isnan(row[label]);
     score.top5 += better < 5 && !std::isnan(row[label]);
     score.images += 1;
@@ -181,7 +216,7 @@ void add_to_score(const Values& logits, const Batch& batch, Score& score) {
 }
 
 HeadBackward backward(const HeadLayer& layer, const Values& weights, const Values& input,
-                      const Values& logits, const Batch& batch, double loss_scale) {
+                      const Values& logits, const Batch& batch, double label_smoothing, double loss_scale) {
   const Shape& shape = layer.input.shape;
   const std::size_t channels = shape.channels;
   const Values features = average_pool(shape, input);
@@ -190,8 +225,8 @@ HeadBackward backward(const HeadLayer& layer, const Values& weights, const Value
     const double* row = &logits[image * layer.classes()];
     const double normalizer = log_sum_exp(row, layer.classes());
     for (int k = 0; k < layer.classes(); ++k) {
-      const double target = k == batch.samples[image].label ? 1 : 0;
-      const double gradient = (std::exp(row[k] - normalizer) - target) * loss_scale / batch.size;
+      const double wanted = target(k, batch.samples[image].label, layer.classes(), label_smoothing);
+      const double gradient = (std::exp(row[k] - normalizer) - wanted) * loss_scale / batch.size;
       result.bias[k] += gradient;
       for (std::size_t c = 0; c < channels; ++c) {
         result.weight[k * channels + c] += gradient * features[image * channels + c];
@@ -206,15 +241,26 @@ HeadBackward backward(const HeadLayer& layer, const Values& weights, const Value
 
 void update(const Network& network, const Sgd& sgd, double loss_scale, const Values& gradients,
             Values& weights, Values& momentum) {
+  const bool lars = sgd.lars_trust > 0;
   for (const Parameter& parameter : network.parameters) {
-    for (std::size_t i = parameter.range.offset; i < parameter.range.end(); ++i) {
+    const Range range = parameter.range;
+    const bool matrix = parameter.shape.size() > 1;
+    const double decay = matrix || sgd.decays_vectors ? sgd.weight_decay : 0;
+    double factor = lars ? sgd.rate : 1;
+    if (lars && matrix) {
+      factor *=
+          local_rate(sgd, norm(weights, range), norm(gradients, range) * sgd.gradient_scale / loss_scale);
+    }
+    for (std::size_t i = range.offset; i < range.end(); ++i) {
       const double gradient = gradients[i] * sgd.gradient_scale;
       if (is_statistic(parameter.role)) {
         weights[i] += batch_norm_momentum * (gradient - weights[i]);
-      } else {
-        momentum[i] = sgd.momentum * momentum[i] + gradient / loss_scale + sgd.weight_decay * weights[i];
-        weights[i] -= sgd.rate * momentum[i];
+        continue;
       }
+      const double direction = factor * (gradient / loss_scale + decay * weights[i]);
+      momentum[i] = sgd.momentum * momentum[i] + direction;
+      weights[i] -=
+          (lars ? 1 : sgd.rate) * (sgd.nesterov ? direction + sgd.momentum * momentum[i] : momentum[i]);
     }
   }
 }

@@ -144,6 +144,10 @@ class CudaBackend final : public Backend {
   std::vector<float> read_activation_gradient(const Activation& activation) override {
     return download(gradient(activation), activation.shape.channels);
   }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    device_.stream().copy(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
+    device_.stream().synchronize();
+  }
 
   void enter(Phase phase) override { timer_.enter(phase); }
   PhaseSeconds take_phase_seconds() override { return timer_.take_seconds(); }
