@@ -22,6 +22,7 @@ class Gpu {
   virtual std::unique_ptr<Backend> make_backend(const Plan& plan, const cuda::BackendOptions& options) = 0;
   /// Collective. Its sums are ordered with the work of this GPU's back ends.
   virtual std::unique_ptr<Reducer> make_reducer(const nccl::Group& group) = 0;
+  std::unique_ptr<Reducer> connect(const nccl::Group& group) { return make_reducer(group); }
 };
 
 class Library {
