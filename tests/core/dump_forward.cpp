@@ -1,6 +1,7 @@
-// dump_forward WEIGHTS FOLDER SIZE THREADS auto|direct OUTPUT
-// ResNet50's first forward pass as `trainer --augment none` computes it, with the folder as one batch.
-// OUTPUT gets each convolution's output, the logits in both modes, and the order of the images.
+// dump_forward MODEL CLASSES WEIGHTS FOLDER SIZE THREADS auto|direct logits|all OUTPUT
+// The first forward pass as `trainer --augment none` computes it, with the folder as one batch.
+// OUTPUT gets the order of the images and the logits in evaluation. `all` adds the logits and each
+// convolution's output in training.
 #include <deque>
 
 #include "backend/cpu/cpu.hpp"
@@ -12,16 +13,16 @@
 
 int main(int argc, char** argv) {
   using namespace trainer;
-  if (argc != 7) return 2;
-  const Dataset images = Dataset::open(argv[2]);
-  const int size = std::stoi(argv[3]);
+  if (argc != 10) return 2;
+  const Dataset images = Dataset::open(argv[4]);
+  const int size = std::stoi(argv[5]);
   const int count = static_cast<int>(images.size());
-  const Network network =
-      build_network(find_model("resnet50"), size, static_cast<int>(images.classes().size()));
+  const Network network = build_network(find_model(argv[1]), size, std::stoi(argv[2]));
   const auto algorithm =
-      std::string(argv[5]) == "direct" ? cpu::ConvAlgorithm::direct : cpu::ConvAlgorithm::automatic;
-  const auto backend = cpu::make_backend({network, count, count}, std::stoi(argv[4]), algorithm);
-  backend->write(Buffer::weights, load_weights(argv[1], network).data());
+      std::string(argv[7]) == "direct" ? cpu::ConvAlgorithm::direct : cpu::ConvAlgorithm::automatic;
+  const bool trains = std::string(argv[8]) == "all";
+  const auto backend = cpu::make_backend({network, trains ? count : 0, count}, std::stoi(argv[6]), algorithm);
+  backend->write(Buffer::weights, load_weights(argv[3], network).data());
 
   const auto loader =
       make_loader(images, {.image_size = size, .batch_size = count, .shuffle = true, .seed = 42});
@@ -36,13 +37,15 @@ int main(int argc, char** argv) {
     file.tensors[name] = {
         "F32", {count, shape.height, shape.width, shape.channels}, std::as_bytes(std::span(kept.back()))};
   };
-  walk_forward(network, *backend, batch, {Mode::training}, [&](int index) {
-    if (const auto* conv = std::get_if<ConvLayer>(&network.layers[index]))
-      keep(conv->name, conv->output, Mode::training);
-  });
-  keep("training", network.head().output, Mode::training);
+  if (trains) {
+    walk_forward(network, *backend, batch, {Mode::training}, [&](int index) {
+      if (const auto* conv = std::get_if<ConvLayer>(&network.layers[index]))
+        keep(conv->name, conv->output, Mode::training);
+    });
+    keep("training", network.head().output, Mode::training);
+  }
   walk_forward(network, *backend, batch, {Mode::evaluation});
   keep("evaluation", network.head().output, Mode::evaluation);
   file.tensors["order"] = {"I64", {count}, std::as_bytes(loader->last_images())};
-  write_safetensors(argv[6], file);
+  write_safetensors(argv[9], file);
 }

@@ -103,7 +103,10 @@ def follow_relu_choices(model, outputs):
 @pytest.mark.parametrize("algorithm", ["auto", "direct"])
 def test_logits_loss_gradients_and_running_statistics(start, tmp_path, algorithm):
     inputs = [start.folder / "start.safetensors", start.folder / "data", SIZE, THREADS, algorithm]
-    run([ROOT / "build/tests/dump_forward", *inputs, "forward.safetensors"], tmp_path)
+    run(
+        [ROOT / "build/tests/dump_forward", "resnet50", CLASSES, *inputs, "all", "forward.safetensors"],
+        tmp_path,
+    )
     forward = load_file(tmp_path / "forward.safetensors")
     train(start, tmp_path, "--epochs", 1, "--wd", 0, "--conv-algorithm", algorithm)
     tensors = load_file(tmp_path / "checkpoint-1.safetensors")
