@@ -20,8 +20,8 @@ int main(int argc, char** argv) {
       for (const std::string& failure : outcome.failures) std::printf("  %s\n", failure.c_str());
       failures += outcome.failures.size();
     }
-    const std::unique_ptr<Reducer> reducer = gpu.make_reducer({library.new_group_id(), 0, 1, 120});
-    const std::size_t wrong = gpu::count_wrong_sums(gpu, *reducer, 0, 1);
+    const auto fabric = gpu.connect({library.new_group_id(), 0, 1, 120});
+    const std::size_t wrong = gpu::count_wrong_sums(gpu, *fabric, 0, 1);
     std::printf("NCCL %s: %zu wrong sums\n", library.nccl_version().c_str(), wrong);
     if (failures + wrong > 0) throw Error("the CUDA back end is wrong on this GPU, so do not train with it");
   });

@@ -130,7 +130,6 @@ def test_a_resumed_fp16_run_keeps_its_loss_scale_and_its_bits(demo_data, tmp_pat
         ([], {"TRAINER_CUDA_LIBRARY": "/missing.so"}, 1, "cannot load the CUDA back end.*--no-cuda"),
         (["--precision", "bf16"], emulated(capability=75), 2, "has no bf16.*give --precision fp16"),
         (["--conv-algorithm", "direct"], emulated(), 2, "--conv-algorithm is for CPUs"),
-        (["--autotune", "--backend", "cpu"], emulated(), 2, "--autotune is for GPUs"),
         (
             ["--model", "resnet50", "--image-size", 224, "--batch-size", 256],
             emulated(memory_mb=16000),

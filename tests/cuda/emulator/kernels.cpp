@@ -26,4 +26,5 @@
 #include "backend/cuda/kernels/parameters.cu"
 #include "backend/cuda/kernels/pool.cu"
 #include "backend/cuda/kernels/sgd.cu"
+#include "comm/nccl/kernels.cu"
 // NOLINTEND(bugprone-reserved-identifier,bugprone-suspicious-include)
