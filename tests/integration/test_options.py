@@ -1,0 +1,269 @@
+"""Each model, stem and optimiser option against PyTorch in fp64, for a few steps, on both back ends.
+
+What is compared is how far each tensor moved, since the weights would agree even if nothing had been learned.
+Every test also shows that PyTorch without the option is far outside the tolerance.
+
+One ReLU input that rounds to the other side of zero can move a small network's gradients by several percent. So
+the shifts start four deviations from zero, which leaves each channel almost always on or off. test_numerics.py has
+ReLUs that go both ways.
+"""
+
+import copy
+import functools
+from dataclasses import dataclass, replace
+
+import pytest
+import torch
+import torchvision
+from harness import ROOT, record, trainer
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from torch import nn
+from torch.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR
+from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
+
+EMULATOR = ROOT / "build/tests/libtrainer_cuda_emulated.so"
+CLASSES, IMAGES, MOMENTUM = 4, 8, 0.9
+TOLERANCE = 5e-3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An epoch is one batch, so the order of the images does not matter."""
+
+    model: str = "tiny"
+    small_stem: bool = False
+    size: int = 16
+    steps: int = 4
+    rate: float = 0.02
+    decay: float = 0.05
+    schedule: str = "constant"
+    nesterov: bool = False
+    smoothing: float = 0
+    decays_vectors: bool = True
+    lars_trust: float = 0
+
+    def flags(self):
+        options = [
+            (self.small_stem, ["--stem", "small"]),
+            (self.schedule == "cosine", ["--lr-schedule", "cosine"]),
+            (self.schedule == "step", ["--lr-schedule", "step", "--lr-steps", "1,3", "--lr-gamma", 0.25]),
+            (self.nesterov, ["--nesterov"]),
+            (self.smoothing, ["--label-smoothing", self.smoothing]),
+            (not self.decays_vectors, ["--no-decay-norm-bias"]),
+            (self.lars_trust, ["--optimizer", "lars", "--lars-trust", self.lars_trust]),
+        ]
+        shape = ["--model", self.model, "--image-size", self.size, "--batch-size", IMAGES]
+        sgd = ["--epochs", self.steps, "--lr", self.rate, "--wd", self.decay, "--warmup-epochs", 0]
+        return shape + sgd + [word for chosen, words in options if chosen for word in words]
+
+
+class Lars(torch.optim.Optimizer):
+    """Algorithm 1 of You, Gitman and Ginsburg (2017). Vectors have a local rate of 1."""
+
+    def __init__(self, groups, lr, trust):
+        super().__init__(groups, {"lr": lr})
+        self.trust = trust
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            decay = group["weight_decay"]
+            for w in group["params"]:
+                local = self.trust * w.norm() / (w.grad.norm() + decay * w.norm()) if w.dim() > 1 else 1
+                velocity = MOMENTUM * self.state[w].get("v", 0) + group["lr"] * local * (w.grad + decay * w)
+                self.state[w]["v"] = velocity
+                w -= velocity
+
+
+def make_model(recipe):
+    torch.manual_seed(0)
+    if recipe.model.startswith("tiny"):
+        model = copy.deepcopy(tiny_model(BasicBlock if recipe.model == "tiny-basic" else Bottleneck))
+    else:
+        model = torchvision.models.get_model(recipe.model, num_classes=CLASSES)
+    if recipe.small_stem:
+        model.conv1 = nn.Conv2d(3, model.conv1.out_channels, 3, padding=1, bias=False)
+        model.maxpool = nn.Identity()
+    for norm in scale_last_norms(model, 0.2).modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            norm.bias.data = norm.weight.data * torch.where(torch.arange(norm.num_features) % 4 == 3, -4, 4)
+    return model
+
+
+@functools.cache
+def tiny_model(block):
+    model = ResNet(block, [1, 1, 1, 1])
+    model.inplanes = 8
+    model.conv1, model.bn1 = nn.Conv2d(3, 8, 7, stride=2, padding=3, bias=False), nn.BatchNorm2d(8)
+    model.layer1, model.layer2 = model._make_layer(block, 8, 2), model._make_layer(block, 16, 1, stride=2)
+    model.layer3 = model.layer4 = nn.Identity()
+    model.fc = nn.Linear(model.inplanes, CLASSES)
+    return model
+
+
+def scale_last_norms(model, value):
+    for block in model.modules():
+        if isinstance(block, BasicBlock | Bottleneck):
+            nn.init.constant_((block.bn2 if isinstance(block, BasicBlock) else block.bn3).weight, value)
+    return model
+
+
+def make_batch(size):
+    generator = torch.Generator().manual_seed(1)
+    pixels = torch.randint(0, 256, (IMAGES, size, size, 3), dtype=torch.uint8, generator=generator)
+    return pixels, torch.tensor([0, 0, 0, 0, 0, 1, 2, 3])  # Uneven, or smoothing would cancel in the bias.
+
+
+def in_pytorch(model, recipe):
+    """Returns the last state, and each step's loss."""
+    torch.set_num_threads(1)
+    model = copy.deepcopy(model).double().train()
+    pixels, labels = make_batch(recipe.size)
+    normalize = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    images = normalize(pixels.permute(0, 3, 1, 2).double() / 255)
+
+    matrices, vectors = ([w for w in model.parameters() if (w.dim() > 1) == kind] for kind in (True, False))
+    groups = [
+        {"params": matrices, "weight_decay": recipe.decay},
+        {"params": vectors, "weight_decay": recipe.decay if recipe.decays_vectors else 0},
+    ]
+    if recipe.lars_trust:
+        optimizer = Lars(groups, recipe.rate, recipe.lars_trust)
+    else:
+        optimizer = torch.optim.SGD(groups, recipe.rate, MOMENTUM, nesterov=recipe.nesterov)
+    if recipe.schedule == "cosine":
+        schedule = CosineAnnealingLR(optimizer, recipe.steps)
+    else:
+        schedule = MultiStepLR(optimizer, [1, 3] if recipe.schedule == "step" else [], 0.25)
+
+    losses = []
+    for _ in range(recipe.steps):
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(model(images), labels, label_smoothing=recipe.smoothing)
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+        losses.append(loss.item())
+    return model.state_dict(), losses
+
+
+def in_trainer(backend, folder, recipe, *flags):
+    """Returns the same as in_pytorch()."""
+    for index, (image, label) in enumerate(zip(*make_batch(recipe.size), strict=True)):
+        (folder / f"data/{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.numpy()).save(folder / f"data/{label}/{index}.png")
+    files = ["--train-dir", "data", "--augment", "none", "--save-weights", "end.st", "--keep-checkpoints", 1]
+    device = ["--backend", backend, "--precision", "fp32", "--threads", 1]
+    trainer([*recipe.flags(), *files, *device, *flags], folder, env={"TRAINER_CUDA_LIBRARY": EMULATOR})
+    assert record(folder)["layout"]["backend"] == backend
+    return load_file(folder / "end.st"), [epoch["train_loss"] for epoch in record(folder)["epochs"]]
+
+
+def from_weights_of(model, folder):
+    save_file(model.state_dict(), folder / "start.st")
+    return ["--init-weights", "start.st"]
+
+
+def errors(state, exact, model):
+    """Of each tensor, as a share of how far it moved from the model's, or of its rounding if it stood still."""
+    return {
+        name: float((state[name] - exact[name]).norm() / ((exact[name] - start).norm() + 1e-4 * start.norm()))
+        for name, start in model.state_dict().items()
+        if start.is_floating_point() and name in state
+    }
+
+
+def assert_matches(ours, exact, without, model):
+    """`ours` and `exact` are a state and its losses. `without` is PyTorch's state without what is tested."""
+    assert ours[0].keys() == exact[0].keys()
+    found = errors(ours[0], exact[0], model)
+    effect = max(errors(without, exact[0], model).values())
+    print(f"error {max(found.values()):.1e}, effect {effect:.1e}")
+    assert not {name: error for name, error in found.items() if not error < TOLERANCE}
+    assert ours[1] == pytest.approx(exact[1], rel=1e-4)
+    assert effect > 20 * TOLERANCE
+
+
+needs_emulator = pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+on_both = pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=needs_emulator)])
+
+LARS = Recipe(lars_trust=0.02, rate=0.1)
+OPTIONS = {
+    "cosine": (Recipe(), {"schedule": "cosine"}),
+    "step": (Recipe(), {"schedule": "step"}),
+    "nesterov": (Recipe(), {"nesterov": True}),
+    "label_smoothing": (Recipe(), {"smoothing": 0.2}),
+    "no_vector_decay": (Recipe(), {"decays_vectors": False}),
+    "lars": (Recipe(rate=0.1), {"lars_trust": 0.02}),
+    # Only a changing rate shows whether it is applied before the momentum.
+    "lars_cosine": (replace(LARS, model="tiny-basic", decays_vectors=False), {"schedule": "cosine"}),
+}
+
+
+@on_both
+@pytest.mark.parametrize("option", OPTIONS)
+def test_an_optimiser_option(tmp_path, backend, option):
+    plain, change = OPTIONS[option]
+    recipe = replace(plain, **change)
+    model = make_model(recipe)
+    ours = in_trainer(backend, tmp_path, recipe, *from_weights_of(model, tmp_path))
+    assert_matches(ours, in_pytorch(model, recipe), in_pytorch(model, plain)[0], model)
+
+
+@on_both
+@pytest.mark.parametrize("name", ["tiny", "tiny-basic"])
+def test_zeroed_last_scales(tmp_path, backend, name):
+    recipe = Recipe(model=name)
+    plain = make_model(recipe)
+    model = scale_last_norms(copy.deepcopy(plain), 0)
+    ours = in_trainer(backend, tmp_path, recipe, *from_weights_of(model, tmp_path))
+    assert_matches(ours, in_pytorch(model, recipe), in_pytorch(plain, recipe)[0], model)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_the_scales_that_start_at_zero_are_torchvisions(tmp_path, name):
+    standing_still = Recipe(model=name, size=40, steps=1, rate=1e-12)
+    ours, _ = in_trainer("cpu", tmp_path, standing_still, "--zero-init-residual")
+    for key, theirs in torchvision.models.get_model(name, zero_init_residual=True).named_parameters():
+        assert (ours[key].abs().max() < 1e-6) == (theirs.abs().max() == 0), key
+
+
+@on_both
+@pytest.mark.parametrize("name", ["tiny", "tiny-basic"])
+def test_the_small_stem(tmp_path, backend, name):
+    recipe = Recipe(model=name, small_stem=True, size=10)
+    model = make_model(recipe)
+    pooled = copy.deepcopy(model)
+    pooled.maxpool = nn.MaxPool2d(3, 2, 1)
+    ours = in_trainer(backend, tmp_path, recipe, *from_weights_of(model, tmp_path))
+    assert_matches(ours, in_pytorch(model, recipe), in_pytorch(pooled, recipe)[0], model)
+
+
+@functools.cache
+def whole_model_in_pytorch(recipe):
+    """From the same start, the model and one that lacks a block."""
+    model = make_model(recipe)
+    shorter = copy.deepcopy(model)
+    shorter.layer3[-1] = nn.Identity()
+    return model, in_pytorch(model, recipe), in_pytorch(shorter, recipe)[0]
+
+
+@on_both
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe(model="resnet18", size=40, steps=2, decay=0),
+        Recipe(model="resnet18", small_stem=True, size=10, steps=2, decay=0),
+        Recipe(model="resnet50", size=40, steps=2, decay=0),
+        Recipe(model="resnet101", size=40, steps=2, decay=0),
+    ],
+    ids=["resnet18", "resnet18_small_stem", "resnet50", "resnet101"],
+)
+def test_a_whole_model(tmp_path, backend, recipe):
+    model, exact, shorter = whole_model_in_pytorch(recipe)
+    ours = in_trainer(backend, tmp_path, recipe, *from_weights_of(model, tmp_path))
+    assert_matches(ours, exact, shorter, model)
+    # With no decay, so it is each filter's own gradient that was compared.
+    unmoved = errors(model.state_dict(), exact[0], model)
+    assert min(unmoved[name] for name, w in model.named_parameters() if w.dim() > 1) > 20 * TOLERANCE
