@@ -1,4 +1,4 @@
-"""PyTorch's ResNet50 training step, set up for speed. The last line is the images per second.
+"""PyTorch's training step, set up for speed. The last line is the images per second.
 
 Its input is already normalised and on the device, so it has less to do than gpu_step.
 """
@@ -13,10 +13,10 @@ WARMUP_STEPS = 15
 AUTOCAST_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
-def images_per_second(size: int, batch: int, precision: str, steps: int, device: str) -> float:
+def images_per_second(name: str, size: int, batch: int, precision: str, steps: int, device: str) -> float:
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
-    model = torchvision.models.resnet50().to(device, memory_format=torch.channels_last)
+    model = torchvision.models.get_model(name).to(device, memory_format=torch.channels_last)
     images = torch.randn(batch, 3, size, size, device=device).contiguous(memory_format=torch.channels_last)
     labels = torch.arange(batch, device=device) % 1000
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, weight_decay=5e-5, fused=True)
@@ -41,6 +41,7 @@ def images_per_second(size: int, batch: int, precision: str, steps: int, device:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", metavar="model")
     parser.add_argument("size", type=int)
     parser.add_argument("batch", type=int)
     parser.add_argument("precision", choices=["fp32", "tf32", "bf16", "fp16"])

@@ -51,11 +51,11 @@ heading "trainer: $model, ${workload[0]} px, batch ${workload[1]}, ${workload[2]
 "$build/bin/gpu_step" "$model" "${workload[@]}" | tee "$build/trainer.txt"
 summary="trainer $(tail -n 1 "$build/trainer.txt") images/s on the $(head -n 1 "$build/trainer.txt")"
 
-if [[ $model != resnet50 ]]; then
+if [[ $model != resnet* ]]; then
   left_out+=("PyTorch, which has no model $model")
 elif "$python" -c 'import torch, torchvision; assert torch.cuda.is_available()' 2>/dev/null; then
   heading PyTorch
-  "$python" "$here/peer.py" "${workload[@]}" | tee "$build/pytorch.txt"
+  "$python" "$here/peer.py" "$model" "${workload[@]}" | tee "$build/pytorch.txt"
   summary+=$(awk -v ours="$(tail -n 1 "$build/trainer.txt")" \
     'END { printf "; PyTorch %s images/s; ratio %.2f", $1, ours / $1 }' "$build/pytorch.txt")
 else
