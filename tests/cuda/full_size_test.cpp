@@ -52,7 +52,7 @@ TEST_P(CudnnPlans, ExistForBasicBlocksAndTheSmallStem) {
   const Device device(0);
   for (const Network& network : {build_network(find_model("resnet18"), 224, 1000),
                                  build_network(find_model("resnet18"), 64, 200, Stem::small)}) {
-    // For the narrowest shortcut and the classifier, cuDNN's heuristics prefer plans without tensor cores.
+    // For a few of the 1x1 convolutions, cuDNN's heuristics prefer plans without tensor cores.
     for (const Precision precision : every_precision) expect_plans(device, {network, 256, 0, precision}, 3);
   }
 }

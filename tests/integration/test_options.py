@@ -3,9 +3,9 @@
 What is compared is how far each tensor moved, since the weights would agree even if nothing had been learned.
 Every test also shows that PyTorch without the option is far outside the tolerance.
 
-One ReLU input that rounds to the other side of zero can move a small network's gradients by several percent. So
-the shifts start four deviations from zero, which leaves each channel almost always on or off. test_numerics.py has
-ReLUs that go both ways.
+One ReLU input that rounds to the other side of zero can move a small network's gradients by several percent.
+So the shifts start four deviations from zero, which leaves each channel almost always on or off.
+test_numerics.py has ReLUs that go both ways.
 """
 
 import copy
@@ -166,7 +166,7 @@ def from_weights_of(model, folder):
 
 
 def errors(state, exact, model):
-    """Of each tensor, as a share of how far it moved from the model's, or of its rounding if it stood still."""
+    """As a share of how far each tensor moved from the model's, with room for rounding if it stood still."""
     return {
         name: float((state[name] - exact[name]).norm() / ((exact[name] - start).norm() + 1e-4 * start.norm()))
         for name, start in model.state_dict().items()
