@@ -18,6 +18,9 @@ class Gpu {
   virtual ~Gpu() = default;
 
   virtual const cuda::GpuIdentity& identity() const = 0;
+  virtual std::size_t free_bytes() const = 0;
+  /// The most that make_backend() would take of free_bytes().
+  virtual std::size_t bytes_needed(const Plan& plan) const = 0;
   /// Throws InputError if the GPU lacks the precision or the memory.
   virtual std::unique_ptr<Backend> make_backend(const Plan& plan, const cuda::BackendOptions& options) = 0;
   /// Collective. Its sums are ordered with the work of this GPU's back ends.
