@@ -9,7 +9,10 @@ endfunction()
 
 trainer_benchmark(loader trainer_data)
 trainer_benchmark(startup trainer_data)
-trainer_benchmark(layers trainer_cpu fmt::fmt)
+add_executable(kernels_benchmark kernels/convolution.cpp kernels/copy.cpp kernels/main.cpp kernels/max_pool.cpp
+               kernels/optimizer.cpp kernels/peak.cpp kernels/product.cpp kernels/streams.cpp
+               kernels/winograd_transforms.cpp)
+target_include_directories(kernels_benchmark PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(kernels_benchmark PRIVATE trainer_cpu benchmark::benchmark DNNL::dnnl fmt::fmt hwy::hwy)
 include(gpu/programs.cmake)
-trainer_benchmark(optimizer trainer_cpu)
 trainer_benchmark(real_images trainer_cpu trainer_data)

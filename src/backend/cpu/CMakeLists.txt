@@ -1,8 +1,7 @@
 trainer_library(cpu
-  SOURCES batch_norm.cpp convolution.cpp cpu.cpp direct.cpp head.cpp layout.cpp lowered.cpp max_pool.cpp
-          optimizer.cpp pages.cpp patches.cpp product.cpp tiling.cpp winograd.cpp winograd_transforms.cpp
-          workers.cpp
+  SOURCES batch_norm.cpp blend.cpp convolution.cpp copy.cpp cpu.cpp direct.cpp filter.cpp filter_cut.cpp
+          filter_pass.cpp head.cpp image_patches.cpp instruction_set.cpp layout.cpp max_pool.cpp optimizer.cpp
+          pages.cpp partials.cpp product.cpp program.cpp pump.cpp store.cpp streams.cpp tensor_pass.cpp tiling.cpp
+          winograd.cpp winograd_transforms.cpp wiring.cpp workers.cpp
   PUBLIC trainer_backend OpenMP::OpenMP_CXX
-  PRIVATE trainer_support DNNL::dnnl)
-# Wide vectors cross only inlined calls, so the ABI warning about them does not apply.
-target_compile_options(trainer_cpu PRIVATE -Wno-psabi -ffp-contract=fast)
+  PRIVATE trainer_support DNNL::dnnl hwy::hwy)

@@ -2,55 +2,44 @@
 
 #include <vector>
 
-#include "backend/cpu/convolution.hpp"
+#include "backend/backend.hpp"
+#include "backend/cpu/blend.hpp"
+#include "backend/cpu/flat.hpp"
+#include "backend/cpu/partials.hpp"
 
 namespace trainer::cpu {
 
-/// The flat buffers, which a layer's Ranges index.
-struct Flat {
-  float* weights = nullptr;
-  float* gradients = nullptr;
-};
-
-struct ConvTensors {
-  const float* input = nullptr;
-  const float* residual = nullptr;  ///< Null without one
-  /// The convolution's result, and after backward() its gradient. In evaluation it is `output` itself.
-  float* raw = nullptr;
-  float* output = nullptr;
-};
-
-/// Batch norm, the residual add and ReLU around one convolution, in as few passes over memory as the
-/// dependencies allow: forward takes the statistics from tiles still in cache and then makes one pass
-/// (in evaluation, none); backward makes two.
+/// One layer's batch norm, as factors for each channel. It touches no tensor: a Store takes its sums, and a
+/// Blend applies its factors. `raw` is the convolution's result, and g the gradient behind the ReLU.
 class BatchNorm {
  public:
-  /// `layer` and `convolution` must outlive it.
-  BatchNorm(Workers& workers, const ConvLayer& layer, const Convolution& convolution);
+  /// `layer` and `group`, which may be null, must outlive it.
+  BatchNorm(const ConvLayer& layer, long batch, NormGroup* group);
 
-  void forward(const ConvTensors& tensors, Flat flat, Pass pass);
+  /// Keeps the sums for the next call: of raw and its square, or of g and g * centered(raw).
+  void collect(Partials& partials) { partials.collect(sums_); }
+  void use_batch_statistics(Flat flat, bool accumulate);
+  void use_running_statistics(Flat flat);
+  /// Finds the gradients of the scale and the shift, and the factors of raw_gradient().
+  void backward(Flat flat, bool accumulate);
 
-  /// With a residual, `gradient` is left as the residual's gradient. Leaves the rest to the convolution.
-  void backward(const ConvTensors& tensors, float* gradient, Flat flat, Pass pass);
-
-  /// For each channel: output = (raw - mean) * gain + shift, and with g the gradient behind the ReLU,
-  /// raw's gradient = g * gain + (raw - mean) * slope + intercept.
-  struct Coefficients {
-    std::vector<float> mean, inverse_deviation, gain, shift, slope, intercept;
-  };
+  Term normalized(const Tensor& raw) const { return {raw, gain_.data(), shift_.data()}; }
+  /// Has a mean of zero and a variance of one.
+  Term centered(const Tensor& raw) const { return {raw, inverse_deviation_.data(), centering_.data()}; }
+  Blend raw_gradient(const Tensor& g, const Tensor& raw) const {
+    return Blend({{g, gain_.data(), intercept_.data()}, {raw, slope_.data(), slope_centering_.data()}});
+  }
 
  private:
   void set_channel(long channel, double mean, double variance, Flat flat);
-  void combine_moments(Flat flat, bool accumulate);
-  void combine_gradient_sums(Flat flat, bool accumulate);
-  float* partials_of(const Grid& grid, const Tile& tile) const;
 
-  const Workers& workers_;
   const ConvLayer& layer_;
-  const Convolution& convolution_;
-  Grid produced_;
-  Grid streamed_;
-  Coefficients coefficients_;
+  NormGroup* group_;
+  long channels_;
+  double pixels_;  // of the whole group
+  std::vector<double> sums_;
+  // Padded.
+  std::vector<float> gain_, shift_, inverse_deviation_, centering_, intercept_, slope_, slope_centering_;
 };
 
 }  // namespace trainer::cpu

@@ -1,45 +1,81 @@
 #include "backend/cpu/convolution.hpp"
 
+#include <optional>
+
+#include "backend/cpu/direct.hpp"
+#include "backend/cpu/filter_pass.hpp"
+#include "backend/cpu/tensor_pass.hpp"
+#include "backend/cpu/winograd.hpp"
+
 namespace trainer::cpu {
 namespace {
 
 /// With few channels the transforms cost more than the multiplications that they save.
 bool suits_winograd(const ConvShape& shape) {
   constexpr long fewest_channels = 32;
-  const auto enough = [](long channels) {
-    return channels >= fewest_channels && channels % line_floats == 0;
-  };
-  return shape.kernel == 3 && shape.stride == 1 && enough(shape.inputs) && enough(shape.outputs);
+  return shape.kernel == 3 && shape.stride == 1 && std::min(shape.inputs, shape.outputs) >= fewest_channels;
 }
+
+/// A class for the two passes that give a tensor, and one for the pass that gives the filter's gradient.
+template <typename ToTensor, typename ToFilter>
+class ThreePasses final : public Convolution {
+ public:
+  ThreePasses(Workers& workers, const ConvShape& shape) : forward_(workers, shape, Direction::forward) {
+    if (shape.needs_input_gradient) input_.emplace(workers, shape, Direction::backward);
+    if (shape.trains) filter_.emplace(workers, shape);
+  }
+
+  void forward(const Source& input, const float* filter, const Sink& output) const override {
+    forward_.run(input, filter, output);
+  }
+
+  void backward_input(const Source& output_gradient, const float* filter,
+                      const Sink& input_gradient) const override {
+    input_.value().run(output_gradient, filter, input_gradient);
+  }
+
+  void backward_filter(const Source& input, const Source& output_gradient, float* filter_gradient,
+                       bool add) const override {
+    filter_.value().run(input, output_gradient, filter_gradient, add);
+  }
+
+  std::vector<Pieces> pieces() const override {
+    std::vector<Pieces> all{forward_.pieces()};
+    if (input_) all.push_back(input_->pieces());
+    if (filter_) all.push_back(filter_->pieces());
+    return all;
+  }
+
+ private:
+  ToTensor forward_;
+  std::optional<ToTensor> input_;
+  std::optional<ToFilter> filter_;
+};
 
 }  // namespace
 
-ConvShape ConvShape::of(const ConvLayer& layer, long batch, Mode mode) {
+ConvShape ConvShape::of(const ConvLayer& layer, long batch, Mode mode, Type type) {
   const Shape& input = layer.input.shape;
-  ConvShape shape{
-      batch,        input.height, input.width,           input.channels, layer.output.shape.channels,
-      layer.kernel, layer.stride, mode == Mode::training};
-  if (shape.trains && layer.needs_input_gradient()) {
-    shape.input_gradient = layer.shares_input ? InputGradient::add : InputGradient::overwrite;
-  }
-  return shape;
+  const bool trains = mode == Mode::training;
+  return {.batch = batch,
+          .height = input.height,
+          .width = input.width,
+          .inputs = input.channels,
+          .outputs = layer.output.shape.channels,
+          .kernel = layer.kernel,
+          .stride = layer.stride,
+          .type = type,
+          .trains = trains,
+          .needs_input_gradient = trains && layer.needs_input_gradient()};
 }
 
 std::unique_ptr<Convolution> make_convolution(Workers& workers, const ConvShape& shape,
                                               ConvAlgorithm algorithm) {
   if (algorithm == ConvAlgorithm::direct) return make_direct_convolution(workers, shape);
-  if (suits_winograd(shape)) return make_winograd_convolution(workers, shape);
-  return make_lowered_convolution(workers, shape);
-}
-
-Grid streaming_grid(const Workers& workers, long pixels, long channels) {
-  // Whole rows keep the prefetcher streaming; 256 of them keep fp32 sums accurate.
-  const long rows = std::clamp(ceil_div(pixels, workers.wanted_pieces()), 16L, 256L);
-  return make_grid({pixels, channels}, {rows, channels}, workers.wanted_pieces());
-}
-
-void finish_tiles(const Workers& workers, const Grid& grid, const TileSink& sink) {
-  workers.run(grid.count(), [&](long tile, int) { sink.finish(grid[tile]); });
+  if (suits_winograd(shape)) {
+    return std::make_unique<ThreePasses<WinogradTensorPass, WinogradFilterPass>>(workers, shape);
+  }
+  return std::make_unique<ThreePasses<TensorPass, FilterPass>>(workers, shape);
 }
 
 }  // namespace trainer::cpu

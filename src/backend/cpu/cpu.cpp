@@ -1,18 +1,15 @@
 #include "backend/cpu/cpu.hpp"
 
-#include <dnnl_debug.h>
 #include <fmt/format.h>
+#include <hwy/highway.h>
 #include <dnnl.hpp>
 
-#include <map>
 #include <optional>
 #include <utility>
 
-#include "backend/cpu/batch_norm.hpp"
-#include "backend/cpu/head.hpp"
-#include "backend/cpu/layout.hpp"
-#include "backend/cpu/max_pool.hpp"
+#include "backend/cpu/instruction_set.hpp"
 #include "backend/cpu/optimizer.hpp"
+#include "backend/cpu/program.hpp"
 #include "model/resample.hpp"
 #include "support/clock.hpp"
 #include "support/error.hpp"
@@ -20,26 +17,17 @@
 namespace trainer::cpu {
 namespace {
 
-/// The network, planned for one mode and batch size.
-struct Program {
-  long batch = 0;
-  Layout layout;
-  std::map<int, const Convolution*> convolutions;  // by layer
-  std::map<int, BatchNorm> norms;                  // by layer
-  std::optional<Head> head;
-};
-
 class CpuBackend final : public Backend {
  public:
   /// Only plans; allocate() makes it usable.
   CpuBackend(const Plan& plan, int threads, ConvAlgorithm algorithm)
-      : network_(plan.network), workers_(threads), optimizer_(workers_, network_) {
-    if (plan.precision != Precision::fp32) {
-      throw InputError(fmt::format("CPUs train in fp32 only, not {}; drop --precision and --mixed-precision",
-                                   name_of(plan.precision)));
+      : plan_(plan), workers_(threads), optimizer_(workers_, plan.network) {
+    if (plan.precision != Precision::fp32 && plan.precision != Precision::bf16) {
+      throw Error(fmt::format("internal error: the CPU back end has no {}", name_of(plan.precision)));
     }
-    compile(Mode::training, plan.training_batch, algorithm);
-    compile(Mode::evaluation, plan.evaluation_batch, algorithm);
+    limit_kernels();
+    if (plan.training_batch > 0) training_.emplace(workers_, plan_, Mode::training, algorithm);
+    if (plan.evaluation_batch > 0) evaluation_.emplace(workers_, plan_, Mode::evaluation, algorithm);
   }
 
   std::size_t bytes() const {
@@ -55,19 +43,21 @@ class CpuBackend final : public Backend {
     for (Pages& buffer : buffers_) buffer = resident(flat_bytes());
     arena_ = resident(arena_bytes());
     workers_.allocate();
-    resamplers_.assign(workers_.threads(), Resampler(network_.image().height));
-    labels_.reserve(std::max(program(Mode::training).batch, program(Mode::evaluation).batch));
+    if (training_) training_->bind(arena_.data(), flat());
+    if (evaluation_) evaluation_->bind(arena_.data(), flat());
+    resamplers_.assign(workers_.threads(), Resampler(plan_.network.image().height));
+    labels_.reserve(std::max(plan_.training_batch, plan_.evaluation_batch));
   }
 
   void forward(const InputLayer& layer, const Batch& batch, Pass pass) override {
     const Shape& shape = layer.output.shape;
-    const long planned = program(pass.mode).batch;
+    const long planned = program(pass.mode).batch();
     const Split bands =
         Split::even(shape.height, ceil_div(shape.height, ceil_div(workers_.wanted_pieces(), planned)));
     workers_.run(planned * bands.count(), [&](long piece, int thread) {
       const long index = piece / bands.count();
       const Span rows = bands[piece % bands.count()];
-      float* const image = output(layer.output, pass.mode) + index * shape.size();
+      float* const image = program(pass.mode).images() + index * shape.size();
       if (index < batch.size) {
         resamplers_[thread].normalize(batch.samples[index], batch.pixels, rows.begin, rows.end(), image);
       } else {
@@ -80,69 +70,44 @@ class CpuBackend final : public Backend {
   }
 
   void forward(const ConvLayer& layer, Pass pass) override {
-    program(pass.mode).norms.at(layer.output.index).forward(tensors_of(layer, pass.mode), flat(), pass);
+    program(pass.mode).forward(layer, pass.accumulate);
   }
-
-  void forward(const MaxPoolLayer& layer, Pass pass) override {
-    max_pool_forward(workers_, layer, program(pass.mode).batch, output(layer.input, pass.mode),
-                     output(layer.output, pass.mode), saved<std::uint8_t>(layer.output, pass.mode));
-  }
-
+  void forward(const MaxPoolLayer& layer, Pass pass) override { program(pass.mode).forward(layer); }
   void forward(const HeadLayer& layer, Pass pass) override {
-    score_ += program(pass.mode).head.value().forward(output(layer.input, pass.mode), labels_, flat(),
-                                                      saved(layer.output, pass.mode),
-                                                      output(layer.output, pass.mode));
+    score_ += program(pass.mode).forward(layer, labels_);
   }
 
   void backward(const HeadLayer& layer, Pass pass) override {
-    program(pass.mode).head.value().backward(saved(layer.output, pass.mode), flat(), pass.accumulate,
-                                             gradient(layer.input));
+    program(pass.mode).backward(layer, pass.accumulate);
   }
-
-  void backward(const MaxPoolLayer& layer, Pass pass) override {
-    max_pool_backward(workers_, layer, program(pass.mode).batch, gradient(layer.output),
-                      saved<std::uint8_t>(layer.output, pass.mode), gradient(layer.input));
-  }
-
+  void backward(const MaxPoolLayer& layer, Pass pass) override { program(pass.mode).backward(layer); }
   void backward(const ConvLayer& layer, Pass pass) override {
-    Program& training = program(pass.mode);
-    const ConvTensors tensors = tensors_of(layer, pass.mode);
-    training.norms.at(layer.output.index).backward(tensors, gradient(layer.output), flat(), pass);
-    const Convolution& convolution = *training.convolutions.at(layer.output.index);
-    convolution.backward_filter(tensors.input, tensors.raw, gradients() + layer.filter.offset,
-                                pass.accumulate);
-    if (layer.needs_input_gradient()) {
-      convolution.backward_input(tensors.raw, flat().weights + layer.filter.offset, gradient(layer.input));
-    }
+    program(pass.mode).backward(layer, pass.accumulate);
   }
 
-  void update(Range range, const Sgd& sgd) override {
-    optimizer_.update(range, sgd, flat(), buffer(Buffer::momentum));
-  }
+  void update(Range range, const Sgd& sgd) override { optimizer_.update(range, sgd, flat()); }
 
   Score take_score() override { return std::exchange(score_, {}); }
 
   void write(Buffer which, const float* values) override {
-    workers_.sum(values, 1, network_.flat_size(), buffer(which), false);
+    workers_.sum(values, 1, plan_.network.flat_size(), buffer(which), false);
   }
   void read(Buffer which, float* values) override {
-    workers_.sum(buffer(which), 1, network_.flat_size(), values, false);
+    workers_.sum(buffer(which), 1, plan_.network.flat_size(), values, false);
   }
   float* data(Buffer which) override { return buffer(which); }
   void rescale(Buffer which, float factor) override {
-    const Split split = Split::even(network_.flat_size(), 1 << 16, line_floats);
+    const Split split = Split::even(plan_.network.flat_size(), 1 << 16, line_floats);
     workers_.run(split.count(), [&](long piece, int) {
       for (float& value : std::span(buffer(which) + split[piece].begin, split[piece].size)) value *= factor;
     });
   }
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override {
-    const float* const first = output(activation, mode);
-    return {first, first + program(mode).batch * activation.shape.size()};
+    return program(mode).read_output(activation);
   }
   std::vector<float> read_activation_gradient(const Activation& activation) override {
-    const float* const first = gradient(activation);
-    return {first, first + program(Mode::training).batch * activation.shape.size()};
+    return program(Mode::training).read_gradient(activation);
   }
 
   void enter(Phase phase) override {
@@ -159,62 +124,29 @@ class CpuBackend final : public Backend {
 
   DeviceInfo info() const override {
     const dnnl_version_t& version = *dnnl::version();
-    const std::string isa = dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa());
     return {.backend = "cpu",
-            .instruction_set = isa.substr(isa.starts_with("cpu_isa_") ? 8 : 0),
-            .libraries = {{"onednn", fmt::format("{}.{}.{}", version.major, version.minor, version.patch)}},
+            .instruction_set = instruction_set(),
+            .libraries = {{"onednn", fmt::format("{}.{}.{}", version.major, version.minor, version.patch)},
+                          {"highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)}},
             .memory_bytes = bytes()};
   }
 
  private:
-  void compile(Mode mode, long batch, ConvAlgorithm algorithm) {
-    if (batch == 0) return;
-    Program& target = program(mode);
-    target.batch = batch;
-    target.layout = plan_layout(network_, batch, mode);
-    target.head.emplace(workers_, network_.head(), batch, mode);
-    for (const Layer& layer : network_.layers) {
-      const auto* const conv = std::get_if<ConvLayer>(&layer);
-      if (conv == nullptr) continue;
-      const ConvShape shape = ConvShape::of(*conv, batch, mode);
-      std::unique_ptr<Convolution>& convolution = convolutions_[shape];
-      if (!convolution) convolution = make_convolution(workers_, shape, algorithm);
-      target.convolutions[conv->output.index] = convolution.get();
-      target.norms.try_emplace(conv->output.index, workers_, *conv, *convolution);
-    }
-  }
-
-  Program& program(Mode mode) { return programs_[static_cast<int>(mode)]; }
-  std::size_t flat_bytes() const { return network_.flat_size() * sizeof(float); }
+  Program& program(Mode mode) { return (mode == Mode::training ? training_ : evaluation_).value(); }
+  std::size_t flat_bytes() const { return plan_.network.flat_size() * sizeof(float); }
   /// Training and evaluation take turns, so they share the arena.
-  std::size_t arena_bytes() const { return std::max(programs_[0].layout.bytes, programs_[1].layout.bytes); }
+  std::size_t arena_bytes() const {
+    return std::max(training_ ? training_->arena_bytes() : 0, evaluation_ ? evaluation_->arena_bytes() : 0);
+  }
 
   float* buffer(Buffer which) const { return buffers_[static_cast<int>(which)].floats(); }
-  Flat flat() const { return {buffer(Buffer::weights), buffer(Buffer::gradients)}; }
+  Flat flat() const { return {buffer(Buffer::weights), buffer(Buffer::gradients), buffer(Buffer::momentum)}; }
 
-  const Layout::Places& places(const Activation& x, Mode mode) {
-    return program(mode).layout.layers[x.index];
-  }
-  template <typename Element = float>
-  Element* at(std::size_t offset) const {
-    return reinterpret_cast<Element*>(arena_.data() + offset);
-  }
-  float* output(const Activation& x, Mode mode) { return at(places(x, mode).output); }
-  float* gradient(const Activation& x) { return at(places(x, Mode::training).gradient); }
-  template <typename Element = float>
-  Element* saved(const Activation& x, Mode mode) {
-    return at<Element>(places(x, mode).saved);
-  }
-  ConvTensors tensors_of(const ConvLayer& layer, Mode mode) {
-    return {output(layer.input, mode), layer.residual ? output(*layer.residual, mode) : nullptr,
-            saved(layer.output, mode), output(layer.output, mode)};
-  }
-
-  Network network_;
+  Plan plan_;
   Workers workers_;
   Optimizer optimizer_;
-  std::map<ConvShape, std::unique_ptr<Convolution>> convolutions_;
-  std::array<Program, 2> programs_;  // by Mode
+  std::optional<Program> training_;
+  std::optional<Program> evaluation_;
 
   std::array<Pages, 3> buffers_;  // by Buffer
   Pages arena_;

@@ -12,7 +12,10 @@ enum class ConvAlgorithm {
   direct,     ///< oneDNN's own convolutions
 };
 
-/// Plans for `threads` OpenMP threads. Use it from the thread that made it.
+/// Whether this CPU has instructions for bf16's products. Without them it is right, but slower than fp32.
+bool has_bf16();
+
+/// For fp32 or bf16. Plans for `threads` OpenMP threads. Use it from the thread that made it.
 std::unique_ptr<Backend> make_backend(const Plan& plan, int threads,
                                       ConvAlgorithm algorithm = ConvAlgorithm::automatic);
 

@@ -2,25 +2,36 @@
 
 #include <cmath>
 
+#include "backend/cpu/copy.hpp"
+#include "backend/cpu/dense.hpp"
+#include "backend/cpu/partials.hpp"
+
 namespace trainer::cpu {
 namespace {
 
+constexpr Extent chunk{64, 256};
+
 /// One image's score, and the gradient of `weight` times its loss.
-Score cross_entropy(std::span<const float> logits, int label, float weight, float* gradient) {
+Score cross_entropy(std::span<const float> logits, int label, double smoothing, float weight,
+                    float* gradient) {
   const float largest = std::ranges::max(logits);
   const float own = logits[label];
+  const double spread = smoothing / logits.size();
   double sum = 0;
+  double target = own;  // the logits' mean under the target distribution
   int ahead = 0;
   for (int c = 0; c < std::ssize(logits); ++c) {
     gradient[c] = std::exp(logits[c] - largest);
     sum += gradient[c];
+    if (smoothing > 0) target += spread * (static_cast<double>(logits[c]) - own);
     if (logits[c] > own || (logits[c] == own && c < label)) ++ahead;
   }
   for (int c = 0; c < std::ssize(logits); ++c) {
-    gradient[c] = static_cast<float>(weight * (gradient[c] / sum - (c == label ? 1 : 0)));
+    gradient[c] =
+        static_cast<float>(weight * (gradient[c] / sum - spread - (c == label ? 1 - smoothing : 0)));
   }
   const auto in_top = [&](int k) { return ahead < k && !std::isnan(own) ? 1.0 : 0.0; };
-  return {std::log(sum) + (static_cast<double>(largest) - own), in_top(1), in_top(5), 1};
+  return {std::log(sum) + (largest - target), in_top(1), in_top(5), 1};
 }
 
 ConvShape classifier_shape(const HeadLayer& layer, long batch, Mode mode) {
@@ -31,64 +42,74 @@ ConvShape classifier_shape(const HeadLayer& layer, long batch, Mode mode) {
           .inputs = layer.input.shape.channels,
           .outputs = layer.classes(),
           .trains = trains,
-          .input_gradient = trains ? InputGradient::overwrite : InputGradient::none};
+          .needs_input_gradient = trains};
 }
 
 }  // namespace
 
-Head::Head(Workers& workers, const HeadLayer& layer, long batch, Mode mode)
+Head::Head(Workers& workers, const HeadLayer& layer, long batch, Mode mode, float label_smoothing)
     : workers_(workers),
       layer_(layer),
       batch_(batch),
-      classifier_(make_lowered_convolution(workers, classifier_shape(layer, batch, mode))),
-      logit_gradient_(batch * layer.classes()),
-      scores_(batch) {}
+      label_smoothing_(mode == Mode::training ? label_smoothing : 0),
+      images_(make_grid({batch, padded(layer.input.shape.channels)}, {batch, chunk.columns},
+                        workers.wanted_pieces())),
+      classifier_(make_convolution(workers, classifier_shape(layer, batch, mode), ConvAlgorithm::automatic)),
+      scores_(batch) {
+  workers.reserve(Scratch::tile, (1 + chunk.rows) * chunk.columns);
+  Partials::reserve(workers, images_.rows.count(), images_.columns.total);
+}
 
-Score Head::forward(const float* input, std::span<const int> labels, Flat flat, float* features,
-                    float* logits) {
+Score Head::forward(const Source& input, std::span<const int> labels, Flat flat, float* memory) {
   const long pixels = layer_.input.shape.pixels(), channels = layer_.input.shape.channels;
   const long classes = layer_.classes();
-  const Grid grid = make_grid({batch_, channels}, {1, channels}, workers_.wanted_pieces());
-  workers_.run(grid.count(), [&](long piece, int) {
-    const Tile tile = grid[piece];
-    float* const mean = features + tile.offset(channels);
-    const float* x = input + tile.offset(pixels * channels);
-    std::fill_n(mean, tile.columns.size, 0.0F);
-    for (long pixel = 0; pixel < pixels; ++pixel, x += channels) {
-      for (long c = 0; c < tile.columns.size; ++c) mean[c] += x[c];
+  workers_.run(images_.count(), [&](long piece, int thread) {
+    const Span images = images_[piece].rows, columns = images_[piece].columns;
+    const Matrix mean{workers_.scratch(Scratch::tile, thread), columns.size};
+    for (long image = images.begin; image < images.end(); ++image) {
+      std::fill_n(mean.data, columns.size, 0.0F);
+      for_chunks({image * pixels, pixels}, chunk.rows, [&](Span rows) {
+        input.read_run({rows, columns}, mean.from(1, 0));
+        copy_matrix(mean.from(1, 0), {rows.size, columns.size}, {mean.data, 0}, true);
+      });
+      for (float& sum : std::span(mean.data, columns.size)) sum /= pixels;
+      DenseSink(features(memory), channels).write_run({{image, 1}, columns}, mean, 0);
     }
-    for (long c = 0; c < tile.columns.size; ++c) mean[c] /= pixels;
   });
 
-  const float* const bias = flat.weights + layer_.bias.offset;
-  classifier_->forward(features, flat.weights + layer_.weight.offset, logits, OnTile([&](const Tile& tile) {
-                         for (long image = tile.rows.begin; image < tile.rows.end(); ++image) {
-                           float* const row = logits + image * classes;
-                           for (long c = tile.columns.begin; c < tile.columns.end(); ++c) row[c] += bias[c];
-                         }
-                       }));
-
-  workers_.run(std::ssize(labels), [&](long image, int) {
-    scores_[image] = cross_entropy({logits + image * classes, static_cast<std::size_t>(classes)},
-                                   labels[image], 1.0F / batch_, &logit_gradient_[image * classes]);
+  classifier_->forward(DenseSource(features(memory), channels), flat.weights + layer_.weight.offset,
+                       DenseSink(memory, classes));
+  workers_.run(batch_, [&](long image, int) {
+    const std::span logits(memory + image * classes, classes);
+    copy_matrix({flat.weights + layer_.bias.offset}, {1, classes}, {logits.data()}, true);
+    if (image >= std::ssize(labels)) return;
+    scores_[image] = cross_entropy(logits, labels[image], label_smoothing_, 1.0F / batch_,
+                                   logit_gradient(memory) + image * classes);
   });
   Score total;
   for (const Score& score : std::span(scores_).first(labels.size())) total += score;
   return total;
 }
 
-void Head::backward(float* features, Flat flat, bool accumulate, float* input_gradient) const {
+void Head::backward(float* memory, Flat flat, bool accumulate, const Sink& input_gradient) const {
   const long pixels = layer_.input.shape.pixels(), channels = layer_.input.shape.channels;
-  const float* const gradient = logit_gradient_.data();
-  workers_.sum(gradient, batch_, layer_.classes(), flat.gradients + layer_.bias.offset, accumulate);
-  classifier_->backward_filter(features, gradient, flat.gradients + layer_.weight.offset, accumulate);
-  classifier_->backward_input(gradient, flat.weights + layer_.weight.offset, features);
+  const DenseSource gradient(logit_gradient(memory), layer_.classes());
+  workers_.sum(logit_gradient(memory), batch_, layer_.classes(), flat.gradients + layer_.bias.offset,
+               accumulate);
+  classifier_->backward_filter(DenseSource(features(memory), channels), gradient,
+                               flat.gradients + layer_.weight.offset, accumulate);
+  classifier_->backward_input(gradient, flat.weights + layer_.weight.offset,
+                              DenseSink(features(memory), channels));
 
-  const float share = 1.0F / pixels;
-  workers_.run_each(batch_ * pixels, 64, [&](long pixel) {
-    const float* const from = features + pixel / pixels * channels;
-    std::transform(from, from + channels, input_gradient + pixel * channels,
-                   [=](float x) { return share * x; });
+  workers_.run(images_.count(), [&](long piece, int thread) {
+    const Span images = images_[piece].rows, columns = images_[piece].columns;
+    // With no stride, every pixel gets the same row.
+    const Matrix share{workers_.scratch(Scratch::tile, thread), 0};
+    for (long image = images.begin; image < images.end(); ++image) {
+      DenseSource(features(memory), channels).read_run({{image, 1}, columns}, share);
+      for (float& value : std::span(share.data, columns.size)) value /= pixels;
+      input_gradient.write_run({{image * pixels, pixels}, columns}, share, images_.row_of(piece));
+    }
   });
 }
 

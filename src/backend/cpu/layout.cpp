@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "backend/arena_plan.hpp"
+#include "backend/cpu/head.hpp"
+#include "backend/cpu/wiring.hpp"
 
 namespace trainer::cpu {
 namespace {
@@ -13,93 +15,132 @@ constexpr std::size_t page_bytes = 4096;
 /// Plays one step, a tick for each operation, and notes when each tensor is first and last used.
 class Rehearsal {
  public:
-  Rehearsal(const Network& network, std::size_t batch, Mode mode)
-      : batch_(batch), trains_(mode == Mode::training), layers_(network.layers.size()) {
+  Rehearsal(const Network& network, std::size_t batch, Mode mode, Type type)
+      : network_(network),
+        wiring_(wire(network)),
+        batch_(batch),
+        type_(type),
+        layers_(network.layers.size()) {
     for (const Layer& layer : network.layers) {
-      use_output(output_of(layer));
       std::visit([&](const auto& any) { forward(any); }, layer);
       ++tick_;
     }
-    for (auto layer = network.layers.rbegin(); trains_ && layer != network.layers.rend(); ++layer, ++tick_) {
+    if (mode == Mode::evaluation) return;
+    for (auto layer = network.layers.rbegin(); layer != network.layers.rend(); ++layer, ++tick_) {
       std::visit([&](const auto& any) { backward(any); }, *layer);
     }
   }
 
   Layout layout() const {
     const ArenaPlan arena = plan_arena(lifetimes_, page_bytes);
-    const auto place = [&](Tensor tensor) { return tensor ? arena.offsets[*tensor] : 0; };
+    const auto place = [&](Slot slot) { return slot ? arena.offsets[*slot] : 0; };
     Layout layout{{}, arena.bytes};
-    for (const Tensors& layer : layers_) {
+    for (const Slots& layer : layers_) {
       layout.layers.push_back({place(layer.output), place(layer.saved), place(layer.gradient)});
     }
     return layout;
   }
 
  private:
-  using Tensor = std::optional<std::size_t>;  // into lifetimes_, once it has been used
-  struct Tensors {
-    Tensor output, saved, gradient;
+  using Slot = std::optional<std::size_t>;  // into lifetimes_, once it has been used
+  struct Slots {
+    Slot output, saved, gradient;
   };
 
-  void use(Tensor& tensor, std::size_t bytes_per_image) {
-    if (!tensor) {
-      tensor = lifetimes_.size();
-      lifetimes_.push_back({batch_ * bytes_per_image, tick_, tick_});
+  void use(Slot& slot, std::size_t bytes_per_image) {
+    if (!slot) {
+      slot = lifetimes_.size();
+      // Vectors that copy the stem's patches read a little past the last image.
+      lifetimes_.push_back({batch_ * bytes_per_image + line_floats * sizeof(float), tick_, tick_});
     }
-    lifetimes_[*tensor].last = tick_;
+    lifetimes_[*slot].last = tick_;
   }
 
-  static std::size_t bytes_of(const Activation& x) { return x.shape.size() * sizeof(float); }
-  void use_output(const Activation& x) { use(layers_[x.index].output, bytes_of(x)); }
-  void use_gradient(const Activation& x) { use(layers_[x.index].gradient, bytes_of(x)); }
-  void use_saved(const ConvLayer& layer) { use(layers_[layer.output.index].saved, bytes_of(layer.output)); }
+  static std::size_t elements_of(const Activation& x) { return x.shape.pixels() * padded(x.shape.channels); }
+  void use_output(const Activation& x) {
+    use(layers_[x.index].output,
+        x.index == 0 ? x.shape.size() * sizeof(float) : elements_of(x) * bytes_of(type_));
+  }
+  void use_raw(const Activation& x) { use(layers_[x.index].saved, elements_of(x) * bytes_of(type_)); }
+  void use_gradient(const Activation& x) { use(layers_[x.index].gradient, elements_of(x) * bytes_of(type_)); }
+  void use_saved(const ConvLayer& layer) { use_raw(layer.output); }
   void use_saved(const MaxPoolLayer& layer) {
-    use(layers_[layer.output.index].saved, layer.output.shape.size());
+    use(layers_[layer.output.index].saved, elements_of(layer.output));
   }
   void use_saved(const HeadLayer& layer) {
-    use(layers_[layer.output.index].saved, layer.input.shape.channels * sizeof(float));
+    use(layers_[layer.output.index].saved, Head::floats_per_image(layer) * sizeof(float));
   }
 
-  void forward(const InputLayer& /*layer*/) {}
-  void forward(const ConvLayer& layer) {
-    if (!trains_) layers_[layer.output.index].saved = layers_[layer.output.index].output;
-    use_saved(layer);
-    use_output(layer.input);
-    if (layer.residual) use_output(*layer.residual);
+  void read(const Activation& x) {
+    wiring_[x.index].output == Wiring::Output::recomputed ? use_raw(x) : use_output(x);
   }
-  void forward(const auto& pool_or_head) {
-    use_saved(pool_or_head);
-    use_output(pool_or_head.input);
+  void work_out(const ConvLayer& layer) {
+    use_raw(layer.output);
+    if (layer.residual) read(*layer.residual);
+  }
+  /// For ReLU's mask and batch norm's sums.
+  void finish_gradient(const Activation& x) {
+    if (!std::holds_alternative<ConvLayer>(network_.layers[x.index])) return;
+    read(x);
+    use_raw(x);
+  }
+  void write_input_gradient(const auto& layer) {
+    use_gradient(layer.input);
+    if (wiring_[layer.input.index].finisher == layer.output.index) finish_gradient(layer.input);
+  }
+
+  void forward(const InputLayer& layer) { use_output(layer.output); }
+  void forward(const ConvLayer& layer) {
+    const int index = layer.output.index;
+    read(layer.input);
+    if (wiring_[index - 1].output == Wiring::Output::stored_by_next) {
+      work_out(std::get<ConvLayer>(network_.layers[index - 1]));
+    }
+    work_out(layer);
+    if (wiring_[index].output == Wiring::Output::stored) use_output(layer.output);
+  }
+  void forward(const MaxPoolLayer& layer) {
+    read(layer.input);
+    use_saved(layer);
+    use_output(layer.output);
+  }
+  void forward(const HeadLayer& layer) {
+    read(layer.input);
+    use_saved(layer);
   }
 
   void backward(const InputLayer& /*layer*/) {}
   void backward(const ConvLayer& layer) {
+    read(layer.input);
     use_saved(layer);
-    use_output(layer.input);
     use_gradient(layer.output);
-    if (layer.needs_input_gradient()) use_gradient(layer.input);
-    if (layer.residual) {
-      use_output(layer.output);  // for ReLU's mask
-      layers_[layer.residual->index].gradient = layers_[layer.output.index].gradient;
-    }
+    if (!wiring_[layer.output.index].finisher) finish_gradient(layer.output);
+    if (layer.needs_input_gradient()) write_input_gradient(layer);
+    if (layer.residual) layers_[layer.residual->index].gradient = layers_[layer.output.index].gradient;
   }
-  void backward(const auto& pool_or_head) {
-    use_saved(pool_or_head);
-    use_gradient(pool_or_head.output);
-    use_gradient(pool_or_head.input);
+  void backward(const MaxPoolLayer& layer) {
+    use_saved(layer);
+    use_gradient(layer.output);
+    write_input_gradient(layer);
+  }
+  void backward(const HeadLayer& layer) {
+    use_saved(layer);
+    write_input_gradient(layer);
   }
 
+  const Network& network_;
+  std::vector<Wiring> wiring_;
   std::size_t batch_;
-  bool trains_;
+  Type type_;
   int tick_ = 0;
-  std::vector<Tensors> layers_;
+  std::vector<Slots> layers_;
   std::vector<Lifetime> lifetimes_;
 };
 
 }  // namespace
 
-Layout plan_layout(const Network& network, std::size_t batch, Mode mode) {
-  return Rehearsal(network, batch, mode).layout();
+Layout plan_layout(const Network& network, std::size_t batch, Mode mode, Type type) {
+  return Rehearsal(network, batch, mode, type).layout();
 }
 
 }  // namespace trainer::cpu

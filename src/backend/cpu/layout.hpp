@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "backend/cpu/matrix.hpp"
 
 namespace trainer::cpu {
 
@@ -12,7 +13,7 @@ namespace trainer::cpu {
 struct Layout {
   struct Places {
     std::size_t output = 0;
-    /// What backward needs besides: a convolution's raw result, a pool's winners, the head's features.
+    /// What backward needs besides: a convolution's raw result, a pool's winners, the head's memory.
     std::size_t saved = 0;
     /// The output's. A residual's is the same tensor as that of the layer that adds it.
     std::size_t gradient = 0;
@@ -22,6 +23,6 @@ struct Layout {
   std::size_t bytes = 0;
 };
 
-Layout plan_layout(const Network& network, std::size_t batch, Mode mode);
+Layout plan_layout(const Network& network, std::size_t batch, Mode mode, Type type);
 
 }  // namespace trainer::cpu

@@ -2,16 +2,26 @@
 
 #include <cstdint>
 
+#include "backend/cpu/streams.hpp"
 #include "backend/cpu/workers.hpp"
 #include "model/network.hpp"
 
 namespace trainer::cpu {
 
-/// `winners` gets, for each output, which of its window's nine inputs it was.
-void max_pool_forward(const Workers& workers, const MaxPoolLayer& layer, long batch, const float* input,
-                      float* output, std::uint8_t* winners);
+/// `winners` has, for each element of the padded output, which of its window's nine inputs it was.
+class MaxPool {
+ public:
+  MaxPool(Workers& workers, const MaxPoolLayer& layer, long batch);
 
-void max_pool_backward(const Workers& workers, const MaxPoolLayer& layer, long batch,
-                       const float* output_gradient, const std::uint8_t* winners, float* input_gradient);
+  void forward(const Source& input, const Sink& output, std::uint8_t* winners) const;
+  void backward(const Source& output_gradient, const std::uint8_t* winners, const Sink& input_gradient) const;
+
+ private:
+  const Workers& workers_;
+  Shape in_;
+  Shape out_;
+  long channels_;  // padded
+  Split lines_;    // the output's rows of pixels, through the whole batch
+};
 
 }  // namespace trainer::cpu

@@ -1,124 +1,134 @@
 #include "backend/cpu/product.hpp"
 
-#include <dnnl.hpp>
+#include <utility>
 
-#include <array>
-#include <set>
-#include <vector>
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/product.cpp"
+#include <hwy/foreach_target.h>
 
-#include "support/error.hpp"
+#include "backend/cpu/simd.hpp"
 
-namespace trainer::cpu {
+HWY_BEFORE_NAMESPACE();
+namespace trainer::cpu::HWY_NAMESPACE {
 namespace {
 
-/// oneDNN cuts a primitive's work for as many threads as OpenMP offers when it is made.
-class PlanForOneThread {
- public:
-  PlanForOneThread() { omp_set_num_threads(1); }
-  ~PlanForOneThread() { omp_set_num_threads(threads_); }
-  PlanForOneThread(const PlanForOneThread&) = delete;
-  PlanForOneThread& operator=(const PlanForOneThread&) = delete;
+// The block of C that stays in registers: 24 of 32, or 12 of 16.
+constexpr int block_rows = 6;
+constexpr int block_vectors = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
+constexpr long steps_between_prefetches = 4;
 
- private:
-  int threads_ = omp_get_max_threads();
-};
+constexpr hn::Repartition<Bf16, Floats> pairs;
 
-dnnl::memory::desc describe(long rows, long columns, Storage storage) {
-  using Dims = dnnl::memory::dims;
-  return {{rows, columns},
-          dnnl::memory::data_type::f32,
-          storage.transposed ? Dims{1, storage.stride} : Dims{storage.stride, 1}};
+template <Type Kind>
+HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
+  if constexpr (Kind == Type::fp32) {
+    return hn::MulAdd(a, b, sum);
+  } else {
+    Vector rest = hn::Zero(floats);
+    sum = hn::ReorderWidenMulAccumulate(floats, hn::BitCast(pairs, a), hn::BitCast(pairs, b), sum, rest);
+    return hn::RearrangeToOddPlusEven(sum, rest);
+  }
 }
 
-std::set<long> sizes_of(const Split& split) { return {split.size, split[split.count() - 1].size}; }
+template <Type Kind, int Rows, int Vectors>
+void multiply_block(const Product& product, const float* a, const float* b, float* c, Prefetch& prefetch) {
+  const long a_row = product.a.row_stride, a_step = product.a.depth_stride, b_step = product.b.depth_stride;
+  const long c_row = product.c.stride;
+  Vector sums[Rows][Vectors];
+  HWY_UNROLL(24)
+  for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(floats);
 
-struct Variant {
-  long rows, columns, depth;
-  bool add;
-
-  bool operator==(const Variant&) const = default;
-};
-
-constexpr std::array argument_roles{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD};
-
-struct Kernel {
-  Variant variant;
-  dnnl::matmul primitive;
-  std::vector<std::array<dnnl::memory, argument_roles.size()>> arguments;  // for each thread
-};
-
-Kernel make_kernel(const dnnl::engine& engine, Workers& workers, const ProductShape& shape, Variant variant) {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
-  if (variant.add) {
-    dnnl::post_ops sum;
-    sum.append_sum();
-    attributes.set_post_ops(sum);
+  for (long left = product.depth; left > 0; --left, a += a_step, b += b_step) {
+    if (left % steps_between_prefetches == 0) prefetch.fetch_one();
+    Vector across[Vectors];
+    HWY_UNROLL(4)
+    for (int v = 0; v < Vectors; ++v) across[v] = load(b + v * lanes);
+    HWY_UNROLL(6)
+    for (int r = 0; r < Rows; ++r) {
+      const Vector down = splat(a[r * a_row]);
+      HWY_UNROLL(4)
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = multiply_add<Kind>(down, across[v], sums[r][v]);
+    }
   }
-  const auto a = describe(variant.rows, variant.depth, shape.a);
-  const auto b = describe(variant.depth, variant.columns, shape.b);
-  const auto c = describe(variant.rows, variant.columns, {shape.c_stride});
-  const dnnl::matmul::primitive_desc plan(engine, a, b, c, attributes);
-  const auto scratchpad = plan.scratchpad_desc();
-  workers.reserve(Scratch::scratchpad, ceil_div(scratchpad.get_size(), sizeof(float)));
 
-  Kernel kernel{variant, dnnl::matmul(plan), {}};
-  const auto unbound = [&](const dnnl::memory::desc& layout) {
-    return dnnl::memory(layout, engine, nullptr);
-  };
-  for (int thread = 0; thread < workers.threads(); ++thread) {
-    kernel.arguments.push_back({unbound(a), unbound(b), unbound(c), unbound(scratchpad)});
+  const bool adds = product.adds;
+  HWY_UNROLL(24)
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    float* const place = c + i / Vectors * c_row + i % Vectors * lanes;
+    const Vector sum = sums[i / Vectors][i % Vectors];
+    store(adds ? hn::Add(sum, load(place)) : sum, place);
   }
-  return kernel;
 }
 
-}  // namespace
+/// The kernel for r rows and v vectors is at (r - 1) * block_vectors + v - 1.
+template <Type Kind, int... Index>
+constexpr auto every_block(std::integer_sequence<int, Index...> /*indices*/) {
+  return std::array{&multiply_block<Kind, Index / block_vectors + 1, Index % block_vectors + 1>...};
+}
 
-struct Product::Kernels {
-  const Workers& workers;
-  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
-  std::vector<dnnl::stream> streams;  // for each thread
-  std::vector<Kernel> all;
-};
+void multiply_tile(const Product& product, Prefetch& prefetch) {
+  constexpr auto indices = std::make_integer_sequence<int, block_rows * block_vectors>();
+  static constexpr std::array kernels{every_block<Type::fp32>(indices), every_block<Type::bf16>(indices)};
 
-Product::Product(Workers& workers, const ProductShape& shape) : kernels_(new Kernels{workers}) {
-  for (int thread = 0; thread < workers.threads(); ++thread) kernels_->streams.emplace_back(kernels_->engine);
-
-  const PlanForOneThread one_thread;
-  const auto plan = [&](Variant variant) {
-    kernels_->all.push_back(make_kernel(kernels_->engine, workers, shape, variant));
-  };
-  for (const long rows : sizes_of(shape.grid.rows)) {
-    for (const long columns : sizes_of(shape.grid.columns)) {
-      for (const long depth : sizes_of(shape.depth)) {
-        if (shape.overwrites) plan({rows, columns, depth, false});
-        if (shape.adds) plan({rows, columns, depth, true});
-      }
+  // Even blocks, because one of a row or two would wait for its own sums.
+  const long blocks = ceil_div(product.size.rows, block_rows);
+  const long short_rows = product.size.rows / blocks, tall_blocks = product.size.rows % blocks;
+  for (long column = 0; column < product.size.columns; column += block_vectors * lanes) {
+    const long vectors = std::min<long>(block_vectors, (product.size.columns - column) / lanes);
+    const float* const b =
+        product.b.data + column / panel_floats * product.b.panel_stride + column % panel_floats;
+    for (long block = 0, row = 0; block < blocks; ++block) {
+      const long rows = short_rows + (block < tall_blocks ? 1 : 0);
+      const auto kernel = kernels[static_cast<int>(product.type)][(rows - 1) * block_vectors + vectors - 1];
+      kernel(product, product.a.data + row * product.a.row_stride, b, product.c[row] + column, prefetch);
+      row += rows;
     }
   }
 }
 
-Product::~Product() = default;
-
-void Product::run(int thread, const Tile& tile, long depth, const float* a, const float* b, float* c,
-                  bool add) const {
-  const auto kernel = std::ranges::find(kernels_->all, Variant{tile.rows.size, tile.columns.size, depth, add},
-                                        &Kernel::variant);
-  if (kernel == kernels_->all.end()) throw Error("internal error: a matrix product was not planned");
-
-  const std::array<const float*, argument_roles.size()> pointers{
-      a, b, c, kernels_->workers.scratch(Scratch::scratchpad, thread)};
-  // The C interface takes its arguments in an array; the C++ one would build a map on every call.
-  std::array<dnnl_exec_arg_t, argument_roles.size()> arguments{};
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const dnnl::memory& memory = kernel->arguments[thread][i];
-    memory.set_data_handle(const_cast<float*>(pointers[i]));
-    arguments[i] = {argument_roles[i], memory.get()};
+void pair_along_rows(Matrix values, Extent size) {
+  for (long row = 0; row < size.rows; ++row) {
+    auto* const to = reinterpret_cast<Bf16*>(values[row]);
+    for (long c = 0; c < size.columns; c += lanes) store(load(values[row] + c), to + c);
   }
-  dnnl::error::wrap_c_api(dnnl_primitive_execute(kernel->primitive.get(), kernels_->streams[thread].get(),
-                                                 arguments.size(), arguments.data()),
-                          "oneDNN could not run a matrix product");
+}
+
+void pair_down_columns(Matrix values, Extent size) {
+  constexpr hn::RebindToUnsigned<Floats> words;
+  for (long row = 0; row < size.rows; row += 2) {
+    for (long c = 0; c < size.columns; c += lanes) {
+      const Vector lower = row + 1 < size.rows ? load(values[row + 1] + c) : hn::Zero(floats);
+      const auto low = hn::ShiftRight<16>(hn::BitCast(words, rounded<Bf16>(load(values[row] + c))));
+      store(hn::Or(hn::BitCast(floats, low), rounded<Bf16>(lower)), values[row] + c);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace trainer::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace trainer::cpu {
+
+HWY_EXPORT(multiply_tile);
+HWY_EXPORT(pair_along_rows);
+HWY_EXPORT(pair_down_columns);
+
+void multiply(const Product& product, Prefetch& prefetch) {
+  HWY_DYNAMIC_DISPATCH(multiply_tile)(product, prefetch);
+}
+
+Matrix deep_rows(Type type, Matrix values, Extent size) {
+  if (type == Type::bf16) HWY_DYNAMIC_DISPATCH(pair_along_rows)(values, size);
+  return values;
+}
+
+Matrix deep_columns(Type type, Matrix values, Extent size) {
+  if (type == Type::fp32) return values;
+  HWY_DYNAMIC_DISPATCH(pair_down_columns)(values, size);
+  return {values.data, 2 * values.stride};
 }
 
 }  // namespace trainer::cpu
+#endif

@@ -1,42 +1,50 @@
+// One thread's matrix product on operands in its cache. In bf16 each element of A and B is a pair of
+// neighbours along the depth, in the place of one float; C is always fp32.
 #pragma once
 
-#include <memory>
-
-#include "backend/cpu/workers.hpp"
+#include "backend/cpu/prefetch.hpp"
 
 namespace trainer::cpu {
 
-/// How a matrix lies in memory: `stride` floats from row to row or, if transposed, from column to column.
-struct Storage {
-  long stride = 0;
-  bool transposed = false;
+struct LeftOperand {
+  const float* data = nullptr;
+  long row_stride = 0;
+  long depth_stride = 0;
+
+  static LeftOperand rows_of(Matrix matrix) { return {matrix.data, matrix.stride, 1}; }
+  static LeftOperand columns_of(Matrix matrix) { return {matrix.data, 1, matrix.stride}; }
 };
 
-/// C = A B or C += A B for any tile of `grid` and any piece of `depth`.
-struct ProductShape {
-  Grid grid;
-  Split depth;
-  Storage a;
-  Storage b;
-  long c_stride = 0;
-  bool overwrites = true;
+/// Panels of panel_floats columns.
+struct RightOperand {
+  const float* data = nullptr;
+  long depth_stride = 0;
+  long panel_stride = 0;
+
+  static RightOperand rows_of(Matrix matrix) { return {matrix.data, matrix.stride, panel_floats}; }
+};
+
+/// C = A B, or C += A B.
+struct Product {
+  Type type = Type::fp32;
+  Extent size;     ///< Of C. Its columns are whole lines
+  long depth = 0;  ///< In pairs, for bf16
+  LeftOperand a;
+  RightOperand b;
+  Matrix c;
   bool adds = false;
 };
 
-/// oneDNN's matrix product, run by one thread on one tile. Cutting the work ourselves lets us gather a
-/// tile's input and finish its output while they are in that core's cache.
-class Product {
- public:
-  Product(Workers& workers, const ProductShape& shape);
-  ~Product();
+void multiply(const Product& product, Prefetch& prefetch);
 
-  /// The pointers are to the first elements of the tile's operands.
-  void run(int thread, const Tile& tile, long depth, const float* a, const float* b, float* c,
-           bool add) const;
+/// How many elements of an operand `depth` values take.
+constexpr long elements_in(long depth, Type type) { return type == Type::bf16 ? ceil_div(depth, 2) : depth; }
 
- private:
-  struct Kernels;
-  std::unique_ptr<Kernels> kernels_;
-};
+// These turn fp32 values into an operand of `type`, in place.
+
+/// The depth runs along each row.
+Matrix deep_rows(Type type, Matrix values, Extent size);
+/// The depth runs down each column.
+Matrix deep_columns(Type type, Matrix values, Extent size);
 
 }  // namespace trainer::cpu

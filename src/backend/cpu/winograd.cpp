@@ -1,182 +1,191 @@
-// 3x3 convolutions of stride 1 with a quarter of the multiplications, in all three passes.
-// The batch goes through in slabs of blocks, so that the transformed planes stay in the team's caches.
-#include <optional>
+#include "backend/cpu/winograd.hpp"
 
-#include "backend/cpu/convolution.hpp"
-#include "backend/cpu/product.hpp"
-#include "backend/cpu/winograd_transforms.hpp"
+#include "backend/cpu/partials.hpp"
+#include "backend/cpu/tune.hpp"
 
 namespace trainer::cpu {
 namespace {
 
-using winograd::Blocks;
-using winograd::Planes;
+constexpr long taps = 9;
+/// A Sink takes this many pixels at once.
+constexpr long group_pixels = 64;
 
-constexpr long slab_floats_per_thread = 1 << 17;
-/// Each slab reads the whole transformed filter, which fewer blocks would not repay.
-constexpr long fewest_blocks_in_slab = 64;
-constexpr long transforms_in_piece = 16;
-constexpr Extent largest_tile{256, 256};
+#define widest_tile TUNE(GN, 256)
+#define deepest_step TUNE(GK, 128)
+#define chunk_floats TUNE(GC, 2048)
+#define fewest_blocks_in_chunk TUNE(GT, 48)
+constexpr Extent packing_tile{128, panel_floats};
+constexpr long packed_tap_floats = Matrix::stride_for(packing_tile.rows * packing_tile.columns);
 
-Blocks blocks_of(const ConvShape& shape, long channels) {
-  const long side = std::max(shape.height, shape.width) <= 2 ? 2 : 4;
-  return {side, shape.batch, shape.height, shape.width, channels};
-}
+#define biggest_tile \
+  Extent { TUNE(HM, 128), TUNE(HN, 128) }
+#define filter_chunk_blocks TUNE(HT, 64)
+constexpr long shortest_slice = 64;
 
-/// One matrix product in each plane.
-class PlaneProducts {
- public:
-  /// `shape` has whole planes, which are cut into tiles here.
-  PlaneProducts(Workers& workers, long points, ProductShape shape)
-      : workers_(workers), points_(points), shape_(tiled(shape)), product_(workers, shape_) {}
-
-  void run(Planes a, Planes b, Planes c, bool add) const {
-    const Grid& grid = shape_.grid;
-    workers_.run(points_ * grid.count(), [&](long piece, int thread) {
-      const long point = piece / grid.count();
-      const Tile tile = grid[piece % grid.count()];
-      product_.run(thread, tile, shape_.depth.total,
-                   a[point] + tile.rows.begin * (shape_.a.transposed ? 1 : shape_.a.stride),
-                   b[point] + tile.columns.begin * (shape_.b.transposed ? shape_.b.stride : 1),
-                   c[point] + tile.offset(shape_.c_stride), add);
-    });
-  }
-
- private:
-  ProductShape tiled(ProductShape shape) const {
-    shape.grid = make_grid({shape.grid.rows.total, shape.grid.columns.total}, largest_tile,
-                           ceil_div(workers_.wanted_pieces(), points_));
-    return shape;
-  }
-
-  const Workers& workers_;
-  long points_;
-  ProductShape shape_;
-  Product product_;
-};
-
-class WinogradConvolution final : public Convolution {
- public:
-  WinogradConvolution(Workers& workers, const ConvShape& shape)
-      : workers_(workers),
-        shape_(shape),
-        inputs_(blocks_of(shape, shape.inputs)),
-        outputs_(blocks_of(shape, shape.outputs)),
-        filter_{inputs_.side, shape.outputs, shape.inputs},
-        slabs_(Split::even(inputs_.count(),
-                           std::max(fewest_blocks_in_slab, slab_floats_per_thread * workers.threads() /
-                                                               (points() * (shape.inputs + shape.outputs))))),
-        forward_(workers, points(), product(slabs_.size, shape.outputs, shape.inputs, false, true)) {
-    workers.reserve(Scratch::shared, points() * (filter_stride() + stride_of(inputs_) + stride_of(outputs_)));
-    if (shape.input_gradient != InputGradient::none) {
-      backward_input_.emplace(workers, points(),
-                              product(slabs_.size, shape.inputs, shape.outputs, false, false));
-    }
-    if (shape.trains) {
-      ProductShape over_blocks = product(shape.outputs, shape.inputs, slabs_.size, true, false);
-      over_blocks.adds = slabs_.count() > 1;
-      backward_filter_.emplace(workers, points(), over_blocks);
-    }
-  }
-
-  Grid output_grid() const override {
-    return streaming_grid(workers_, shape_.output_pixels(), shape_.outputs);
-  }
-
-  void forward(const float* input, const float* filter, float* output, const TileSink& sink) const override {
-    transform_filter(filter, false);
-    convolve(forward_, inputs_, input, outputs_, output, false);
-    finish_tiles(workers_, output_grid(), sink);
-  }
-
-  void backward_input(const float* output_gradient, const float* filter,
-                      float* input_gradient) const override {
-    transform_filter(filter, true);
-    convolve(backward_input_.value(), outputs_, output_gradient, inputs_, input_gradient,
-             shape_.input_gradient == InputGradient::add);
-  }
-
-  void backward_filter(const float* input, const float* output_gradient, float* filter_gradient,
-                       bool add) const override {
-    const std::pair<Planes, Planes> planes = slab_planes(inputs_, outputs_);
-    for (long slab = 0; slab < slabs_.count(); ++slab) {
-      for_blocks(slab, [&](long block, long row) {
-        winograd::transform_input(inputs_, input, block, planes.first.from(row * shape_.inputs));
-        winograd::transform_output_gradient(outputs_, output_gradient, block,
-                                            planes.second.from(row * shape_.outputs));
-      });
-      backward_filter_.value().run(planes.second, planes.first, filter_planes(), slab > 0);
-    }
-    workers_.run_each(shape_.outputs, transforms_in_piece, [&](long output) {
-      winograd::restore_filter_gradient(filter_, filter_planes(), output, filter_gradient, add);
-    });
-  }
-
- private:
-  static ProductShape product(long rows, long columns, long depth, bool a_transposed, bool b_transposed) {
-    return {.grid = {Split::whole(rows), Split::whole(columns)},
-            .depth = Split::whole(depth),
-            .a = {a_transposed ? rows : depth, a_transposed},
-            .b = {b_transposed ? depth : columns, b_transposed},
-            .c_stride = columns};
-  }
-
-  long points() const { return inputs_.points(); }
-
-  // A transform touches every plane at once. An odd number of lines between them spreads that over all of
-  // the cache's sets.
-  static long spread(long floats) { return round_up(floats, 2 * line_floats) + 5 * line_floats; }
-  long filter_stride() const { return spread(shape_.outputs * shape_.inputs); }
-  long stride_of(const Blocks& blocks) const { return spread(slabs_.size * blocks.channels); }
-
-  Planes filter_planes() const { return {workers_.scratch(Scratch::shared), filter_stride()}; }
-  std::pair<Planes, Planes> slab_planes(const Blocks& first, const Blocks& second) const {
-    const Planes planes{filter_planes()[points()], stride_of(first)};
-    return {planes, {planes[points()], stride_of(second)}};
-  }
-
-  /// Calls work(block, row in the slab). The last slab runs past the batch, to be as large as the others.
-  template <typename Work>
-  void for_blocks(long slab, const Work& work) const {
-    workers_.run_each(slabs_.size, transforms_in_piece,
-                      [&](long row) { work(slabs_[slab].begin + row, row); });
-  }
-
-  void transform_filter(const float* filter, bool mirrored) const {
-    workers_.run_each(shape_.outputs, transforms_in_piece, [&](long output) {
-      winograd::transform_filter(filter_, filter, output, mirrored, filter_planes());
-    });
-  }
-
-  void convolve(const PlaneProducts& products, const Blocks& from_blocks, const float* from,
-                const Blocks& to_blocks, float* to, bool add) const {
-    const std::pair<Planes, Planes> planes = slab_planes(from_blocks, to_blocks);
-    for (long slab = 0; slab < slabs_.count(); ++slab) {
-      for_blocks(slab, [&](long block, long row) {
-        winograd::transform_input(from_blocks, from, block, planes.first.from(row * from_blocks.channels));
-      });
-      products.run(planes.first, filter_planes(), planes.second, false);
-      for_blocks(slab, [&](long block, long row) {
-        winograd::restore_output(to_blocks, planes.second.from(row * to_blocks.channels), block, to, add);
-      });
-    }
-  }
-
-  const Workers& workers_;
-  ConvShape shape_;
-  Blocks inputs_;
-  Blocks outputs_;
-  winograd::Filter filter_;
-  Split slabs_;
-  PlaneProducts forward_;
-  std::optional<PlaneProducts> backward_input_;
-  std::optional<PlaneProducts> backward_filter_;
-};
+/// The chunk after `chunk`, which is empty at the end of `all`.
+Span following(Span chunk, Span all) { return {chunk.end(), std::min(chunk.size, all.end() - chunk.end())}; }
 
 }  // namespace
 
-std::unique_ptr<Convolution> make_winograd_convolution(Workers& workers, const ConvShape& shape) {
-  return std::make_unique<WinogradConvolution>(workers, shape);
+Blocks::Blocks(const ConvShape& shape) {
+  const long side = std::max(shape.height, shape.width) <= 2 ? 2 : 4;
+  lattice_ = {{ceil_div(shape.height, side), ceil_div(shape.width, side)}, {shape.height, shape.width}, side};
+  count_ = shape.batch * lattice_.points.rows * lattice_.points.columns;
+}
+
+long Blocks::work_floats(long columns) { return group_pixels * Matrix::stride_for(columns); }
+
+void Blocks::to_planes(const Source& source, Transform which, Tile tile, float* work, Planes to) const {
+  const long border = which == Transform::input ? 1 : 0;
+  const Matrix square{work, Matrix::stride_for(tile.columns.size)};
+  PixelList pixels;
+  for (long row = 0; row < tile.rows.size; ++row) {
+    source.read(lattice_.locate({tile.rows.begin + row, 1}, {-border, -border}, pixels, side() + 2 * border),
+                tile.columns, square, Visit::again);
+    transform(which, side(), square, tile.columns.size, to.across(row));
+  }
+}
+
+void Blocks::from_planes(Planes from, Tile tile, float* work, const Sink& sink, long part) const {
+  const long area = side() * side();
+  const Matrix squares{work, Matrix::stride_for(tile.columns.size)};
+  PixelList pixels;
+  for_chunks(tile.rows, group_pixels / area, [&](Span group) {
+    for (long i = 0; i < group.size; ++i) {
+      transform(Transform::output, side(), from.across(group.begin - tile.rows.begin + i), tile.columns.size,
+                squares.from(i * area, 0));
+    }
+    sink.write(lattice_.locate(group, {}, pixels, side()), tile.columns, squares, part);
+  });
+}
+
+WinogradTensorPass::WinogradTensorPass(Workers& workers, const ConvShape& shape, Direction direction)
+    : workers_(workers),
+      direction_(direction),
+      filter_(shape.filter()),
+      blocks_(shape),
+      packed_(Type::fp32, blocks_.points(), filter_.extent(direction)),
+      // Narrow tiles transform their input again, so this makes do with fewer pieces.
+      grid_(make_grid({blocks_.count(), filter_.extent(direction).columns}, {blocks_.count(), widest_tile},
+                      ceil_div(workers.wanted_pieces(), TUNE(GD, 2)))),
+      depth_(Split::even(filter_.extent(direction).rows, deepest_step, line_floats)),
+      chunk_blocks_(std::min(grid_.rows.size, depth_.total <= 64 ? TUNE(GS, 24) : TUNE(GT, 66))) {
+  workers.reserve(Scratch::shared, packed_.floats());
+  workers.reserve(Scratch::tile, taps * packed_tap_floats);
+  workers.reserve(Scratch::tile, blocks_.floats_in({chunk_blocks_, depth_.size}) +
+                                     blocks_.floats_in({chunk_blocks_, grid_.columns.size}) +
+                                     Blocks::work_floats(std::max(depth_.size, grid_.columns.size)));
+  Partials::reserve(workers, grid_.rows.count(), grid_.columns.total);
+}
+
+void WinogradTensorPass::run(const Source& from, const float* filter, const Sink& to) const {
+  transform_filter(filter);
+  workers_.run(grid_.count(), [&](long piece, int thread) { run_piece(piece, thread, from, to); });
+}
+
+void WinogradTensorPass::transform_filter(const float* filter) const {
+  const Extent extent = filter_.extent(direction_);
+  const Split panels{extent.columns, panel_floats};
+  const long rows =
+      std::min(packing_tile.rows, ceil_div(extent.rows * panels.count(), workers_.wanted_pieces()));
+  const Grid grid{Split::even(extent.rows, rows, line_floats), panels};
+  workers_.run(grid.count(), [&](long piece, int thread) {
+    const Tile tile = grid[piece];
+    const Matrix by_tap{workers_.scratch(Scratch::tile, thread), packed_tap_floats};
+    for (long tap = 0; tap < taps; ++tap) {
+      read_filter(filter_, filter, direction_ == Direction::forward ? tap : taps - 1 - tap, direction_, tile,
+                  {by_tap[tap], panel_floats});
+    }
+    const Matrix panel =
+        packed_.panel(workers_.scratch(Scratch::shared), 0, tile.rows.begin, tile.columns.begin);
+    transform(Transform::filter, blocks_.side(), by_tap, tile.rows.size * panel_floats,
+              {panel.data, packed_.plane_stride()});
+  });
+}
+
+void WinogradTensorPass::run_piece(long piece, int thread, const Source& from, const Sink& to) const {
+  const Tile tile = grid_[piece];
+  const Planes values(workers_.scratch(Scratch::tile, thread), {chunk_blocks_, depth_.size});
+  const Planes results(values[blocks_.points()].data, {chunk_blocks_, tile.columns.size});
+  float* const work = results[blocks_.points()].data;
+  Prefetch prefetch;
+
+  for_chunks(tile.rows, chunk_blocks_, [&](Span chunk) {
+    for (long step = 0; step < depth_.count(); ++step) {
+      const Span depth = depth_[step];
+      blocks_.to_planes(from, Transform::input, {chunk, depth}, work, values);
+
+      prefetch.clear();
+      if (step + 1 < depth_.count()) {
+        blocks_.prefetch(from, {chunk, depth_[step + 1]}, true, prefetch);
+      } else {
+        blocks_.prefetch(to, {chunk, tile.columns}, false, prefetch);
+        blocks_.prefetch(from, {following(chunk, tile.rows), depth_[0]}, true, prefetch);
+      }
+      for (long point = 0; point < blocks_.points(); ++point) {
+        multiply(
+            {.size = {chunk.size, tile.columns.size},
+             .depth = depth.size,
+             .a = LeftOperand::rows_of(values[point]),
+             .b = packed_.operand(workers_.scratch(Scratch::shared), point, depth.begin, tile.columns.begin),
+             .c = results[point],
+             .adds = step > 0},
+            prefetch);
+      }
+    }
+    blocks_.from_planes(results, {chunk, tile.columns}, work, to, grid_.row_of(piece));
+  });
+}
+
+WinogradFilterPass::WinogradFilterPass(Workers& workers, const ConvShape& shape)
+    : workers_(workers),
+      filter_(shape.filter()),
+      blocks_(shape),
+      cut_(workers, filter_.size(), filter_.extent(Direction::backward), blocks_.count(),
+           {biggest_tile, shortest_slice}) {
+  const Extent tile = cut_.largest_tile();
+  workers.reserve(Scratch::tile, blocks_.floats_in({filter_chunk_blocks, tile.rows}) +
+                                     blocks_.floats_in({filter_chunk_blocks, tile.columns}) +
+                                     blocks_.floats_in(tile) +
+                                     Blocks::work_floats(std::max(tile.rows, tile.columns)));
+}
+
+void WinogradFilterPass::run(const Source& input, const Source& output_gradient, float* filter_gradient,
+                             bool add) const {
+  cut_.run(filter_gradient, add, [&](Tile tile, Span slice, int thread, float* gradient, bool adds) {
+    const Extent size{tile.rows.size, tile.columns.size};
+    const Planes gradients(workers_.scratch(Scratch::tile, thread), {filter_chunk_blocks, size.rows});
+    const Planes values(gradients[blocks_.points()].data, {filter_chunk_blocks, size.columns});
+    const Planes sums(values[blocks_.points()].data, size);
+    float* const work = sums[blocks_.points()].data;
+    Prefetch prefetch;
+
+    for_chunks(slice, filter_chunk_blocks, [&](Span chunk) {
+      blocks_.to_planes(output_gradient, Transform::output_gradient, {chunk, tile.rows}, work, gradients);
+      blocks_.to_planes(input, Transform::input, {chunk, tile.columns}, work, values);
+      prefetch.clear();
+      blocks_.prefetch(output_gradient, {following(chunk, slice), tile.rows}, false, prefetch);
+      blocks_.prefetch(input, {following(chunk, slice), tile.columns}, true, prefetch);
+      for (long point = 0; point < blocks_.points(); ++point) {
+        multiply({.size = size,
+                  .depth = chunk.size,
+                  .a = LeftOperand::columns_of(gradients[point]),
+                  .b = RightOperand::rows_of(values[point]),
+                  .c = sums[point],
+                  .adds = chunk.begin > slice.begin},
+                 prefetch);
+      }
+    });
+
+    const Matrix by_tap{work, Matrix::stride_for(size.columns)};
+    for (long row = 0; row < size.rows && tile.rows.begin + row < filter_.outputs; ++row) {
+      transform(Transform::filter_gradient, blocks_.side(), sums.across(row), size.columns, by_tap);
+      for (long tap = 0; tap < taps; ++tap) {
+        write_filter(filter_, by_tap.from(tap, 0), tap, {{tile.rows.begin + row, 1}, tile.columns}, gradient,
+                     adds);
+      }
+    }
+  });
 }
 
 }  // namespace trainer::cpu

@@ -2,19 +2,11 @@
 
 #include <algorithm>
 
-#include "backend/cpu/vectorize.hpp"
+#include "backend/cpu/copy.hpp"
 
 namespace trainer::cpu {
-namespace {
 
-TRAINER_VECTORIZED void add_to(const float* from, long count, float* to) {
-#pragma omp simd
-  for (long i = 0; i < count; ++i) to[i] += from[i];
-}
-
-}  // namespace
-
-Workers::Workers(int threads) : threads_(threads), regions_{{{1}, {1}, {threads}, {threads}}} {
+Workers::Workers(int threads) : threads_(threads), regions_{{{1}, {1}, {threads}}} {
   // oneDNN plans for OpenMP's default team.
   omp_set_dynamic(0);
   omp_set_num_threads(threads);
@@ -45,9 +37,8 @@ void Workers::sum(const float* from, long parts, long count, float* to, bool add
   const Split split = Split::even(count, limit, line_floats);
   run(split.count(), [&](long piece, int) {
     const Span span = split[piece];
-    if (!add) std::copy_n(from + span.begin, span.size, to + span.begin);
-    for (long part = add ? 0 : 1; part < parts; ++part) {
-      add_to(from + part * count + span.begin, span.size, to + span.begin);
+    for (long part = 0; part < parts; ++part) {
+      copy_matrix({from + part * count + span.begin}, {1, span.size}, {to + span.begin}, add || part > 0);
     }
   });
 }

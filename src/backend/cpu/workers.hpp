@@ -13,10 +13,9 @@ namespace trainer::cpu {
 
 /// Memory that holds nothing from one operation to the next, so that all operations can share it.
 enum class Scratch {
-  shared,      ///< One for the team
-  partials,    ///< One for the team: batch norm's sums, which tiles add while `shared` is in use
-  tile,        ///< One for each thread
-  scratchpad,  ///< One for each thread: oneDNN's
+  shared,    ///< One for the team
+  partials,  ///< One for the team, for Partials. It is all zeros between operations
+  tile,      ///< One for each thread
 };
 
 /// The rank's OpenMP threads and their scratch memory. Operations reserve() what they need as they are
@@ -76,7 +75,7 @@ class Workers {
   };
 
   int threads_;
-  std::array<Region, 4> regions_;
+  std::array<Region, 3> regions_;
 };
 
 }  // namespace trainer::cpu

@@ -13,19 +13,19 @@ using namespace trainer::cpu;
 void update(benchmark::State& state) {
   const Network network = build_network(find_model("resnet50"), 224, 200);
   const Workers workers(omp_get_max_threads());
-  const Optimizer optimizer(workers, network);
+  Optimizer optimizer(workers, network);
   const std::size_t bytes = network.flat_size() * sizeof(float);
   const Pages weights(bytes), gradients(bytes), momentum(bytes);
   for (const Pages* buffer : {&weights, &gradients, &momentum}) buffer->touch(workers.threads());
 
   for ([[maybe_unused]] auto iteration : state) {
-    optimizer.update({0, network.flat_size()}, {.rate = 0.1F, .momentum = 0.9F, .weight_decay = 5e-5F},
-                     {weights.floats(), gradients.floats()}, momentum.floats());
+    optimizer.update(
+        {0, network.flat_size()},
+        {.rate = 0.1F, .momentum = 0.9F, .weight_decay = 5e-5F, .lars_trust = state.range(0) * 1e-3F},
+        {weights.floats(), gradients.floats(), momentum.floats()});
   }
   state.SetBytesProcessed(state.iterations() * 5 * bytes);
 }
-BENCHMARK(update)->Unit(benchmark::kMillisecond)->UseRealTime();
+BENCHMARK(update)->ArgName("lars")->Arg(0)->Arg(1)->Unit(benchmark::kMillisecond)->UseRealTime();
 
 }  // namespace
-
-BENCHMARK_MAIN();

@@ -1,0 +1,117 @@
+#include "backend/cpu/tensor_pass.hpp"
+
+#include "backend/cpu/copy.hpp"
+#include "backend/cpu/partials.hpp"
+#include "backend/cpu/tune.hpp"
+
+namespace trainer::cpu {
+namespace {
+
+// A product's operands, and what is fetched for the next, should fit a core's second-level cache.
+#define chunk_rows TUNE(MC, 96)
+#define widest_tile TUNE(NC, 512)
+#define deepest_step TUNE(KC, 256)
+constexpr Extent packing_tile{128, panel_floats};
+
+}  // namespace
+
+TensorPass::TensorPass(Workers& workers, const ConvShape& shape, Direction direction)
+    : workers_(workers),
+      type_(shape.type),
+      direction_(direction),
+      filter_(shape.filter()),
+      packed_(type_, filter_.taps, filter_.extent(direction)),
+      grid_(make_grid({shape.output_pixels(), filter_.extent(direction).columns},
+                      {shape.output_pixels(), widest_tile}, workers.wanted_pieces())),
+      depth_(Split::even(filter_.extent(direction).rows, deepest_step, line_floats)) {
+  const Extent points{shape.output_height(), shape.output_width()};
+  from_ = {points, {shape.height, shape.width}, shape.stride};
+  to_ = {points, points};
+  if (direction == Direction::backward) std::swap(from_, to_);
+  plan_phases(shape);
+
+  workers.reserve(Scratch::shared, packed_.floats());
+  workers.reserve(Scratch::tile, packing_tile.rows * packing_tile.columns);
+  workers.reserve(Scratch::tile,
+                  chunk_rows * (Matrix::stride_for(depth_.size) + Matrix::stride_for(grid_.columns.size)));
+  Partials::reserve(workers, grid_.rows.count(), grid_.columns.total);
+}
+
+void TensorPass::plan_phases(const ConvShape& shape) {
+  const long stride = to_.step;
+  for (long p = 0; p < stride * stride; ++p) {
+    Phase& phase = phases_.emplace_back(Phase{{p / stride, p % stride}, {}});
+    for (long tap = 0; tap < filter_.taps; ++tap) {
+      Offset offset{tap / shape.kernel - shape.padding(), tap % shape.kernel - shape.padding()};
+      if (direction_ == Direction::backward) {
+        const Offset fine{phase.offset.y - offset.y, phase.offset.x - offset.x};
+        if (fine.y % stride != 0 || fine.x % stride != 0) continue;
+        offset = {fine.y / stride, fine.x / stride};
+      }
+      for (long d = 0; d < depth_.count(); ++d) phase.steps.push_back({tap, offset, depth_[d]});
+    }
+  }
+}
+
+void TensorPass::run(const Source& from, const float* filter, const Sink& to) const {
+  pack(filter);
+  workers_.run(grid_.count(), [&](long piece, int thread) { run_piece(piece, thread, from, to); });
+}
+
+void TensorPass::pack(const float* filter) const {
+  const Extent extent = filter_.extent(direction_);
+  const Grid grid{Split::even(extent.rows, packing_tile.rows, line_floats), {extent.columns, panel_floats}};
+  workers_.run(filter_.taps * grid.count(), [&](long piece, int thread) {
+    const long tap = piece % filter_.taps;
+    const Tile tile = grid[piece / filter_.taps];
+    const Matrix panel =
+        packed_.panel(workers_.scratch(Scratch::shared), tap, tile.rows.begin, tile.columns.begin);
+    if (type_ == Type::fp32) return read_filter(filter_, filter, tap, direction_, tile, panel);
+    const Matrix values{workers_.scratch(Scratch::tile, thread), panel_floats};
+    read_filter(filter_, filter, tap, direction_, tile, values);
+    copy_matrix(deep_columns(type_, values, {tile.rows.size, tile.columns.size}),
+                {elements_in(tile.rows.size, type_), tile.columns.size}, panel, false);
+  });
+}
+
+void TensorPass::run_piece(long piece, int thread, const Source& from, const Sink& to) const {
+  const Tile tile = grid_[piece];
+  const Matrix values{workers_.scratch(Scratch::tile, thread), Matrix::stride_for(depth_.size)};
+  const Matrix result{values[chunk_rows], Matrix::stride_for(tile.columns.size)};
+  const Visit visit = tile.columns.begin == 0 ? Visit::first : Visit::again;
+  PixelList sources, targets;
+  Prefetch prefetch;
+
+  for (const Phase& phase : phases_) {
+    const std::vector<Step>& steps = phase.steps;
+    for (long row = 0; steps.empty() && row < chunk_rows; ++row)
+      std::fill_n(result[row], tile.columns.size, 0.0F);
+    for_chunks(tile.rows, chunk_rows, [&](Span rows) {
+      const Pixels written = to_.locate(rows, phase.offset, targets);
+      for (auto step = steps.begin(); step != steps.end(); ++step) {
+        from.read(from_.locate(rows, step->offset, sources), step->depth, values, visit);
+
+        prefetch.clear();
+        const bool last = step + 1 == steps.end();
+        if (last) to.prefetch(written, tile.columns, prefetch);
+        const Step& next = last ? steps.front() : step[1];
+        const Span next_rows =
+            last ? Span{rows.end(), std::min(rows.size, tile.rows.end() - rows.end())} : rows;
+        from.prefetch(from_.locate(next_rows, next.offset, sources), next.depth, prefetch);
+
+        multiply({.type = type_,
+                  .size = {rows.size, tile.columns.size},
+                  .depth = elements_in(step->depth.size, type_),
+                  .a = LeftOperand::rows_of(deep_rows(type_, values, {rows.size, step->depth.size})),
+                  .b = packed_.operand(workers_.scratch(Scratch::shared), step->tap, step->depth.begin,
+                                       tile.columns.begin),
+                  .c = result,
+                  .adds = step != steps.begin()},
+                 prefetch);
+      }
+      to.write(written, tile.columns, result, grid_.row_of(piece));
+    });
+  }
+}
+
+}  // namespace trainer::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/network.hpp"
+
+namespace trainer::cpu {
+
+/// Where the work around a layer's convolution happens.
+struct Wiring {
+  enum class Output {
+    recomputed,      ///< Each reader works it out from the convolution's result
+    stored,          ///< By the layer itself
+    stored_by_next,  ///< By the next layer, as it works it out for its own use
+  };
+
+  Output output = Output::stored;
+  /// The layer that is the last to write the output's gradient in backward. It also applies the ReLU and
+  /// takes batch norm's sums. None if the output is only a residual.
+  std::optional<int> finisher;
+};
+
+/// For each layer.
+std::vector<Wiring> wire(const Network& network);
+
+}  // namespace trainer::cpu
