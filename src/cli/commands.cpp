@@ -19,6 +19,7 @@ struct Command {
 constexpr std::array commands{
     Command{"train", parse_train, "Trains a model. The default, so the word can be left out"},
     Command{"bench", parse_bench, "Times whole training steps, on random data or on --train-dir"},
+    Command{"eval", parse_eval, "Scores weights on one split, and writes their predictions"},
     Command{"pack", parse_pack, "Checks a split and packs it into one file"},
     Command{"doctor", parse_doctor, "Checks the build, the binding, the network and the back ends"},
 };
@@ -35,7 +36,7 @@ Invocation parse_command_line(const Arguments& arguments) {
 
   std::string overview = "Usage: trainer [COMMAND] [FLAGS], alone or under srun or mpirun\n\n";
   for (const Command& command : commands)
-    overview += fmt::format("  {:8}{}\n", command.name, command.summary);
+    overview += fmt::format("  {:11}{}\n", command.name, command.summary);
   overview +=
       "\ntrainer COMMAND --help lists a command's flags, and trainer --version says which build this is.\n";
   return {{}, [=](const Job& job) {

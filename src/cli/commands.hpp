@@ -25,6 +25,7 @@ Invocation parse_command_line(const Arguments& arguments);
 Invocation parse_train(const Arguments& arguments);
 Invocation parse_bench(const Arguments& arguments);
 Invocation parse_allreduce(const Arguments& arguments);
+Invocation parse_eval(const Arguments& arguments);
 Invocation parse_pack(const Arguments& arguments);
 Invocation parse_doctor(const Arguments& arguments);
 

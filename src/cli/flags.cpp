@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <strings.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -12,6 +13,7 @@
 
 #include "cli/config_file.hpp"
 #include "support/error.hpp"
+#include "support/text_file.hpp"
 
 namespace trainer {
 namespace {
@@ -32,6 +34,14 @@ std::size_t edit_distance(const std::string& a, const std::string& b) {
 
 void use_dashes(std::string& argument) {
   if (argument.starts_with("--")) std::replace(argument.begin(), std::ranges::find(argument, '='), '_', '-');
+}
+
+/// CLI11 would take a word that it does not know, even True, for false.
+std::string plain_toggle(const std::string& flag, const std::string& value) {
+  const auto is = [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; };
+  if (std::ranges::any_of(std::array{"true", "yes", "on", "1", ""}, is)) return flag;
+  if (std::ranges::any_of(std::array{"false", "no", "off", "0"}, is)) return flag + "=false";
+  throw InputError(fmt::format("{} cannot be '{}'; give true or false", flag, value));
 }
 
 /// What other trainers call our flags.
@@ -82,6 +92,7 @@ template std::optional<double> parse_number(std::string_view, double, double);
 struct Flags::Parser {
   CLI::App app;
   std::string command;
+  std::string footer;  ///< Not CLI11's, which would break the examples' lines
   std::string group = "Options";
   std::vector<std::string> names;
   std::map<std::string, std::function<void()>> afterwards;
@@ -110,8 +121,17 @@ struct Flags::Parser {
     return note(app.add_option_function<std::string>(name, take, shown)->type_name(kind), name);
   }
 
+  bool is_toggle(const std::string& flag) const {
+    return std::ranges::count(names, flag) > 0 && app.get_option(flag)->get_expected_min() == 0;
+  }
+
   /// Returns false if --help was asked for.
   bool parse(std::vector<std::string> arguments) {
+    for (std::string& argument : arguments) {
+      const std::size_t equals = argument.find('=');
+      if (equals != std::string::npos && is_toggle(argument.substr(0, equals)))
+        argument = plain_toggle(argument.substr(0, equals), argument.substr(equals + 1));
+    }
     std::ranges::reverse(arguments);  // as CLI11 wants them
     try {
       app.parse(arguments);
@@ -129,7 +149,7 @@ struct Flags::Parser {
     use_dashes(flag);
     if (flag == "--config") throw InputError("one file cannot name another; give --config twice instead");
     if (std::ranges::count(names, flag) == 0) refuse(flag);
-    if (app.get_option(flag)->get_expected_min() == 0) {
+    if (is_toggle(flag)) {
       parse({line.value ? flag + "=" + *line.value : flag});
     } else if (line.value) {
       parse({flag, *line.value});
@@ -161,7 +181,9 @@ struct Flags::Parser {
 Flags::Flags(const std::string& command, const std::string& description, const std::string& footer)
     : parser_(std::make_unique<Parser>()) {
   parser_->command = command;
-  parser_->app.name(command)->description(description)->allow_extras()->footer(footer);
+  parser_->footer = footer;
+  parser_->app.name(command)->description(description)->allow_extras();
+  parser_->app.get_help_ptr()->group(parser_->group);
   parser_->app.get_formatter()->column_width(36);
 }
 
@@ -246,6 +268,8 @@ bool Flags::parse(std::vector<std::string> arguments) {
   return parser_->parse(std::move(arguments));
 }
 
-std::string Flags::help() const { return parser_->app.help(); }
+std::string Flags::help() const {
+  return fmt::format("{}\n\n{}", trim(parser_->app.help(), "\n"), parser_->footer);
+}
 
 }  // namespace trainer

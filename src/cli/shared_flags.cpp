@@ -1,16 +1,40 @@
 #include "cli/shared_flags.hpp"
 
+#include <fmt/format.h>
+
 #include "model/resnet.hpp"
 #include "support/environment.hpp"
+#include "support/error.hpp"
 
 namespace trainer {
+namespace {
+
+int parse_batch_size(const std::string& text) {
+  if (text == "auto") return 0;
+  if (const std::optional<int> size = parse_number<int>(text, 1, 1e6)) return *size;
+  throw InputError(
+      fmt::format("--batch-size cannot be '{}'; give a whole number from 1 to 1000000, or auto", text));
+}
+
+}  // namespace
+
+std::vector<std::string> model_names() {
+  std::vector<std::string> names;
+  for (const ResNet& model : known_models()) names.push_back(model.name);
+  return names;
+}
 
 void add_data_flags(Flags& flags, Config& config) {
   flags.config_file();
+  flags.toggle("--dry-run", config.dry_run, "Print the plan, its memory and its steps, and write nothing");
   flags.group("Data");
   flags.text("--train-dir", config.train_dir, "PATH", "Training images: a folder for each class, or a pack");
   flags.number("--image-size", config.image_size, 8, 4096, "The network's input, in pixels");
   flags.choice("--augment", config.augment, {"standard", "none"}, "Random crops and flips, or only a resize");
+  add_loader_flags(flags, config);
+}
+
+void add_loader_flags(Flags& flags, Config& config) {
   flags.number("--num-workers", config.num_workers, 0, 4096, "At most this many loader threads a rank");
   flags.toggle("--skip-bad-images", config.skip_bad_images, "Count images that cannot be decoded, and go on");
   flags.toggle("--node-local-storage", config.node_local_storage,
@@ -19,10 +43,8 @@ void add_data_flags(Flags& flags, Config& config) {
 }
 
 void add_model_flags(Flags& flags, Config& config) {
-  std::vector<std::string> names;
-  for (const ResNet& model : known_models()) names.push_back(model.name);
   flags.group("Model");
-  flags.choice("--model", config.model, names, "The network; the tiny ones are for trying a set-up");
+  flags.choice("--model", config.model, model_names(), "The network; the tiny ones are for trying a set-up");
   flags.choice("--stem", config.stem, {"standard", "small"}, "small is 3x3 with no pool, for 64 px images");
   flags.number("--num-classes", config.num_classes, 1, 1e6,
                "Size of the head [the classes found; 200 on random data]");
@@ -30,7 +52,9 @@ void add_model_flags(Flags& flags, Config& config) {
 
 void add_batch_flags(Flags& flags, Config& config) {
   flags.group("Training");
-  flags.number("--batch-size", config.batch_size, 1, 1e6, "Images in each rank's batch");
+  flags.value(
+      "--batch-size", [&config](const std::string& text) { config.batch_size = parse_batch_size(text); },
+      "N|auto", std::to_string(config.batch_size), "Images in each rank's batch; auto: the most that fit");
   flags.then([&config] { config.global_batch_size = 0; });
   flags.number("--global-batch-size", config.global_batch_size, 1, 1e9,
                "Sets the batch from a step's total instead");
@@ -51,9 +75,11 @@ void add_device_flags(Flags& flags, Config& config) {
   flags.then([&config] { config.precision.clear(); });
   flags.choice("--conv-algorithm", config.conv_algorithm, {"auto", "direct"},
                "On CPUs; direct is plain oneDNN");
-  flags.toggle(
-      "--autotune", config.autotune,
-      "Time buckets, allreduce algorithms and cuDNN's plans first; bits may then differ between runs");
+  if (config.command != "eval") {
+    flags.toggle(
+        "--autotune", config.autotune,
+        "Time buckets, allreduce algorithms and cuDNN's plans first; bits may then differ between runs");
+  }
   flags.number("--memory-limit-mb", config.memory_limit_mb, 1, 1e9,
                "A node's memory to plan within [the job's]");
 }

@@ -5,8 +5,12 @@
 
 namespace trainer {
 
-// The flags that `train` and `bench` both have, a group each. A command adds its own after the group's.
+std::vector<std::string> model_names();
+
+// The flags that several commands have, a group each. A command adds its own after the group's.
 void add_data_flags(Flags& flags, Config& config);
+/// Part of those, with no heading.
+void add_loader_flags(Flags& flags, Config& config);
 void add_model_flags(Flags& flags, Config& config);
 void add_batch_flags(Flags& flags, Config& config);
 void add_device_flags(Flags& flags, Config& config);

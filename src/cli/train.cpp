@@ -11,6 +11,8 @@ namespace {
 constexpr const char* examples =
     "Examples:\n"
     "  trainer --train-dir data/train --val-dir data/val --image-size 64 --epochs 10\n"
+    "  trainer --config tiny-imagenet --train-dir data/train --val-dir data/val --dry-run\n"
+    "  trainer --train-dir data/train --init-weights model.safetensors --lr 0.01 --epochs 3\n"
     "  srun --mpi=pmix -n 16 -c 48 trainer --train-dir data/train --batch-size 256 --no-cuda";
 
 std::string default_checkpoint_format() {
@@ -25,6 +27,14 @@ double parse_time_limit(const std::string& text) {
       fmt::format("--time-limit cannot be '{}'; write it as for sbatch --time (minutes, M:S, H:M:S, "
                   "D-H:M:S) or like 90s, 5m or 1.5h",
                   text));
+}
+
+double parse_accuracy(const std::string& text) {
+  const double whole = text.ends_with('%') ? 100 : 1;
+  const std::string_view digits = std::string_view(text).substr(0, text.size() - (whole > 1 ? 1 : 0));
+  if (const std::optional<double> share = parse_number<double>(digits, 0, whole)) return *share / whole;
+  throw InputError(
+      fmt::format("--target-accuracy cannot be '{}'; give a fraction such as 0.6, or 60%", text));
 }
 
 }  // namespace
@@ -45,6 +55,10 @@ Invocation parse_train(const Arguments& arguments) {
   add_batch_flags(flags, config);
   flags.number("--val-batch-size", config.val_batch_size, 1, 1e6, "Images in each rank's validation batch");
   flags.number("--epochs", config.epochs, 1, 1e5, "Passes over the training images");
+  flags.value(
+      "--target-accuracy",
+      [&config](const std::string& text) { config.target_accuracy = parse_accuracy(text); }, "X", "",
+      "Stop at this validation top-1, as 0.6 or 60%, and record the time");
 
   add_recipe_flags(flags, config);
   add_device_flags(flags, config);
@@ -69,6 +83,8 @@ Invocation parse_train(const Arguments& arguments) {
     throw InputError(
         "there is nothing to train on; give --train-dir, or time random data with trainer bench");
   }
+  if (config.target_accuracy > 0 && config.val_dir.empty())
+    throw InputError("--target-accuracy is about validation images; give --val-dir");
   if (config.checkpoint_format.empty()) config.checkpoint_format = default_checkpoint_format();
   config.time_limit = parse_time_limit(time_limit);
   return {describe_shared_settings(config), [config](const Job& job) { return train(config, job); }};

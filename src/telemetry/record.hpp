@@ -58,7 +58,8 @@ struct EpochSummary {
   std::optional<Accuracy> validation;
   double validation_seconds = 0;
 
-  bool reaches(double top1) const { return top1 > 0 && validation && validation->top1 >= top1; }
+  /// Never 0. The slack is for rounding, which can put 62.8% above 6280 of 10000.
+  bool reaches(double top1) const { return top1 > 0 && validation && validation->top1 >= top1 - 1e-12; }
 };
 
 /// The result of `trainer eval`.

@@ -1,5 +1,5 @@
 // An event file is a sequence of TFRecords that each hold one protocol buffer, tensorflow.Event.
-// We need four fields of it, which does not repay a dependency on protobuf.
+// We need five fields of it, which does not repay a dependency on protobuf.
 #include "telemetry/tensorboard.hpp"
 
 #include <fmt/format.h>
@@ -52,10 +52,11 @@ double now() {
 
 }  // namespace
 
-TensorBoardLog::TensorBoardLog(const std::filesystem::path& folder)
+TensorBoardLog::TensorBoardLog(const std::filesystem::path& folder, int first_epoch)
     : path_(folder / fmt::format("events.out.tfevents.{:.6f}.{}.{}", now(), host_name(), getpid())) {
   require_writable(path_, "--log-dir");
-  append_event(0, field(3, "brain.Event:2"));  // file_version
+  append_event(0, field(3, "brain.Event:2"));         // file_version
+  append_event(first_epoch, field(7, field(1, 1L)));  // session_log { status: START }
 }
 
 void TensorBoardLog::add(const EpochSummary& epoch) {

@@ -12,7 +12,8 @@ namespace trainer {
 /// another beside it, and TensorBoard joins them.
 class TensorBoardLog {
  public:
-  explicit TensorBoardLog(const std::filesystem::path& folder);
+  /// What older files hold from `first_epoch` on is void: it is being done again.
+  TensorBoardLog(const std::filesystem::path& folder, int first_epoch);
 
   void add(const EpochSummary& epoch);
 

@@ -10,7 +10,12 @@
 
 namespace trainer {
 
-void announce_already_finished(const RunState& state, const std::filesystem::path& checkpoint);
+/// For --dry-run: the steps, the rate and the optimiser, from `state` on with `images` an epoch.
+std::string describe_course(const RunState& state, const Config& config, std::size_t images);
+void warn_of_endless_warmup(const Config& config);
+
+void announce_already_finished(const RunState& state, const Config& config,
+                               const std::filesystem::path& checkpoint);
 void announce_resume(const RunState& state, const std::filesystem::path& checkpoint);
 void announce_epoch(const EpochSummary& epoch, int epochs);
 void announce_stop(const RunState& state, std::string_view reason, const std::filesystem::path& checkpoint,

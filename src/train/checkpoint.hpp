@@ -35,6 +35,10 @@ struct RunState {
   std::map<std::string, std::string> recipe;
 
   int epoch() const { return static_cast<int>(epochs.size()); }
+  bool is_finished(const Config& config) const {
+    return epoch() >= config.epochs ||
+           (position == 0 && epoch() > 0 && epochs.back().reaches(config.target_accuracy));
+  }
 };
 
 std::string serialize(const RunState& state);

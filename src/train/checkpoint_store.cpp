@@ -110,7 +110,7 @@ std::optional<Checkpoint> CheckpointStore::find_newest() {
     if (beyond != nullptr && candidate.epoch < config_.epochs) break;
     try {
       Checkpoint checkpoint = read_checkpoint(candidate.path, network_, card_);
-      std::ranges::for_each(damaged, set_aside);
+      if (!config_.dry_run) std::ranges::for_each(damaged, set_aside);
       newest_ = candidate.path;
       next_slot_ = newest_ == names_.midway(0) ? 1 : 0;
       return checkpoint;
@@ -148,9 +148,10 @@ void CheckpointStore::save(Checkpoint checkpoint) {
         cpus_.adopt();
         const std::uint64_t run = checkpoint.state.run;
         const int epoch = checkpoint.state.epoch();
+        const bool finished = checkpoint.state.is_finished(config_);
         remove_partial_files(path);
         write_checkpoint(path, network_, card_, std::move(checkpoint));
-        if (ends_epoch) tidy(run, epoch);
+        if (ends_epoch) tidy(run, epoch, finished);
       });
 }
 
@@ -162,7 +163,7 @@ void CheckpointStore::wait() {
   if (writing_.valid()) writing_.get();
 }
 
-void CheckpointStore::tidy(std::uint64_t run, int epoch) const {
+void CheckpointStore::tidy(std::uint64_t run, int epoch, bool finished) const {
   const auto remove_if_own = [&](const fs::path& path) {
     try {
       std::error_code ignored;
@@ -174,7 +175,7 @@ void CheckpointStore::tidy(std::uint64_t run, int epoch) const {
   for (int old = 1; config_.keep_checkpoints > 0 && old <= epoch - config_.keep_checkpoints; ++old) {
     remove_if_own(names_.of_epoch(old));
   }
-  if (epoch < config_.epochs) return;
+  if (!finished) return;
   for (const int slot : {0, 1}) {
     remove_if_own(names_.midway(slot));
     remove_partial_files(names_.midway(slot));

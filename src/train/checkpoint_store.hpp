@@ -30,7 +30,8 @@ class CheckpointStore {
   /// `config` and `network` must outlive it. Writing may use any of `cpus`.
   CheckpointStore(const Config& config, const Network& network, ModelCard card, const CpuSet& cpus);
 
-  /// The newest whole checkpoint within --epochs. Damaged ones that it meets are renamed, with a warning.
+  /// The newest whole checkpoint within --epochs. Damaged ones that it meets are renamed, with a warning,
+  /// except in a dry run.
   /// Throws InputError rather than let the run overwrite a file that is not its own.
   std::optional<Checkpoint> find_newest();
 
@@ -47,7 +48,7 @@ class CheckpointStore {
   const std::filesystem::path& newest_path() const { return newest_; }
 
  private:
-  void tidy(std::uint64_t run, int epoch) const;
+  void tidy(std::uint64_t run, int epoch, bool finished) const;
 
   const Config& config_;
   const Network& network_;

@@ -1,5 +1,7 @@
 #include "train/evaluate.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <cmath>
 #include <exception>
@@ -37,7 +39,8 @@ bool run_rounds(Communicator& ranks, std::size_t rounds, const std::function<voi
 
 }  // namespace
 
-std::optional<Evaluation> evaluate(Session& session, const std::function<bool()>& should_stop) {
+std::optional<Evaluation> evaluate(Session& session, const std::function<bool()>& should_stop,
+                                   const std::function<void()>& after_batch) {
   Communicator& ranks = session.job.ranks;
   Loader& loader = *session.validation_loader;
   const std::size_t batch_size = session.config.val_batch_size;
@@ -52,6 +55,7 @@ std::optional<Evaluation> evaluate(Session& session, const std::function<bool()>
     if (const Batch batch = loader.next(); batch.size > 0) {
       walk_forward(session.network, *session.backend, batch, {Mode::evaluation},
                    [&](int) { session.watchdog.beat(); });
+      if (after_batch) after_batch();
     }
   };
   const std::size_t rounds = (all_batches + ranks.size() - 1) / ranks.size();
@@ -66,6 +70,11 @@ std::optional<Evaluation> evaluate(Session& session, const std::function<bool()>
   if (images == 0) {
     throw SharedError("no image in " + session.config.val_dir + " can be decoded; check that folder",
                       ExitCode::bad_input);
+  }
+  if (!std::isfinite(loss) && !session.trains()) {
+    throw SharedError(
+        fmt::format("the loss with {} is NaN or infinite; check those weights, or give --precision fp32",
+                    session.config.weights));
   }
   if (!std::isfinite(loss)) {
     throw SharedError(

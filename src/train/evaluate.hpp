@@ -13,8 +13,9 @@ struct Evaluation {
 };
 
 /// Collective. Scores each validation image once, on whichever rank its batch falls to.
-/// Empty if `should_stop` said so on any rank.
-std::optional<Evaluation> evaluate(Session& session, const std::function<bool()>& should_stop);
+/// Empty if `should_stop` said so on any rank. `after_batch` follows each of this rank's forward passes.
+std::optional<Evaluation> evaluate(Session& session, const std::function<bool()>& should_stop,
+                                   const std::function<void()>& after_batch = {});
 
 Accuracy accuracy_of(const Score& score);
 

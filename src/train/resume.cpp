@@ -56,13 +56,14 @@ Recipe recipe_of(const Config& config, std::uint64_t data_fingerprint) {
 
 std::string shown(const std::string& value) { return value.empty() ? "not given" : value; }
 
-Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, int ranks) {
+Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, Deal deal) {
   const Deal& before = saved.deal;
+  const int ranks = deal.ranks;
   const bool same_flags = std::ranges::all_of(batch_flags, [&](const char* flag) {
     return saved.recipe.contains(flag) && saved.recipe.at(flag) == recipe.at(flag);
   });
   if (same_flags && before.total_batches() % ranks == 0) {
-    const Deal deal{before.batch_size, before.total_batches() / ranks, ranks, before.warmup_ranks};
+    deal = {before.batch_size, before.total_batches() / ranks, ranks, before.warmup_ranks};
     if (ranks != before.ranks) {
       print_line(
           fmt::format("The checkpoint is from {} rank(s). To keep its global batch of {}, its rate and its "
@@ -78,7 +79,8 @@ Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, i
     }
     return deal;
   }
-  const Deal deal = deal_for(config, ranks);
+  if (config.has_auto_batch() && saved.recipe.at("--batch-size") == "auto")
+    deal.batch_size = before.batch_size;
   if (deal.batch_size != before.batch_size || deal.total_batches() != before.total_batches()) {
     print_warning(
         fmt::format("the checkpoint took {} batch(es) of {} a step, and {} rank(s) with these flags take {} "
@@ -91,14 +93,12 @@ Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, i
 
 }  // namespace
 
-RunState starting_state(std::optional<RunState> saved, const Config& config, int ranks,
+RunState starting_state(std::optional<RunState> saved, const Config& config, const Deal& asked,
                         std::uint64_t data_fingerprint) {
   const Recipe recipe = recipe_of(config, data_fingerprint);
   if (!saved) {
     std::random_device entropy;
-    return {.run = std::uniform_int_distribution<std::uint64_t>()(entropy),
-            .deal = deal_for(config, ranks),
-            .recipe = recipe};
+    return {.run = std::uniform_int_distribution<std::uint64_t>()(entropy), .deal = asked, .recipe = recipe};
   }
   // A setting that is newer than the checkpoint was at its default.
   saved->recipe.merge(recipe_of({}, data_fingerprint));
@@ -108,7 +108,7 @@ RunState starting_state(std::optional<RunState> saved, const Config& config, int
                                 shown(recipe.at(name))));
     }
   }
-  saved->deal = redeal(*saved, recipe, config, ranks);
+  saved->deal = redeal(*saved, recipe, config, asked);
   saved->recipe = recipe;
   return *saved;
 }

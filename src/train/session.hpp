@@ -13,15 +13,21 @@
 
 namespace trainer {
 
-/// All that `train` and `bench` share, set up in two stages with the choice of a Deal between them.
-/// Everything here is collective, and throws SharedError for what a user can get wrong.
+/// All that `train`, `bench` and `eval` share, set up in two stages with the choice of a Deal between them.
+/// What can involve other ranks is collective, and throws SharedError for what a user can get wrong.
 class Session {
  public:
   /// Finds the device and the data, and describes the model. Nothing large is allocated yet.
-  Session(const Config& config, const Job& job);
+  /// Without training data, rank 0's `classes` number the validation images' classes.
+  Session(const Config& config, const Job& job, const std::vector<std::string>& classes = {});
+
+  /// The deal that the flags ask for. With --batch-size auto, the largest that fits every rank.
+  Deal deal();
 
   /// Checks that the plan fits, builds it, prints the rank table and writes the first record.
   void open(const Deal& deal);
+  /// For --dry-run, instead of open(): prints the plan, with `work` as its last lines, and checks it.
+  ExitCode describe(const Deal& deal, const std::string& work);
 
   /// Once the weights are in place. It adopts `saved` if that fits, and does nothing without --autotune.
   Tuning tune(const Tuning& saved = {});
@@ -35,6 +41,13 @@ class Session {
   /// Whole steps from `position` on. The rest of the epoch is dropped.
   std::size_t steps_from(std::size_t position) const;
   std::vector<float> read(Buffer buffer);
+  /// Writes rank 0's `values` to every rank's buffer.
+  void share(Buffer buffer, std::vector<float> values);
+
+  /// False in `eval`, whose Deal is of validation batches.
+  bool trains() const { return config.command != "eval"; }
+  Plan plan_for(const Deal& deal) const;
+  LoaderOptions loader_options(Mode mode, const Plan& plan) const;
 
   const Config& config;
   const Job& job;
@@ -48,17 +61,12 @@ class Session {
   // After open().
   std::unique_ptr<Backend> backend;
   std::unique_ptr<Loader> validation_loader;
-  std::optional<Step> step;
+  std::optional<Step> step;  ///< If it trains
   std::optional<Recorder> recorder;
 
  private:
-  void check_deal() const;
-  Plan plan_for(int batch_size) const;
-  LoaderOptions loader_options(Mode mode, int batch_size) const;
-  /// Returns the bytes that this rank may spend on keeping files.
-  std::size_t check_memory() const;
-  Record first_record() const;
-  void introduce() const;
+  void check(const Deal& deal) const;
+  void open_loaders(const Plan& plan, std::size_t cache_bytes);
 
   Deal deal_;
   std::unique_ptr<Loader> loader_;  ///< After `step`, which its threads call

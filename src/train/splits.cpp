@@ -65,7 +65,11 @@ Dataset open_split(const std::string& path, const std::vector<std::string>& clas
                    const Job& job, Watchdog& watchdog) {
   watchdog.begin({"listing the data"});
   std::optional<Dataset> dataset;
-  on_root(job.ranks, [&] { dataset = Dataset::open(path, classes); });
+  on_root(job.ranks, [&] {
+    // Only a training set must have images of each of its classes.
+    const bool trains_on_it = path == config.train_dir;
+    dataset = classes.empty() && !trains_on_it ? Dataset::open_as_it_is(path) : Dataset::open(path, classes);
+  });
   if (job.ranks.size() > 1) {
     const std::string index = broadcast_text(job.ranks, dataset ? dataset->serialize() : "");
     together(job.ranks, [&] {
@@ -73,18 +77,19 @@ Dataset open_split(const std::string& path, const std::vector<std::string>& clas
     });
   }
   require_same_files(*dataset, path, job);
-  if (config.node_local_storage) stage(*dataset, config, job, watchdog);
+  if (config.node_local_storage && !config.dry_run) stage(*dataset, config, job, watchdog);
   return std::move(*dataset);
 }
 
 }  // namespace
 
-Splits open_splits(const Config& config, const Job& job, Watchdog& watchdog) {
+Splits open_splits(const Config& config, const std::vector<std::string>& classes, const Job& job,
+                   Watchdog& watchdog) {
   Splits splits;
-  if (config.train_dir.empty()) return splits;
-  splits.training = open_split(config.train_dir, {}, config, job, watchdog);
+  if (!config.train_dir.empty()) splits.training = open_split(config.train_dir, {}, config, job, watchdog);
   if (!config.val_dir.empty()) {
-    splits.validation = open_split(config.val_dir, splits.training->classes(), config, job, watchdog);
+    splits.validation = open_split(config.val_dir, splits.training ? splits.training->classes() : classes,
+                                   config, job, watchdog);
   }
   return splits;
 }

@@ -12,10 +12,16 @@ namespace trainer {
 struct Splits {
   std::optional<Dataset> training;  ///< Empty in a benchmark on random data
   std::optional<Dataset> validation;
+
+  std::size_t images() const {
+    return (training ? training->size() : 0) + (validation ? validation->size() : 0);
+  }
 };
 
 /// Collective. Rank 0 lists the folders and shares the index, so a parallel file system sees one walk
 /// however many ranks there are. Stages them if asked to. Throws SharedError.
-Splits open_splits(const Config& config, const Job& job, Watchdog& watchdog);
+/// Validation takes training's classes, or else rank 0's `classes`, or else keeps its own.
+Splits open_splits(const Config& config, const std::vector<std::string>& classes, const Job& job,
+                   Watchdog& watchdog);
 
 }  // namespace trainer

@@ -5,7 +5,6 @@
 
 #include "comm/collective.hpp"
 #include "launch/slurm.hpp"
-#include "model/initialize.hpp"
 #include "support/checksum.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
@@ -14,6 +13,7 @@
 #include "train/checkpoint_store.hpp"
 #include "train/commands.hpp"
 #include "train/evaluate.hpp"
+#include "train/first_weights.hpp"
 #include "train/resume.hpp"
 #include "train/time_limit.hpp"
 
@@ -36,25 +36,30 @@ class Training {
 
   ExitCode run() {
     Checkpoint start = find_start();
-    if (state_.epoch() == config_.epochs) {
+    if (state_.is_finished(config_)) {
       on_root(ranks_, [&] {
-        announce_already_finished(state_, store_->newest_path());
-        if (!config_.save_weights.empty()) save_weights(std::move(start.weights));
+        announce_already_finished(state_, config_, store_->newest_path());
+        if (!config_.save_weights.empty() && !config_.dry_run) save_weights(std::move(start.weights));
       });
       return ExitCode::done;
+    }
+    if (config_.dry_run) {
+      if (state_.steps > 0 && ranks_.is_root()) announce_resume(state_, store_->newest_path());
+      return session_.describe(state_.deal, describe_course(state_, config_, session_.data.training->size()));
     }
     session_.open(state_.deal);
     restore(std::move(start));
 
-    while (state_.epoch() < config_.epochs) {
+    while (!state_.is_finished(config_)) {
       if (!train_epoch() || !finish_epoch()) return stop_early();
     }
     return complete();
   }
 
  private:
-  /// Sets state_ on every rank. Only rank 0 gets tensors, and only if a file had them.
+  /// Sets state_ on every rank. Only rank 0 gets tensors.
   Checkpoint find_start() {
+    const Deal deal = session_.deal();
     session_.watchdog.begin({"reading the checkpoint"});
     Checkpoint start;
     on_root(ranks_, [&] {
@@ -64,14 +69,16 @@ class Training {
       if (std::optional<Checkpoint> found = store_->find_newest()) {
         start = std::move(*found);
         saved = start.state;
-      } else if (!config_.init_weights.empty()) {
-        start.weights = load_weights(config_.init_weights, session_.network);
       }
-      state_ = starting_state(saved, config_, ranks_.size(), session_.data.training->fingerprint());
+      state_ = starting_state(saved, config_, deal, session_.data.training->fingerprint());
+      warn_of_endless_warmup(config_);
+      // Rank 0 draws the weights for all: another node's mathematics library could round differently.
+      if (!saved) start.weights = first_weights(config_, session_.card, session_.network);
+      if (config_.dry_run) return;
       if (!config_.save_weights.empty()) require_writable(config_.save_weights, "--save-weights");
-      if (state_.epoch() == config_.epochs) return;
+      if (state_.is_finished(config_)) return;
       store_->require_writable();
-      if (!config_.log_dir.empty()) tensorboard_.emplace(config_.log_dir);
+      if (!config_.log_dir.empty()) tensorboard_.emplace(config_.log_dir, state_.epoch());
     });
     state_ = parse_run_state(broadcast_text(ranks_, serialize(state_)));
     return start;
@@ -79,19 +86,9 @@ class Training {
 
   void restore(Checkpoint start) {
     session_.watchdog.begin({"sharing the weights"});
-    const auto share = [&](Buffer buffer, std::vector<float> values) {
-      values.resize(session_.network.flat_size());
-      ranks_.broadcast(std::as_writable_bytes(std::span(values)), 0);
-      session_.backend->write(buffer, values.data());
-    };
     const bool resumes = state_.steps > 0;
-    // Rank 0 draws the weights for all: another node's mathematics library could round differently.
-    if (ranks_.is_root() && start.weights.empty()) {
-      start.weights = initial_weights(session_.network, config_.seed,
-                                      config_.zero_init_residual ? LastScale::zero : LastScale::one);
-    }
-    share(Buffer::weights, std::move(start.weights));
-    if (resumes) share(Buffer::momentum, std::move(start.momentum));
+    session_.share(Buffer::weights, std::move(start.weights));
+    if (resumes) session_.share(Buffer::momentum, std::move(start.momentum));
     if (state_.loss_scale.scale > 0) session_.backend->set_loss_scale(state_.loss_scale);
     update_record();
     if (resumes && ranks_.is_root()) announce_resume(state_, store_->newest_path());
@@ -156,11 +153,13 @@ class Training {
   bool finish_epoch() {
     EpochSummary summary{state_.epoch() + 1, state_.seconds, state_.learning_rate, accuracy_of(state_.score)};
     if (session_.validation_loader) {
+      const Stopwatch stopwatch;
       // A job that starts here must get through, or one too short for it would be requeued for ever.
       const std::optional<Evaluation> evaluation = evaluate(
           session_, [this] { return steps_here_ > 0 ? should_stop() : session_.job.signals.received(); });
       if (!evaluation) return false;
       summary.validation = accuracy_of(evaluation->score);
+      summary.validation_seconds = stopwatch.seconds();
       state_.skipped_images += evaluation->skipped_images;
     }
     require_identical_replicas();

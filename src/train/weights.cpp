@@ -4,17 +4,40 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "model/resnet.hpp"
-#include "support/files.hpp"
+#include "train/weights_file.hpp"
 
 namespace trainer {
 namespace {
 
-constexpr std::string_view counter_suffix = "num_batches_tracked";
+float from_bf16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+
+float from_fp16(std::uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const int fraction = (bits & 1023) + (exponent > 0 ? 1024 : 0);
+  // A NaN becomes infinite too, and both are refused.
+  const float size =
+      exponent == 31 ? INFINITY : std::ldexp(static_cast<float>(fraction), std::max(exponent, 1) - 25);
+  return bits >> 15 != 0 ? -size : size;
+}
+
+/// Returns false for a type that it cannot convert.
+bool read_floats(const TensorView& tensor, std::span<float> values) {
+  if (tensor.dtype == "F32") {
+    std::memcpy(values.data(), tensor.bytes.data(), values.size_bytes());
+    return true;
+  }
+  if (tensor.dtype != "F16" && tensor.dtype != "BF16") return false;
+  std::vector<std::uint16_t> halves(values.size());
+  std::memcpy(halves.data(), tensor.bytes.data(), tensor.bytes.size());
+  std::ranges::transform(halves, values.begin(), tensor.dtype == "F16" ? from_fp16 : from_bf16);
+  return true;
+}
 
 /// Transposes each of the `rows` x `columns` matrices that fill `values`.
 void transpose_each(std::span<float> values, std::size_t rows, std::size_t columns) {
@@ -63,7 +86,7 @@ void TensorExport::add_weights(std::vector<float> flat, std::int64_t steps) {
     add(parameter.name, parameter, buffers_.back());
     if (parameter.role == Role::running_mean) {
       const std::string module = parameter.name.substr(0, parameter.name.rfind('.') + 1);
-      file_.tensors[module + std::string(counter_suffix)] = {"I64", {}, std::as_bytes(std::span(steps_))};
+      file_.tensors[module + counter_suffix] = {"I64", {}, std::as_bytes(std::span(steps_))};
     }
   }
 }
@@ -95,12 +118,13 @@ std::vector<float> import_tensors(const Network& network, const TensorFile& file
     const auto found = file.tensors.find(name);
     if (found == file.tensors.end()) throw MalformedFile(fmt::format("it has no tensor {}", name));
     const TensorView& tensor = found->second;
-    if (tensor.dtype != "F32" || tensor.shape != parameter.shape) {
-      throw MalformedFile(fmt::format("its {} is {} [{}], but the model needs F32 [{}]", name, tensor.dtype,
+    if (tensor.shape != parameter.shape) {
+      throw MalformedFile(fmt::format("its {} is [{}], but the model needs [{}]", name,
                                       fmt::join(tensor.shape, ", "), fmt::join(parameter.shape, ", ")));
     }
     const std::span<float> values = part_of(flat, parameter);
-    std::memcpy(values.data(), tensor.bytes.data(), values.size_bytes());
+    if (!read_floats(tensor, values))
+      throw MalformedFile(fmt::format("its {} is {:.20}, not F32, F16 or BF16", name, tensor.dtype));
     if (!all_finite(values)) throw MalformedFile(fmt::format("its {} holds NaN or infinity", name));
     if (parameter.role == Role::filter) transpose_each(values, parameter.shape[1], taps_of(parameter));
   }
@@ -112,29 +136,7 @@ std::string class_list_text(const std::vector<std::string>& classes) {
 }
 
 std::vector<float> load_weights(const std::filesystem::path& path, const Network& network) {
-  const MappedFile mapped(path);
-  if (is_pytorch_pickle(mapped.bytes())) {
-    throw InputError(
-        fmt::format("{} is a PyTorch pickle; convert its state_dict with "
-                    "safetensors.torch.save_file and give that to --init-weights",
-                    path.string()));
-  }
-  try {
-    const TensorFile file = parse_safetensors(mapped.bytes());
-    std::vector<float> flat = import_tensors(network, file);
-    // A deeper ResNet has every tensor of a shallower one.
-    for (const auto& [name, tensor] : file.tensors) {
-      const bool known = name.starts_with(momentum_prefix) || name.ends_with(counter_suffix) ||
-                         std::ranges::count(network.parameters, name, &Parameter::name) > 0;
-      if (!known) throw MalformedFile(fmt::format("the model has no place for its tensor {:.200}", name));
-    }
-    return flat;
-  } catch (const MalformedFile& problem) {
-    throw InputError(
-        fmt::format("cannot use {}: {}; --init-weights needs a whole safetensors file with "
-                    "torchvision's names for this --model and --num-classes",
-                    path.string(), problem.what()));
-  }
+  return WeightsFile(path).load(network);
 }
 
 }  // namespace trainer

@@ -57,5 +57,6 @@ std::string class_list_text(const std::vector<std::string>& classes);
 std::vector<float> load_weights(const std::filesystem::path& path, const Network& network);
 
 inline constexpr const char* momentum_prefix = "momentum.";
+inline constexpr const char* counter_suffix = "num_batches_tracked";
 
 }  // namespace trainer

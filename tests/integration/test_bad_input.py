@@ -20,6 +20,13 @@ CASES = {
     "no epoch in name": (["--checkpoint-format", "one.safetensors"], "{epoch}"),
     "missing weights": (["--init-weights", "none.safetensors"], "none.safetensors"),
     "one value a channel": (["--batch-size", 1, "--image-size", 8], "batch norm"),
+    "another trainer's flag": (["--weight-decay", 0], "did you mean --wd?"),
+    "unknown recipe": (["--config", "imagenet"], "reference, tiny-imagenet"),
+    "steps out of order": (["--lr-steps", "60,30"], "rising epochs"),
+    "steps on a cosine": (["--lr-schedule", "cosine", "--lr-steps", 3], "no effect"),
+    "trust without LARS": (["--lars-trust", 0.02], "--optimizer lars"),
+    "per cent": (["--target-accuracy", 60], "0.6, or 60%"),
+    "target without validation": (["--target-accuracy", 0.6, "--val-dir", ""], "give --val-dir"),
     "precision": (["--precision", "fp16"], "--precision"),
 }
 

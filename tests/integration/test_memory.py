@@ -1,10 +1,11 @@
-"""A plan that does not fit is refused, and the batch that is offered instead does fit."""
+"""A plan that does not fit is refused, and the batch that is offered or chosen instead does fit."""
 
 import re
 
 import pytest
-from harness import TINY, TRAINER, record, run, trainer
-from survival import train
+from harness import TINY, TRAINER, record, run, splits, trainer
+from survival import newest_state, results, train, unlike_ranks
+from test_cuda import EMULATOR, emulated
 
 
 @pytest.mark.parametrize(("ranks", "limit"), [(1, 200), (2, 350)])
@@ -27,3 +28,59 @@ def test_the_refusal_comes_before_the_allocation(tmp_path):
 def test_no_batch_fits(tmp_path):
     (error,) = trainer(["bench", *TINY, "--memory-limit-mb", 10], tmp_path, expect=2).errors
     assert "no batch size fits" in error
+
+
+@pytest.mark.parametrize(("limit", "megabytes"), [("data", 300), ("data", 700), ("as", 2000)])
+def test_a_ulimit_counts(tmp_path, limit, megabytes):
+    command = ["prlimit", f"--{limit}={megabytes << 20}", TRAINER, "bench", "--no-cuda", "--batch-size", 1000]
+    (error,) = run([*command, "--threads", 1], tmp_path, 2).errors
+    assert "ulimit" in error
+
+
+AUTO = ["--epochs", 1, "--image-size", 320, "--val-batch-size", 2, "--batch-size", "auto"]
+
+
+def test_auto_is_the_largest_batch_that_fits_the_smallest_rank(demo_data, tmp_path):
+    command = [TRAINER, *TINY, *splits(demo_data), *AUTO, "--memory-limit-mb"]
+    run(unlike_ranks([*command, 2000], [*command, 350]), tmp_path)
+    written = record(tmp_path)
+    assert 2 * written["peak_rss_mb"] <= 350
+    one_more = ["--batch-size", written["config"]["batch_size"] + 1, "--memory-limit-mb", 350, "--dry-run"]
+    (error,) = train(demo_data, tmp_path / "more", *AUTO, *one_more, ranks=2, expect=2).errors
+    assert f"the largest that fits is --batch-size {written['config']['batch_size']}," in error
+
+
+def test_auto_leaves_one_step_an_epoch(demo_data, tmp_path):
+    shown = train(demo_data, tmp_path, "--batch-size", "auto", "--batches-per-allreduce", 3, "--dry-run").out
+    assert "1 rank(s) x 3 batch(es) x 42 " in shown
+
+
+def test_auto_keeps_its_batch_when_it_resumes_with_more_memory(demo_data, tmp_path):
+    tight = [*AUTO, "--memory-limit-mb", 200]
+    train(demo_data, tmp_path / "undisturbed", *tight)
+    train(demo_data, tmp_path, *tight, "--time-limit", "0.01s", expect=75)
+    size = newest_state(tmp_path)["deal"]["batch_size"]
+    roomy = [*AUTO, "--memory-limit-mb", 2000]
+    assert (
+        f"3 rank(s) x 1 batch(es) x {size} " in train(demo_data, tmp_path, *roomy, "--dry-run", ranks=3).out
+    )
+    assert "warning" not in train(demo_data, tmp_path, *roomy).err
+    assert results(tmp_path) == results(tmp_path / "undisturbed")
+
+
+@pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+def test_auto_fills_a_gpu(demo_data, tmp_path):
+    gpu = ["--backend", "cuda", "--image-size", 2048, "--val-dir", "", "--dry-run"]
+
+    def plan(batch, expect=0):
+        return train(
+            demo_data, tmp_path, *gpu, "--batch-size", batch, env=emulated(memory_mb=8000), expect=expect
+        )
+
+    shown = plan("auto").out
+    size = int(re.search(r"x (\d+) \(--batch-size auto", shown)[1])
+    pattern = r"Memory: (\d+) MB of (\d+) MB, the limit of the free memory"
+    needed, free = map(int, re.search(pattern, shown).groups())
+    assert needed <= 0.95 * free < int(re.search(pattern, plan(size + 1).out)[1])
+    (error,) = plan(2 * size, expect=2).errors
+    assert "the free memory of the" in error

@@ -108,9 +108,27 @@ def test_tensorboard_reads_the_log_across_a_resume(demo_data, tmp_path):
         assert [event.step for event in log.Scalars(tag)] == [0, 1, 2]
         expected = [epoch[field] for epoch in record(tmp_path / "3")["epochs"]]
         assert [event.value for event in log.Scalars(tag)] == pytest.approx(expected)
+    speeds = [128 / epoch["seconds"] for epoch in record(tmp_path / "3")["epochs"]]
+    assert [event.value for event in log.Scalars("train/images_per_second")] == pytest.approx(speeds)
+
+
+def test_tensorboard_shows_an_epoch_that_was_done_again_once(demo_data, tmp_path):
+    flags = [*splits(demo_data), *TINY, "--epochs", 2]
+    trainer(flags, tmp_path)
+    (tmp_path / "checkpoint-2.safetensors").unlink()
+    trainer([*flags, "--base-lr", 0.5e-2], tmp_path)
+    events = EventAccumulator(str(tmp_path / "logs")).Reload().Scalars("train/learning_rate")
+    assert [event.value for event in events] == pytest.approx([0.0125, 0.005])
 
 
 def test_help_is_printed_once_with_defaults(tmp_path):
     shown = run([*mpirun(2), TRAINER, "--help"], tmp_path).out
     assert shown.count("Usage: trainer") == 1
     assert re.search(r"--base-lr[^\[]*\[0.0125\]", shown)
+
+
+@pytest.mark.parametrize("command", ["train", "bench", "eval"])
+def test_help_is_grouped_and_has_an_example(tmp_path, command):
+    shown = run([TRAINER, command, "--help"], tmp_path).out
+    assert set(re.findall(r"^(\w+):$", shown, re.M)) >= {"Data", "Device", "Output"}
+    assert re.search(r"^Examples?:\n +.*trainer ", shown, re.M)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <vector>
+
+#include "train/session.hpp"
+
+namespace trainer {
+
+/// --predictions: the best class for each validation image.
+class Predictions {
+ public:
+  explicit Predictions(Session& session) : session_(session) {}
+
+  /// Right after a validation batch's forward pass.
+  void note_batch();
+  /// Collective. Rank 0 writes all ranks' as CSV, in the data set's order.
+  void write(const std::filesystem::path& path) const;
+
+ private:
+  struct Entry {
+    std::size_t image = 0;
+    std::ptrdiff_t best = 0;
+  };
+
+  Session& session_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace trainer
