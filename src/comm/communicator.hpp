@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/reducer.hpp"
+#include "comm/fabric.hpp"
 #include "support/error.hpp"
 
 namespace trainer {
@@ -21,6 +21,8 @@ class Communicator {
   virtual int rank() const = 0;
   virtual int size() const = 0;
   bool is_root() const { return rank() == 0; }
+  /// Not collective.
+  virtual comm::Seating seating() const = 0;
 
   virtual void broadcast(std::span<std::byte> bytes, int root) = 0;
   /// Every rank's text, by rank, on rank 0; nothing on the others.
@@ -31,8 +33,8 @@ class Communicator {
   virtual void start_sum(std::span<double> values) = 0;
   virtual void wait_for_sum() = 0;
 
-  /// For gradients in host memory. It must not outlive the communicator.
-  virtual std::unique_ptr<Reducer> make_reducer() = 0;
+  /// For buffers in host memory, or null for a job of one rank. It must not outlive the communicator.
+  virtual std::unique_ptr<comm::Fabric> make_fabric() = 0;
 
   /// For a watchdog's thread: whether this rank is blocked in an operation, waiting for the others.
   virtual bool is_waiting() const = 0;

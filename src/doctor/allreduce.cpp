@@ -6,30 +6,13 @@
 #include <array>
 #include <vector>
 
+#include "comm/allreduce.hpp"
 #include "comm/collective.hpp"
+#include "doctor/pattern.hpp"
 #include "doctor/tcp_traffic.hpp"
 
 namespace trainer {
 namespace {
-
-/// Whole numbers whose sum over 100,000 ranks is exact in fp32, in any order. They differ by rank, place and
-/// round, so that a lost rank, a shifted block and a stale buffer all show.
-class Pattern {
- public:
-  Pattern(int ranks, int round) : ranks_(ranks), round_(round) {
-    for (int rank = 0; rank < ranks; ++rank) sum_of_offsets_ += offset(rank);
-  }
-  float term(int rank, std::size_t i) const { return static_cast<float>(base(i) + offset(rank)); }
-  float sum(std::size_t i) const { return static_cast<float>(ranks_ * base(i) + sum_of_offsets_); }
-
- private:
-  int base(std::size_t i) const { return static_cast<int>((i + round_) % 127); }
-  static int offset(int rank) { return 1 + rank % 31; }
-
-  int ranks_;
-  int round_;
-  int sum_of_offsets_ = 0;
-};
 
 void warn_of_tcp(const Job& job, std::size_t bytes_summed, Checklist& checklist) {
   // Start-up and control messages use TCP on any network, but they are far smaller than the sums.
@@ -53,30 +36,35 @@ void warn_of_tcp(const Job& job, std::size_t bytes_summed, Checklist& checklist)
 
 void check_allreduce(const Job& job, double megabytes, Watchdog& watchdog, Checklist& checklist) {
   const int ranks = job.ranks.size();
-  std::vector<float> values(static_cast<std::size_t>(megabytes * 1e6) / sizeof(float));
-  const std::unique_ptr<Reducer> reducer = job.ranks.make_reducer();
+  constexpr std::size_t group_bytes = Parameter::alignment * sizeof(float);
+  std::vector<float> values(static_cast<std::size_t>(megabytes * 1e6) / group_bytes * Parameter::alignment);
+  const std::unique_ptr<comm::Fabric> fabric = job.ranks.make_fabric();
+  const comm::Seating seating = job.ranks.seating();
+  const comm::Allreduce allreduce(*fabric, seating, comm::Algorithm::automatic);
+  const auto inbox = fabric->allocate(comm::Allreduce::inbox_size(seating, values.size()) * sizeof(float));
   std::array<double, 5> seconds{};
   std::size_t wrong = 0;
   for (int round = 0; double& elapsed : seconds) {
     watchdog.begin({"the allreduce check"});
-    const Pattern pattern(ranks, round++);
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = pattern.term(job.ranks.rank(), i);
+    const Pattern pattern(job.ranks.rank(), ranks, round++);
+    pattern.fill(values);
     barrier(job.ranks);
     const Stopwatch clock;
-    reducer->start(values.data(), values.size());
-    reducer->wait();
+    fabric->start(
+        {}, [&](comm::Task& task) { allreduce.sum(task, {values.data(), values.size()}, inbox.get()); });
+    fabric->wait();
     elapsed = clock.seconds();
-    for (std::size_t i = 0; i < values.size(); ++i) wrong += values[i] != pattern.sum(i) ? 1 : 0;
+    wrong += pattern.count_wrong(values, {0, values.size()});
   }
 
   sum(job.ranks, seconds);
   std::ranges::sort(seconds);
   const double median = seconds[seconds.size() / 2] / ranks;
-  const double bus_gigabytes = megabytes / 1e3 * 2 * (ranks - 1) / ranks;
+  const double bus = bus_bytes_per_second(values.size() * sizeof(float), ranks, median);
   checklist.on_every_rank(
       "MPI allreduce",
       fmt::format("{} MB on {} ranks, every sum right; {:.1f} ms, bus bandwidth {:.2f} GB/s", megabytes,
-                  ranks, 1e3 * median, bus_gigabytes / median),
+                  ranks, 1e3 * median, bus / 1e9),
       wrong == 0 ? "" : fmt::format("{} wrong sums; suspect the network or the memory", wrong));
   warn_of_tcp(job, seconds.size() * values.size() * sizeof(float), checklist);
 }

@@ -81,8 +81,8 @@ void check_gpu(const Job& job, gpu::Gpu& gpu, Watchdog& watchdog, double stall_t
         [&] { return gpu::check_operations(gpu, precision); }, checklist);
   }
   watchdog.begin({"checking NCCL", Activity::Kind::shared_work});
-  const std::unique_ptr<Reducer> reducer = connect_gpus(gpu, job.ranks, stall_timeout);
-  const std::size_t wrong = gpu::count_wrong_sums(gpu, *reducer, job.ranks.rank(), job.ranks.size());
+  const std::unique_ptr<comm::Fabric> fabric = connect_gpus(gpu, job.ranks, stall_timeout);
+  const std::size_t wrong = gpu::count_wrong_sums(gpu, *fabric, job.ranks.rank(), job.ranks.size());
   checklist.on_every_rank("NCCL allreduce",
                           fmt::format("every sum over {} GPU(s) is right", job.ranks.size()),
                           wrong == 0 ? "" : fmt::format("{} sums are wrong; try NCCL_P2P_DISABLE=1", wrong));
@@ -118,6 +118,11 @@ ExitCode doctor(const Config& config, double allreduce_megabytes, const Job& job
   if (job.ranks.size() > 1) check_allreduce(job, allreduce_megabytes, watchdog, checklist);
   watchdog.begin({"checking the CPU back end"});
   check_backend("CPU back end", [&] { return conformance::check_all(Precision::fp32, make_cpu); }, checklist);
+  if (on_all(job.ranks, cpu::has_bf16())) {
+    watchdog.begin({"checking the CPU back end"});
+    check_backend(
+        "CPU back end in bf16", [&] { return conformance::check_all(Precision::bf16, make_cpu); }, checklist);
+  }
   if (gpu::Gpu* gpu = device->gpu()) check_gpu(job, *gpu, watchdog, config.stall_timeout, checklist);
   return checklist.finish();
 }

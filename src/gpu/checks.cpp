@@ -17,7 +17,7 @@ conformance::Outcome check_operations(Gpu& gpu, Precision precision, const cuda:
   return conformance::check_all(precision, make, cuda::pack_width);
 }
 
-std::size_t count_wrong_sums(Gpu& gpu, Reducer& reducer, int rank, int ranks) {
+std::size_t count_wrong_sums(Gpu& gpu, comm::Fabric& fabric, int rank, int ranks) {
   NetworkBuilder builder(1);
   const Activation features = builder.conv("conv", "norm", builder.input(), {2048, 1, 1, true, {}});
   const Plan plan{builder.head("fc", features, 2048), 0, 1};
@@ -35,9 +35,10 @@ std::size_t count_wrong_sums(Gpu& gpu, Reducer& reducer, int rank, int ranks) {
   // NCCL has other protocols for other sizes.
   int buckets = 0;
   for (std::size_t first = 0, size = 16; first < values.size(); first += size, size *= 8, ++buckets) {
-    reducer.start(backend->gradients() + first, std::min(size, values.size() - first));
+    const comm::Values bucket{backend->gradients() + first, std::min(size, values.size() - first)};
+    fabric.start({}, [&](comm::Task& task) { task.sum(bucket); });
   }
-  while (buckets-- > 0) reducer.wait();
+  while (buckets-- > 0) fabric.wait();
   backend->read(Buffer::gradients, values.data());
 
   std::vector<float> expected(period);

@@ -16,6 +16,6 @@ conformance::Outcome check_operations(Gpu& gpu, Precision precision,
                                       const cuda::BackendOptions& options = {});
 
 /// Collective. Sums a gradient buffer of 16 MB, in buckets, and returns how many of its elements are wrong.
-std::size_t count_wrong_sums(Gpu& gpu, Reducer& reducer, int rank, int ranks);
+std::size_t count_wrong_sums(Gpu& gpu, comm::Fabric& fabric, int rank, int ranks);
 
 }  // namespace trainer::gpu

@@ -7,8 +7,8 @@
 
 #include "backend/backend.hpp"
 #include "backend/cuda/options.hpp"
+#include "comm/fabric.hpp"
 #include "comm/nccl/group.hpp"
-#include "comm/reducer.hpp"
 
 namespace trainer::gpu {
 
@@ -23,9 +23,8 @@ class Gpu {
   virtual std::size_t bytes_needed(const Plan& plan) const = 0;
   /// Throws InputError if the GPU lacks the precision or the memory.
   virtual std::unique_ptr<Backend> make_backend(const Plan& plan, const cuda::BackendOptions& options) = 0;
-  /// Collective. Its sums are ordered with the work of this GPU's back ends.
-  virtual std::unique_ptr<Reducer> make_reducer(const nccl::Group& group) = 0;
-  std::unique_ptr<Reducer> connect(const nccl::Group& group) { return make_reducer(group); }
+  /// Collective. Its tasks are ordered with the work of this GPU's back ends.
+  virtual std::unique_ptr<comm::Fabric> connect(const nccl::Group& group) = 0;
 };
 
 class Library {

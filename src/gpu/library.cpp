@@ -15,8 +15,8 @@ class CudaGpu final : public Gpu {
   std::unique_ptr<Backend> make_backend(const Plan& plan, const cuda::BackendOptions& options) override {
     return cuda::make_backend(device_, plan, options);
   }
-  std::unique_ptr<Reducer> make_reducer(const nccl::Group& group) override {
-    return nccl::make_reducer(device_, group);
+  std::unique_ptr<comm::Fabric> connect(const nccl::Group& group) override {
+    return nccl::connect(device_, group);
   }
 
  private:

@@ -125,10 +125,14 @@ void World::discover(bool has_pmix_server) {
   std::vector<CpuSet> neighbors(identity_.local_size);
   check_mpi(
       MPI_Allgather(&cpus_, sizeof(CpuSet), MPI_BYTE, neighbors.data(), sizeof(CpuSet), MPI_BYTE, node));
+  int leader = identity_.rank;
+  check_mpi(MPI_Bcast(&leader, 1, MPI_INT, 0, node));
   check_mpi(MPI_Comm_free(&node));
   cpu_sharers_ = static_cast<int>(std::ranges::count(neighbors, cpus_));
-  const int leads_node = identity_.local_rank == 0 ? 1 : 0;
-  check_mpi(MPI_Allreduce(&leads_node, &identity_.nodes, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+  node_leaders_.resize(identity_.size);
+  check_mpi(MPI_Allgather(&leader, 1, MPI_INT, node_leaders_.data(), 1, MPI_INT, MPI_COMM_WORLD));
+  identity_.nodes = 0;
+  for (int rank = 0; rank < identity_.size; ++rank) identity_.nodes += node_leaders_[rank] == rank ? 1 : 0;
 
   const std::optional<Identity> from_pmix = has_pmix_server ? ask_pmix() : std::nullopt;
   if (from_pmix && from_pmix->rank == identity_.rank && from_pmix->size == identity_.size)

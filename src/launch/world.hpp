@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "launch/cores.hpp"
 #include "launch/identity.hpp"
@@ -33,6 +34,8 @@ class World {
   const CpuSet& cpus() const { return cpus_; }
   /// The ranks on this node that have exactly these CPUs, this one included.
   int cpu_sharers() const { return cpu_sharers_; }
+  /// By rank: the lowest rank on its node.
+  const std::vector<int>& node_leaders() const { return node_leaders_; }
 
   /// Name to version.
   static std::map<std::string, std::string> libraries();
@@ -43,6 +46,7 @@ class World {
   Identity identity_;
   CpuSet cpus_;
   int cpu_sharers_ = 1;
+  std::vector<int> node_leaders_{0};
 };
 
 }  // namespace trainer

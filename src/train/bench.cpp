@@ -42,6 +42,7 @@ class Benchmark {
       }
     }
     recorder.stop_timing();
+    session_.step->finish();
     recorder.finish(Status::completed);
     if (session_.job.ranks.is_root()) {
       print_line("Record: " + recorder.path().string());
@@ -73,12 +74,18 @@ class Benchmark {
 
 ExitCode bench(const Config& config, const Job& job) {
   job.signals.give_back();
-  Deal deal;
-  together(job.ranks, [&] { deal = deal_for(config, job.ranks.size()); });
   Session session(config, job);
   session.guard([&] {
+    const Deal deal = session.deal();
+    if (config.dry_run) {
+      session.describe(deal,
+                       fmt::format("Steps: {} of warm-up, then {} x {} timed", config.num_warmup_batches,
+                                   config.num_iters, config.num_batches_per_iter));
+      return;
+    }
     session.open(deal);
     session.backend->write(Buffer::weights, initial_weights(session.network, config.seed).data());
+    session.tune();
     Benchmark(session).run();
   });
   return ExitCode::done;

@@ -1,41 +1,65 @@
 #include "train/device.hpp"
 
 #include "backend/cpu/cpu.hpp"
+#include "comm/autotune.hpp"
 #include "comm/collective.hpp"
 #include "train/gpu_choice.hpp"
+#include "train/tuning.hpp"
 
 namespace trainer {
 namespace {
 
+Precision cpu_precision(const Config& config, Communicator& ranks) {
+  if (!config.mixed_precision && (config.precision.empty() || config.precision == "fp32"))
+    return Precision::fp32;
+  together(ranks, [&] {
+    if (!config.mixed_precision && config.precision != "bf16") {
+      throw InputError("CPUs train in fp32 or bf16, not " + config.precision +
+                       "; drop --precision, or give bf16");
+    }
+    if (!cpu::has_bf16()) {
+      throw InputError(
+          "this CPU has no bf16 instructions (AVX-512 BF16 or Arm's BFDOT), so bf16 would be slower than "
+          "fp32; drop --precision and --mixed-precision");
+    }
+  });
+  return Precision::bf16;
+}
+
 class CpuDevice final : public Device {
  public:
+  /// Collective.
   CpuDevice(const Config& config, Communicator& ranks, int threads)
-      : ranks_(ranks),
+      : Device(config),
+        precision_(cpu_precision(config, ranks)),
         threads_(threads),
         algorithm_(config.conv_algorithm == "direct" ? cpu::ConvAlgorithm::direct
-                                                     : cpu::ConvAlgorithm::automatic) {
-    if (config.mixed_precision || (!config.precision.empty() && config.precision != "fp32")) {
-      throw InputError("CPUs train in fp32 only; drop --precision and --mixed-precision");
-    }
-    if (config.autotune) throw InputError("--autotune is for GPUs, and this run is on CPUs; drop it");
+                                                     : cpu::ConvAlgorithm::automatic),
+        exchange_(exchange_options(config)),
+        seating_(ranks.seating()),
+        fabric_(ranks.make_fabric()) {
+    if (config.autotune)
+      exchange_.bucket_bytes = std::max(exchange_.bucket_bytes, comm::largest_tuned_bucket_bytes);
   }
 
   std::string backend_name() const override { return "cpu"; }
-  Precision precision() const override { return Precision::fp32; }
+  Precision precision() const override { return precision_; }
   std::size_t host_bytes(const Plan& plan) const override {
-    return cpu::memory_needed(plan, threads_, algorithm_);
+    return cpu::memory_needed(plan, threads_, algorithm_) +
+           (fabric_ ? comm::Exchange::bytes_needed(seating_, plan.network, exchange_) : 0);
   }
   std::unique_ptr<Backend> open(const Plan& plan) override {
     return cpu::make_backend(plan, threads_, algorithm_);
   }
-  std::unique_ptr<Reducer> make_reducer(Backend& /*backend*/) override { return ranks_.make_reducer(); }
-  Reducer& fabric() override { return *(fabric_ = ranks_.make_reducer()); }
+  comm::Fabric* fabric() const override { return fabric_.get(); }
 
  private:
-  Communicator& ranks_;
-  std::unique_ptr<Reducer> fabric_;
+  Precision precision_;
   int threads_;
   cpu::ConvAlgorithm algorithm_;
+  comm::ExchangeOptions exchange_;  ///< The largest that the run may use
+  comm::Seating seating_;
+  std::unique_ptr<comm::Fabric> fabric_;
 };
 
 /// The ranks may have different GPUs, and must all use a precision that the oldest has.
@@ -54,14 +78,15 @@ class CudaDevice final : public Device {
  public:
   /// Collective.
   CudaDevice(const Config& config, Communicator& ranks, std::unique_ptr<gpu::Gpu> gpu)
-      : gpu_(std::move(gpu)),
+      : Device(config),
+        gpu_(std::move(gpu)),
         precision_(gpu_precision(config, ranks, gpu_->identity())),
         options_{.autotune = config.autotune} {
     if (config.conv_algorithm != "auto") {
       throw SharedError("--conv-algorithm is for CPUs; drop it, or give --no-cuda", ExitCode::bad_input);
     }
     // Now, so that NCCL's buffers are taken before the plan is checked against the free memory.
-    reducer_ = ranks.size() > 1 ? connect_gpus(*gpu_, ranks, config.stall_timeout) : ranks.make_reducer();
+    if (ranks.size() > 1) fabric_ = connect_gpus(*gpu_, ranks, config.stall_timeout);
   }
 
   std::string backend_name() const override { return "cuda"; }
@@ -71,15 +96,14 @@ class CudaDevice final : public Device {
     return cuda::upload_bytes(plan) + allowance_for_libraries;
   }
   std::unique_ptr<Backend> open(const Plan& plan) override { return gpu_->make_backend(plan, options_); }
-  std::unique_ptr<Reducer> make_reducer(Backend& /*backend*/) override { return std::move(reducer_); }
-  Reducer& fabric() override { return *reducer_; }
+  comm::Fabric* fabric() const override { return fabric_.get(); }
   gpu::Gpu* gpu() override { return gpu_.get(); }
 
  private:
   std::unique_ptr<gpu::Gpu> gpu_;
   Precision precision_;
   cuda::BackendOptions options_;
-  std::unique_ptr<Reducer> reducer_;
+  std::unique_ptr<comm::Fabric> fabric_;
 };
 
 }  // namespace
@@ -88,9 +112,7 @@ std::unique_ptr<Device> choose_device(const Config& config, const Job& job, int 
   if (auto gpu = open_gpu(config.backend, job)) {
     return std::make_unique<CudaDevice>(config, job.ranks, std::move(gpu));
   }
-  std::unique_ptr<Device> device;
-  together(job.ranks, [&] { device = std::make_unique<CpuDevice>(config, job.ranks, threads); });
-  return device;
+  return std::make_unique<CpuDevice>(config, job.ranks, threads);
 }
 
 }  // namespace trainer

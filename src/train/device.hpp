@@ -14,26 +14,28 @@ namespace trainer {
 /// What a rank computes on.
 class Device {
  public:
+  explicit Device(const Config& config) : shares_statistics_(config.sync_batch_norm) {}
   virtual ~Device() = default;
 
   /// "cpu" or "cuda".
   virtual std::string backend_name() const = 0;
   /// What --precision and --mixed-precision come to here.
   virtual Precision precision() const = 0;
-  /// What open() would take of the host's memory.
+  /// What open() and the exchange of gradients would take of the host's memory.
   virtual std::size_t host_bytes(const Plan& plan) const = 0;
 
   /// Not collective.
   virtual std::unique_ptr<Backend> open(const Plan& plan) = 0;
-  /// Collective, and called once. `backend` must outlive the reducer.
-  virtual std::unique_ptr<Reducer> make_reducer(Backend& backend) = 0;
-
-  virtual Reducer& fabric() = 0;
+  /// Joins the ranks' devices. Null on one rank.
+  virtual comm::Fabric* fabric() const = 0;
   /// For Plan::norm_group. Null unless the run has --sync-batch-norm and more than one rank.
-  virtual NormGroup* norm_group() { return nullptr; }
+  NormGroup* norm_group() const { return shares_statistics_ ? fabric() : nullptr; }
 
   /// For checks. Null on CPUs.
   virtual gpu::Gpu* gpu() { return nullptr; }
+
+ private:
+  bool shares_statistics_;
 };
 
 /// Collective. Throws SharedError if --backend or --precision cannot be had.

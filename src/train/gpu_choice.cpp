@@ -78,13 +78,13 @@ std::unique_ptr<gpu::Gpu> open_gpu(const std::string& backend, const Job& job) {
   return gpu;
 }
 
-std::unique_ptr<Reducer> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double stall_timeout) {
+std::unique_ptr<comm::Fabric> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double stall_timeout) {
   // Later than the watchdog, which can say which rank is at fault, but whose MPI_Abort may itself hang.
   constexpr double grace_seconds = 30;
   const double deadline_seconds = stall_timeout > 0 ? stall_timeout + grace_seconds : 0;
   std::string id;
   on_root(ranks, [&] { id = gpu::load_library().new_group_id(); });
-  return gpu.make_reducer({broadcast_text(ranks, id), ranks.rank(), ranks.size(), deadline_seconds});
+  return gpu.connect({broadcast_text(ranks, id), ranks.rank(), ranks.size(), deadline_seconds});
 }
 
 }  // namespace trainer

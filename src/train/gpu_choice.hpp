@@ -15,6 +15,6 @@ namespace trainer {
 std::unique_ptr<gpu::Gpu> open_gpu(const std::string& backend, const Job& job);
 
 /// Collective. A rank that waits for the others well past --stall-timeout ends its process.
-std::unique_ptr<Reducer> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double stall_timeout);
+std::unique_ptr<comm::Fabric> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double stall_timeout);
 
 }  // namespace trainer

@@ -1,9 +1,16 @@
 #include "train/step.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "comm/autotune.hpp"
+#include "comm/averaging.hpp"
 #include "comm/collective.hpp"
+#include "support/clock.hpp"
+#include "support/progress.hpp"
 
 namespace trainer {
 namespace {
@@ -17,101 +24,221 @@ constexpr std::array<Activity, phase_count> activities{{
     {"the work between steps"},
 }};
 
+/// Gradients that stay on the rank are applied in buckets so small that backward has left them in the cache.
+constexpr std::size_t local_bucket_bytes = 256 << 10;
+
 }  // namespace
 
-Step::Step(Parts parts, int batches, std::size_t bucket_bytes)
-    : parts_(parts), batches_(batches), buckets_(plan_buckets(parts.network, bucket_bytes)) {}
+/// What the ranks add up when they meet.
+class Step::Tally {
+ public:
+  Tally(const Score& score, std::size_t skipped_images, Votes votes, bool has_failed)
+      : counts_{score.loss,
+                score.top1,
+                score.top5,
+                score.images,
+                count(skipped_images),
+                count(votes.stop),
+                count(votes.checkpoint),
+                count(votes.record),
+                count(has_failed)} {}
 
-StepResult Step::run(Sgd sgd, const std::function<Votes()>& vote) {
-  const std::size_t skipped_before = parts_.loader.skipped_images();
-  std::exception_ptr failure;
-  compute_gradients(failure);
-
-  enter(Phase::communication);
-  const Score score = parts_.backend.take_score();
-  Votes votes;
-  try {
-    if (vote) votes = vote();
-  } catch (...) {
-    failure = std::current_exception();
+  std::span<double> counts() { return counts_; }
+  bool has_failure() const { return counts_.back() > 0; }
+  StepResult result() const {
+    const auto [loss, top1, top5, images, skipped, stop, checkpoint, record, failures] = counts_;
+    return {{loss, top1, top5, images},
+            static_cast<std::size_t>(skipped),
+            {stop > 0, checkpoint > 0, record > 0}};
   }
-  const auto count = [](auto value) { return static_cast<double>(value); };
-  std::array tally{score.loss,
-                   score.top1,
-                   score.top5,
-                   score.images,
-                   count(parts_.loader.skipped_images() - skipped_before),
-                   count(votes.stop),
-                   count(votes.checkpoint),
-                   count(votes.record),
-                   count(failure != nullptr)};
-  parts_.ranks.start_sum(tally);
 
-  sgd.gradient_scale = 1.0F / (batches_ * parts_.ranks.size());
-  apply_gradients(sgd);
-  enter(Phase::communication);
-  parts_.ranks.wait_for_sum();
+ private:
+  static double count(std::size_t value) { return static_cast<double>(value); }
+
+  std::array<double, 9> counts_;
+};
+
+Step::Step(Parts parts, const Config& config, const Deal& deal)
+    : parts_(parts), config_(config), deal_(deal) {
+  use(exchange_options(config));
+  if (config.timeline_filename.empty()) return;
+  timeline_.emplace(config.timeline_filename, parts.network, parts.backend, parts.fabric, parts.ranks);
+}
+
+void Step::use(const comm::ExchangeOptions& options) {
+  if (parts_.fabric != nullptr)
+    exchange_.emplace(*parts_.fabric, parts_.ranks.seating(), parts_.network, options);
+  exchanges_gradients_ = exchange_ && config_.average_every == 0;
+  buckets_ = exchanges_gradients_ ? exchange_->buckets() : plan_buckets(parts_.network, local_bucket_bytes);
+}
+
+Tuning Step::tune(const Tuning& saved) {
+  if (!config_.autotune || !exchange_) return {};
+  comm::ExchangeOptions options = exchange_options(config_);
+  options.algorithm = exchange_->algorithm();
+  const comm::Freedom freedom{config_.allreduce_algorithm == "auto" && !config_.use_adasum,
+                              config_.fusion_threshold_mb == Config().fusion_threshold_mb};
+  const bool adopts = saved.ranks == deal_.ranks;
+  if (adopts) {
+    if (freedom.algorithm) options.algorithm = algorithm_named(saved.allreduce_algorithm);
+    if (freedom.bucket_size) options.bucket_bytes = bytes_of(saved.fusion_threshold_mb);
+  } else {
+    options = comm::autotune(parts_.network, options, freedom,
+                             [this](const auto& tried) { return rehearse(tried); });
+    stand_in_.reset();
+  }
+  use(options);
+  Tuning tuning{std::ldexp(options.bucket_bytes, -20), name_of(options.algorithm), deal_.ranks};
+  if (parts_.ranks.is_root()) {
+    print_line(fmt::format("Autotune {}: --fusion-threshold-mb {} --allreduce-algorithm {}",
+                           adopts ? "keeps the checkpoint's choice" : "chose", tuning.fusion_threshold_mb,
+                           tuning.allreduce_algorithm));
+  }
+  return tuning;
+}
+
+double Step::rehearse(const comm::ExchangeOptions& options) {
+  use(options);
+  exchanges_gradients_ = true;
+  buckets_ = exchange_->buckets();
+  sgd_.reset();
+  // The first also connects the ranks and touches new memory.
+  std::array<double, 3> negated_seconds{};
+  for (double& negated : negated_seconds) {
+    barrier(parts_.ranks);
+    const Stopwatch clock;
+    walk(stand_in_batch(), {}, true);
+    while (applied_ < buckets_.size()) apply_next_bucket();
+    enter(Phase::communication);
+    parts_.backend.take_score();
+    parts_.backend.take_phase_seconds();  // waits for the device
+    negated = -clock.seconds();
+  }
   enter(Phase::other);
+  parts_.ranks.minimum(negated_seconds);
+  return -std::ranges::max(negated_seconds);
+}
 
-  const auto [loss, top1, top5, images, skipped, stop, checkpoint, record, failures] = tally;
-  if (failures > 0) {
+StepResult Step::run(const Sgd& sgd, const std::function<Votes()>& vote, bool ends_epoch) {
+  if (timeline_) timeline_->begin_step();
+  if (steps_++ == 0) skipped_before_ = parts_.loader.skipped_images();
+  const bool averages = exchange_ && !exchanges_gradients_;
+  const bool meets = !averages || steps_ == config_.average_every || ends_epoch;
+  sgd_ = sgd;
+  sgd_->gradient_scale = (exchanges_gradients_ ? exchange_->scale() : 1) / deal_.batches;
+  for (int index = 0; index < deal_.batches; ++index) {
+    walk(next_batch(), {Mode::training, index > 0}, index + 1 == deal_.batches);
+  }
+
+  std::optional<Tally> tally;
+  if (meets) {
+    enter(Phase::communication);
+    const Score score = parts_.backend.take_score();
+    Votes votes;
+    try {
+      if (vote) votes = vote();
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+    tally.emplace(score, parts_.loader.skipped_images() - skipped_before_, votes, failure_ != nullptr);
+    parts_.ranks.start_sum(tally->counts());
+  }
+
+  while (applied_ < buckets_.size()) apply_next_bucket();
+  enter(Phase::optimizer);
+  parts_.backend.finish_update(*sgd_);
+  if (meets) {
+    enter(Phase::communication);
+    if (averages) comm::average_replicas(parts_.backend, *exchange_, parts_.ranks);
+    parts_.ranks.wait_for_sum();
+  }
+  enter(Phase::other);
+  if (timeline_) timeline_->end_step();
+  return meets ? conclude(*tally) : StepResult{};
+}
+
+StepResult Step::conclude(const Tally& tally) {
+  steps_ = 0;
+  if (tally.has_failure()) {
     together(parts_.ranks, [&] {
-      if (failure) std::rethrow_exception(failure);
+      if (failure_) std::rethrow_exception(failure_);
     });
   }
-  if (!std::isfinite(loss)) {
+  const StepResult result = tally.result();
+  if (!std::isfinite(result.score.loss)) {
     throw SharedError(
         "training has diverged: the loss is NaN or infinite; lower --base-lr or raise "
         "--warmup-epochs. Earlier checkpoints are whole");
   }
-  return {
-      {loss, top1, top5, images}, static_cast<std::size_t>(skipped), {stop > 0, checkpoint > 0, record > 0}};
+  return result;
 }
 
-void Step::enter(Phase phase) {
+void Step::note_loading(comm::Timeline::Time begin) {
+  if (timeline_) timeline_->note_loading(begin);
+}
+
+void Step::finish() {
+  if (timeline_) timeline_->finish();
+}
+
+void Step::enter(Phase phase, int bucket) {
   parts_.backend.enter(phase);
   parts_.watchdog.begin(activities.at(static_cast<std::size_t>(phase)));
+  if (timeline_) timeline_->enter(phase, bucket);
 }
 
-void Step::compute_gradients(std::exception_ptr& failure) {
-  const AfterLayer beat = [this](int) { parts_.watchdog.beat(); };
-  const AfterLayer reduce = [this](int layer) { start_buckets(layer); };
-  started_ = 0;
-  for (int index = 0; index < batches_; ++index) {
-    enter(Phase::data_wait);
-    Batch batch;
-    try {
-      batch = parts_.loader.next();
-    } catch (...) {
-      // The others are waiting for this rank's buckets, and must get them to hear of the failure.
-      failure = std::current_exception();
-      start_buckets(0);
-      return;
-    }
-    const Pass pass{Mode::training, index > 0};
-    enter(Phase::forward);
-    walk_forward(parts_.network, parts_.backend, batch, pass, beat);
-    enter(Phase::backward);
-    walk_backward(parts_.network, parts_.backend, pass, index + 1 == batches_ ? reduce : beat);
+Batch Step::next_batch() {
+  enter(Phase::data_wait);
+  try {
+    if (!failure_) return parts_.loader.next();
+  } catch (...) {
+    failure_ = std::current_exception();
   }
+  // The others hear of the failure when the ranks next meet, and need this one to do its part until then.
+  return stand_in_batch();
 }
 
-void Step::start_buckets(int layer) {
+Batch Step::stand_in_batch() {
+  if (!stand_in_) {
+    stand_in_ = make_random_loader(parts_.network.image().height, deal_.batch_size,
+                                   parts_.network.head().classes(), parts_.ranks.rank());
+  }
+  return stand_in_->next();
+}
+
+void Step::end_layer(int layer) {
   parts_.watchdog.beat();
-  for (; started_ < buckets_.size() && buckets_[started_].first_layer >= layer; ++started_) {
-    const Range range = buckets_[started_].range;
-    parts_.reducer.start(parts_.backend.gradients() + range.offset, range.size);
-  }
+  if (timeline_) timeline_->end_layer(layer);
 }
 
-void Step::apply_gradients(const Sgd& sgd) {
-  for (const Bucket& bucket : buckets_) {
-    enter(Phase::communication);
-    parts_.reducer.wait();
-    enter(Phase::optimizer);
-    parts_.backend.update(bucket.range, sgd);
+void Step::walk(const Batch& batch, Pass pass, bool is_last) {
+  started_ = applied_ = 0;
+  enter(Phase::forward);
+  walk_forward(parts_.network, parts_.backend, batch, pass, [this](int layer) { end_layer(layer); });
+  enter(Phase::backward);
+  walk_backward(parts_.network, parts_.backend, pass, [this, is_last](int layer) {
+    end_layer(layer);
+    if (is_last) advance_buckets(layer);
+  });
+}
+
+void Step::advance_buckets(int layer) {
+  for (; started_ < buckets_.size() && buckets_[started_].first_layer >= layer; ++started_) {
+    if (exchanges_gradients_) exchange_->start(started_, parts_.backend.gradients());
   }
-  parts_.backend.finish_update(sgd);
+  const std::size_t applied_before = applied_;
+  while (applied_ < started_ && (!exchanges_gradients_ || exchange_->is_ready())) apply_next_bucket();
+  if (applied_ > applied_before) enter(Phase::backward);
+}
+
+void Step::apply_next_bucket() {
+  const int bucket = static_cast<int>(applied_++);
+  if (exchanges_gradients_) {
+    enter(Phase::communication, bucket);
+    exchange_->wait();
+  }
+  enter(Phase::optimizer, bucket);
+  if (sgd_) parts_.backend.update(buckets_[bucket].range, *sgd_);
 }
 
 }  // namespace trainer

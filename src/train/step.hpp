@@ -1,13 +1,13 @@
 #pragma once
 
-#include <chrono>
 #include <exception>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "backend/walker.hpp"
-#include "comm/buckets.hpp"
-#include "comm/communicator.hpp"
+#include "comm/exchange.hpp"
+#include "comm/timeline.hpp"
 #include "data/loader.hpp"
 #include "train/schedule.hpp"
 #include "train/tuning.hpp"
@@ -30,45 +30,74 @@ struct StepResult {
 };
 
 /// One training step: forward and backward over each batch, the reduction bucket by bucket behind
-/// backward, and the update bucket by bucket behind the reduction.
+/// backward, and the update of each bucket as soon as its reduction is in.
 ///
-/// Scores, votes and failures travel in one small sum behind the last bucket, so ranks never stop just to
+/// Scores, votes and failures travel in one small sum beside the last buckets, so ranks never stop just to
 /// agree on something.
+///
+/// With --average-every the ranks meet only at every K-th step and at an epoch's end. The steps in between
+/// exchange nothing and have an empty result, so nobody stops or saves while the replicas differ.
 class Step {
  public:
   struct Parts {
     const Network& network;
     Backend& backend;
-    Reducer& reducer;
+    comm::Fabric* fabric;  ///< Null on one rank
     Communicator& ranks;
     Loader& loader;
     Watchdog& watchdog;
   };
 
-  Step(Parts parts, int batches, std::size_t bucket_bytes);
-  Step(Parts parts, const Config& config, const Deal& deal)
-      : Step(parts, deal.batches, static_cast<std::size_t>(config.fusion_threshold_mb * (1 << 20))) {}
+  /// Collective.
+  Step(Parts parts, const Config& config, const Deal& deal);
 
-  Tuning tune(const Tuning& saved = {}) { return saved; }
-  void note_loading(std::chrono::steady_clock::time_point /*begin*/) {}
-  void finish() {}
-  StepResult run(Sgd sgd, const std::function<Votes()>& vote, bool /*ends_epoch*/) { return run(sgd, vote); }
+  /// Collective. With --autotune it adopts `saved` if that was chosen for as many ranks, and otherwise
+  /// chooses by timing steps that apply no update. So the flags that it prints repeat the run to the bit.
+  Tuning tune(const Tuning& saved = {});
 
   /// Collective. `vote` is asked as late as possible. If it or the loader throws on any rank, or the loss is
   /// not finite, all ranks throw SharedError and the weights must not be saved.
-  StepResult run(Sgd sgd, const std::function<Votes()>& vote = {});
+  StepResult run(const Sgd& sgd, const std::function<Votes()>& vote = {}, bool ends_epoch = false);
+
+  /// For any thread: a batch that the loader began then is ready now.
+  void note_loading(comm::Timeline::Time begin);
+  /// Collective, after the last step.
+  void finish();
 
  private:
-  void enter(Phase phase);
-  void compute_gradients(std::exception_ptr& failure);
-  /// Of those that backward has passed when it has done `layer`.
-  void start_buckets(int layer);
-  void apply_gradients(const Sgd& sgd);
+  class Tally;
+
+  void use(const comm::ExchangeOptions& options);
+  double rehearse(const comm::ExchangeOptions& options);
+
+  void enter(Phase phase, int bucket = -1);
+  Batch next_batch();
+  Batch stand_in_batch();
+  void end_layer(int layer);
+  /// The last batch of a step also sends off the buckets, and applies those that are back in time.
+  void walk(const Batch& batch, Pass pass, bool is_last);
+  void advance_buckets(int layer);
+  void apply_next_bucket();
+  StepResult conclude(const Tally& tally);
 
   Parts parts_;
-  int batches_;
+  const Config& config_;
+  Deal deal_;
+  std::optional<comm::Exchange> exchange_;
   std::vector<Bucket> buckets_;
+  std::optional<comm::Timeline> timeline_;
+  std::unique_ptr<Loader> stand_in_;
+
+  // Of the step under way.
+  bool exchanges_gradients_ = false;
+  std::optional<Sgd> sgd_;  ///< A rehearsal has none
   std::size_t started_ = 0;
+  std::size_t applied_ = 0;
+
+  // Since the ranks last met.
+  int steps_ = 0;
+  std::size_t skipped_before_ = 0;
+  std::exception_ptr failure_;
 };
 
 }  // namespace trainer

@@ -1,6 +1,12 @@
+// The flags about the exchange of gradients, in the terms of comm/.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <string>
+
+#include "comm/exchange.hpp"
+#include "train/config.hpp"
 
 namespace trainer {
 
@@ -10,5 +16,27 @@ struct Tuning {
   std::string allreduce_algorithm;
   int ranks = 0;  ///< That it was chosen for; 0 if it was not
 };
+
+/// By comm::Algorithm.
+inline constexpr std::array<const char*, 3> algorithm_names{"auto", "hierarchical", "library"};
+
+inline const char* name_of(comm::Algorithm algorithm) {
+  return algorithm_names.at(static_cast<std::size_t>(algorithm));
+}
+
+/// A name that this version does not know comes to `automatic`.
+inline comm::Algorithm algorithm_named(const std::string& name) {
+  const auto* const found = std::ranges::find(algorithm_names, name);
+  return static_cast<comm::Algorithm>(found == algorithm_names.end() ? 0 : found - algorithm_names.begin());
+}
+
+inline std::size_t bytes_of(double megabytes) { return static_cast<std::size_t>(megabytes * (1 << 20)); }
+
+inline comm::ExchangeOptions exchange_options(const Config& config) {
+  using comm::Number;
+  return {bytes_of(config.fusion_threshold_mb), algorithm_named(config.allreduce_algorithm),
+          config.fp16_allreduce ? Number::fp16 : (config.bf16_allreduce ? Number::bf16 : Number::fp32),
+          static_cast<float>(config.gradient_predivide_factor), config.use_adasum};
+}
 
 }  // namespace trainer

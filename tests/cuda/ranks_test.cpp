@@ -1,4 +1,4 @@
-// Two ranks, each a process with an emulated GPU, summing gradients through the NCCL reducer.
+// Two ranks, each a process with an emulated GPU, summing gradients through NCCL.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,7 +20,7 @@ class Rank {
       : plan(tiny_plan(precision)),
         number(group.rank),
         device(group.rank),
-        reducer(nccl::make_reducer(device, group)),
+        fabric(nccl::connect(device, group)),
         backend(make_backend(device, plan)) {
     backend->write(Buffer::weights, initial_weights(plan.network, 1).data());
   }
@@ -32,11 +32,12 @@ class Rank {
       const std::vector<std::size_t>& boundaries = plan.network.boundaries;
       const Range bucket{boundaries[layer], boundaries[layer + 1] - boundaries[layer]};
       if (bucket.size == 0) return;
-      reducer->start(backend->gradients() + bucket.offset, bucket.size);
+      fabric->start({},
+                    [&](comm::Task& task) { task.sum({backend->gradients() + bucket.offset, bucket.size}); });
       buckets.push_back(bucket);
     });
     for (const Range bucket : buckets) {
-      reducer->wait();
+      fabric->wait();
       backend->update(bucket, sgd);
     }
     backend->finish_update(sgd);
@@ -47,7 +48,7 @@ class Rank {
   Plan plan;
   int number;
   Device device;
-  std::unique_ptr<Reducer> reducer;
+  std::unique_ptr<comm::Fabric> fabric;
   std::unique_ptr<Backend> backend;
 };
 

@@ -4,22 +4,26 @@
 namespace {
 
 float* victim = nullptr;
-bool struck = false;
+const MPI_Request* carrier = nullptr;
 
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): the names are MPI's.
-extern "C" int MPI_Iallreduce(const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
-                              MPI_Comm comm, MPI_Request* request) {
-  victim = datatype == MPI_FLOAT && !struck ? static_cast<float*>(recvbuf) : nullptr;
-  return PMPI_Iallreduce(sendbuf, recvbuf, count, datatype, op, comm, request);
+extern "C" int MPI_Iallgatherv(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
+                               const int recvcounts[], const int displs[], MPI_Datatype recvtype,
+                               MPI_Comm comm, MPI_Request* request) {
+  if (victim == nullptr && recvtype == MPI_FLOAT) {
+    victim = static_cast<float*>(recvbuf);
+    carrier = request;
+  }
+  return PMPI_Iallgatherv(sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request);
 }
 
-extern "C" int MPI_Test(MPI_Request* request, int* flag, MPI_Status* status) {
-  const int result = PMPI_Test(request, flag, status);
-  if (*flag != 0 && victim != nullptr && !struck) {
+extern "C" int MPI_Testall(int count, MPI_Request requests[], int* flag, MPI_Status statuses[]) {
+  const int result = PMPI_Testall(count, requests, flag, statuses);
+  if (*flag != 0 && requests == carrier) {
     *victim += 0.01F;
-    struck = true;
+    carrier = nullptr;
   }
   return result;
 }

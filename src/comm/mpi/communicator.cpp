@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "comm/mpi/fabric.hpp"
 #include "comm/mpi/progress_thread.hpp"
 #include "launch/mpi_check.hpp"
 #include "launch/signals.hpp"
@@ -18,33 +19,13 @@ ProgressThread::Operation allreduce(std::span<double> values, MPI_Op operation) 
   };
 }
 
-class MpiReducer final : public Reducer {
- public:
-  explicit MpiReducer(ProgressThread& progress) : progress_(progress) {}
-
-  void start(float* values, std::size_t count) override {
-    tickets_.push_back(progress_.post([=](MPI_Request* request) {
-      return MPI_Iallreduce(MPI_IN_PLACE, values, static_cast<int>(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
-                            request);
-    }));
-  }
-
-  void wait() override {
-    progress_.wait(tickets_.at(0));
-    tickets_.erase(tickets_.begin());
-  }
-
- private:
-  ProgressThread& progress_;
-  std::vector<ProgressThread::Ticket> tickets_;
-};
-
 class MpiCommunicator final : public Communicator {
  public:
-  explicit MpiCommunicator(const World& world) : identity_(world.identity()), progress_(world) {}
+  explicit MpiCommunicator(const World& world) : world_(world), progress_(world) {}
 
-  int rank() const override { return identity_.rank; }
-  int size() const override { return identity_.size; }
+  int rank() const override { return world_.identity().rank; }
+  int size() const override { return world_.identity().size; }
+  comm::Seating seating() const override { return {rank(), world_.node_leaders()}; }
 
   void broadcast(std::span<std::byte> bytes, int root) override {
     constexpr std::size_t largest_message = 1 << 30;  // MPI counts in int
@@ -76,10 +57,12 @@ class MpiCommunicator final : public Communicator {
   }
 
   void minimum(std::span<double> values) override { progress_.run(allreduce(values, MPI_MIN)); }
-  void start_sum(std::span<double> values) override { sum_ = progress_.post(allreduce(values, MPI_SUM)); }
+  void start_sum(std::span<double> values) override {
+    sum_ = progress_.post(ProgressThread::host_lane, {allreduce(values, MPI_SUM)});
+  }
   void wait_for_sum() override { progress_.wait(sum_); }
 
-  std::unique_ptr<Reducer> make_reducer() override { return std::make_unique<MpiReducer>(progress_); }
+  std::unique_ptr<comm::Fabric> make_fabric() override { return comm::make_mpi_fabric(progress_, size()); }
 
   bool is_waiting() const override { return progress_.is_awaited(); }
   std::optional<int> silent_neighbor(double patience_seconds) override {
@@ -93,9 +76,9 @@ class MpiCommunicator final : public Communicator {
   }
 
  private:
-  const Identity& identity_;
+  const World& world_;
   ProgressThread progress_;
-  ProgressThread::Ticket sum_ = 0;
+  ProgressThread::Ticket sum_;
 };
 
 }  // namespace

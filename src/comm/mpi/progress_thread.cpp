@@ -1,6 +1,9 @@
 #include "comm/mpi/progress_thread.hpp"
 
+#include <algorithm>
 #include <chrono>
+#include <iterator>
+#include <utility>
 
 #include "launch/mpi_check.hpp"
 #include "support/clock.hpp"
@@ -14,6 +17,7 @@ using namespace std::chrono_literals;
 constexpr double busy_poll_seconds = 15e-6;
 /// How long to keep polling after the last sign of progress, when there is nothing else for the core to do.
 constexpr double eager_seconds = 2e-3;
+constexpr auto nap = 400us;
 
 }  // namespace
 
@@ -25,7 +29,7 @@ ProgressThread::ProgressThread(const World& world)
         } catch (...) {
           const std::scoped_lock lock(mutex_);
           failure_ = std::current_exception();
-          changed_.notify_all();
+          done_.notify_all();
         }
       }) {}
 
@@ -34,64 +38,89 @@ ProgressThread::~ProgressThread() {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
   }
-  changed_.notify_all();
+  work_.notify_one();
   thread_.join();
 }
 
-ProgressThread::Ticket ProgressThread::post(Operation operation) {
-  if (posted_ >= queue_.size()) wait(posted_ + 1 - queue_.size());
-  const std::scoped_lock lock(mutex_);
-  queue_[posted_ % queue_.size()] = std::move(operation);
-  changed_.notify_all();
-  return ++posted_;
+ProgressThread::Ticket ProgressThread::post(int lane, std::vector<Operation> operations) {
+  std::unique_lock lock(mutex_);
+  std::ranges::move(operations, std::back_inserter(lanes_[lane].queue));
+  const Ticket ticket{lane, lanes_[lane].posted += operations.size()};
+  lock.unlock();
+  work_.notify_one();
+  return ticket;
 }
 
 void ProgressThread::wait(Ticket ticket) {
   std::unique_lock lock(mutex_);
-  awaited_ = true;
-  changed_.wait(lock, [&] { return completed_ >= ticket || failure_; });
-  awaited_ = false;
+  if (!is_done(ticket)) {
+    wanted_ = ticket;
+    awaited_ = true;
+    work_.notify_one();
+    done_.wait(lock, [&] { return is_done(ticket) || failure_; });
+    awaited_ = false;
+  }
   if (failure_) std::rethrow_exception(failure_);
 }
 
 std::optional<int> ProgressThread::silent_neighbor(double patience_seconds) {
   const std::scoped_lock lock(mutex_);
-  changed_.notify_all();
+  work_.notify_one();
   return roll_call_.ask(patience_seconds);
 }
 
+bool ProgressThread::has_work() const {
+  return std::ranges::any_of(lanes_, [](const Lane& lane) { return !lane.queue.empty(); });
+}
+
 void ProgressThread::serve() {
-  std::unique_lock lock(mutex_);
+  Stopwatch idle;
   while (true) {
-    changed_.wait(lock, [&] { return closing_ || completed_ < posted_ || roll_call_.is_due(); });
+    std::unique_lock lock(mutex_);
+    work_.wait(lock, [&] { return closing_ || has_work() || roll_call_.is_due(); });
     if (closing_) return;
-    const bool has_operation = completed_ < posted_;
     lock.unlock();
+
     roll_call_.serve();
-    if (has_operation) complete(queue_[completed_ % queue_.size()]);
-    lock.lock();
-    if (has_operation) ++completed_;
-    changed_.notify_all();
+    const Stopwatch poll;
+    bool advanced = false;
+    for (Lane& lane : lanes_) advanced |= advance(lane);
+    if (advanced) {
+      idle.lap();
+    } else if (poll.seconds() > busy_poll_seconds && idle.lap() < eager_seconds) {
+      continue;
+    } else if (awaited_ && idle.seconds() < eager_seconds) {
+      std::this_thread::yield();
+    } else {
+      lock.lock();
+      work_.wait_for(lock, awaited_ ? 100us : nap);
+    }
   }
 }
 
-void ProgressThread::complete(const Operation& operation) {
-  MPI_Request request = MPI_REQUEST_NULL;
-  check_mpi(operation(&request));
-  Stopwatch idle;
-  while (!closing_) {
-    const Stopwatch poll;
-    int done = 0;
-    check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
-    if (done != 0) return;
-    roll_call_.serve();
-    if (poll.seconds() > busy_poll_seconds && idle.lap() < eager_seconds) continue;
-    if (awaited_ && idle.seconds() < eager_seconds) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(awaited_ ? 100us : 400us);
-    }
+bool ProgressThread::advance(Lane& lane) {
+  std::unique_lock lock(mutex_);
+  if (lane.queue.empty()) return false;
+  const Operation& operation = lane.queue.front();
+  lock.unlock();
+
+  const bool begins = !std::exchange(lane.is_under_way, true);
+  if (begins) check_mpi(operation(lane.requests.data()));
+  int done = 0;
+  std::array<MPI_Status, 2> statuses{};
+  check_mpi(MPI_Testall(lane.requests.size(), lane.requests.data(), &done, statuses.data()));
+  if (done == 0) return begins;
+
+  lane.is_under_way = false;
+  lock.lock();
+  lane.queue.pop_front();
+  ++lane.completed;
+  if (awaited_ && is_done(wanted_)) {
+    awaited_ = false;
+    lock.unlock();
+    done_.notify_one();
   }
+  return true;
 }
 
 }  // namespace trainer

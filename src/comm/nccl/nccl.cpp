@@ -1,4 +1,4 @@
-// One communicator, and buckets in the same order on every rank, on a stream of their own. Its priority lets
+// One communicator, and tasks in the same order on every rank, on a stream of their own. Its priority lets
 // a bucket's few blocks start between the many blocks of backward's kernels.
 #include "comm/nccl/nccl.hpp"
 
@@ -7,35 +7,30 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <deque>
 #include <exception>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "comm/nccl/deadline.hpp"
+#include "comm/nccl/task.hpp"
 #include "support/error.hpp"
 
 namespace trainer::nccl {
 namespace {
 
-void check(ncclResult_t result, const char* action) {
-  if (result == ncclSuccess) return;
-  std::string detail = ncclGetLastError(nullptr);
-  std::replace(detail.begin(), detail.end(), '\n', ' ');
-  throw Error(
-      std::string("NCCL could not ") + action + ": " + ncclGetErrorString(result) +
-      (detail.empty() ? "" : " (" + detail + ")") +
-      "; run again with NCCL_DEBUG=INFO, and see that NCCL_SOCKET_IFNAME names an interface of the node");
-}
-
-class NcclReducer final : public Reducer {
+class NcclFabric final : public comm::Fabric {
  public:
-  NcclReducer(const cuda::Device& device, const Group& group)
-      : device_(device), deadline_(group.rank, group.deadline_seconds, [this] { return poll(); }) {}
+  NcclFabric(const cuda::Device& device, const Group& group)
+      : device_(device),
+        ranks_(group.size),
+        deadline_(group.rank, group.deadline_seconds, [this] { return poll(); }) {}
 
-  NcclReducer(const NcclReducer&) = delete;
-  NcclReducer& operator=(const NcclReducer&) = delete;
+  NcclFabric(const NcclFabric&) = delete;
+  NcclFabric& operator=(const NcclFabric&) = delete;
 
-  ~NcclReducer() override {
+  ~NcclFabric() override {
     ncclComm_t communicator = nullptr;
     {
       const std::lock_guard lock(mutex_);
@@ -64,44 +59,94 @@ class NcclReducer final : public Reducer {
       communicator_ = communicator;
     }
 
-    float value = static_cast<float>(group.rank + 1);
-    device_.stream().copy(probe_.data(), &value, 1);
-    start(probe_.data(), 1);
-    wait();
-    device_.stream().copy(&value, probe_.data(), 1);
-    device_.stream().synchronize();
+    double value = group.rank + 1;
+    copy(probe_.data(), &value, sizeof(value));
+    sum(probe_.data(), 1);
+    copy(&value, probe_.data(), sizeof(value));
     if (value != group.size * (group.size + 1.0) / 2) {
       throw Error("NCCL got a sum over the ranks wrong; try NCCL_P2P_DISABLE=1, and tell the administrators");
     }
     host_waits_ = false;
   }
 
-  void start(float* values, std::size_t count) override {
-    if (started_ - waited_ == summed_.size()) throw std::logic_error("too many sums at once");
-    ready_.record(device_.stream());
-    stream_.wait_for(ready_);
-    host_waits_ = true;
-    check(ncclAllReduce(values, values, count, ncclFloat, ncclSum, communicator_, stream_.get()),
-          "start a sum");
-    summed(started_).record(stream_);
-    ++started_;
-    host_waits_ = false;
+  int size() const override { return ranks_; }
+  void sum(double* values, std::size_t count) override {
+    device_.stream().wait_for(
+        finished(enqueue([&](NcclTask& task) { task.allreduce(values, count, ncclDouble, ncclSum); })));
   }
 
+  bool knows_topology() const override { return true; }
+  void assemble(const comm::Team& /*team*/) override {}
+
+  std::shared_ptr<void> allocate(std::size_t bytes) override { return cuda::allocate_on_device(bytes); }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    device_.stream().copy(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
+    device_.stream().synchronize();
+  }
+
+  void start(comm::TaskLabel label, const std::function<void(comm::Task&)>& describe) override {
+    pending_.push_back(enqueue([&](NcclTask& task) {
+      if (keeps_spans_) spans_.emplace_back(label).begin.record(stream_);
+      describe(task);
+      if (keeps_spans_) spans_.back().end.record(stream_);
+    }));
+  }
+
+  bool is_ready() override { return finished(pending_.at(0)).has_happened(); }
   void wait() override {
-    if (waited_ == started_) throw std::logic_error("there is no sum to wait for");
-    device_.stream().wait_for(summed(waited_++));
+    device_.stream().wait_for(finished(pending_.at(0)));
+    pending_.pop_front();
+  }
+
+  void keep_spans(bool keep) override { keeps_spans_ = keep; }
+  std::vector<comm::TaskSpan> take_spans() override {
+    const cuda::Event anchor(cuda::Event::Purpose::timing);
+    anchor.record(stream_);
+    anchor.synchronize();
+    const auto now = std::chrono::steady_clock::now();
+    const auto time_of = [&](const cuda::Event& event) {
+      return now - std::chrono::duration_cast<std::chrono::nanoseconds>(
+                       std::chrono::duration<double>(anchor.seconds_since(event)));
+    };
+    std::vector<comm::TaskSpan> spans;
+    for (const Span& span : std::exchange(spans_, {})) {
+      spans.push_back({span.label, 0, time_of(span.begin), time_of(span.end)});
+    }
+    return spans;
   }
 
  private:
-  const cuda::Event& summed(std::uint64_t sum) const { return summed_[sum % summed_.size()]; }
+  struct Span {
+    explicit Span(comm::TaskLabel label) : label(label) {}
+
+    comm::TaskLabel label;
+    cuda::Event begin{cuda::Event::Purpose::timing};
+    cuda::Event end{cuda::Event::Purpose::timing};
+  };
+
+  /// Returns the task's number.
+  std::uint64_t enqueue(const std::function<void(NcclTask&)>& describe) {
+    if (!pending_.empty() && started_ - pending_.front() == finishes_.size()) {
+      throw std::logic_error("too many tasks at once");
+    }
+    ready_.record(device_.stream());
+    stream_.wait_for(ready_);
+    host_waits_ = true;
+    NcclTask task(communicator_, {stream_.get(), device_.identity().multiprocessors});
+    describe(task);
+    finished(started_).record(stream_);
+    host_waits_ = false;
+    return started_++;
+  }
+
+  const cuda::Event& finished(std::uint64_t task) const { return finishes_[task % finishes_.size()]; }
 
   /// On the deadline's thread.
   Deadline::Progress poll() {
     // Or this thread would open GPU 0, whoever's that is.
     cuda::check(cudaSetDevice(device_.identity().index), "open the GPU");
     const std::uint64_t started = started_;
-    while (finished_ < started && summed(finished_).has_happened()) ++finished_;
+    while (finished_ < started && finished(finished_).has_happened()) ++finished_;
 
     const std::lock_guard lock(mutex_);
     ncclResult_t result = ncclSuccess;
@@ -111,17 +156,20 @@ class NcclReducer final : public Reducer {
   }
 
   const cuda::Device& device_;
+  int ranks_;
   cuda::Stream stream_{cuda::Stream::Priority::high};
   cuda::Event ready_;
-  /// A ring, with far more than a step's buckets, which are at most one for each layer.
-  std::vector<cuda::Event> summed_{256};
-  cuda::DeviceArray<float> probe_{1};
+  /// A ring, with room for a step: each layer has at most a bucket and two sums for batch norm.
+  std::vector<cuda::Event> finishes_{1024};
+  std::deque<std::uint64_t> pending_;  ///< Started and not yet waited for
+  cuda::DeviceArray<double> probe_{1};
+  bool keeps_spans_ = false;
+  std::vector<Span> spans_;
 
   std::mutex mutex_;  ///< Keeps the deadline's thread off a communicator that is being made or ended
   ncclComm_t communicator_ = nullptr;
   std::atomic<bool> host_waits_ = true;  ///< In an NCCL call that needs the other ranks
   std::atomic<std::uint64_t> started_ = 0;
-  std::uint64_t waited_ = 0;
   std::uint64_t finished_ = 0;
   Deadline deadline_;  ///< Last, so it covers the destructor's body and stops before the rest is gone
 };
@@ -141,10 +189,10 @@ std::string new_group_id() {
   return {id.internal, sizeof(id)};
 }
 
-std::unique_ptr<Reducer> make_reducer(const cuda::Device& device, const Group& group) {
-  auto reducer = std::make_unique<NcclReducer>(device, group);
-  reducer->connect(group);
-  return reducer;
+std::unique_ptr<comm::Fabric> connect(const cuda::Device& device, const Group& group) {
+  auto fabric = std::make_unique<NcclFabric>(device, group);
+  fabric->connect(group);
+  return fabric;
 }
 
 }  // namespace trainer::nccl

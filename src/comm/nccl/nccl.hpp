@@ -4,8 +4,8 @@
 #include <string>
 
 #include "backend/cuda/device.hpp"
+#include "comm/fabric.hpp"
 #include "comm/nccl/group.hpp"
-#include "comm/reducer.hpp"
 
 namespace trainer::nccl {
 
@@ -14,7 +14,7 @@ std::string version();
 /// For Group::id. The process that made it must stay alive until all ranks have joined.
 std::string new_group_id();
 
-/// Collective. It connects the ranks and checks a first sum. The device must outlive the reducer.
-std::unique_ptr<Reducer> make_reducer(const cuda::Device& device, const Group& group);
+/// Collective. It connects the ranks and checks a first sum. The device must outlive the fabric.
+std::unique_ptr<comm::Fabric> connect(const cuda::Device& device, const Group& group);
 
 }  // namespace trainer::nccl

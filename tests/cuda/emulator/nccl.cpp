@@ -1,5 +1,8 @@
-// NCCL's allreduce between the processes of one machine, through shared memory that the group's id names.
-// As with the real one on a single node, a rank whose peer has died waits for ever and reports no error.
+// NCCL's allreduce, send and receive between the processes of one machine, through shared memory that the
+// group's id names. As with the real one on a single node, a rank whose peer has died waits for ever and
+// reports no error.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <fcntl.h>
 #include <nccl.h>
 #include <sys/mman.h>
@@ -13,7 +16,9 @@
 #include <deque>
 #include <memory>
 #include <random>
+#include <set>
 #include <thread>
+#include <vector>
 
 #include "cuda/emulator/emulator.hpp"
 
@@ -21,25 +26,71 @@ namespace trainer::emulator {
 namespace {
 
 constexpr int most_ranks = 16;
-constexpr std::size_t chunk = 16384;
+constexpr std::size_t chunk_bytes = 65536;
 
-struct Mailbox {
-  std::atomic<std::uint64_t> barriers;
-  std::size_t count;
-  std::array<float, chunk> values;
+/// From one rank to another, a chunk at a time.
+struct Channel {
+  std::atomic<bool> is_full;
+  std::atomic<bool> is_wanted;  ///< The receiver is waiting
+  std::size_t message_bytes;
+  std::array<std::byte, chunk_bytes> chunk;
 };
-using Mailboxes = std::array<Mailbox, most_ranks>;
+using Channels = std::array<std::array<Channel, most_ranks>, most_ranks>;
+
+struct Transfer {
+  bool sends;
+  int peer;
+  std::byte* data;
+  std::size_t bytes;
+  std::size_t done = 0;
+};
+
+/// Rounds after every addition, as a ring does.
+template <typename T, typename Combine>
+void reduce(const std::vector<std::vector<std::byte>>& terms, void* to, Combine combine) {
+  for (std::size_t i = 0; i < terms[0].size() / sizeof(T); ++i) {
+    T total = reinterpret_cast<const T*>(terms[0].data())[i];
+    for (std::size_t rank = 1; rank < terms.size(); ++rank)
+      total = combine(total, reinterpret_cast<const T*>(terms[rank].data())[i]);
+    static_cast<T*>(to)[i] = total;
+  }
+}
+
+struct Reduction {
+  std::size_t element_bytes = 0;  ///< 0 if the emulator lacks it
+  void (*run)(const std::vector<std::vector<std::byte>>& terms, void* to) = nullptr;
+};
+
+template <typename T, typename Wide = float>
+constexpr Reduction sum_of{
+    sizeof(T), [](const std::vector<std::vector<std::byte>>& terms, void* to) {
+      reduce<T>(terms, to, [](T a, T b) { return T(static_cast<Wide>(a) + static_cast<Wide>(b)); });
+    }};
+
+Reduction reduction_for(ncclDataType_t type, ncclRedOp_t operation) {
+  if (operation == ncclMax && type == ncclUint32) {
+    return {sizeof(unsigned), [](const std::vector<std::vector<std::byte>>& terms, void* to) {
+              reduce<unsigned>(terms, to, [](unsigned a, unsigned b) { return std::max(a, b); });
+            }};
+  }
+  if (operation != ncclSum) return {};
+  if (type == ncclHalf) return sum_of<__half>;
+  if (type == ncclBfloat16) return sum_of<__nv_bfloat16>;
+  if (type == ncclDouble) return sum_of<double, double>;
+  return type == ncclFloat ? sum_of<float> : Reduction{};
+}
 
 class Communicator {
  public:
   Communicator(const char* name, int size, int rank) : size_(size), rank_(rank) {
     const int file = shm_open(name, O_RDWR | O_CREAT, 0600);
-    if (file < 0 || ftruncate(file, sizeof(Mailboxes)) != 0) fail("cannot open the ranks' shared memory");
-    void* mapping = mmap(nullptr, sizeof(Mailboxes), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (file < 0 || ftruncate(file, sizeof(Channels)) != 0) fail("cannot open the ranks' shared memory");
+    void* mapping = mmap(nullptr, sizeof(Channels), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
     if (mapping == MAP_FAILED) fail("cannot map the ranks' shared memory");
-    mailboxes_ = static_cast<Mailbox*>(mapping);
-    barrier();
+    channels_ = static_cast<Channels*>(mapping);
+    std::byte hello{};
+    collect(&hello, 1);
     shm_unlink(name);
     helper_ = std::jthread([this](const std::stop_token& stop) { help_peers(stop); });
   }
@@ -48,41 +99,76 @@ class Communicator {
   ~Communicator() {
     helper_ = {};
     *alive_ = false;
-    munmap(mailboxes_, sizeof(Mailboxes));
+    munmap(channels_, sizeof(Channels));
   }
 
-  void start_sum(const float* from, float* to, std::size_t count, cudaStream_t stream) {
+  void start_reduction(Reduction reduction, const void* from, void* to, std::size_t count,
+                       cudaStream_t stream) {
+    start(stream, [=, this, bytes = count * reduction.element_bytes] {
+      check_range(from, bytes, "ncclAllReduce");
+      check_range(to, bytes, "ncclAllReduce");
+      reduction.run(collect(from, bytes), to);
+    });
+  }
+
+  void start_transfers(std::vector<Transfer> transfers, cudaStream_t stream) {
+    start(stream, [this, transfers = std::move(transfers)] {
+      for (const Transfer& transfer : transfers)
+        check_range(transfer.data, transfer.bytes, "ncclSend or ncclRecv");
+      carry_out(transfers);
+    });
+  }
+
+ private:
+  void start(cudaStream_t stream, const std::function<void()>& work) {
     const std::lock_guard lock(device_mutex());
-    pending_.push_back(enqueue(stream, [=, this, alive = alive_] {
+    pending_.push_back(enqueue(stream, [work, this, alive = alive_] {
       if (!*alive) return;
-      check_range(from, count * sizeof(float), "ncclAllReduce");
-      check_range(to, count * sizeof(float), "ncclAllReduce");
-      sum(from, to, count);
+      work();
       pending_.pop_front();
     }));
   }
 
- private:
-  void sum(const float* from, float* to, std::size_t count) {
-    mailboxes_[rank_].count = count;
-    for (std::size_t first = 0; first < count; first += chunk) {
-      const std::size_t size = std::min(chunk, count - first);
-      std::copy_n(from + first, size, mailboxes_[rank_].values.begin());
-      barrier();
-      for (int peer = 0; peer < size_; ++peer) {
-        if (mailboxes_[peer].count != count) fail("the ranks started different sums");
-        for (std::size_t i = 0; i < size; ++i) {
-          to[first + i] = mailboxes_[peer].values[i] + (peer == 0 ? 0 : to[first + i]);
-        }
-      }
-      barrier();
+  /// Every rank's bytes, by rank.
+  std::vector<std::vector<std::byte>> collect(const void* own, std::size_t bytes) {
+    const auto* const first = static_cast<const std::byte*>(own);
+    std::vector<std::vector<std::byte>> all(size_, {first, first + bytes});
+    std::vector<Transfer> transfers;
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer == rank_) continue;
+      transfers.push_back({true, peer, all[rank_].data(), bytes});
+      transfers.push_back({false, peer, all[peer].data(), bytes});
     }
+    carry_out(transfers);
+    return all;
   }
 
-  void barrier() {
-    const std::uint64_t own = ++mailboxes_[rank_].barriers;
-    for (int peer = 0; peer < size_; ++peer) {
-      while (mailboxes_[peer].barriers < own) std::this_thread::sleep_for(std::chrono::microseconds(200));
+  /// All at once, but those in one direction between two ranks in order.
+  void carry_out(std::vector<Transfer> transfers) {
+    while (!transfers.empty()) {
+      bool has_moved = false;
+      std::set<const Channel*> taken;
+      for (Transfer& transfer : transfers) {
+        Channel& channel =
+            transfer.sends ? (*channels_)[rank_][transfer.peer] : (*channels_)[transfer.peer][rank_];
+        if (!taken.insert(&channel).second) continue;
+        const bool can_move = channel.is_full != transfer.sends;
+        if (!transfer.sends) channel.is_wanted = !can_move;
+        if (!can_move) continue;
+        const std::size_t bytes = std::min(chunk_bytes, transfer.bytes - transfer.done);
+        if (transfer.sends) {
+          channel.message_bytes = transfer.bytes;
+          std::copy_n(transfer.data + transfer.done, bytes, channel.chunk.begin());
+        } else {
+          if (channel.message_bytes != transfer.bytes) fail("the ranks started different transfers");
+          std::copy_n(channel.chunk.begin(), bytes, transfer.data + transfer.done);
+        }
+        transfer.done += bytes;
+        channel.is_full = transfer.sends;
+        has_moved = true;
+      }
+      std::erase_if(transfers, [](const Transfer& transfer) { return transfer.done == transfer.bytes; });
+      if (!has_moved) std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
   }
 
@@ -91,8 +177,11 @@ class Communicator {
   void help_peers(const std::stop_token& stop) {
     constexpr int patience = 25;
     for (int waits = 0; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
-      const auto is_ahead = [&](const Mailbox& peer) { return peer.barriers > mailboxes_[rank_].barriers; };
-      waits = std::any_of(mailboxes_, mailboxes_ + size_, is_ahead) ? waits + 1 : 0;
+      const auto is_ahead = [&](const auto& from_peer) { return from_peer[rank_].is_full.load(); };
+      const auto is_asking = [](const Channel& to_peer) { return to_peer.is_wanted.load(); };
+      const bool is_awaited =
+          std::ranges::any_of(*channels_, is_ahead) || std::ranges::any_of((*channels_)[rank_], is_asking);
+      waits = is_awaited ? waits + 1 : 0;
       if (waits < patience) continue;
       const std::unique_lock lock(device_mutex(), std::try_to_lock);
       if (!lock || pending_.empty()) continue;
@@ -103,13 +192,30 @@ class Communicator {
 
   int size_;
   int rank_;
-  Mailbox* mailboxes_ = nullptr;
+  Channels* channels_ = nullptr;
   std::deque<std::function<void()>> pending_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);
   std::jthread helper_;
 };
 
 Communicator* communicator_of(ncclComm_t handle) { return reinterpret_cast<Communicator*>(handle); }
+
+/// The transfers since ncclGroupStart(). Outside a group they could deadlock, so the emulator refuses them.
+struct Group {
+  bool is_open = false;
+  ncclComm_t handle = nullptr;
+  cudaStream_t stream = nullptr;
+  std::vector<Transfer> transfers;
+
+  ncclResult_t add(Transfer transfer, ncclDataType_t type, ncclComm_t on, cudaStream_t in) {
+    if (!is_open || type != ncclChar || transfer.bytes == 0) return ncclInvalidUsage;
+    handle = on;
+    stream = in;
+    transfers.push_back(transfer);
+    return ncclSuccess;
+  }
+};
+thread_local Group group;
 
 }  // namespace
 }  // namespace trainer::emulator
@@ -156,7 +262,30 @@ ncclResult_t ncclCommDestroy(ncclComm_t handle) {
 
 ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDataType_t type,
                            ncclRedOp_t operation, ncclComm_t handle, cudaStream_t stream) {
-  if (operation != ncclSum || type != ncclFloat) return ncclInvalidArgument;
-  communicator_of(handle)->start_sum(static_cast<const float*>(from), static_cast<float*>(to), count, stream);
+  const Reduction reduction = reduction_for(type, operation);
+  if (reduction.element_bytes == 0) return ncclInvalidArgument;
+  communicator_of(handle)->start_reduction(reduction, from, to, count, stream);
   return ncclSuccess;
+}
+
+ncclResult_t ncclGroupStart() {
+  group = {true};
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  if (group.handle != nullptr) communicator_of(group.handle)->start_transfers(group.transfers, group.stream);
+  group = {};
+  return ncclSuccess;
+}
+
+ncclResult_t ncclSend(const void* from, std::size_t count, ncclDataType_t type, int peer, ncclComm_t handle,
+                      cudaStream_t stream) {
+  return group.add({true, peer, static_cast<std::byte*>(const_cast<void*>(from)), count}, type, handle,
+                   stream);
+}
+
+ncclResult_t ncclRecv(void* to, std::size_t count, ncclDataType_t type, int peer, ncclComm_t handle,
+                      cudaStream_t stream) {
+  return group.add({false, peer, static_cast<std::byte*>(to), count}, type, handle, stream);
 }

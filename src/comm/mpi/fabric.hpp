@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "comm/fabric.hpp"
+#include "comm/mpi/progress_thread.hpp"
+
+namespace trainer::comm {
+
+/// Collective. For buffers in host memory. `progress` must outlive it.
+std::unique_ptr<Fabric> make_mpi_fabric(ProgressThread& progress, int ranks);
+
+}  // namespace trainer::comm
