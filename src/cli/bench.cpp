@@ -18,7 +18,6 @@ Invocation parse_bench(const Arguments& arguments) {
   add_device_flags(flags, config);
   add_communication_flags(flags, config);
   add_output_flags(flags, config);
-  flags.toggle("--dry-run", config.dry_run, "Print the plan and check that it fits, and stop");
 
   if (!flags.parse(arguments)) return printing(flags.help());
   complete_shared_flags(config);
