@@ -9,7 +9,7 @@
 #include "data/dataset.hpp"
 #include "data/loader.hpp"
 #include "model/resnet.hpp"
-#include "train/weights.hpp"
+#include "train/weights_file.hpp"
 
 int main(int argc, char** argv) {
   using namespace trainer;
@@ -22,7 +22,7 @@ int main(int argc, char** argv) {
       std::string(argv[7]) == "direct" ? cpu::ConvAlgorithm::direct : cpu::ConvAlgorithm::automatic;
   const bool trains = std::string(argv[8]) == "all";
   const auto backend = cpu::make_backend({network, trains ? count : 0, count}, std::stoi(argv[6]), algorithm);
-  backend->write(Buffer::weights, load_weights(argv[3], network).data());
+  backend->write(Buffer::weights, WeightsFile(argv[3]).load(network).data());
 
   const auto loader =
       make_loader(images, {.image_size = size, .batch_size = count, .shuffle = true, .seed = 42});
