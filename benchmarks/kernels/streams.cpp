@@ -41,7 +41,7 @@ void store(benchmark::State& state, Type type) {
   workers.allocate();
   Partials sums(workers, tile.columns.size);
   const Term raw = state.range(0) != 0 ? in.scaled(in.y) : Term{};
-  const Store sink({.target = in.x.view, .gate = raw, .sums = &sums, .partner = raw});
+  const Store sink({.target = in.x.view, .sums = &sums, .partner = raw, .gate = raw});
   for ([[maybe_unused]] auto iteration : state) sink.write_run(tile, in.matrix(), 0);
   count_bytes(state);
 }

@@ -30,6 +30,7 @@ void BatchNorm::use_batch_statistics(Flat flat, bool accumulate) {
     put(flat.gradients[layer_.mean.offset + c], mean, accumulate);
     put(flat.gradients[layer_.variance.offset + c], spread / std::max(pixels_ - 1, 1.0), accumulate);
   }
+  std::ranges::fill(sums_, 0);
 }
 
 void BatchNorm::use_running_statistics(Flat flat) {
@@ -51,6 +52,7 @@ void BatchNorm::backward(Flat flat, bool accumulate) {
     slope_[c] = static_cast<float>(along_centered * inverse_deviation_[c]);
     slope_centering_[c] = static_cast<float>(along_centered * centering_[c]);
   }
+  std::ranges::fill(sums_, 0);
 }
 
 void BatchNorm::set_channel(long channel, double mean, double variance, Flat flat) {

@@ -16,7 +16,8 @@ class BatchNorm {
   /// `layer` and `group`, which may be null, must outlive it.
   BatchNorm(const ConvLayer& layer, long batch, NormGroup* group);
 
-  /// Keeps the sums for the next call: of raw and its square, or of g and g * centered(raw).
+  /// Adds to the sums that the next of these calls uses up: of raw and its square, or of g and g *
+  /// centered(raw).
   void collect(Partials& partials) { partials.collect(sums_); }
   void use_batch_statistics(Flat flat, bool accumulate);
   void use_running_statistics(Flat flat);

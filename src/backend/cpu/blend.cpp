@@ -1,5 +1,7 @@
 #include "backend/cpu/blend.hpp"
 
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/blend.cpp"
 #include <hwy/foreach_target.h>
@@ -10,34 +12,36 @@ HWY_BEFORE_NAMESPACE();
 namespace trainer::cpu::HWY_NAMESPACE {
 namespace {
 
-template <typename Element>
-void blend_rows(const Blend::Formula formula, Pixels pixels, Span columns, Matrix to) {
-  const bool bypass = formula.kept.bypasses_cache;
-  for (long row = 0; row < std::ssize(pixels); ++row) {
-    const long pixel = pixels[row];
-    float* const values = to[row];
-    if (pixel == no_pixel) {
-      for (long c = 0; c < columns.size; c += lanes) store(hn::Zero(floats), values + c);
-      continue;
-    }
-    const TermRow<Element> first(formula.first, pixel, columns.begin);
-    const TermRow<Element> second(formula.second, pixel, columns.begin);
-    auto* const kept =
-        reinterpret_cast<Element*>(formula.kept ? formula.kept.at(pixel, columns.begin) : nullptr);
-    for (long c = 0; c < columns.size; c += lanes) {
-      Vector value = second ? hn::Add(first[c], second[c]) : first[c];
-      // Unlike a maximum, this lets a NaN through, so that the loss shows it.
-      if (formula.relu) value = hn::IfThenZeroElse(hn::Lt(value, hn::Zero(floats)), value);
-      store(rounded<Element>(value), values + c);
-      if (kept != nullptr) store(value, kept + c, bypass);
+template <typename Element, int Width>
+struct BlendStrip {
+  static void run(long column, Matrix to, const Blend::Formula& formula, const Pixels& all_pixels) {
+    const TermStrip<Element, Width> first(formula.first, column), second(formula.second, column);
+    auto* const kept = formula.kept.column<Element>(column);
+    const bool has_second = static_cast<bool>(formula.second.tensor), bypass = formula.kept.bypasses_cache;
+    const long channels = formula.first.tensor.channels;
+    const Vector floor = splat(formula.relu ? 0 : -INFINITY);
+    float* values = to.data;
+    for (const long pixel : all_pixels) {
+      const long offset = pixel * channels;
+      HWY_UNROLL(4)
+      for (int v = 0; v < Width; ++v) {
+        Vector value = hn::Zero(floats);
+        if (pixel != no_pixel) {
+          value = has_second ? hn::Add(first.at(offset, v), second.at(offset, v)) : first.at(offset, v);
+          // Unlike a maximum, this lets a NaN through, so that the loss shows it.
+          value = hn::IfThenElse(hn::Lt(value, floor), floor, value);
+          if (kept != nullptr) store(value, kept + offset + v * lanes, bypass);
+        }
+        store(rounded<Element>(value), values + v * lanes);
+      }
+      values += to.stride;
     }
   }
-  if (bypass) hwy::FlushStream();
-}
+};
 
 void blend(const Blend::Formula& formula, Pixels pixels, Span columns, Matrix to) {
-  (formula.first.tensor.type == Type::bf16 ? blend_rows<Bf16> : blend_rows<float>)(formula, pixels, columns,
-                                                                                   to);
+  for_strips<BlendStrip>(formula.first.tensor.type, columns, to, formula, pixels);
+  if (formula.kept.bypasses_cache) hwy::FlushStream();
 }
 
 }  // namespace

@@ -10,13 +10,8 @@ namespace trainer::cpu {
 /// gradient. Together those hold a few tiles a thread, however large the filter is.
 class FilterCut {
  public:
-  struct Limits {
-    Extent largest_tile;
-    long shortest_slice = 0;  ///< Fewer terms would not repay writing and adding a partial gradient
-  };
-
   /// Each sum has `terms` terms. `matrix` is padded, and the tiles are whole lines.
-  FilterCut(Workers& workers, long filter_size, Extent matrix, long terms, Limits limits);
+  FilterCut(Workers& workers, long filter_size, Extent matrix, long terms, Extent largest_tile);
 
   Extent largest_tile() const { return {grid_.rows.size, grid_.columns.size}; }
   Pieces pieces() const { return {grid_, slices_.count()}; }

@@ -1,14 +1,11 @@
 #include "backend/cpu/filter_pass.hpp"
 
-#include "backend/cpu/tune.hpp"
-
 namespace trainer::cpu {
 namespace {
 
-#define chunk_pixels TUNE(WK, 96)
-#define biggest_tile \
-  Extent { TUNE(WM, 256), TUNE(WN, 256) }
-#define shortest_slice TUNE(WS, 384)
+// A tile's sums and a chunk's operands should fit a core's second-level cache.
+constexpr Extent largest_tile{512, 256};
+constexpr long chunk_pixels = 64;
 
 }  // namespace
 
@@ -19,7 +16,7 @@ FilterPass::FilterPass(Workers& workers, const ConvShape& shape)
       outputs_{inputs_.points, inputs_.points},
       cut_(workers, shape.filter().size(),
            {padded(shape.outputs), shape.filter().taps * padded(shape.inputs)}, shape.output_pixels(),
-           {biggest_tile, shortest_slice}) {
+           largest_tile) {
   const Extent tile = cut_.largest_tile();
   workers.reserve(Scratch::tile, chunk_pixels * Matrix::stride_for(tile.rows) +
                                      (chunk_pixels + tile.rows) * Matrix::stride_for(tile.columns));
@@ -58,7 +55,7 @@ Matrix FilterPass::sum_slice(Tile tile, Span slice, int thread, const Source& in
   };
 
   for_chunks(slice, chunk_pixels, [&](Span pixels) {
-    const Span next{pixels.end(), std::min(pixels.size, slice.end() - pixels.end())};
+    const Span next = following(pixels, slice);
     prefetch.clear();
     output_gradient.read(outputs_.locate(pixels, {}, list), tile.rows, gradients, Visit::again);
     output_gradient.prefetch(outputs_.locate(next, {}, list), tile.rows, prefetch);

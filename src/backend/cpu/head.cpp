@@ -52,8 +52,7 @@ Head::Head(Workers& workers, const HeadLayer& layer, long batch, Mode mode, floa
       layer_(layer),
       batch_(batch),
       label_smoothing_(mode == Mode::training ? label_smoothing : 0),
-      images_(make_grid({batch, padded(layer.input.shape.channels)}, {batch, chunk.columns},
-                        workers.wanted_pieces())),
+      images_(make_grid({batch, padded(layer.input.shape.channels)}, chunk.columns, workers.threads())),
       classifier_(make_convolution(workers, classifier_shape(layer, batch, mode), ConvAlgorithm::automatic)),
       scores_(batch) {
   workers.reserve(Scratch::tile, (1 + chunk.rows) * chunk.columns);

@@ -10,49 +10,42 @@ HWY_BEFORE_NAMESPACE();
 namespace trainer::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Each row of a patch is one run in the image. Away from the edges whole vectors copy it, and the next run
-/// overwrites what they spill.
-void copy_patch(const ConvShape& shape, const float* image, long top, long left, float* patch) {
+/// The last vector overlaps the one before, which is faster than a masked one.
+HWY_INLINE void copy_run(const float* from, long count, float* to) {
+  if (count < lanes) return hn::StoreN(hn::LoadN(floats, from, count), floats, to, count);
+  for (long i = 0; i + lanes < count; i += lanes) store(load(from + i), to + i);
+  store(load(from + count - lanes), to + count - lanes);
+}
+
+/// Each row of a patch is one run in the image, so this goes through those rows one by one.
+void copy_patches(const ConvShape shape, const float* images, Pixels pixels, Span columns, Matrix to) {
   const long run = shape.kernel * shape.inputs, image_row = shape.width * shape.inputs;
-  const long begin = left * shape.inputs;
-  const bool inside = begin >= 0 && begin + run <= image_row;
-  for (long y = top; y < top + shape.kernel; ++y, patch += run) {
-    const bool exists = y >= 0 && y < shape.height;
-    if (exists && inside) {
-      for (long i = 0; i < run; i += lanes) store(load(image + y * image_row + begin + i), patch + i);
-    } else {
-      for (long i = 0, x = begin; i < run; ++i, ++x) {
-        patch[i] = exists && x >= 0 && x < image_row ? image[y * image_row + x] : 0;
+  const long height = shape.output_height(), width = shape.output_width();
+  for (long row = 0; row < std::ssize(pixels); ++row) {
+    for (long c = 0; c < columns.size; c += lanes) store(hn::Zero(floats), to[row] + c);
+  }
+  for (long row = 0, neighbors = 1; row < std::ssize(pixels); row += neighbors) {
+    neighbors = 1;
+    if (pixels[row] == no_pixel) continue;
+    const long line = pixels[row] / width, x = pixels[row] % width;
+    while (x + neighbors < width && row + neighbors < std::ssize(pixels) &&
+           pixels[row + neighbors] == pixels[row] + neighbors) {
+      ++neighbors;
+    }
+    for (long down = 0; down < shape.kernel; ++down) {
+      const long y = line % height * shape.stride - shape.padding() + down;
+      if (y < 0 || y >= shape.height) continue;
+      const float* const from = images + (line / height * shape.height + y) * image_row;
+      // Within the run: what the columns want, and what of that exists.
+      const long place = down * run - columns.begin, begin = std::max(-place, 0L),
+                 end = std::min(columns.size - place, run);
+      for (long i = 0; i < neighbors; ++i) {
+        const long left = ((x + i) * shape.stride - shape.padding()) * shape.inputs;
+        const long first = std::max(begin, -left), last = std::min(end, image_row - left);
+        if (first < last) copy_run(from + (left + first), last - first, to[row + i] + (place + first));
       }
     }
   }
-  for (long i = 0; i < line_floats; i += lanes) store(hn::Zero(floats), patch + i);
-}
-
-void copy_patches(const ConvShape shape, const float* images, Pixels pixels, Span columns, Matrix to) {
-  // A patch is put together some rows before it is used: loads stall on stores that they only overlap.
-  constexpr long group = 8, largest_patch = 256;
-  HWY_ASSERT(shape.patch_size() + line_floats <= largest_patch);
-  alignas(64) std::array<std::array<float, largest_patch>, group> patches;
-  const unsigned height = shape.output_height(), width = shape.output_width();
-  for_chunks({0, std::ssize(pixels)}, group, [&](Span rows) HWY_ATTR {
-    for (long i = 0; i < rows.size; ++i) {
-      const long pixel = pixels[rows.begin + i];
-      if (pixel == no_pixel) {
-        patches[i] = {};
-        continue;
-      }
-      const long line = pixel / width;
-      copy_patch(shape, images + line / height * shape.height * shape.width * shape.inputs,
-                 line % height * shape.stride - shape.padding(),
-                 pixel % width * shape.stride - shape.padding(), patches[i].data());
-    }
-    for (long i = 0; i < rows.size; ++i) {
-      for (long c = 0; c < columns.size; c += lanes) {
-        store(load(&patches[i][columns.begin + c]), to[rows.begin + i] + c);
-      }
-    }
-  });
 }
 
 }  // namespace

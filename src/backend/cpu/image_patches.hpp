@@ -8,7 +8,7 @@ namespace trainer::cpu {
 /// leave most of a vector idle; this way the stem is a 1x1 convolution like any other.
 class ImagePatches final : public Source {
  public:
-  /// `images` is [image][row][column][channel], not padded. Reads may pass its end by a line.
+  /// `images` is [image][row][column][channel], not padded.
   ImagePatches(const float* images, const ConvShape& shape) : images_(images), shape_(shape) {}
 
   /// The 1x1 convolution of patches that is the same as `shape`.

@@ -50,8 +50,7 @@ class Rehearsal {
   void use(Slot& slot, std::size_t bytes_per_image) {
     if (!slot) {
       slot = lifetimes_.size();
-      // Vectors that copy the stem's patches read a little past the last image.
-      lifetimes_.push_back({batch_ * bytes_per_image + line_floats * sizeof(float), tick_, tick_});
+      lifetimes_.push_back({batch_ * bytes_per_image, tick_, tick_});
     }
     lifetimes_[*slot].last = tick_;
   }
@@ -86,7 +85,7 @@ class Rehearsal {
   }
   void write_input_gradient(const auto& layer) {
     use_gradient(layer.input);
-    if (wiring_[layer.input.index].finisher == layer.output.index) finish_gradient(layer.input);
+    finish_gradient(layer.input);
   }
 
   void forward(const InputLayer& layer) { use_output(layer.output); }
@@ -114,7 +113,7 @@ class Rehearsal {
     read(layer.input);
     use_saved(layer);
     use_gradient(layer.output);
-    if (!wiring_[layer.output.index].finisher) finish_gradient(layer.output);
+    if (!wiring_[layer.output.index].last_reader) finish_gradient(layer.output);
     if (layer.needs_input_gradient()) write_input_gradient(layer);
     if (layer.residual) layers_[layer.residual->index].gradient = layers_[layer.output.index].gradient;
   }

@@ -21,6 +21,11 @@ struct Tensor {
   bool bypasses_cache = false;
 
   explicit operator bool() const { return data != nullptr; }
+  /// In the first row, if there is a tensor.
+  template <typename Element>
+  Element* column(long channel) const {
+    return data != nullptr ? reinterpret_cast<Element*>(data) + channel : nullptr;
+  }
   std::byte* at(long pixel, long channel) const {
     return data + (pixel * channels + channel) * bytes_of(type);
   }

@@ -26,7 +26,7 @@ void Partials::collect(std::span<double> totals) {
       double* const terms = sums + part * 2 * channels_;
       for (long c = span.begin; c < span.end(); ++c) sums[c] += std::exchange(terms[c], 0);
     }
-    for (long c = span.begin; c < std::min(span.end(), used); ++c) totals[half * used + c] = sums[c];
+    for (long c = span.begin; c < std::min(span.end(), used); ++c) totals[half * used + c] += sums[c];
     std::fill_n(sums + span.begin, span.size, 0);
   });
 }

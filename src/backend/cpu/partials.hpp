@@ -15,11 +15,10 @@ class Partials {
 
   Partials(const Workers& workers, long channels) : workers_(workers), channels_(channels) {}
 
-  /// The first sums; the second follow after `channels()`.
+  /// The first sum of each channel, and then the second.
   double* of(long part);
-  long channels() const { return channels_; }
 
-  /// Adds the parts in order, into the first and second half of `totals`.
+  /// Adds the parts in order, to the first and second half of `totals`.
   void collect(std::span<double> totals);
 
  private:

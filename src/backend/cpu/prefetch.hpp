@@ -13,17 +13,17 @@ class Prefetch {
   static constexpr long run_bytes = 256;
 
   /// What does not fit in the list is left to the hardware.
-  void add(const void* first, long bytes) {
-    for (long offset = 0; offset < bytes && end_ != runs_.end(); offset += run_bytes) {
-      *end_++ = static_cast<const std::byte*>(first) + offset;
-    }
-  }
-
   void add(const Tensor& tensor, Pixels pixels, Span columns) {
     if (!tensor) return;
-    for (const long pixel : pixels) {
-      if (pixel != no_pixel) add(tensor.at(pixel, columns.begin), columns.size * bytes_of(tensor.type));
+    const std::byte* const first = tensor.at(0, columns.begin);
+    const long bytes = columns.size * bytes_of(tensor.type), stride = tensor.channels * bytes_of(tensor.type);
+    const long room = (runs_.end() - end_) / ceil_div(bytes, run_bytes);
+    auto end = end_;
+    for (const long pixel : pixels.first(std::min(room, std::ssize(pixels)))) {
+      if (pixel == no_pixel) continue;
+      for (long offset = 0; offset < bytes; offset += run_bytes) *end++ = first + pixel * stride + offset;
     }
+    end_ = end;
   }
 
   void clear() { next_ = end_ = runs_.begin(); }

@@ -2,14 +2,12 @@
 
 #include "backend/cpu/dense.hpp"
 #include "backend/cpu/image_patches.hpp"
-#include "backend/cpu/store.hpp"
-#include "backend/cpu/tune.hpp"
 
 namespace trainer::cpu {
 namespace {
 
 /// About a core's share of the last-level cache.
-#define cached_bytes_per_thread (TUNE(NT, 4) << 20)
+constexpr long cached_bytes_per_thread = 4 << 20;
 
 bool reads_patches(const ConvLayer& layer, ConvAlgorithm algorithm) {
   return layer.input.index == 0 && algorithm == ConvAlgorithm::automatic;
@@ -88,10 +86,10 @@ void Program::with_input(const ConvLayer& layer, bool forward, const Work& work)
 }
 
 template <typename Work>
-void Program::write_gradient(const Activation& x, bool adds, bool last, const Work& work) {
+void Program::write_gradient(const Activation& x, Store::Adds adds, const Work& work) {
   Store::Recipe recipe{gradient(x), adds};
   const auto found = units_.find(x.index);
-  if (!last || found == units_.end()) return work(Store(recipe));
+  if (found == units_.end()) return work(Store(recipe));
 
   ConvUnit& unit = found->second;
   Partials sums(workers_, recipe.target.channels);
@@ -133,13 +131,13 @@ Score Program::forward(const HeadLayer& layer, std::span<const int> labels) {
 }
 
 void Program::backward(const HeadLayer& layer, bool accumulate) {
-  write_gradient(layer.input, false, finishes_input(layer), [&](const Sink& sink) {
+  write_gradient(layer.input, Store::Adds::no, [&](const Sink& sink) {
     head_.backward(at<float>(places(layer.output).saved), flat_, accumulate, sink);
   });
 }
 
 void Program::backward(const MaxPoolLayer& layer) {
-  write_gradient(layer.input, false, finishes_input(layer), [&](const Sink& sink) {
+  write_gradient(layer.input, Store::Adds::no, [&](const Sink& sink) {
     pools_.at(layer.output.index)
         .backward(Blend(gradient(layer.output)), at<std::uint8_t>(places(layer.output).saved), sink);
   });
@@ -148,8 +146,9 @@ void Program::backward(const MaxPoolLayer& layer) {
 void Program::backward(const ConvLayer& layer, bool accumulate) {
   const Activation& y = layer.output;
   ConvUnit& unit = units_.at(y.index);
-  if (!wiring_[y.index].finisher) {
-    write_gradient(y, false, true, [&](const Sink& sink) { pumps_[y.index].run(Blend(gradient(y)), sink); });
+  if (!wiring_[y.index].last_reader) {
+    write_gradient(y, Store::Adds::no,
+                   [&](const Sink& sink) { pumps_[y.index].run(Blend(gradient(y)), sink); });
   }
   unit.norm.backward(flat_, accumulate);
 
@@ -158,7 +157,9 @@ void Program::backward(const ConvLayer& layer, bool accumulate) {
     unit.convolution.backward_filter(input, raw_gradient, flat_.gradients + layer.filter.offset, accumulate);
   });
   if (!layer.needs_input_gradient()) return;
-  write_gradient(layer.input, layer.shares_input, finishes_input(layer), [&](const Sink& sink) {
+  Store::Adds adds = layer.shares_input ? Store::Adds::yes : Store::Adds::no;
+  if (wiring_[layer.input.index].last_reader != y.index) adds = Store::Adds::to_summed;
+  write_gradient(layer.input, adds, [&](const Sink& sink) {
     unit.convolution.backward_input(raw_gradient, flat_.weights + layer.filter.offset, sink);
   });
 }

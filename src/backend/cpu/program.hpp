@@ -8,6 +8,7 @@
 #include "backend/cpu/layout.hpp"
 #include "backend/cpu/max_pool.hpp"
 #include "backend/cpu/pump.hpp"
+#include "backend/cpu/store.hpp"
 #include "backend/cpu/wiring.hpp"
 
 namespace trainer::cpu {
@@ -62,12 +63,9 @@ class Program {
   /// Calls work(the Source that the layer's convolution reads).
   template <typename Work>
   void with_input(const ConvLayer& layer, bool forward, const Work& work) const;
-  /// Calls work(the Sink for x's gradient). As its last writer, that applies x's ReLU and takes its sums.
+  /// Calls work(the Sink for x's gradient), which also applies x's ReLU and takes its batch norm's sums.
   template <typename Work>
-  void write_gradient(const Activation& x, bool adds, bool last, const Work& work);
-  bool finishes_input(const auto& layer) const {
-    return wiring_[layer.input.index].finisher == layer.output.index;
-  }
+  void write_gradient(const Activation& x, Store::Adds adds, const Work& work);
   std::vector<float> read(const Activation& x, const Source& source) const;
 
   Workers& workers_;

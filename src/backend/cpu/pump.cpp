@@ -11,8 +11,7 @@ constexpr Extent chunk{16, 512};
 }  // namespace
 
 Pump::Pump(Workers& workers, long pixels, long channels)
-    : workers_(workers),
-      grid_(make_grid({pixels, padded(channels)}, {pixels, chunk.columns}, workers.wanted_pieces())) {
+    : workers_(workers), grid_(make_grid({pixels, padded(channels)}, chunk.columns, workers.threads())) {
   workers.reserve(Scratch::tile, chunk.rows * grid_.columns.size);
   Partials::reserve(workers, grid_.rows.count(), channels);
 }

@@ -10,76 +10,102 @@ HWY_BEFORE_NAMESPACE();
 namespace trainer::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The columns whose sums stay in registers from row to row.
-constexpr int widest_strip = 4;
+/// Adds sums that were taken in fp32 around `origin`, over few enough rows for that to be accurate. Moving
+/// them to around zero takes double precision.
+HWY_INLINE void add_sums(Vector origin, Vector first, Vector second, double rows, double* firsts,
+                         double* seconds) {
+  std::array<std::array<float, lanes>, 3> lane;
+  store(origin, lane[0].data());
+  store(first, lane[1].data());
+  store(second, lane[2].data());
+#pragma omp simd
+  for (long i = 0; i < lanes; ++i) {
+    const double offset = lane[0][i], sum = lane[1][i];
+    firsts[i] += sum + rows * offset;
+    seconds[i] += lane[2][i] + offset * (2 * sum + rows * offset);
+  }
+}
 
-/// Sums in fp32, over few enough rows for that to be accurate.
-struct Sums {
-  Vector origin, first, second;
-
-  /// Moves them from around `origin` to around zero, which takes double precision.
-  HWY_INLINE void add_to(double* firsts, double* seconds, double rows) const {
-    std::array<std::array<float, lanes>, 3> lane;
-    store(origin, lane[0].data());
-    store(first, lane[1].data());
-    store(second, lane[2].data());
-    for (long i = 0; i < lanes; ++i) {
-      const double offset = lane[0][i], sum = lane[1][i];
-      firsts[i] += sum + rows * offset;
-      seconds[i] += lane[2][i] + offset * (2 * sum + rows * offset);
+template <typename Element, int Width>
+struct PlainStrip {
+  static void run(long column, Matrix from, const Store::Recipe& recipe, const Pixels& pixels,
+                  double* const& partials) {
+    auto* const target = recipe.target.column<Element>(column);
+    const long channels = recipe.target.channels;
+    const bool adds = recipe.adds != Store::Adds::no, bypass = recipe.target.bypasses_cache && !adds;
+    // Squaring around the first row keeps a large mean from swamping the variance.
+    Vector origin[Width], sum[Width], squares[Width];
+    for (int v = 0; v < Width; ++v) {
+      origin[v] = load(from.data + v * lanes);
+      sum[v] = squares[v] = hn::Zero(floats);
+    }
+    long rows = 0;
+    const float* values = from.data - from.stride;
+    for (const long pixel : pixels) {
+      values += from.stride;
+      if (pixel == no_pixel) continue;
+      ++rows;
+      HWY_UNROLL(4)
+      for (int v = 0; v < Width; ++v) {
+        Element* const place = target + pixel * channels + v * lanes;
+        const Vector value = adds ? hn::Add(load(values + v * lanes), load(place)) : load(values + v * lanes);
+        store(value, place, bypass);
+        const Vector deviation = hn::Sub(rounded<Element>(value), origin[v]);
+        sum[v] = hn::Add(sum[v], deviation);
+        squares[v] = hn::MulAdd(deviation, deviation, squares[v]);
+      }
+    }
+    if (partials == nullptr) return;
+    HWY_UNROLL(4)
+    for (int v = 0; v < Width; ++v) {
+      double* const firsts = partials + column + v * lanes;
+      add_sums(origin[v], sum[v], squares[v], rows, firsts, firsts + channels);
     }
   }
 };
 
 template <typename Element, int Width>
-void store_strip(const Store::Recipe recipe, Pixels pixels, long column, Matrix from, double* partials) {
-  const bool squares = partials != nullptr && !recipe.partner.tensor;
-  const bool bypass = recipe.target.bypasses_cache && !recipe.adds;
-  Sums sums[Width];
-  // Squaring around the first row keeps a large mean from swamping the variance.
-  for (int v = 0; v < Width; ++v) {
-    sums[v] = {squares ? load(from[0] + v * lanes) : hn::Zero(floats), hn::Zero(floats), hn::Zero(floats)};
-  }
-  long rows = 0;
-  for (long row = 0; row < std::ssize(pixels); ++row) {
-    const long pixel = pixels[row];
-    if (pixel == no_pixel) continue;
-    ++rows;
-    auto* const target = reinterpret_cast<Element*>(recipe.target.at(pixel, column));
-    const TermRow<Element> gate(recipe.gate, pixel, column);
-    const TermRow<Element> partner(recipe.partner, pixel, column);
+struct GradientStrip {
+  static void run(long column, Matrix from, const Store::Recipe& recipe, const Pixels& pixels,
+                  double* const& partials) {
+    auto* const target = recipe.target.column<Element>(column);
+    const long channels = recipe.target.channels;
+    const bool adds = recipe.adds != Store::Adds::no, bypass = recipe.target.bypasses_cache && !adds;
+    const bool gated = static_cast<bool>(recipe.gate.tensor), counted = recipe.adds == Store::Adds::to_summed;
+    const TermStrip<Element, Width> gate(recipe.gate, column), partner(recipe.partner, column);
+    Vector sum[Width], products[Width];
+    for (int v = 0; v < Width; ++v) sum[v] = products[v] = hn::Zero(floats);
+    const float* values = from.data - from.stride;
+    for (const long pixel : pixels) {
+      values += from.stride;
+      if (pixel == no_pixel) continue;
+      const long offset = pixel * channels;
+      HWY_UNROLL(4)
+      for (int v = 0; v < Width; ++v) {
+        Element* const place = target + offset + v * lanes;
+        const Vector earlier = adds ? load(place) : hn::Zero(floats);
+        Vector value = hn::Add(load(values + v * lanes), earlier);
+        if (gated) value = hn::IfThenElseZero(hn::Gt(gate.at(offset, v), hn::Zero(floats)), value);
+        store(value, place, bypass);
+        const Vector term = counted ? hn::Sub(rounded<Element>(value), earlier) : rounded<Element>(value);
+        sum[v] = hn::Add(sum[v], term);
+        products[v] = hn::MulAdd(term, partner.at(offset, v), products[v]);
+      }
+    }
     HWY_UNROLL(4)
     for (int v = 0; v < Width; ++v) {
-      const long c = v * lanes;
-      Vector value = load(from[row] + c);
-      if (recipe.adds) value = hn::Add(value, load(target + c));
-      if (gate) value = hn::IfThenElseZero(hn::Gt(gate[c], hn::Zero(floats)), value);
-      store(value, target + c, bypass);
-      const Vector deviation = hn::Sub(rounded<Element>(value), sums[v].origin);
-      sums[v].first = hn::Add(sums[v].first, deviation);
-      sums[v].second = hn::MulAdd(deviation, partner ? partner[c] : deviation, sums[v].second);
+      double* const firsts = partials + column + v * lanes;
+      add_sums(hn::Zero(floats), sum[v], products[v], 0, firsts, firsts + channels);
     }
   }
-  for (int v = 0; partials != nullptr && rows > 0 && v < Width; ++v) {
-    double* const firsts = partials + column + v * lanes;
-    sums[v].add_to(firsts, firsts + recipe.sums->channels(), rows);
-  }
-}
-
-template <typename Element>
-void store_strips(const Store::Recipe& recipe, Pixels pixels, Span columns, Matrix from, double* partials) {
-  long c = 0;
-  for (; c + widest_strip * lanes <= columns.size; c += widest_strip * lanes) {
-    store_strip<Element, widest_strip>(recipe, pixels, columns.begin + c, from.from(0, c), partials);
-  }
-  for (; c < columns.size; c += lanes) {
-    store_strip<Element, 1>(recipe, pixels, columns.begin + c, from.from(0, c), partials);
-  }
-}
+};
 
 void store_tile(const Store::Recipe& recipe, Pixels pixels, Span columns, Matrix from, double* partials) {
-  const auto strips = recipe.target.type == Type::bf16 ? store_strips<Bf16> : store_strips<float>;
-  strips(recipe, pixels, columns, from, partials);
+  if (recipe.partner.tensor) {
+    for_strips<GradientStrip>(recipe.target.type, columns, from, recipe, pixels, partials);
+  } else {
+    for_strips<PlainStrip>(recipe.target.type, columns, from, recipe, pixels, partials);
+  }
   if (recipe.target.bypasses_cache) hwy::FlushStream();
 }
 
@@ -98,7 +124,7 @@ void Store::write(Pixels pixels, Span columns, Matrix from, long part) const {
 }
 
 void Store::prefetch(Pixels pixels, Span columns, Prefetch& list) const {
-  if (recipe_.adds || !recipe_.target.bypasses_cache) list.add(recipe_.target, pixels, columns);
+  if (recipe_.adds != Adds::no || !recipe_.target.bypasses_cache) list.add(recipe_.target, pixels, columns);
   list.add(recipe_.partner.tensor, pixels, columns);
   if (recipe_.gate.tensor.data != recipe_.partner.tensor.data) list.add(recipe_.gate.tensor, pixels, columns);
 }

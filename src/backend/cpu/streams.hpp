@@ -38,6 +38,9 @@ class Sink {
   virtual void write(Pixels pixels, Span columns, Matrix from, long part) const = 0;
   virtual void prefetch(Pixels pixels, Span columns, Prefetch& list) const = 0;
 
+  /// If not, an operation may leave out the elements that it knows are zero.
+  virtual bool needs_zeros() const { return true; }
+
   /// For neighbouring pixels, however many.
   void write_run(Tile tile, Matrix from, long part) const;
 

@@ -2,15 +2,14 @@
 
 #include "backend/cpu/copy.hpp"
 #include "backend/cpu/partials.hpp"
-#include "backend/cpu/tune.hpp"
 
 namespace trainer::cpu {
 namespace {
 
 // A product's operands, and what is fetched for the next, should fit a core's second-level cache.
-#define chunk_rows TUNE(MC, 96)
-#define widest_tile TUNE(NC, 512)
-#define deepest_step TUNE(KC, 256)
+constexpr long chunk_rows = 48;
+constexpr long widest_tile = 512;
+constexpr long deepest_step = 512;
 constexpr Extent packing_tile{128, panel_floats};
 
 }  // namespace
@@ -21,8 +20,8 @@ TensorPass::TensorPass(Workers& workers, const ConvShape& shape, Direction direc
       direction_(direction),
       filter_(shape.filter()),
       packed_(type_, filter_.taps, filter_.extent(direction)),
-      grid_(make_grid({shape.output_pixels(), filter_.extent(direction).columns},
-                      {shape.output_pixels(), widest_tile}, workers.wanted_pieces())),
+      grid_(make_grid({shape.output_pixels(), filter_.extent(direction).columns}, widest_tile,
+                      workers.threads())),
       depth_(Split::even(filter_.extent(direction).rows, deepest_step, line_floats)) {
   const Extent points{shape.output_height(), shape.output_width()};
   from_ = {points, {shape.height, shape.width}, shape.stride};
@@ -79,11 +78,13 @@ void TensorPass::run_piece(long piece, int thread, const Source& from, const Sin
   const Matrix values{workers_.scratch(Scratch::tile, thread), Matrix::stride_for(depth_.size)};
   const Matrix result{values[chunk_rows], Matrix::stride_for(tile.columns.size)};
   const Visit visit = tile.columns.begin == 0 ? Visit::first : Visit::again;
+  const long channels = direction_ == Direction::forward ? filter_.inputs : filter_.outputs;
   PixelList sources, targets;
   Prefetch prefetch;
 
   for (const Phase& phase : phases_) {
     const std::vector<Step>& steps = phase.steps;
+    if (steps.empty() && !to.needs_zeros()) continue;
     for (long row = 0; steps.empty() && row < chunk_rows; ++row)
       std::fill_n(result[row], tile.columns.size, 0.0F);
     for_chunks(tile.rows, chunk_rows, [&](Span rows) {
@@ -95,13 +96,12 @@ void TensorPass::run_piece(long piece, int thread, const Source& from, const Sin
         const bool last = step + 1 == steps.end();
         if (last) to.prefetch(written, tile.columns, prefetch);
         const Step& next = last ? steps.front() : step[1];
-        const Span next_rows =
-            last ? Span{rows.end(), std::min(rows.size, tile.rows.end() - rows.end())} : rows;
+        const Span next_rows = last ? following(rows, tile.rows) : rows;
         from.prefetch(from_.locate(next_rows, next.offset, sources), next.depth, prefetch);
 
         multiply({.type = type_,
                   .size = {rows.size, tile.columns.size},
-                  .depth = elements_in(step->depth.size, type_),
+                  .depth = elements_in(std::min(step->depth.size, channels - step->depth.begin), type_),
                   .a = LeftOperand::rows_of(deep_rows(type_, values, {rows.size, step->depth.size})),
                   .b = packed_.operand(workers_.scratch(Scratch::shared), step->tap, step->depth.begin,
                                        tile.columns.begin),

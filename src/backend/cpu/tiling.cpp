@@ -1,30 +1,35 @@
 #include "backend/cpu/tiling.hpp"
 
-#include <array>
+#include <cmath>
 
 namespace trainer::cpu {
-namespace {
 
-Split narrowed(const Split& columns) {
-  if (columns.size > panel_floats) return Split::even(columns.total, columns.size / 2, panel_floats);
-  return {columns.total, columns.size > 2 * line_floats ? 2 * line_floats : line_floats};
+std::vector<Split> column_splits(long columns, long widest) {
+  std::vector<Split> splits{Split::even(columns, widest, panel_floats)};
+  for (long size = splits.back().size; size > line_floats; size = splits.back().size) {
+    splits.push_back(size > panel_floats
+                         ? Split::even(columns, size / 2, panel_floats)
+                         : Split{columns, size > 2 * line_floats ? 2 * line_floats : line_floats});
+  }
+  return splits;
 }
 
-}  // namespace
-
-Grid make_grid(Extent matrix, Extent largest, long wanted) {
-  // The first floor costs a product next to nothing. The others are for more threads than such tiles.
-  constexpr std::array<Extent, 3> floors{{{48, panel_floats}, {12, panel_floats}, {4, line_floats}}};
-
-  Grid grid{{}, Split::even(matrix.columns, largest.columns, panel_floats)};
-  for (const Extent& floor : floors) {
-    const auto rows = [&] { return ceil_div(matrix.rows, ceil_div(wanted, grid.columns.count())); };
-    while (rows() < floor.rows && grid.columns.size > floor.columns) grid.columns = narrowed(grid.columns);
-    grid.rows = Split::even(matrix.rows, std::min(std::max(rows(), floor.rows), largest.rows));
-    if (rows() >= floor.rows) break;
-    wanted = ceil_div(wanted, 2);
+Grid make_grid(Extent matrix, long widest, long threads) {
+  // Each tile reads its columns of the filter, which costs about as much as this many more rows.
+  constexpr long filter_cost = 3;
+  Grid best;
+  double least = INFINITY;
+  for (const Split& columns : column_splits(matrix.columns, widest)) {
+    for (long rounds = 1; rounds <= most_rounds(threads); ++rounds) {
+      const Grid grid{Split::into(matrix.rows, std::max(1L, rounds * threads / columns.count())), columns};
+      const double time = rounds_taken(grid.count(), threads) * (grid.rows.size + filter_cost) *
+                          (columns.size + reading_cost);
+      if (time >= least) continue;
+      least = time;
+      best = grid;
+    }
   }
-  return grid;
+  return best;
 }
 
 }  // namespace trainer::cpu

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 namespace trainer::cpu {
 
@@ -49,6 +50,11 @@ void for_chunks(Span span, long limit, const Work& work) {
   for (long i = 0; i < chunks.count(); ++i) work(Span{span.begin + chunks[i].begin, chunks[i].size});
 }
 
+/// The chunk after `chunk`, which is empty at the end of `all`.
+inline Span following(Span chunk, Span all) {
+  return {chunk.end(), std::min(chunk.size, all.end() - chunk.end())};
+}
+
 struct Tile {
   Span rows;
   Span columns;
@@ -68,8 +74,21 @@ struct Extent {
   long columns = 0;
 };
 
-/// About `wanted` tiles of at most `largest`, or fewer if they would be too small to fill a kernel's
-/// registers. The matrix is padded; a tile's columns are whole panels or lie within one.
-Grid make_grid(Extent matrix, Extent largest, long wanted);
+/// Pieces for each thread, enough that one which shares its core with the loader or MPI holds nobody up.
+constexpr long most_rounds(long threads) { return threads == 1 ? 1 : threads <= 8 ? 8 : 4; }
+
+/// The time that equal pieces take, in pieces, with an allowance for a thread that falls behind.
+constexpr double rounds_taken(long pieces, long threads) {
+  return ceil_div(pieces, threads) + (threads == 1 ? 0 : 0.25);
+}
+
+/// Reading an operand costs a product about as much as this many more columns of the other.
+inline constexpr long reading_cost = 12;
+
+/// The ways to cut padded columns, from `widest` down. A piece is whole panels or lies within one.
+std::vector<Split> column_splits(long columns, long widest);
+
+/// The tiles of a padded matrix with which `threads` should finish a product soonest.
+Grid make_grid(Extent matrix, long widest, long threads);
 
 }  // namespace trainer::cpu

@@ -1,7 +1,6 @@
 #include "backend/cpu/winograd.hpp"
 
 #include "backend/cpu/partials.hpp"
-#include "backend/cpu/tune.hpp"
 
 namespace trainer::cpu {
 namespace {
@@ -10,20 +9,16 @@ constexpr long taps = 9;
 /// A Sink takes this many pixels at once.
 constexpr long group_pixels = 64;
 
-#define widest_tile TUNE(GN, 256)
-#define deepest_step TUNE(GK, 128)
-#define chunk_floats TUNE(GC, 2048)
-#define fewest_blocks_in_chunk TUNE(GT, 48)
+constexpr long widest_tile = 256;
+constexpr long deepest_step = 128;
 constexpr Extent packing_tile{128, panel_floats};
 constexpr long packed_tap_floats = Matrix::stride_for(packing_tile.rows * packing_tile.columns);
 
-#define biggest_tile \
-  Extent { TUNE(HM, 128), TUNE(HN, 128) }
-#define filter_chunk_blocks TUNE(HT, 64)
-constexpr long shortest_slice = 64;
+constexpr Extent largest_filter_tile{128, 128};
+constexpr long filter_chunk_blocks = 32;
 
-/// The chunk after `chunk`, which is empty at the end of `all`.
-Span following(Span chunk, Span all) { return {chunk.end(), std::min(chunk.size, all.end() - chunk.end())}; }
+/// Few blocks keep the planes in cache, but a large transformed filter needs many to repay reading it.
+long blocks_in_chunk(long channels) { return std::clamp(round_up(channels / 8, 6), 12L, 66L); }
 
 }  // namespace
 
@@ -65,11 +60,9 @@ WinogradTensorPass::WinogradTensorPass(Workers& workers, const ConvShape& shape,
       filter_(shape.filter()),
       blocks_(shape),
       packed_(Type::fp32, blocks_.points(), filter_.extent(direction)),
-      // Narrow tiles transform their input again, so this makes do with fewer pieces.
-      grid_(make_grid({blocks_.count(), filter_.extent(direction).columns}, {blocks_.count(), widest_tile},
-                      ceil_div(workers.wanted_pieces(), TUNE(GD, 2)))),
+      grid_(make_grid({blocks_.count(), filter_.extent(direction).columns}, widest_tile, workers.threads())),
       depth_(Split::even(filter_.extent(direction).rows, deepest_step, line_floats)),
-      chunk_blocks_(std::min(grid_.rows.size, depth_.total <= 64 ? TUNE(GS, 24) : TUNE(GT, 66))) {
+      chunk_blocks_(std::min(grid_.rows.size, blocks_in_chunk(depth_.total))) {
   workers.reserve(Scratch::shared, packed_.floats());
   workers.reserve(Scratch::tile, taps * packed_tap_floats);
   workers.reserve(Scratch::tile, blocks_.floats_in({chunk_blocks_, depth_.size}) +
@@ -142,7 +135,7 @@ WinogradFilterPass::WinogradFilterPass(Workers& workers, const ConvShape& shape)
       filter_(shape.filter()),
       blocks_(shape),
       cut_(workers, filter_.size(), filter_.extent(Direction::backward), blocks_.count(),
-           {biggest_tile, shortest_slice}) {
+           largest_filter_tile) {
   const Extent tile = cut_.largest_tile();
   workers.reserve(Scratch::tile, blocks_.floats_in({filter_chunk_blocks, tile.rows}) +
                                      blocks_.floats_in({filter_chunk_blocks, tile.columns}) +

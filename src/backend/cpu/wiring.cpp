@@ -15,7 +15,7 @@ std::vector<Wiring> wire(const Network& network) {
   for (int index = layers - 1; index >= 0; --index) {
     const Layer& layer = network.layers[index];
     if (const auto input = std::visit([](const auto& any) { return input_of(any); }, layer)) {
-      wiring[input->index].finisher = index;
+      if (!wiring[input->index].last_reader) wiring[input->index].last_reader = index;
     }
     const auto* const conv = std::get_if<ConvLayer>(&layer);
     if (conv == nullptr) continue;

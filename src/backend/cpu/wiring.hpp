@@ -16,9 +16,9 @@ struct Wiring {
   };
 
   Output output = Output::stored;
-  /// The layer that is the last to write the output's gradient in backward. It also applies the ReLU and
-  /// takes batch norm's sums. None if the output is only a residual.
-  std::optional<int> finisher;
+  /// The last layer to take the output as its input, and so the first to write its gradient. From then on
+  /// that has passed the ReLU and is in batch norm's sums. None if the output is only a residual.
+  std::optional<int> last_reader;
 };
 
 /// For each layer.

@@ -25,8 +25,7 @@ class Workers {
   explicit Workers(int threads);
 
   int threads() const { return threads_; }
-  /// Enough pieces that a thread which shares its core with the loader or MPI holds nobody up.
-  long wanted_pieces() const { return threads_ == 1 ? 1 : (threads_ <= 8 ? 8L : 4L) * threads_; }
+  long wanted_pieces() const { return threads_ * most_rounds(threads_); }
 
   void reserve(Scratch kind, long floats);
   std::size_t reserved_bytes() const;
