@@ -71,15 +71,19 @@ ConfigLine parse_line(std::string_view text) {
 
 void read_config_file(const std::string& file, const std::function<void(const ConfigLine&)>& apply) {
   const fs::path path = locate(file);
+  bool has_settings = false;
   for (int number = 0; const std::string& line : read_lines(path)) {
     ++number;
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
+    has_settings = true;
     try {
       apply(parse_line(line));
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}, line {}: {}", path.string(), number, error.what()));
     }
   }
+  if (!has_settings)
+    throw InputError(fmt::format("{} holds no setting; fill it in, or drop --config", path.string()));
 }
 
 }  // namespace trainer

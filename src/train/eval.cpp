@@ -15,10 +15,9 @@
 namespace trainer {
 namespace {
 
-std::vector<std::string> read_class_names(const std::string& path) {
+std::vector<std::string> read_class_names(const std::string& path, const ModelCard& card) {
   std::vector<std::string> names = read_lines(path);
   while (!names.empty() && names.back().empty()) names.pop_back();
-  if (names.empty()) throw InputError(fmt::format("{} is empty; --classes needs a folder name a line", path));
   std::set<std::string_view> seen;
   for (const std::string& name : names) {
     if (name.empty() || !seen.insert(name).second) {
@@ -27,6 +26,12 @@ std::vector<std::string> read_class_names(const std::string& path) {
                       "output of the head, in order",
                       path, &name - names.data() + 1));
     }
+  }
+  const std::size_t expected = card.classes.empty() ? card.num_classes : card.classes.size();
+  if (names.size() != expected) {
+    throw InputError(
+        fmt::format("{} has {} names, but the weights have {} classes; give --classes a line for each", path,
+                    names.size(), expected));
   }
   return names;
 }
@@ -56,9 +61,9 @@ void check_classes(const Session& session, bool named) {
   const std::size_t found = session.data.validation.value().classes().size();
   const std::size_t outputs = session.card.num_classes;
   if (found > outputs) {
-    throw InputError(fmt::format(
-        "{} has {} classes, but the head of {} only {}; use the data set that it was trained for",
-        config.classes.empty() ? config.val_dir : config.classes, found, config.weights, outputs));
+    throw InputError(
+        fmt::format("{} has {} classes, but the head of {} only {}; use the data set that it was trained for",
+                    config.val_dir, found, config.weights, outputs));
   }
   if (!named && found < outputs) {
     print_warning(
@@ -117,7 +122,7 @@ ExitCode eval(const Config& flags, const Job& job) {
   ModelCard card;
   on_root(job.ranks, [&] {
     card = file.emplace(flags.weights).card();
-    if (!flags.classes.empty()) card.classes = read_class_names(flags.classes);
+    if (!flags.classes.empty()) card.classes = read_class_names(flags.classes, card);
     if (!flags.predictions.empty()) check_predictions_path(flags);
   });
 

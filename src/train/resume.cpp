@@ -56,14 +56,13 @@ Recipe recipe_of(const Config& config, std::uint64_t data_fingerprint) {
 
 std::string shown(const std::string& value) { return value.empty() ? "not given" : value; }
 
-Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, Deal deal) {
+Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, int ranks, int auto_batch) {
   const Deal& before = saved.deal;
-  const int ranks = deal.ranks;
   const bool same_flags = std::ranges::all_of(batch_flags, [&](const char* flag) {
     return saved.recipe.contains(flag) && saved.recipe.at(flag) == recipe.at(flag);
   });
   if (same_flags && before.total_batches() % ranks == 0) {
-    deal = {before.batch_size, before.total_batches() / ranks, ranks, before.warmup_ranks};
+    const Deal deal{before.batch_size, before.total_batches() / ranks, ranks, before.warmup_ranks};
     if (ranks != before.ranks) {
       print_line(
           fmt::format("The checkpoint is from {} rank(s). To keep its global batch of {}, its rate and its "
@@ -79,8 +78,8 @@ Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, D
     }
     return deal;
   }
-  if (config.has_auto_batch() && saved.recipe.at("--batch-size") == "auto")
-    deal.batch_size = before.batch_size;
+  const bool was_auto = saved.recipe.at("--batch-size") == "auto";
+  const Deal deal = deal_for(config, ranks, was_auto ? before.batch_size : auto_batch);
   if (deal.batch_size != before.batch_size || deal.total_batches() != before.total_batches()) {
     print_warning(
         fmt::format("the checkpoint took {} batch(es) of {} a step, and {} rank(s) with these flags take {} "
@@ -93,12 +92,14 @@ Deal redeal(const RunState& saved, const Recipe& recipe, const Config& config, D
 
 }  // namespace
 
-RunState starting_state(std::optional<RunState> saved, const Config& config, const Deal& asked,
+RunState starting_state(std::optional<RunState> saved, const Config& config, int ranks, int auto_batch,
                         std::uint64_t data_fingerprint) {
   const Recipe recipe = recipe_of(config, data_fingerprint);
   if (!saved) {
     std::random_device entropy;
-    return {.run = std::uniform_int_distribution<std::uint64_t>()(entropy), .deal = asked, .recipe = recipe};
+    return {.run = std::uniform_int_distribution<std::uint64_t>()(entropy),
+            .deal = deal_for(config, ranks, auto_batch),
+            .recipe = recipe};
   }
   // A setting that is newer than the checkpoint was at its default.
   saved->recipe.merge(recipe_of({}, data_fingerprint));
@@ -108,7 +109,7 @@ RunState starting_state(std::optional<RunState> saved, const Config& config, con
                                 shown(recipe.at(name))));
     }
   }
-  saved->deal = redeal(*saved, recipe, config, asked);
+  saved->deal = redeal(*saved, recipe, config, ranks, auto_batch);
   saved->recipe = recipe;
   return *saved;
 }

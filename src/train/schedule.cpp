@@ -16,8 +16,9 @@ int counted(int ranks, const Config& config) { return config.use_adasum ? 1 : ra
 
 }  // namespace
 
-Deal deal_for(const Config& config, int ranks) {
-  Deal deal{config.batch_size, config.batches_per_allreduce, ranks, ranks};
+Deal deal_for(const Config& config, int ranks, int auto_batch) {
+  Deal deal{config.has_auto_batch() ? auto_batch : config.batch_size, config.batches_per_allreduce, ranks,
+            ranks};
   if (config.global_batch_size == 0) return deal;
   if (config.global_batch_size % deal.total_batches() != 0) {
     throw InputError(

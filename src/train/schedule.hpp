@@ -19,8 +19,9 @@ struct Deal {
   std::size_t images() const { return static_cast<std::size_t>(batch_size) * total_batches(); }
 };
 
-/// Throws InputError if --global-batch-size does not divide.
-Deal deal_for(const Config& config, int ranks);
+/// `auto_batch` is what --batch-size auto stands for. Throws InputError if --global-batch-size does not
+/// divide.
+Deal deal_for(const Config& config, int ranks, int auto_batch = 0);
 
 /// --lr, or else --base-lr for each batch of a step.
 double peak_rate(const Config& config, const Deal& deal);

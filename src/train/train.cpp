@@ -59,7 +59,7 @@ class Training {
  private:
   /// Sets state_ on every rank. Only rank 0 gets tensors.
   Checkpoint find_start() {
-    const Deal deal = session_.deal();
+    const int auto_batch = config_.has_auto_batch() ? session_.deal().batch_size : 0;
     session_.watchdog.begin({"reading the checkpoint"});
     Checkpoint start;
     on_root(ranks_, [&] {
@@ -70,7 +70,8 @@ class Training {
         start = std::move(*found);
         saved = start.state;
       }
-      state_ = starting_state(saved, config_, deal, session_.data.training->fingerprint());
+      state_ =
+          starting_state(saved, config_, ranks_.size(), auto_batch, session_.data.training->fingerprint());
       warn_of_endless_warmup(config_);
       // Rank 0 draws the weights for all: another node's mathematics library could round differently.
       if (!saved) start.weights = first_weights(config_, session_.card, session_.network);

@@ -22,6 +22,7 @@ CASES = {
     "one value a channel": (["--batch-size", 1, "--image-size", 8], "batch norm"),
     "another trainer's flag": (["--weight-decay", 0], "did you mean --wd?"),
     "unknown recipe": (["--config", "imagenet"], "reference, tiny-imagenet"),
+    "empty recipe": (["--config", "empty.toml"], "holds no setting"),
     "steps out of order": (["--lr-steps", "60,30"], "rising epochs"),
     "steps on a cosine": (["--lr-schedule", "cosine", "--lr-steps", 3], "no effect"),
     "trust without LARS": (["--lars-trust", 0.02], "--optimizer lars"),
@@ -35,6 +36,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_refused(demo_data, tmp_path, case, ranks):
     (tmp_path / "empty").mkdir()
+    (tmp_path / "empty.toml").touch()
     (tmp_path / "strange/zebra").mkdir(parents=True)
     shutil.copy(next(demo_data.rglob("*.JPEG")), tmp_path / "strange/zebra")
     flags, words = CASES[case]

@@ -161,6 +161,12 @@ def test_ranks_that_divide_keep_the_batch_the_rate_and_the_order(demo_data, tmp_
         np.testing.assert_allclose(ours[name], theirs[name], atol=1e-4, rtol=1e-4, err_msg=name)
 
 
+def test_a_global_batch_resumes_on_ranks_that_it_could_not_have_started_on(demo_data, tmp_path):
+    same = ["--global-batch-size", 6, "--batches-per-allreduce", 2]
+    train(demo_data, tmp_path, *same, *ONE_STEP, expect=75)
+    assert "2 rank(s) x 1 batch(es) x 3" in train(demo_data, tmp_path, *same, "--dry-run", ranks=2).out
+
+
 def test_ranks_that_do_not_divide_say_what_changes(demo_data, tmp_path):
     train(demo_data, tmp_path, "--epochs", 1, *ONE_STEP, ranks=2, expect=75)
     result = train(demo_data, tmp_path, "--epochs", 1, ranks=3)

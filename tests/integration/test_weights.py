@@ -162,7 +162,7 @@ def test_labels_follow_the_weights_classes_and_names_stay_whole(demo_data, train
     shutil.copy(next(last.rglob("*.JPEG")), tmp_path / "some/=cmd/e.JPEG")
     (error,) = evaluate(weights, "some", tmp_path, expect=2).errors
     assert "is of class =cmd" in error
-    (tmp_path / "names.txt").write_text(f"{last.name}\r\nother\r\n=cmd\r\n\r\n", "utf-8-sig")
+    (tmp_path / "names.txt").write_text(f"{last.name}\r\nother\r\n=cmd\r\nlast\r\n\r\n", "utf-8-sig")
     evaluate(weights, "some", tmp_path, "--skip-bad-images", "--classes", "names.txt")
     assert {row[:2] for row in predictions(tmp_path)} >= {
         ("./=cmd/e.JPEG", 2),
@@ -202,11 +202,13 @@ def test_published_weights_predict_as_in_torchvision(demo_data, published, tmp_p
         (["--predictions", "w.st/p.csv"], "point --predictions"),
         (["--model", "resnet18"], "it is for --model tiny --stem small"),
         (["--classes", "names.txt"], "names.txt, line 3"),
+        (["--classes", "few.txt"], "has 1 names, but the weights have 4 classes"),
     ],
 )
 def test_eval_refuses(demo_data, trained, tmp_path, flags, words):
     shutil.copy(trained / "weights.safetensors", tmp_path / "w.st")
     (tmp_path / "names.txt").write_text("cat\ndog\ncat\n")
+    (tmp_path / "few.txt").write_text("cat")
     (error,) = evaluate("w.st", demo_data / "val", tmp_path, *flags, ranks=2, expect=2).errors
     assert words in error
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["names.txt", "w.st"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["few.txt", "names.txt", "w.st"]
