@@ -20,6 +20,8 @@ constexpr std::array commands{
     Command{"train", parse_train, "Trains a model. The default, so the word can be left out"},
     Command{"bench", parse_bench, "Times whole training steps, on random data or on --train-dir"},
     Command{"eval", parse_eval, "Scores weights on one split, and writes their predictions"},
+    Command{"allreduce", parse_allreduce,
+            "Times and checks the sum of the gradients, at the real bucket sizes"},
     Command{"pack", parse_pack, "Checks a split and packs it into one file"},
     Command{"doctor", parse_doctor, "Checks the build, the binding, the network and the back ends"},
 };

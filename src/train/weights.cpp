@@ -10,7 +10,6 @@
 #include <nlohmann/json.hpp>
 
 #include "model/resnet.hpp"
-#include "train/weights_file.hpp"
 
 namespace trainer {
 namespace {
@@ -133,10 +132,6 @@ std::vector<float> import_tensors(const Network& network, const TensorFile& file
 
 std::string class_list_text(const std::vector<std::string>& classes) {
   return nlohmann::json(classes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
-std::vector<float> load_weights(const std::filesystem::path& path, const Network& network) {
-  return WeightsFile(path).load(network);
 }
 
 }  // namespace trainer

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -52,9 +51,6 @@ std::vector<float> import_tensors(const Network& network, const TensorFile& file
 
 /// The class names as metadata holds them.
 std::string class_list_text(const std::vector<std::string>& classes);
-
-/// From a weights file or a checkpoint. Throws InputError.
-std::vector<float> load_weights(const std::filesystem::path& path, const Network& network);
 
 inline constexpr const char* momentum_prefix = "momentum.";
 inline constexpr const char* counter_suffix = "num_batches_tracked";

@@ -28,6 +28,7 @@ CASES = {
     "trust without LARS": (["--lars-trust", 0.02], "--optimizer lars"),
     "per cent": (["--target-accuracy", 60], "0.6, or 60%"),
     "target without validation": (["--target-accuracy", 0.6, "--val-dir", ""], "give --val-dir"),
+    "two compressions": (["--fp16-allreduce", "--bf16-allreduce"], "exclude each other"),
     "precision": (["--precision", "fp16"], "--precision"),
 }
 
