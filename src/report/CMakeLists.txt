@@ -1,7 +1,7 @@
 trainer_library(report
   SOURCES
     canvas.cpp chart.cpp collection.cpp csv.cpp curve.cpp fields.cpp figures.cpp findings.cpp html.cpp markdown.cpp
-    plan.cpp record.cpp regression.cpp report.cpp step_model.cpp tables.cpp text.cpp
+    network.cpp plan.cpp record.cpp regression.cpp report.cpp step_model.cpp tables.cpp text.cpp
   PUBLIC trainer_support
   PRIVATE nlohmann_json::nlohmann_json)
 

@@ -91,7 +91,9 @@ Collection collect(const std::vector<fs::path>& paths, const std::vector<fs::pat
   for (Source& source : search.sources) {
     if (source.run) {
       source.run->file = printable(source.name);
-      collection.runs.push_back(std::move(*source.run));
+      const std::string& command = source.run->work.command;
+      if (command == "eval") continue;
+      (command == "allreduce" ? collection.allreduces : collection.runs).push_back(std::move(*source.run));
     } else {
       collection.skipped.push_back({printable(source.name), printable(source.problem)});
     }

@@ -14,7 +14,8 @@ struct Skipped {
 };
 
 struct Collection {
-  std::vector<Run> runs;
+  std::vector<Run> runs;  ///< Of train and bench. Those of eval say nothing of scaling, and are passed over.
+  std::vector<Run> allreduces;
   std::vector<Skipped> skipped;
 };
 

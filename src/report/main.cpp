@@ -69,6 +69,10 @@ Collection read_records(const std::vector<fs::path>& paths, const std::vector<fs
   Collection collection = collect(paths, elsewhere);
   for (const auto& [file, reason] : collection.skipped)
     complain("warning", fmt::format("skipped {}: {}", file, reason));
+  if (collection.runs.empty() && !collection.allreduces.empty()) {
+    throw InputError(
+        "there are only records of trainer allreduce; add one of trainer bench or train to project from");
+  }
   if (collection.runs.empty()) {
     throw InputError(
         fmt::format("no run record in {}{}; name the folder that trainer's --results-dir pointed at",

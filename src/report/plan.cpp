@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 
+#include "report/network.hpp"
 #include "report/text.hpp"
 
 namespace trainer::report {
@@ -40,7 +41,7 @@ bool can_run(const Curve& curve, const Point& largest, long largest_size, long s
 
 }  // namespace
 
-Plan::Plan(const Curve& curve, const Goal& wanted)
+Plan::Plan(const Curve& curve, const Goal& wanted, std::span<const Run> allreduces)
     : goal(wanted), unit(curve.key.work.on_gpus() ? "GPU" : "node") {
   const std::map<long, const Point*> measured = comparable_points(curve);
   const auto [first_size, first] = *measured.begin();
@@ -60,22 +61,39 @@ Plan::Plan(const Curve& curve, const Goal& wanted)
   quickest = shown.at(first_size);
   lower_bound = std::ceil(first_size * quickest.hours / goal.hours);
   fitted_from = curve.name_of(*first);
-  if (points.size() > 1) model.emplace(points, curve.key.strong);
-  if (last.layout.nodes == 1) caveat = " No run spanned nodes, so the network's cost is unknown.";
+  const Run& typical = *last.runs[last.runs.size() / 2];
+  const NetworkModel network(typical, allreduces);
+  long per_node = 1;
+  if (network.is_known()) {
+    benchmarked_nodes = network.most_nodes();
+    if (curve.key.work.on_gpus())
+      per_node = last.layout.nodes > 1 ? last_size / last.layout.nodes : network.ranks_per_node();
+  } else if (last.layout.nodes == 1) {
+    caveat = " No run spanned nodes, so the network's cost is unknown; trainer allreduce can measure it.";
+  }
+  if (points.size() > 1 || network.is_known()) model.emplace(points, curve.key.strong);
+  const auto step_seconds = [&](long size) {
+    const double units = static_cast<double>(last.units) * size / last_size;
+    if (!network.is_known()) return model->step_seconds(units);
+    const double until_exchange = model->busy_seconds(units) * (1 - typical.exchange.overlap);
+    return std::max(model->step_seconds(units),
+                    until_exchange + network.exchange_seconds((size + per_node - 1) / per_node));
+  };
+  const long largest_known = std::max(last_size, benchmarked_nodes * per_node);
 
   const auto consider = [&](const Estimate& estimate) {
     if (estimate.hours < quickest.hours) quickest = estimate;
     if (estimate.hours <= goal.hours && (!answer || estimate.size < answer->size)) answer = estimate;
   };
   for (const auto& [size, estimate] : shown) consider(estimate);
-  for (long size = first_size; model && size <= std::min(max_reach * last_size, max_size); ++size) {
+  for (long size = first_size; model && size <= std::min(max_reach * largest_known, max_size); ++size) {
     if (measured.contains(size) || !can_run(curve, last, last_size, size)) continue;
     const double growth = static_cast<double>(size) / last_size;
     const double batch = last.global_batch * (curve.key.strong ? 1 : growth);
-    const double speed = batch / model->step_seconds(last.units * growth);
+    const double speed = batch / step_seconds(size);
     const Estimate estimate{size, batch, speed, images / speed / 3600, true};
     consider(estimate);
-    if (size == 2 * last_size || size == 4 * last_size) shown[size] = estimate;
+    if (size == 2 * last_size || size == 4 * last_size || size == largest_known) shown[size] = estimate;
   }
   const Estimate& chosen = answer ? *answer : quickest;
   shown[chosen.size] = chosen;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,9 +26,9 @@ struct Estimate {
 };
 
 /// How many nodes or GPUs a goal needs. What was measured is used as it is; the model fills the gaps and
-/// reaches a limited way beyond.
+/// reaches a limited way beyond. Allreduce benchmarks add what backward could not hide of the exchange.
 struct Plan {
-  Plan(const Curve& curve, const Goal& goal);
+  Plan(const Curve& curve, const Goal& goal, std::span<const Run> allreduces = {});
 
   /// "90 epochs of 1,281,167 images in 24 hours".
   std::string question() const;
@@ -37,11 +38,12 @@ struct Plan {
   Goal goal;                        ///< With `images` set.
   std::string unit;                 ///< "node" or "GPU".
   std::string fitted_from;          ///< The point at which the model's x is 1.
-  std::optional<StepModel> model;   ///< Needs two sizes: one node says nothing of the network.
+  std::optional<StepModel> model;   ///< Needs two sizes or a benchmark: one node says nothing of the network.
   std::vector<Estimate> estimates;  ///< By size: the measured ones, two doublings beyond, and the answer.
   std::optional<Estimate> answer;   ///< The smallest size that meets the goal.
   Estimate quickest;                ///< Of all the sizes considered.
   double lower_bound = 0;           ///< The size that perfect scaling would need.
+  long benchmarked_nodes = 0;       ///< The most of any allreduce benchmark that it used.
   std::string caveat;
 };
 

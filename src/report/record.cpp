@@ -44,6 +44,11 @@ struct Lists {
       epochs.push_back({element.whole("epoch", 0, max_count).value_or(std::ssize(epochs) + 1),
                         loss("train_loss"), element.real("train_top1", 0, 1), loss("val_loss"),
                         element.real("val_top1", 0, 1)});
+    } else if (list == "allreduce") {
+      const auto amount = [&](std::string_view path, double least) {
+        return element.real(path, least, max_total).value_or(least);
+      };
+      allreduce = {amount("bytes", 1), amount("seconds", 1e-9), amount("bus_bytes_per_second", 0)};
     } else if (list == "provenance.command_line") {
       arguments.push_back(element.text(""));
     } else if (list == "provenance.modules") {
@@ -59,6 +64,7 @@ struct Lists {
   std::vector<long> rank_threads;
   std::map<std::string, Host> hosts;
   std::vector<Epoch> epochs;
+  std::optional<Allreduce> allreduce;
   std::vector<std::string> arguments, modules;
 };
 
@@ -72,7 +78,7 @@ void check_schema(const Fields& fields) {
     throw InputError("not a trainer record: no known schema");
 }
 
-Outcome read_outcome(const Fields& fields) {
+Outcome read_outcome(const Fields& fields, const Lists& lists) {
   const std::string status = fields.text("status");
   if (status == "failed") return Outcome::failed;
   if (status == "running") return Outcome::unfinished;
@@ -80,15 +86,42 @@ Outcome read_outcome(const Fields& fields) {
   if (status != "completed") throw InputError("status is not running, completed, interrupted or failed");
   if (fields.flag("layout.emulated")) return Outcome::emulated;
   if (fields.flag("layout.oversubscribed")) return Outcome::oversubscribed;
-  return fields.find("throughput.images_per_second") != nullptr ? Outcome::measured : Outcome::untimed;
+  const bool is_timed = fields.text("command") == "allreduce"
+                            ? lists.allreduce.has_value()
+                            : fields.find("throughput.images_per_second") != nullptr;
+  return is_timed ? Outcome::measured : Outcome::untimed;
+}
+
+long steps_between_averages(const Fields& fields) {
+  return fields.whole("config.average_every", 0, max_total).value_or(0);
+}
+
+void add_exchange_options(const Fields& fields, std::vector<std::string>& options) {
+  if (fields.flag("config.fp16_allreduce")) options.emplace_back("fp16 allreduce");
+  if (fields.flag("config.bf16_allreduce")) options.emplace_back("bf16 allreduce");
+  if (fields.flag("config.use_adasum")) options.emplace_back("Adasum");
+  if (fields.real("config.gradient_predivide_factor", 0, 1e9).value_or(1) != 1)
+    options.emplace_back("predivided");
+  if (fields.flag("config.sync_batch_norm")) options.emplace_back("synchronised batch norm");
+  if (const long steps = steps_between_averages(fields); steps > 0)
+    options.push_back("models averaged every " + count(steps, "step"));
+  // What --autotune chose differs from point to point.
+  if (fields.flag("config.autotune")) return;
+  if (const std::string algorithm = fields.text("config.allreduce_algorithm");
+      !algorithm.empty() && algorithm != "auto")
+    options.push_back(algorithm + " allreduce");
+  constexpr double usual_bucket_mb = 16;
+  const double bucket_mb = fields.real("config.fusion_threshold_mb", 0, 1e9).value_or(usual_bucket_mb);
+  if (bucket_mb != usual_bucket_mb) options.push_back(fmt::format("buckets of {} MB", bucket_mb));
 }
 
 std::string read_options(const Fields& fields, long batches_per_allreduce, bool real_data) {
   std::vector<std::string> options;
   if (batches_per_allreduce > 1)
     options.push_back(fmt::format("{} batches per allreduce", batches_per_allreduce));
-  if (fields.flag("config.fp16_allreduce")) options.emplace_back("fp16 allreduce");
-  if (fields.flag("config.use_adasum")) options.emplace_back("Adasum");
+  add_exchange_options(fields, options);
+  if (fields.text("config.stem") == "small") options.emplace_back("small stem");
+  if (fields.text("config.optimizer") == "lars") options.emplace_back("LARS");
   if (fields.text("config.conv_algorithm") == "direct") options.emplace_back("direct convolutions");
   if (real_data && fields.text("config.augment") == "none") options.emplace_back("no augmentation");
   if (real_data && fields.flag("config.node_local_storage")) options.emplace_back("node-local data");
@@ -141,6 +174,21 @@ std::optional<Phases> read_phases(const Fields& fields) {
   return phases;
 }
 
+Exchange read_exchange(const Fields& fields, const std::optional<Phases>& phases, long batches) {
+  Exchange exchange{
+      .bytes = fields.real("model.gradient_bytes", 0, max_total).value_or(0),
+      .is_16_bit = fields.flag("config.fp16_allreduce") || fields.flag("config.bf16_allreduce")};
+  if (exchange.is_16_bit) exchange.bytes /= 2;
+  if (const long steps = steps_between_averages(fields); steps > 0) {
+    exchange.bytes *= 2.0 / steps;  // Weights and momentum, after the step.
+  } else if (phases && (*phases)[compute] > 0) {
+    const double backward = fields.real("phase_seconds.backward", 0, max_seconds).value_or(0);
+    const double busy = (*phases)[compute] + (*phases)[data_wait] + (*phases)[optimizer] + (*phases)[other];
+    exchange.overlap = backward / batches / busy;
+  }
+  return exchange;
+}
+
 Provenance read_provenance(const Fields& fields, const Lists& lists) {
   Provenance provenance{.started_at = fields.text("started_at"),
                         .version = fields.text("provenance.version"),
@@ -170,7 +218,7 @@ Provenance read_provenance(const Fields& fields, const Lists& lists) {
 
 Run read_run(const Fields& fields, const Lists& lists) {
   const long batches = fields.whole("config.batches_per_allreduce", 1, 1L << 14).value_or(1);
-  Run run{.outcome = read_outcome(fields),
+  Run run{.outcome = read_outcome(fields, lists),
           .error = fields.text("error"),
           .work = read_work(fields, batches),
           .layout = read_layout(fields, lists),
@@ -182,14 +230,19 @@ Run read_run(const Fields& fields, const Lists& lists) {
           .provenance = read_provenance(fields, lists)};
   run.units = run.work.on_gpus() ? run.layout.ranks : count_cores(run.layout, lists);
   if (run.global_batch == 0) run.global_batch = run.batch * run.layout.ranks * batches;
-  if (run.outcome == Outcome::measured && (run.layout.nodes == 0 || run.units == 0 || run.batch == 0)) {
+  const bool has_work = run.batch > 0 || run.work.command == "allreduce";
+  if (run.outcome == Outcome::measured && (run.layout.nodes == 0 || run.units == 0 || !has_work)) {
     throw InputError(
         "a completed run needs config.batch_size and layout's nodes, ranks and threads_per_rank");
   }
+  if (const auto top1 = fields.real("target.top1", 0, 1)) run.target = {*top1, fields.flag("target.reached")};
   if (fields.flag("layout.emulated")) return run;
 
   run.images_per_second = fields.real("throughput.images_per_second", 1e-9, 1e12);
   run.phases = read_phases(fields);
+  run.exchange = read_exchange(fields, run.phases, batches);
+  run.allreduce = lists.allreduce;
+  if (run.target) run.target->seconds = fields.real("target.seconds", 0, max_seconds);
   for (const auto& [name, host] : lists.hosts) {
     if (host.compute_seconds > 1e-9) run.compute_by_host[name] = host.compute_seconds / host.ranks;
   }

@@ -53,6 +53,26 @@ struct Epoch {
   bool operator==(const Epoch&) const = default;
 };
 
+/// How a run's ranks exchange, on average over its steps.
+struct Exchange {
+  double bytes = 0;  ///< That a rank contributes to a step's sums.
+  bool is_16_bit = false;
+  /// The part of a step's time outside communication in which the sums are already under way.
+  double overlap = 0;
+};
+
+/// The last row of `trainer allreduce`: all of a step's buckets.
+struct Allreduce {
+  double bytes = 0, seconds = 0, bus_bytes_per_second = 0;
+};
+
+/// Of --target-accuracy.
+struct Target {
+  double top1 = 0;
+  bool reached = false;
+  std::optional<double> seconds;
+};
+
 struct Provenance {
   std::string started_at, version, commit, compiler, cpu, gpu;
   std::string job_id, job_name, partition, hosts, command_line;
@@ -74,6 +94,9 @@ struct Run {
   std::optional<double> images_per_second;
   std::optional<Phases> phases;
   std::map<std::string, double> compute_by_host;  ///< Seconds a step, averaged over the host's ranks.
+  Exchange exchange;
+  std::optional<Allreduce> allreduce;
+  std::optional<Target> target;
   std::vector<Epoch> epochs;
   Provenance provenance;
 };

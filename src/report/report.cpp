@@ -60,6 +60,7 @@ class Composer {
     add_findings(acceptance);
     if (acceptance) add_comparisons(*acceptance);
     for (std::size_t i = 0; i < curves_.size(); ++i) add_curve(i);
+    add_allreduces();
     add_trainings();
     add_left_out();
     add_provenance();
@@ -111,7 +112,7 @@ class Composer {
       if (curves_[i].points.size() > 1) add(highlights_of(curves_[i]));
       Findings findings = findings_of(curves_[i]);
       if (goal_) {
-        const Plan plan(curves_[i], *goal_);
+        const Plan plan(curves_[i], *goal_, collection_.allreduces);
         findings.push_back({"For " + plan.question() + ":", plan.verdict()});
       }
       add_to_both(findings);
@@ -161,7 +162,7 @@ class Composer {
   }
 
   void add_plan(const Curve& curve, const std::string& suffix) {
-    const Plan plan(curve, goal_.value_or(Goal{}));
+    const Plan plan(curve, goal_.value_or(Goal{}), collection_.allreduces);
     if (!plan.model) return;
     add(Heading{3, fmt::format("How many {}s does a job need?", plan.unit)});
     add(Findings{{"For " + plan.question() + ":", plan.verdict()}});
@@ -177,6 +178,17 @@ class Composer {
         curve.key.work.data.empty() ? ", and on random data the reading of images" : "",
         curve.key.strong ? ""
                          : " The batch grows with the machine, and a very large one may need more epochs.")});
+    if (plan.benchmarked_nodes == 0) return;
+    add(Paragraph{
+        "A projected step lasts at least until backward begins, and then for as long as the exchange takes "
+        "by the allreduce benchmark, which ran on up to " +
+        count(plan.benchmarked_nodes, "node") + "."});
+  }
+
+  void add_allreduces() {
+    if (collection_.allreduces.empty()) return;
+    add_to_both(Heading{2, "Allreduce benchmark"});
+    add_to_both(allreduce_table(collection_.allreduces));
   }
 
   void add_trainings() {
@@ -187,6 +199,10 @@ class Composer {
       const std::span plotted = std::span(runs).first(std::min(runs.size(), colour_count));
       if (index < max_plotted) add_figures(training_figures(plotted, file_suffix(index)));
       add(training_table(runs));
+      if (std::ranges::any_of(runs, [](const Run* run) { return run->target.has_value(); })) {
+        summary_.insert(summary_.end(), {Heading{2, "Time to accuracy"}, Paragraph{describe_work(work)},
+                                         training_table(runs)});
+      }
       ++index;
     }
   }

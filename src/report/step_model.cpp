@@ -114,8 +114,10 @@ StepModel::StepModel(std::span<const Point* const> points, bool strong)
 }
 
 double StepModel::step_seconds(double units) const {
-  return evaluate(compute_, units / first_units_) + evaluate(communication_, units / first_units_);
+  return busy_seconds(units) + evaluate(communication_, units / first_units_);
 }
+
+double StepModel::busy_seconds(double units) const { return evaluate(compute_, units / first_units_); }
 
 std::string StepModel::formula() const {
   return "compute, with data wait and optimiser = " + spell(compute_) +

@@ -23,10 +23,12 @@ class StepModel {
   };
   using Coefficients = std::array<double, term_count>;
 
-  /// Least squares on relative error. `points` are two or more, of different sizes, smallest first.
+  /// Least squares on relative error. `points` are of different sizes, smallest first.
   StepModel(std::span<const Point* const> points, bool strong);
 
   double step_seconds(double units) const;
+  /// Without the exposed communication.
+  double busy_seconds(double units) const;
   /// The largest relative error at a fitted point.
   double misfit() const { return misfit_; }
   /// Both sums, with their coefficients, for a reader.

@@ -38,6 +38,12 @@ std::string why_left_out(const Run& run) {
   }
 }
 
+std::string time_to(const std::optional<Target>& target) {
+  if (!target) return "";
+  if (!target->reached) return "not reached";
+  return target->seconds ? duration(*target->seconds) : "reached";
+}
+
 std::string job_of(const Run& run) { return join({run.provenance.job_id, run.provenance.job_name}, " "); }
 
 /// Spares the reader columns that no record fills.
@@ -124,13 +130,39 @@ Table training_table(std::span<const Run* const> runs) {
                           {"Train loss"},
                           {"Train top-1"},
                           {"Val. loss"},
-                          {"Val. top-1"}}};
+                          {"Val. top-1"},
+                          {"Images/s"},
+                          {"Target top-1"},
+                          {"Time to target"}}};
   for (const Run* run : runs) {
     const Epoch& last = run->epochs.back();
     table.rows.push_back({{count(table.rows.size() + 1, ""), run->file, std::string(name_of(run->outcome)),
                            count(run->layout.ranks, ""), count(run->global_batch, ""), count(last.index, ""),
                            number_if(last.train_loss), percent_if(last.train_top1), number_if(last.val_loss),
-                           percent_if(last.val_top1)}});
+                           percent_if(last.val_top1), number_if(run->images_per_second),
+                           run->target ? percent(run->target->top1, 1) : "", time_to(run->target)}});
+  }
+  return without_empty_columns(std::move(table));
+}
+
+Table allreduce_table(std::span<const Run> benchmarks) {
+  Table table{.columns = {{"Library", left},
+                          {"Nodes"},
+                          {"Ranks"},
+                          {"Options", left},
+                          {"MB"},
+                          {"Time"},
+                          {"Bus GB/s"},
+                          {"Status", left},
+                          {"Record", left}}};
+  for (const Run& run : benchmarks) {
+    const std::optional<Allreduce>& sum = run.allreduce;
+    table.rows.push_back(
+        {{std::string(run.work.on_gpus() ? "NCCL" : "MPI"), count(run.layout.nodes, ""),
+          count(run.layout.ranks, ""), run.work.options, sum ? number(sum->bytes / 1e6) : "",
+          sum ? duration(sum->seconds) : "", sum ? number(sum->bus_bytes_per_second / 1e9) : "",
+          std::string(name_of(run.outcome)), run.file},
+         run.outcome == Outcome::measured ? Tone::plain : Tone::muted});
   }
   return without_empty_columns(std::move(table));
 }

@@ -15,6 +15,7 @@ Table plan_table(const Plan& plan);
 Table comparison_table(std::span<const Comparison> comparisons);
 /// Each run's last epoch. The runs are numbered from 1.
 Table training_table(std::span<const Run* const> runs);
+Table allreduce_table(std::span<const Run> benchmarks);
 /// The runs that are on no curve, and why.
 Table left_out_table(std::span<const Run> runs);
 Table skipped_table(std::span<const Skipped> skipped);

@@ -3,13 +3,14 @@
 import csv
 import json
 import os
+import re
 import shutil
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
 from harness import BIN, ROOT, TINY, run, trainer
-from report_records import node_sweep, one_node_sweep, record, save, training
+from report_records import allreduce, node_sweep, one_node_sweep, record, save, training
 
 
 def scaling_report(folder, *arguments, status=0):
@@ -83,6 +84,38 @@ def test_known_answers_reach_every_format(tmp_path):
     assert "75%" in report.plots["efficiency.svg"].itertext()
 
 
+def test_what_autotune_chose_does_not_split_a_curve(tmp_path):
+    runs = [record(ranks=n, config__autotune=True, config__fusion_threshold_mb=4 * n) for n in (1, 2)]
+    assert Report(tmp_path, runs).column("curve") == ["1", "1"]
+
+
+def test_the_allreduce_benchmark_carries_one_node_to_many(tmp_path):
+    # A step of 1 s, of which 2/3 is backward. Two nodes exchange in 2 s, so four take 3 s.
+    one_node = record(speed=2, shares={"optimizer": 0}, model={"gradient_bytes": 1e8})
+    useless = [
+        allreduce(2, 50, provenance__cpu="Another CPU"),
+        allreduce(2, 50, layout__oversubscribed=True),
+        allreduce(4, 50, status="failed"),
+    ]
+    half_the_bytes = allreduce(2, 1, size=5e7)
+    page = Report(tmp_path, [one_node, half_the_bytes, *useless]).files["report.md"]
+    rows = [
+        [cell.strip(" *") for cell in line.split("|")[1:4]]
+        for line in page.splitlines()
+        if "projected |" in line
+    ]
+    assert ["2", "4", f"{4 / (1 / 3 + 2):.2f}"] in rows and ["4", "8", f"{8 / (1 / 3 + 3):.2f}"] in rows
+    assert "Allreduce benchmark" in page and "network's cost is unknown" not in page
+
+
+def test_time_to_accuracy_stands_beside_throughput(tmp_path):
+    fast = training(2, 5, target={"top1": 0.3, "reached": True, "epoch": 5, "seconds": 540})
+    slow = training(1, 2, target={"top1": 0.3, "reached": False})
+    report = Report(tmp_path, [fast, slow, record(command="eval", throughput=None)])
+    assert re.search(r"920 +30.0% +9.00 min\n.* 480 +30.0% +not reached", report.stdout)
+    assert len(report.rows) == 2 and not report.stderr
+
+
 def test_a_sweep_from_one_core_to_2048_nodes(tmp_path):
     report = Report(tmp_path, [*one_node_sweep(1), *node_sweep(repeats=1)], "--hours", "0.02")
     assert set(report.plots) == {
@@ -110,6 +143,13 @@ def test_a_sweep_from_one_core_to_2048_nodes(tmp_path):
         {"config__train_dir": "/data/train"},
         {"config__batches_per_allreduce": 2},
         {"config__fp16_allreduce": True},
+        {"config__bf16_allreduce": True},
+        {"config__sync_batch_norm": True},
+        {"config__average_every": 8},
+        {"config__allreduce_algorithm": "library"},
+        {"config__fusion_threshold_mb": 64},
+        {"config__stem": "small"},
+        {"config__optimizer": "lars"},
         {"config__conv_algorithm": "direct"},
         {"config__scaling": "strong"},
         {"batch": 8},
