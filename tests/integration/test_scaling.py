@@ -1,0 +1,319 @@
+"""Every way of reducing gradients, on CPUs and on emulated GPUs. The trainer itself fails a run whose ranks end
+an epoch with different weights, so each run here also shows that the replicas stay identical."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import ROOT, TRAINER, mpirun, record, run, splits, trainer
+from safetensors.numpy import load_file
+from survival import EVERY_STEP, large_split, newest_state, results, spoil, unlike_ranks
+
+EMULATOR = ROOT / "build/tests/libtrainer_cuda_emulated.so"
+SMALL = ["--model", "tiny", "--image-size", 16, "--threads", 1, "--fusion-threshold-mb", 0.01]
+ON_GPUS = {"TRAINER_CUDA_LIBRARY": EMULATOR, "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
+needs_emulator = pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+on_both = pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=needs_emulator)])
+
+
+def words(flags):
+    return " ".join(map(str, flags)) if isinstance(flags, list) else None
+
+
+def training(data, *flags, backend="cpu"):
+    course = ["--epochs", 1, "--warmup-epochs", 0, "--log-dir", "", "--save-weights", "weights.safetensors"]
+    return ["--train-dir", data / "train", "--backend", backend, *SMALL, *course, *flags]
+
+
+def train(data, folder, *flags, ranks=2, backend="cpu", **options):
+    return trainer(training(data, *flags, backend=backend), folder, ranks, env=ON_GPUS, **options)
+
+
+def bench(steps, *flags):
+    counts = ["--num-warmup-batches", 0, "--num-batches-per-iter", steps, "--num-iters", 1]
+    return ["bench", *SMALL, "--batch-size", 4, *counts, *flags]
+
+
+def distance(first, second):
+    """Between two runs' last checkpoints, momentum included: the largest of any tensor, relative to its size."""
+    first, second = (load_file(max(folder.glob("checkpoint-*"))) for folder in (first, second))
+    return max(np.linalg.norm(first[name] - value) / np.linalg.norm(value) for name, value in second.items())
+
+
+@pytest.mark.parametrize(
+    ("ranks", "backend"),
+    [(ranks, "cpu") for ranks in (2, 3, 4, 7)]
+    + [pytest.param(n, "cuda", marks=needs_emulator) for n in (2, 3, 4)],
+)
+def test_every_reduction_matches_its_formula(tmp_path, ranks, backend):
+    env = ON_GPUS if backend == "cuda" else {"TRAINER_CUDA_LIBRARY": ""}
+    out = run([*mpirun(ranks), ROOT / "build/tests/exchange_test", "--gtest_color=no"], tmp_path, env=env).out
+    assert out.count("[  PASSED  ] 6 tests") == ranks
+
+
+@pytest.fixture(scope="module")
+def one_step(demo_data, tmp_path_factory):
+    """On one rank that accumulates 12 batches of 10."""
+    folder = tmp_path_factory.mktemp("plain")
+    train(demo_data, folder, "--batch-size", 10, "--batches-per-allreduce", 12, ranks=1)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("ranks", "flags", "tolerance"),
+    [
+        (4, [], 1e-5),
+        (3, ["--allreduce-algorithm", "library"], 1e-5),
+        (3, ["--gradient-predivide-factor", 3], 1e-5),
+        (4, ["--average-every", 1], 1e-5),  # SGD's step is linear in the gradient.
+        (2, ["--fp16-allreduce"], 2e-3),
+        (3, ["--bf16-allreduce"], 2e-2),
+    ],
+    ids=words,
+)
+@on_both
+def test_a_step_matches_the_plain_sum(demo_data, one_step, tmp_path, backend, ranks, flags, tolerance):
+    deal = ["--batch-size", 10, "--batches-per-allreduce", 12 // ranks, "--precision", "fp32"]
+    train(demo_data, tmp_path, *deal, *flags, ranks=ranks, backend=backend)
+    # Another back end rounds otherwise. And a 16-bit sum that is exact was not sent in 16 bits.
+    slack = 1e-4 if backend == "cuda" else 0
+    assert (tolerance / 100 if tolerance > 1e-5 else 0) <= distance(tmp_path, one_step) <= tolerance + slack
+
+
+def test_nodes_with_unequal_ranks_match_the_plain_sum(cluster, demo_data, one_step, tmp_path):
+    (tmp_path / "hosts").write_text("nid1\nnid2\nnid1\nnid1\nnid3\nnid2\n")
+    srun = ["srun", "--mpi=pmix", "-n6", "--distribution=arbitrary"]
+    flags = [
+        "--batch-size",
+        10,
+        "--batches-per-allreduce",
+        2,
+        "--checkpoint-format",
+        "checkpoint-{epoch}.safetensors",
+    ]
+    run([*srun, TRAINER, *training(demo_data, *flags)], tmp_path, env={"SLURM_HOSTFILE": tmp_path / "hosts"})
+    hosts = [place["host"] for place in record(tmp_path)["layout"]["placement"]]
+    assert sorted(map(hosts.count, set(hosts))) == [1, 2, 3]
+    assert distance(tmp_path, one_step) <= 1e-5
+
+
+@on_both
+def test_synchronised_batch_norm_matches_one_rank_with_twice_the_batch(demo_data, tmp_path, backend):
+    def step(name, ranks, *flags):
+        deal = ["--batch-size", 128 // ranks, "--base-lr", 0.02 / ranks, "--precision", "fp32"]
+        train(demo_data, tmp_path / name, *deal, *flags, ranks=ranks, backend=backend)
+        return tmp_path / name
+
+    one = step("one", 1)
+    assert distance(step("synchronised", 2, "--sync-batch-norm"), one) < 1e-4
+    assert distance(step("apart", 2), one) > 1e-2
+
+
+def test_adasum_in_training_merges_the_gradients_at_one_ranks_rate(demo_data, tmp_path):
+    # After one step without decay the momentum is the gradient, and the mean of two is that of both batches.
+    def gradients(name, *flags, ranks):
+        folder = tmp_path / name
+        train(demo_data, folder, "--wd", 0, "--batch-size", 64, *flags, ranks=ranks)
+        tensors = load_file(folder / "checkpoint-1.safetensors")
+        return {name: value.ravel().astype(float) for name, value in tensors.items() if "momentum" in name}
+
+    mean = gradients("mean", ranks=2)
+    # With a rate of zero, the second of one rank's two steps leaves the second batch's gradient.
+    second = gradients("second", "--base-lr", 0, "--momentum", 0, ranks=1)
+    merged = gradients("adasum", "--use-adasum", ranks=2)
+    assert len(merged) > 10
+    for name, b in second.items():
+        a = 2 * mean[name] - b
+        expected = (1 - a @ b / (2 * a @ a)) * a + (1 - a @ b / (2 * b @ b)) * b
+        assert np.linalg.norm(merged[name] - expected) <= 1e-4 * np.linalg.norm(expected), name
+    assert record(tmp_path / "adasum")["epochs"][0]["learning_rate"] == pytest.approx(0.0125)
+
+
+MODES = [
+    ["--fp16-allreduce"],
+    ["--bf16-allreduce", "--sync-batch-norm"],
+    ["--use-adasum"],
+    ["--average-every", 3],
+]
+
+
+@pytest.mark.parametrize("mode", MODES, ids=words)
+def test_each_mode_learns(demo_data, tmp_path, mode):
+    course = [
+        "--image-size",
+        32,
+        "--batch-size",
+        8,
+        "--epochs",
+        15,
+        "--base-lr",
+        0.01,
+        "--keep-checkpoints",
+        1,
+    ]
+    train(demo_data, tmp_path, *splits(demo_data), *course, *mode)
+    assert max(epoch["val_top1"] for epoch in record(tmp_path)["epochs"]) >= 0.6  # Chance is 0.25.
+
+
+@pytest.mark.parametrize(
+    ("backend", "mode"),
+    [("cpu", mode) for mode in [*MODES, ["--autotune"]]]
+    + [
+        pytest.param("cuda", ["--precision", "fp16", *mode], marks=needs_emulator)
+        for mode in (["--average-every", 3], ["--use-adasum", "--fp16-allreduce", "--sync-batch-norm"])
+    ],
+    ids=words,
+)
+def test_each_mode_resumes_to_the_bit(demo_data, tmp_path, backend, mode):
+    flags = ["--batch-size", 10, "--epochs", 2 if backend == "cpu" else 1, *mode]
+    options = {"ranks": 3, "backend": backend}
+    # A time limit that has passed stops the run at the first chance, which with averaging is the third step.
+    first = train(demo_data, tmp_path / "stopped", *flags, "--time-limit", "1s", expect=75, **options)
+    assert newest_state(tmp_path / "stopped")["steps"] == (3 if "--average-every" in mode else 1)
+    second = train(demo_data, tmp_path / "stopped", *flags, **options)
+    if "--autotune" in mode:
+        (pinned,) = re.findall(r"^Autotune chose: (.*)", first.out, re.M)
+        assert f"keeps the checkpoint's choice: {pinned}" in second.out
+        flags = [*flags[:-1], *pinned.split()]
+    train(demo_data, tmp_path / "whole", *flags, *EVERY_STEP, "--keep-checkpoints", 1, **options)
+    assert results(tmp_path / "stopped") == results(tmp_path / "whole")
+
+
+def test_autotune_records_its_choice(tmp_path):
+    wide = ["--no-cuda", "--model", "resnet18", "--fusion-threshold-mb", 16, "--autotune"]
+    out = trainer(bench(1, *wide), tmp_path, ranks=2).out
+    size, algorithm = re.search(
+        r"chose: --fusion-threshold-mb (\d+) --allreduce-algorithm (\w+)", out
+    ).groups()
+    config = record(tmp_path)["config"]
+    assert (config["fusion_threshold_mb"], config["allreduce_algorithm"]) == (float(size), algorithm)
+
+
+@pytest.mark.parametrize("mode", [["--sync-batch-norm"], ["--use-adasum"], ["--average-every", 5]], ids=words)
+@on_both
+def test_a_bad_image_on_one_rank_ends_all_in_any_mode(demo_data, tmp_path, backend, mode):
+    bad = large_split(demo_data, tmp_path / "data/train", 64)
+    spoil(bad)
+    result = train(
+        tmp_path / "data", tmp_path, "--batch-size", 4, *mode, backend=backend, expect=2, timeout=60
+    )
+    (error,) = result.errors
+    assert str(bad) in error
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--fp16-allreduce", "--bf16-allreduce"],
+        ["--use-adasum", "--gradient-predivide-factor", 2],
+        ["--use-adasum", "--allreduce-algorithm", "library"],
+        ["--average-every", 2, "--fp16-allreduce"],
+        ["--average-every", 2, "--sync-batch-norm"],
+    ],
+    ids=words,
+)
+def test_flags_that_do_not_go_together_are_refused(tmp_path, flags):
+    (error,) = trainer(bench(1, *flags), tmp_path, expect=2).errors
+    assert "exclude each other" in error and flags[0] in error
+
+
+def test_bf16_on_cpus_needs_its_instructions(tmp_path):
+    flags = bench(1, "--no-cuda", "--mixed-precision")
+    (error,) = trainer(flags, tmp_path, expect=2, env={"ONEDNN_MAX_CPU_ISA": "AVX2"}).errors
+    assert "no bf16 instructions" in error
+
+
+@pytest.mark.parametrize(("flags", "share"), [([], 1), (["--fp16-allreduce"], 0.5)], ids=words)
+def test_a_node_of_four_ranks_sends_the_gradient_once(cluster, tmp_path, flags, share):
+    # The bridge's end of a node's link receives what the node sends.
+    counters = [Path(f"/sys/class/net/mslurm-{node}/statistics/rx_bytes") for node in ("nid3", "nid4")]
+    before = [int(counter.read_text()) for counter in counters]
+    srun = ["srun", "--mpi=pmix", "-N2", "-n8", "--ntasks-per-node=4", "--nodelist=nid3,nid4"]
+    steps = 3
+    wide = ["--no-cuda", "--model", "resnet18", "--fusion-threshold-mb", 16]
+    run([*srun, TRAINER, *bench(steps, *wide, *flags)], tmp_path)
+    least = steps * share * record(tmp_path)["model"]["gradient_bytes"]  # 2 (M - 1) / M is 1.
+    for counter, start in zip(counters, before, strict=True):
+        print(f"{(int(counter.read_text()) - start) / least:.4f} of the minimum")
+        assert least <= int(counter.read_text()) - start <= 1.1 * least
+
+
+def spans(path):
+    """By rank's name and track's name."""
+    events = json.loads(path.read_text())["traceEvents"]
+    names = {(e["name"], e.get("tid", e["pid"])): e["args"]["name"] for e in events if e["ph"] == "M"}
+    found = {}
+    for event in events:
+        if event["ph"] == "X":
+            rank = found.setdefault(names["process_name", event["pid"]], {})
+            rank.setdefault(names["thread_name", event["tid"]], []).append(event)
+    return found
+
+
+@on_both
+def test_the_timeline_has_every_rank_and_part_of_a_step(demo_data, tmp_path, backend):
+    train(demo_data, tmp_path, "--batch-size", 16, "--timeline-filename", "trace.json", backend=backend)
+    ranks = spans(tmp_path / "trace.json")
+    assert [name.split(" on ")[0] for name in ranks] == ["rank 0", "rank 1"]
+    for tracks in ranks.values():
+        assert [span["name"] for span in tracks["steps"]] == [f"step {n}" for n in (1, 2, 3, 4)]
+        assert {span["name"] for span in tracks["phases"]} >= {"wait for data", "backward", "optimizer"}
+        assert {(span["cat"], span["name"]) for span in tracks["layers"]} >= {
+            ("forward", "conv1"),
+            ("backward", "head"),
+        }
+        assert len(tracks["loader"]) == 4
+        buckets = tracks["exchange 1"] + tracks.get("exchange 2", [])
+        assert (
+            sum(span["args"]["bytes"] for span in buckets) == 4 * record(tmp_path)["model"]["gradient_bytes"]
+        )
+
+
+def test_the_timeline_is_bounded_and_must_be_writable(tmp_path):
+    trainer(bench(200, "--no-cuda", "--timeline-filename", "trace.json"), tmp_path)
+    (tracks,) = spans(tmp_path / "trace.json").values()
+    assert len(tracks["steps"]) == 50
+    flags = bench(1, "--no-cuda", "--timeline-filename", "trace.json/below")
+    (error,) = trainer(flags, tmp_path, ranks=2, expect=2).errors
+    assert "--timeline-filename" in error
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--bf16-allreduce", "--allreduce-algorithm", "hierarchical"]], ids=words
+)
+@on_both
+def test_the_allreduce_benchmark_times_the_real_buckets(tmp_path, backend, flags):
+    command = [
+        "allreduce",
+        "--backend",
+        backend,
+        "--model",
+        "tiny",
+        "--fusion-threshold-mb",
+        0.01,
+        "--num-iters",
+        2,
+    ]
+    out = trainer([*command, *flags], tmp_path, ranks=3, env=ON_GPUS).out
+    written = record(tmp_path)
+    *buckets, whole = written["allreduce"]
+    assert len(buckets) == whole["buckets"] > 2 and sum(row["bytes"] for row in buckets) == whole["bytes"]
+    assert whole["bytes"] / written["model"]["gradient_bytes"] == pytest.approx(0.5 if flags else 1, abs=0.05)
+    for row in written["allreduce"]:
+        assert row["wrong"] == 0
+        assert row["bus_bytes_per_second"] == pytest.approx(row["bytes"] / row["seconds"] * 4 / 3)
+    assert re.search(rf"^ +all +{whole['bytes']} .* 0$", out, re.M) and ("NCCL" in out) == (backend == "cuda")
+
+    shutil.copy(ROOT / "tests/fixtures/record-1.json", tmp_path / "results")
+    report = run([ROOT / "build/bin/scaling-report", "results"], tmp_path)
+    assert "Allreduce benchmark" in report.out and not report.err
+
+
+def test_the_allreduce_benchmark_counts_a_wrong_element(tmp_path):
+    command = [TRAINER, "allreduce", "--no-cuda", "--model", "tiny", "--num-iters", 1]
+    fault = ["env", f"LD_PRELOAD={ROOT}/build/tests/libfaulty_network.so"]
+    (error,) = run(unlike_ranks(command, [*fault, *command]), tmp_path, 1).errors
+    assert "sums are wrong" in error and sum(row["wrong"] for row in record(tmp_path)["allreduce"]) == 1
