@@ -43,7 +43,6 @@ int posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) noex
 namespace trainer {
 namespace {
 
-// oneDNN builds a small table of arguments on every call, which no caller can avoid.
 TEST(CpuStep, AllocatesNoBuffersAndKeepsNothing) {
   const Network network = build_network({"wide enough for Winograd", {2, 1}, 32}, 64, 10);
   const auto backend = cpu::make_backend({network, 8}, 3);

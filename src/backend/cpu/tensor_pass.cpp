@@ -7,10 +7,12 @@ namespace trainer::cpu {
 namespace {
 
 // A product's operands, and what is fetched for the next, should fit a core's second-level cache.
-constexpr long chunk_rows = 48;
 constexpr long widest_tile = 512;
 constexpr long deepest_step = 512;
 constexpr Extent packing_tile{128, panel_floats};
+
+/// Each chunk reads the tile's part of the filter, so one that does not stay in that cache needs more rows.
+long rows_in_chunk(long filter_floats) { return filter_floats <= 1 << 17 ? 48 : 96; }
 
 }  // namespace
 
@@ -22,7 +24,8 @@ TensorPass::TensorPass(Workers& workers, const ConvShape& shape, Direction direc
       packed_(type_, filter_.taps, filter_.extent(direction)),
       grid_(make_grid({shape.output_pixels(), filter_.extent(direction).columns}, widest_tile,
                       workers.threads())),
-      depth_(Split::even(filter_.extent(direction).rows, deepest_step, line_floats)) {
+      depth_(Split::even(filter_.extent(direction).rows, deepest_step, line_floats)),
+      chunk_rows_(rows_in_chunk(filter_.taps * depth_.total * grid_.columns.size)) {
   const Extent points{shape.output_height(), shape.output_width()};
   from_ = {points, {shape.height, shape.width}, shape.stride};
   to_ = {points, points};
@@ -32,7 +35,7 @@ TensorPass::TensorPass(Workers& workers, const ConvShape& shape, Direction direc
   workers.reserve(Scratch::shared, packed_.floats());
   workers.reserve(Scratch::tile, packing_tile.rows * packing_tile.columns);
   workers.reserve(Scratch::tile,
-                  chunk_rows * (Matrix::stride_for(depth_.size) + Matrix::stride_for(grid_.columns.size)));
+                  chunk_rows_ * (Matrix::stride_for(depth_.size) + Matrix::stride_for(grid_.columns.size)));
   Partials::reserve(workers, grid_.rows.count(), grid_.columns.total);
 }
 
@@ -76,7 +79,7 @@ void TensorPass::pack(const float* filter) const {
 void TensorPass::run_piece(long piece, int thread, const Source& from, const Sink& to) const {
   const Tile tile = grid_[piece];
   const Matrix values{workers_.scratch(Scratch::tile, thread), Matrix::stride_for(depth_.size)};
-  const Matrix result{values[chunk_rows], Matrix::stride_for(tile.columns.size)};
+  const Matrix result{values[chunk_rows_], Matrix::stride_for(tile.columns.size)};
   const Visit visit = tile.columns.begin == 0 ? Visit::first : Visit::again;
   const long channels = direction_ == Direction::forward ? filter_.inputs : filter_.outputs;
   PixelList sources, targets;
@@ -85,9 +88,9 @@ void TensorPass::run_piece(long piece, int thread, const Source& from, const Sin
   for (const Phase& phase : phases_) {
     const std::vector<Step>& steps = phase.steps;
     if (steps.empty() && !to.needs_zeros()) continue;
-    for (long row = 0; steps.empty() && row < chunk_rows; ++row)
+    for (long row = 0; steps.empty() && row < chunk_rows_; ++row)
       std::fill_n(result[row], tile.columns.size, 0.0F);
-    for_chunks(tile.rows, chunk_rows, [&](Span rows) {
+    for_chunks(tile.rows, chunk_rows_, [&](Span rows) {
       const Pixels written = to_.locate(rows, phase.offset, targets);
       for (auto step = steps.begin(); step != steps.end(); ++step) {
         from.read(from_.locate(rows, step->offset, sources), step->depth, values, visit);

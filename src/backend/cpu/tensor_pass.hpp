@@ -44,6 +44,7 @@ class TensorPass {
   Lattice to_;
   Grid grid_;
   Split depth_;
+  long chunk_rows_;
   std::vector<Phase> phases_;
 };
 
