@@ -1,7 +1,7 @@
-"""Fine-tunes timm's ResNet50 for one epoch, with the trainer and with tuned PyTorch, and compares top-1 and time.
+"""Fine-tunes timm's ResNet50 for one epoch with the trainer and with tuned PyTorch, for top-1 and time.
 
 After ./test.sh --build-only, on an idle machine: .deps/envs/torch/bin/python benchmarks/finetune.py DATA
-DATA has Tiny ImageNet's layout. Each side runs in a fresh process, and draws its own head and order of images.
+DATA has Tiny ImageNet's layout. Each side runs in a fresh process, with its own head and order of images.
 """
 
 import argparse

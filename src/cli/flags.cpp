@@ -65,10 +65,10 @@ std::vector<std::string> take_config_files(std::vector<std::string>& arguments) 
       files.push_back(word->substr(joined.size()));
     } else if (*word != "--config") {
       others.push_back(*word);
-    } else if (++word == arguments.end() || word->starts_with("--")) {
+    } else if (word + 1 == arguments.end() || word[1].starts_with("--")) {
       throw InputError("--config needs a value: a file, or the name of a recipe");
     } else {
-      files.push_back(*word);
+      files.push_back(*++word);
     }
   }
   arguments = std::move(others);
@@ -80,9 +80,9 @@ std::vector<std::string> take_config_files(std::vector<std::string>& arguments) 
 template <typename Number>
 std::optional<Number> parse_number(std::string_view text, double least, double most) {
   Number number{};
-  const char* const end = text.data() + text.size();
-  const auto [next, error] = std::from_chars(text.data(), end, number);
-  const bool valid = error == std::errc() && next == end && number >= least && number <= most;
+  const auto [next, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const bool valid =
+      error == std::errc() && next == text.data() + text.size() && number >= least && number <= most;
   return valid ? std::optional(number) : std::nullopt;
 }
 

@@ -2,9 +2,9 @@
 
 import re
 import shutil
-import tomllib
 
 import pytest
+import tomllib
 import torch
 from harness import ROOT, TINY, TRAINER, record, run, splits, trainer
 from survival import newest_state, results, snapshot, state, train
