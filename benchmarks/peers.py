@@ -12,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 # Keeps glibc from giving PyTorch's activations back to the kernel after every step.
@@ -47,13 +48,18 @@ def output_of(command: Sequence[object], env: dict[str, str] | None = None) -> s
     return result.stdout
 
 
-def time_trainer(work: Work, *flags: object, launcher: Sequence[object] = ()) -> Measure:
+def run_bench(work: Work, *flags: object, launcher: Sequence[object] = ()) -> Any:
+    """Returns the run's record."""
     steps = ["--num-warmup-batches", work.warmup, "--num-batches-per-iter", work.steps, "--num-iters", 1]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "record.json"
         program = [ROOT / "build/bin/trainer", "bench", "--no-cuda", "--num-classes", 200, "--record", path]
         output_of([*launcher, *program, *work.flags(), *steps, *flags])
-        record = json.loads(path.read_text())
+        return json.loads(path.read_text())
+
+
+def time_trainer(work: Work, *flags: object, launcher: Sequence[object] = ()) -> Measure:
+    record = run_bench(work, *flags, launcher=launcher)
     return Measure(record["throughput"]["images_per_second"], record["peak_rss_mb"])
 
 
@@ -63,6 +69,15 @@ def time_peer(work: Work, peer: str, launcher: Sequence[object] = ()) -> Measure
     command = [*launcher, python, ROOT / "benchmarks/peer_step.py", peer, *work.flags(), *steps]
     result = json.loads(output_of(command, {} if peer == "horovod" else KEEP_MEMORY).splitlines()[-1])
     return Measure(result["images_per_second"], result["peak_rss_mb"])
+
+
+def time_fma_peak(work: Work) -> Measure:
+    """The rate of a step that did a direct convolution's arithmetic at the cores' peak, and nothing else."""
+    flops_per_image = run_bench(replace(work, batch_size=2, warmup=0, steps=1))["model"]["flops_per_image"]
+    command = [ROOT / "build/benchmarks/kernels_benchmark", "--benchmark_filter=fma_peak"]
+    options = ["--benchmark_format=json", "--benchmark_min_time=2s"]
+    result = json.loads(output_of([*command, *options], {"OMP_NUM_THREADS": str(work.threads)}))
+    return Measure(result["benchmarks"][0]["FLOP"] / flops_per_image, 0)
 
 
 def take_turns(contestants: dict[str, Callable[[], Measure]], rounds: int) -> dict[str, list[Measure]]:
@@ -88,6 +103,8 @@ def compare(work: Work, options: argparse.Namespace) -> None:
         "Horovod": partial(time_peer, work, "horovod"),
         "tuned PyTorch": partial(time_peer, work, "channels_last"),
         "trainer": partial(time_trainer, work),
+        "trainer, one thread": partial(time_trainer, replace(work, threads=1, warmup=1)),
+        "FMA peak": partial(time_fma_peak, work),
     }
     if options.data:
         contestants["trainer, real images"] = partial(

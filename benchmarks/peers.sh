@@ -4,7 +4,9 @@ set -euo pipefail
 # shellcheck source=scripts/deps.sh
 source "$(dirname "$0")/../scripts/deps.sh"
 
-"$root/run.sh" --build-only
+install_build_tools
+configure -DTRAINER_BENCHMARKS=ON
+build trainer kernels_benchmark
 install_environment "$deps/envs/torch" "$root/tests/environment.yml"
 install_packages "$deps/envs/horovod" horovod pytorch torchvision
 exec "$deps/envs/torch/bin/python" "$root/benchmarks/peers.py" "$@"

@@ -5,6 +5,7 @@ packages=(
   slurmctld slurmd slurm-client munge libpmix-dev iproute2 procps # the private cluster
   g++-11 make libmpich-dev libopenmpi-dev lmod tcl                # a site's tools
   openssh-client libdb5.3 libjemalloc2 libwrap0                   # for the unpacked ones
+  g++-aarch64-linux-gnu                                           # compiles the kernels for Arm
   cmark-gfm                                                       # renders the report's Markdown
   curl unzip util-linux                                           # for datasets/ and prlimit
 )

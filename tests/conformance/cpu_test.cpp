@@ -23,6 +23,31 @@ TEST(Kernels, ConformInFp32) { expect_conformance(Precision::fp32, 3); }
 TEST(Kernels, ConformInBf16) { expect_conformance(Precision::bf16, 3); }
 TEST(Bf16, ConformsOnManyThreads) { expect_conformance(Precision::bf16, 48); }
 
+void expect_conformance_on_one_thread(const Case& test_case) {
+  for (const Precision precision : {Precision::fp32, Precision::bf16}) {
+    EXPECT_TRUE(
+        conforms(check(test_case, precision, [](const Plan& plan) { return cpu::make_backend(plan, 1); })));
+  }
+}
+
+TEST(LargeTensors, ConformWhenTheyBypassTheCache) {
+  NetworkBuilder builder(184);
+  const Activation first = builder.conv("a", "a.norm", builder.input(), {16});
+  const Activation branch = builder.conv("b", "b.norm", first, {16});
+  const Activation sum = builder.conv("sum", "sum.norm", branch, {16, 1, 1, true, first});
+  const Activation last = builder.conv("c", "c.norm", sum, {16});
+  expect_conformance_on_one_thread({"large", {builder.head("fc", last, 3), 4}});
+}
+
+TEST(Kernels, ConformOverSeveralStepsOfDepth) {
+  NetworkBuilder builder(5);
+  Activation x = builder.conv("a", "a.norm", builder.input(), {144});
+  x = builder.conv("b", "b.norm", x, {272, 3});
+  x = builder.conv("c", "c.norm", x, {530});
+  x = builder.conv("d", "d.norm", x, {24, 3, 2});
+  expect_conformance_on_one_thread({"deep", {builder.head("fc", x, 3), 3}});
+}
+
 TEST(DirectConvolutions, ConformInFp32) {
   expect_conformance(Precision::fp32, 3, cpu::ConvAlgorithm::direct);
 }
