@@ -3,20 +3,25 @@
 
 namespace {
 
+MPI_Comm first_used = MPI_COMM_NULL;
 float* victim = nullptr;
 const MPI_Request* carrier = nullptr;
 
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): the names are MPI's.
-extern "C" int MPI_Iallgatherv(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
-                               const int recvcounts[], const int displs[], MPI_Datatype recvtype,
-                               MPI_Comm comm, MPI_Request* request) {
-  if (victim == nullptr && recvtype == MPI_FLOAT) {
+extern "C" int MPI_Ialltoallv(const void* sendbuf, const int sendcounts[], const int sdispls[],
+                              MPI_Datatype sendtype, void* recvbuf, const int recvcounts[],
+                              const int rdispls[], MPI_Datatype recvtype, MPI_Comm comm,
+                              MPI_Request* request) {
+  // Between two ranks the first call on a communicator brings terms, and the second their sums.
+  if (victim == nullptr && comm == first_used) {
     victim = static_cast<float*>(recvbuf);
     carrier = request;
   }
-  return PMPI_Iallgatherv(sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request);
+  if (first_used == MPI_COMM_NULL) first_used = comm;
+  return PMPI_Ialltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm,
+                         request);
 }
 
 extern "C" int MPI_Testall(int count, MPI_Request requests[], int* flag, MPI_Status statuses[]) {

@@ -112,26 +112,31 @@ class MpiTask final : public Task {
       out.add(is_self ? Range{} : team.share(member, values.count));
       in.add(is_self ? Range{} : Range{team.slot_of(member) * own, own});
     }
-    operations_.emplace_back([=, members = handles_.team(team, lane_)](MPI_Request* request) {
-      return MPI_Ialltoallv(values.data, out.counts.data(), out.offsets.data(), datatype_of(values), inbox,
-                            in.counts.data(), in.offsets.data(), datatype_of(values), members, request);
-    });
+    trade(team, values, out, inbox, in);
   }
 
+  /// Not MPI_Iallgatherv, which in Open MPI receives before it sends: see swap().
   void gather(const Team& team, Values values) override {
-    Portions shares;
-    for (int member = 0; member < team.size(); ++member) shares.add(team.share(member, values.count));
-    operations_.emplace_back([=, members = handles_.team(team, lane_)](MPI_Request* request) {
-      return MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, values.data, shares.counts.data(),
-                             shares.offsets.data(), datatype_of(values), members, request);
-    });
+    const Range own = team.own_share(values.count);
+    // MPI refuses two buffers at one address, even where their portions lie apart.
+    const std::size_t first = own.offset == 0 ? own.size : 0;
+    Portions out, in;
+    for (int member = 0; member < team.size(); ++member) {
+      const Range share = team.share(member, values.count);
+      out.add(member == team.self ? Range{} : Range{0, own.size});
+      in.add(member == team.self || share.size == 0 ? Range{} : Range{share.offset - first, share.size});
+    }
+    trade(team, values.part(own.size > 0 ? own : Range{values.count, 0}), out, values.part({first, 0}).data,
+          in);
   }
 
+  /// Sends first. Over TCP the peer would otherwise get leave to send before it has been asked for the same,
+  /// its answer would queue behind its data, and the two directions would take turns.
   void swap(int peer, Values out, Values in) override {
     operations_.emplace_back([=, world = world_](MPI_Request* requests) {
       check_mpi(
-          MPI_Irecv(in.data, static_cast<int>(in.count), datatype_of(in), peer, 0, world, &requests[0]));
-      return MPI_Isend(out.data, static_cast<int>(out.count), datatype_of(out), peer, 0, world, &requests[1]);
+          MPI_Isend(out.data, static_cast<int>(out.count), datatype_of(out), peer, 0, world, &requests[0]));
+      return MPI_Irecv(in.data, static_cast<int>(in.count), datatype_of(in), peer, 0, world, &requests[1]);
     });
   }
 
@@ -146,6 +151,13 @@ class MpiTask final : public Task {
   std::vector<Operation> take_operations() { return std::move(operations_); }
 
  private:
+  void trade(const Team& team, Values from, const Portions& out, void* to, const Portions& in) {
+    operations_.emplace_back([=, members = handles_.team(team, lane_)](MPI_Request* request) {
+      return MPI_Ialltoallv(from.data, out.counts.data(), out.offsets.data(), datatype_of(from), to,
+                            in.counts.data(), in.offsets.data(), datatype_of(from), members, request);
+    });
+  }
+
   void allreduce(void* values, std::size_t count, MPI_Datatype datatype, MPI_Op operation) {
     operations_.emplace_back([=, world = world_](MPI_Request* request) {
       return MPI_Iallreduce(MPI_IN_PLACE, values, static_cast<int>(count), datatype, operation, world,

@@ -11,13 +11,16 @@
 namespace trainer {
 namespace {
 
-using namespace std::chrono_literals;
-
-/// A poll that takes longer than this has moved data, so more is likely to be ready.
-constexpr double busy_poll_seconds = 15e-6;
-/// How long to keep polling after the last sign of progress, when there is nothing else for the core to do.
+/// A poll that takes longer than this has moved much data, so more is likely to be ready.
+constexpr double busy_poll_seconds = 100e-6;
+/// How long to keep polling after an operation has begun, when there is nothing else for the core to do.
 constexpr double eager_seconds = 2e-3;
-constexpr auto nap = 400us;
+
+/// A wake-up costs the computing thread tens of microseconds, and lateness costs the link. So the longer an
+/// operation has taken, the longer the nap.
+std::chrono::duration<double> nap_after(double seconds, bool is_awaited) {
+  return std::chrono::duration<double>(is_awaited ? 100e-6 : std::clamp(seconds / 8, 200e-6, 2e-3));
+}
 
 }  // namespace
 
@@ -74,7 +77,7 @@ bool ProgressThread::has_work() const {
 }
 
 void ProgressThread::serve() {
-  Stopwatch idle;
+  Stopwatch since_advance;
   while (true) {
     std::unique_lock lock(mutex_);
     work_.wait(lock, [&] { return closing_ || has_work() || roll_call_.is_due(); });
@@ -85,15 +88,13 @@ void ProgressThread::serve() {
     const Stopwatch poll;
     bool advanced = false;
     for (Lane& lane : lanes_) advanced |= advance(lane);
-    if (advanced) {
-      idle.lap();
-    } else if (poll.seconds() > busy_poll_seconds && idle.lap() < eager_seconds) {
-      continue;
-    } else if (awaited_ && idle.seconds() < eager_seconds) {
+    if (advanced) since_advance.lap();
+    if (advanced || poll.seconds() > busy_poll_seconds) continue;
+    if (awaited_ && since_advance.seconds() < eager_seconds) {
       std::this_thread::yield();
     } else {
       lock.lock();
-      work_.wait_for(lock, awaited_ ? 100us : nap);
+      work_.wait_for(lock, nap_after(since_advance.seconds(), awaited_));
     }
   }
 }
