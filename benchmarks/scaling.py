@@ -18,7 +18,7 @@ from pathlib import Path
 from peers import ROOT, Measure, Work, output_of, ratios, spread, take_turns, time_peer, time_trainer
 
 NODES = ["nid1", "nid2"]
-WORK = Work(image_size=64, batch_size=32, threads=1, warmup=3, steps=12)
+WORK = Work(image_size=64, batch_size=32, threads=1, warmup=3, steps=20)
 HOROVODS_WORK = replace(WORK, warmup=2, steps=4)
 
 

@@ -19,4 +19,24 @@ std::vector<Bucket> plan_buckets(const Network& network, std::size_t threshold_b
   return buckets;
 }
 
+Range late_buckets(const Network& network, const std::vector<Bucket>& buckets) {
+  // Three quarters of forward take over a third of backward's time. So a link that could have sent everything
+  // behind backward is not held up by this share either.
+  const int earliest_layer = static_cast<int>(network.layers.size()) * 3 / 4;
+  const std::size_t most = network.flat_size() * 3 / 10;
+  Range late;
+  std::size_t largest = 0;
+  for (std::size_t first = 1; first < buckets.size(); ++first) {
+    std::size_t size = 0;
+    for (std::size_t last = first; last < buckets.size() && buckets[last].first_layer >= earliest_layer;
+         ++last) {
+      size += buckets[last].range.size;
+      if (size > most || size <= largest) continue;
+      largest = size;
+      late = {first, last + 1 - first};
+    }
+  }
+  return late;
+}
+
 }  // namespace trainer

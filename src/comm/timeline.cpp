@@ -159,8 +159,7 @@ std::string Timeline::own_events() {
     events.name_track(track++, name);
 
   const std::vector<Time> times = backend_.take_marks();
-  std::size_t step = 0;
-  std::optional<std::size_t> phase;
+  std::optional<std::size_t> step, phase;  // The marks at which they began
   for (std::size_t i = 0; i < marks_.size(); ++i) {
     const Mark& mark = marks_[i];
     const Mark& open = marks_[phase.value_or(i)];
@@ -175,8 +174,9 @@ std::string Timeline::own_events() {
                    open.index < 0 ? Json() : Json{{"bucket", open.index}});
       }
       phase = i;
-      if (mark.phase != Phase::other) continue;
-      events.add(steps, "step", fmt::format("step {}", marks_[step].index), times.at(step), times.at(i));
+      if (mark.phase != Phase::other || !step) continue;
+      events.add(steps, "step", fmt::format("step {}", marks_[*step].index), times.at(*step), times.at(i));
+      step.reset();
     }
   }
 

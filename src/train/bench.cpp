@@ -23,6 +23,7 @@ class Benchmark {
     const Config& config = session_.config;
     Recorder& recorder = *session_.recorder;
     for (int i = 0; i < config.num_warmup_batches; ++i) step();
+    session_.step->settle();
     barrier(session_.job.ranks);
 
     std::vector<double> rates;
@@ -41,6 +42,7 @@ class Benchmark {
                                recorder.record().layout.backend == "cuda" ? "GPU" : "CPU"));
       }
     }
+    session_.step->settle();
     recorder.stop_timing();
     session_.step->finish();
     recorder.finish(Status::completed);

@@ -60,20 +60,32 @@ class Step::Tally {
 
 Step::Step(Parts parts, const Config& config, const Deal& deal)
     : parts_(parts), config_(config), deal_(deal) {
-  use(exchange_options(config));
+  use(exchange_options(config), config.average_every == 0);
   if (config.timeline_filename.empty()) return;
   timeline_.emplace(config.timeline_filename, parts.network, parts.backend, parts.fabric, parts.ranks);
 }
 
-void Step::use(const comm::ExchangeOptions& options) {
+void Step::use(const comm::ExchangeOptions& options, bool exchanges_gradients) {
   if (parts_.fabric != nullptr)
     exchange_.emplace(*parts_.fabric, parts_.ranks.seating(), parts_.network, options);
-  exchanges_gradients_ = exchange_ && config_.average_every == 0;
+  exchanges_gradients_ = exchange_ && exchanges_gradients;
   buckets_ = exchanges_gradients_ ? exchange_->buckets() : plan_buckets(parts_.network, local_bucket_bytes);
+  // Loss scaling must see all gradients before it applies any, and batch norm's sums would queue behind them.
+  const bool can_be_late =
+      exchanges_gradients_ && !config_.sync_batch_norm && parts_.backend.loss_scale().scale == 0;
+  late_ = can_be_late ? late_buckets(parts_.network, buckets_) : Range{};
+  prompt_.clear();
+  for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
+    if (bucket < late_.offset || bucket >= late_.end()) prompt_.push_back(bucket);
+  }
 }
 
 Tuning Step::tune(const Tuning& saved) {
-  if (!config_.autotune || !exchange_) return {};
+  if (!config_.autotune) return {};
+  if (!exchange_) {
+    print_line("Autotune has no buckets to choose, since one rank exchanges nothing");
+    return {};
+  }
   comm::ExchangeOptions options = exchange_options(config_);
   options.algorithm = exchange_->algorithm();
   const comm::Freedom freedom{config_.allreduce_algorithm == "auto" && !config_.use_adasum,
@@ -87,7 +99,7 @@ Tuning Step::tune(const Tuning& saved) {
                              [this](const auto& tried) { return rehearse(tried); });
     stand_in_.reset();
   }
-  use(options);
+  use(options, config_.average_every == 0);
   Tuning tuning{std::ldexp(options.bucket_bytes, -20), name_of(options.algorithm), deal_.ranks};
   if (parts_.ranks.is_root()) {
     print_line(fmt::format("Autotune {}: --fusion-threshold-mb {} --allreduce-algorithm {}",
@@ -98,25 +110,23 @@ Tuning Step::tune(const Tuning& saved) {
 }
 
 double Step::rehearse(const comm::ExchangeOptions& options) {
-  use(options);
-  exchanges_gradients_ = true;
-  buckets_ = exchange_->buckets();
+  use(options, true);
   sgd_.reset();
-  // The first also connects the ranks and touches new memory.
   std::array<double, 3> negated_seconds{};
+  Stopwatch clock;
   for (double& negated : negated_seconds) {
-    barrier(parts_.ranks);
-    const Stopwatch clock;
     walk(stand_in_batch(), {}, true);
-    while (applied_ < buckets_.size()) apply_next_bucket();
+    apply_the_rest();
     enter(Phase::communication);
     parts_.backend.take_score();
     parts_.backend.take_phase_seconds();  // waits for the device
-    negated = -clock.seconds();
+    send_late_buckets();
+    negated = -clock.lap();
   }
-  enter(Phase::other);
+  settle();
   parts_.ranks.minimum(negated_seconds);
-  return -std::ranges::max(negated_seconds);
+  // The first also connects the ranks and touches new memory, and has no late buckets to wait for.
+  return -std::max(negated_seconds[1], negated_seconds[2]);
 }
 
 StepResult Step::run(const Sgd& sgd, const std::function<Votes()>& vote, bool ends_epoch) {
@@ -144,9 +154,7 @@ StepResult Step::run(const Sgd& sgd, const std::function<Votes()>& vote, bool en
     parts_.ranks.start_sum(tally->counts());
   }
 
-  while (applied_ < buckets_.size()) apply_next_bucket();
-  enter(Phase::optimizer);
-  parts_.backend.finish_update(*sgd_);
+  apply_the_rest();
   if (meets) {
     enter(Phase::communication);
     if (averages) comm::average_replicas(parts_.backend, *exchange_, parts_.ranks);
@@ -154,7 +162,18 @@ StepResult Step::run(const Sgd& sgd, const std::function<Votes()>& vote, bool en
   }
   enter(Phase::other);
   if (timeline_) timeline_->end_step();
-  return meets ? conclude(*tally) : StepResult{};
+  if (!meets) return {};
+
+  const StepResult result = conclude(*tally);
+  send_late_buckets();
+  if (ends_epoch || result.votes.stop || result.votes.checkpoint) settle();
+  return result;
+}
+
+void Step::settle() {
+  if (is_settled_) return;
+  apply_late_buckets();
+  enter(Phase::other);
 }
 
 StepResult Step::conclude(const Tally& tally) {
@@ -178,6 +197,7 @@ void Step::note_loading(comm::Timeline::Time begin) {
 }
 
 void Step::finish() {
+  settle();
   if (timeline_) timeline_->finish();
 }
 
@@ -214,7 +234,12 @@ void Step::end_layer(int layer) {
 void Step::walk(const Batch& batch, Pass pass, bool is_last) {
   started_ = applied_ = 0;
   enter(Phase::forward);
-  walk_forward(parts_.network, parts_.backend, batch, pass, [this](int layer) { end_layer(layer); });
+  walk_forward(parts_.network, parts_.backend, batch, pass, [this](int layer) {
+    end_layer(layer);
+    if (is_settled_ || layer + 1 < buckets_[late_.end() - 1].first_layer) return;
+    apply_late_buckets();
+    enter(Phase::forward);
+  });
   enter(Phase::backward);
   walk_backward(parts_.network, parts_.backend, pass, [this, is_last](int layer) {
     end_layer(layer);
@@ -223,22 +248,43 @@ void Step::walk(const Batch& batch, Pass pass, bool is_last) {
 }
 
 void Step::advance_buckets(int layer) {
-  for (; started_ < buckets_.size() && buckets_[started_].first_layer >= layer; ++started_) {
-    if (exchanges_gradients_) exchange_->start(started_, parts_.backend.gradients());
+  for (; started_ < prompt_.size() && buckets_[prompt_[started_]].first_layer >= layer; ++started_) {
+    if (exchanges_gradients_) exchange_->start(prompt_[started_], parts_.backend.gradients());
   }
   const std::size_t applied_before = applied_;
-  while (applied_ < started_ && (!exchanges_gradients_ || exchange_->is_ready())) apply_next_bucket();
+  while (applied_ < started_ && (!exchanges_gradients_ || exchange_->is_ready()))
+    apply(prompt_[applied_++], sgd_);
   if (applied_ > applied_before) enter(Phase::backward);
 }
 
-void Step::apply_next_bucket() {
-  const int bucket = static_cast<int>(applied_++);
+void Step::apply(std::size_t bucket, const std::optional<Sgd>& sgd) {
   if (exchanges_gradients_) {
-    enter(Phase::communication, bucket);
+    enter(Phase::communication, static_cast<int>(bucket));
     exchange_->wait();
   }
-  enter(Phase::optimizer, bucket);
-  if (sgd_) parts_.backend.update(buckets_[bucket].range, *sgd_);
+  enter(Phase::optimizer, static_cast<int>(bucket));
+  if (sgd) parts_.backend.update(buckets_[bucket].range, *sgd);
+}
+
+void Step::apply_the_rest() {
+  while (applied_ < prompt_.size()) apply(prompt_[applied_++], sgd_);
+  if (late_.size > 0 || !sgd_) return;
+  enter(Phase::optimizer);
+  parts_.backend.finish_update(*sgd_);
+}
+
+void Step::send_late_buckets() {
+  for (std::size_t bucket = late_.offset; bucket < late_.end(); ++bucket) {
+    exchange_->start(bucket, parts_.backend.gradients());
+  }
+  is_settled_ = late_.size == 0;
+  late_sgd_ = sgd_;
+}
+
+void Step::apply_late_buckets() {
+  for (std::size_t bucket = late_.offset; bucket < late_.end(); ++bucket) apply(bucket, late_sgd_);
+  if (late_sgd_) parts_.backend.finish_update(*late_sgd_);
+  is_settled_ = true;
 }
 
 }  // namespace trainer

@@ -32,6 +32,10 @@ struct StepResult {
 /// One training step: forward and backward over each batch, the reduction bucket by bucket behind
 /// backward, and the update of each bucket as soon as its reduction is in.
 ///
+/// A few late buckets travel during the next step's forward pass instead, which applies them just before it
+/// needs their weights. That changes no bit, but the weights are whole only once the step has been settled.
+/// It is, at an epoch's end and whenever the ranks vote to stop or to save.
+///
 /// Scores, votes and failures travel in one small sum beside the last buckets, so ranks never stop just to
 /// agree on something.
 ///
@@ -59,6 +63,9 @@ class Step {
   /// not finite, all ranks throw SharedError and the weights must not be saved.
   StepResult run(const Sgd& sgd, const std::function<Votes()>& vote = {}, bool ends_epoch = false);
 
+  /// Collective. Applies what is left of the last step.
+  void settle();
+
   /// For any thread: a batch that the loader began then is ready now.
   void note_loading(comm::Timeline::Time begin);
   /// Collective, after the last step.
@@ -67,7 +74,7 @@ class Step {
  private:
   class Tally;
 
-  void use(const comm::ExchangeOptions& options);
+  void use(const comm::ExchangeOptions& options, bool exchanges_gradients);
   double rehearse(const comm::ExchangeOptions& options);
 
   void enter(Phase phase, int bucket = -1);
@@ -77,22 +84,31 @@ class Step {
   /// The last batch of a step also sends off the buckets, and applies those that are back in time.
   void walk(const Batch& batch, Pass pass, bool is_last);
   void advance_buckets(int layer);
-  void apply_next_bucket();
+  void apply(std::size_t bucket, const std::optional<Sgd>& sgd);
+  void apply_the_rest();
+  void send_late_buckets();
+  void apply_late_buckets();
   StepResult conclude(const Tally& tally);
 
   Parts parts_;
   const Config& config_;
   Deal deal_;
   std::optional<comm::Exchange> exchange_;
+  bool exchanges_gradients_ = false;
   std::vector<Bucket> buckets_;
+  std::vector<std::size_t> prompt_;  ///< Those that are not late
+  Range late_;
   std::optional<comm::Timeline> timeline_;
   std::unique_ptr<Loader> stand_in_;
 
   // Of the step under way.
-  bool exchanges_gradients_ = false;
-  std::optional<Sgd> sgd_;  ///< A rehearsal has none
-  std::size_t started_ = 0;
+  std::optional<Sgd> sgd_;   ///< A rehearsal has none
+  std::size_t started_ = 0;  ///< Of prompt_
   std::size_t applied_ = 0;
+
+  // Of the step before.
+  bool is_settled_ = true;
+  std::optional<Sgd> late_sgd_;
 
   // Since the ranks last met.
   int steps_ = 0;

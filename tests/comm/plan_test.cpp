@@ -62,6 +62,16 @@ TEST(Stages, ARankOf8192HasFewPeersAndNoMoreMemoryThanOneOf16) {
             Exchange::bytes_needed(in_blocks({8, 8}), network, options));
 }
 
+TEST(Buckets, TheLateOnesAreAQuarterOfResNet50AndNeededLate) {
+  const Network network = build_network(find_model("resnet50"), 64, 200);
+  const std::vector<Bucket> buckets = plan_buckets(network, 16 << 20);
+  const Range late = late_buckets(network, buckets);
+  ASSERT_EQ(late.size, 1U);
+  const Bucket& bucket = buckets[late.offset];
+  EXPECT_NEAR(1.0 * bucket.range.size / network.flat_size(), 0.25, 0.01);
+  EXPECT_TRUE(std::get<ConvLayer>(network.layers[bucket.first_layer]).name.starts_with("layer4.0"));
+}
+
 TEST(Autotune, FindsTheFastestOfWhatIsLeftOpen) {
   const Network network = build_network(find_model("resnet50"), 64, 200);
   const ExchangeOptions start{16 << 20, Algorithm::hierarchical};

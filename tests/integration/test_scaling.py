@@ -182,6 +182,18 @@ def test_each_mode_resumes_to_the_bit(demo_data, tmp_path, backend, mode):
     assert results(tmp_path / "stopped") == results(tmp_path / "whole")
 
 
+@on_both
+def test_buckets_that_wait_for_the_next_forward_pass_change_no_bit(demo_data, tmp_path, backend):
+    flags = ["--batch-size", 16, "--fusion-threshold-mb", 0, "--timeline-filename", "trace.json"]
+    train(demo_data, tmp_path / "late", *flags, backend=backend)
+    (tracks, _) = spans(tmp_path / "late/trace.json").values()
+    phases = " ".join(span["name"] for span in tracks["phases"])
+    assert phases.count("optimizer forward") == 3  # in every step but the first
+    # One bucket is never late, and a sum of two terms has no order.
+    train(demo_data, tmp_path / "prompt", *flags, "--fusion-threshold-mb", 100, backend=backend)
+    assert results(tmp_path / "late") == results(tmp_path / "prompt")
+
+
 def test_autotune_records_its_choice(tmp_path):
     wide = ["--no-cuda", "--model", "resnet18", "--fusion-threshold-mb", 16, "--autotune"]
     out = trainer(bench(1, *wide), tmp_path, ranks=2).out
