@@ -126,11 +126,18 @@ struct Flags::Parser {
   }
 
   /// Returns false if --help was asked for.
-  bool parse(std::vector<std::string> arguments) {
-    for (std::string& argument : arguments) {
-      const std::size_t equals = argument.find('=');
-      if (equals != std::string::npos && is_toggle(argument.substr(0, equals)))
-        argument = plain_toggle(argument.substr(0, equals), argument.substr(equals + 1));
+  bool parse(const std::vector<std::string>& words) {
+    std::vector<std::string> arguments;
+    for (const std::string& word : words) {
+      const std::size_t equals = word.find('=');
+      const std::string flag = word.substr(0, equals);
+      if (equals != std::string::npos && is_toggle(flag)) {
+        arguments.push_back(plain_toggle(flag, word.substr(equals + 1)));
+      } else if (word == flag + "=" && std::ranges::count(names, flag) > 0) {
+        arguments.insert(arguments.end(), {flag, ""});  // CLI11 would take the next word for the value
+      } else {
+        arguments.push_back(word);
+      }
     }
     std::ranges::reverse(arguments);  // as CLI11 wants them
     try {
@@ -265,7 +272,7 @@ bool Flags::parse(std::vector<std::string> arguments) {
     for (const std::string& file : take_config_files(arguments))
       read_config_file(file, [this](const ConfigLine& line) { parser_->apply(line); });
   }
-  return parser_->parse(std::move(arguments));
+  return parser_->parse(arguments);
 }
 
 std::string Flags::help() const {

@@ -68,7 +68,7 @@ Budget node_budget(const Session& session, const Deal& deal) {
 std::optional<Budget> process_budget(const Session& session, const Deal& deal) {
   const MemoryLimit limit = process_memory_limit();
   if (limit.bytes == unlimited) return std::nullopt;
-  // Making a plan takes memory too, and oneDNN crashes without it.
+  // Making a plan takes memory too, and oneDNN, where it is used, crashes without it.
   if (limit.bytes < fixed_bytes(session)) {
     throw InputError(
         fmt::format("{} leaves {} MB, but this model needs over {} MB at any batch size; raise that limit",

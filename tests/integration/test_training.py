@@ -65,6 +65,12 @@ def test_a_later_flag_overrides_an_earlier_one(tmp_path):
     )
 
 
+def test_an_empty_value_does_not_swallow_the_next_flag(demo_data, tmp_path):
+    trainer([*splits(demo_data), *TINY, "--log-dir=", "--epochs", 1], tmp_path)
+    assert record(tmp_path)["config"].items() >= {"log_dir": "", "epochs": 1}.items()
+    assert not (tmp_path / "logs").exists()
+
+
 def test_where_records_go(tmp_path):
     for _ in range(2):
         trainer(QUICK_BENCH, tmp_path, env={"TRAINER_RESULTS_DIR": "from/environment"})
