@@ -18,8 +18,8 @@ struct Freedom {
   bool bucket_size = true;
 };
 
-/// Times `start`, whose algorithm must not be `automatic`, then the other algorithm, then other bucket sizes
-/// with the better of the two.
+/// Times `start`, then the other algorithm, then other bucket sizes with the better of the two. An algorithm
+/// that is free must not start as `automatic`.
 ExchangeOptions autotune(const Network& network, const ExchangeOptions& start, Freedom freedom,
                          const TimeStep& time);
 

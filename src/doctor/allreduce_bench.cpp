@@ -43,6 +43,7 @@ class Bench {
   std::vector<AllreduceTiming> run(int rounds) {
     const std::size_t buckets = exchange_.buckets().size();
     std::vector<Row> rows;
+    rows.reserve(buckets + 1);
     for (std::size_t bucket = 0; bucket < buckets; ++bucket) rows.push_back({bucket, bucket + 1});
     rows.push_back({0, buckets});
     for (int round = 0; round <= rounds; ++round) {

@@ -87,7 +87,7 @@ Tuning Step::tune(const Tuning& saved) {
     return {};
   }
   comm::ExchangeOptions options = exchange_options(config_);
-  options.algorithm = exchange_->algorithm();
+  if (!options.adasum) options.algorithm = exchange_->algorithm();
   const comm::Freedom freedom{config_.allreduce_algorithm == "auto" && !config_.use_adasum,
                               config_.fusion_threshold_mb == Config().fusion_threshold_mb};
   const bool adopts = saved.ranks == deal_.ranks;

@@ -1,5 +1,5 @@
-"""Every way of reducing gradients, on CPUs and on emulated GPUs. The trainer itself fails a run whose ranks end
-an epoch with different weights, so each run here also shows that the replicas stay identical."""
+"""Every way of reducing gradients, on CPUs and on emulated GPUs. The trainer itself fails a run whose ranks
+end an epoch with different weights, so each run here also shows that the replicas stay identical."""
 
 import json
 import re
@@ -38,7 +38,7 @@ def bench(steps, *flags):
 
 
 def distance(first, second):
-    """Between two runs' last checkpoints, momentum included: the largest of any tensor, relative to its size."""
+    """Between two runs' checkpoints, momentum included: the largest of any tensor, relative to its size."""
     first, second = (load_file(max(folder.glob("checkpoint-*"))) for folder in (first, second))
     return max(np.linalg.norm(first[name] - value) / np.linalg.norm(value) for name, value in second.items())
 
