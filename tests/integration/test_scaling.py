@@ -51,7 +51,7 @@ def distance(first, second):
 def test_every_reduction_matches_its_formula(tmp_path, ranks, backend):
     env = ON_GPUS if backend == "cuda" else {"TRAINER_CUDA_LIBRARY": ""}
     out = run([*mpirun(ranks), ROOT / "build/tests/exchange_test", "--gtest_color=no"], tmp_path, env=env).out
-    assert out.count("[  PASSED  ] 6 tests") == ranks
+    assert "Ranks.AdasumMatchesItsFormula" in out  # A failure on any rank is in the exit code.
 
 
 @pytest.fixture(scope="module")

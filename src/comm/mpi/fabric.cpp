@@ -40,7 +40,8 @@ class Handles {
   void create(const Team& team) {
     if (teams_.contains(team.members)) return;
     MPI_Group everyone = MPI_GROUP_NULL, members = MPI_GROUP_NULL;
-    check_mpi(MPI_Comm_group(MPI_COMM_WORLD, &everyone));
+    // From the very communicator that is divided, or MPICH 4.0 crashes.
+    check_mpi(MPI_Comm_group(world_[0], &everyone));
     check_mpi(MPI_Group_incl(everyone, team.size(), team.members.data(), &members));
     for (MPI_Comm& lane : teams_[team.members]) {
       check_mpi(MPI_Comm_create_group(world_[0], members, 0, &lane));
