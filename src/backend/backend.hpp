@@ -141,7 +141,8 @@ class Backend {
   virtual void backward(const ConvLayer& layer, Pass pass) = 0;
 
   /// `range` covers whole layers. A step's ranges cover the buffer once, and then finish_update() follows.
-  /// A range may be updated as soon as backward has passed it.
+  /// A range may be updated as soon as backward has passed it. Without loss scaling, that and
+  /// finish_update() may also wait until just before the next forward pass reaches the range.
   /// With loss scaling nothing changes before then, since one overflow anywhere skips the whole step.
   virtual void update(Range range, const Sgd& sgd) = 0;
   virtual void finish_update(const Sgd& /*sgd*/) {}
@@ -158,7 +159,7 @@ class Backend {
   virtual float* data(Buffer buffer) = 0;
   float* gradients() { return data(Buffer::gradients); }
   /// Multiplies the whole buffer by `factor`, and renews the back end's own copies of it.
-  virtual void rescale(Buffer /*buffer*/, float /*factor*/) {}
+  virtual void rescale(Buffer buffer, float factor) = 0;
 
   /// For checks, as [image][row][column][channel] over the planned batch. Memory is reused, so ask right
   /// after the operation that wrote it.
@@ -173,9 +174,9 @@ class Backend {
   /// The time in each phase since the last call. Waits for all queued work.
   virtual PhaseSeconds take_phase_seconds() = 0;
   /// For a timeline: notes when the device finishes the work issued so far.
-  virtual void mark() {}
+  virtual void mark() = 0;
   /// The times of the marks since the last call, in order. Waits for all queued work.
-  virtual std::vector<std::chrono::steady_clock::time_point> take_marks() { return {}; }
+  virtual std::vector<std::chrono::steady_clock::time_point> take_marks() = 0;
 
   virtual DeviceInfo info() const = 0;
 };
