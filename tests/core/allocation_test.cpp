@@ -44,7 +44,9 @@ namespace trainer {
 namespace {
 
 TEST(CpuStep, AllocatesNoBuffersAndKeepsNothing) {
-  const Network network = build_network({"wide enough for Winograd", {2, 1}, 32}, 64, 10);
+  ResNet model = find_model("tiny");
+  model.width = 32;  // enough for Winograd
+  const Network network = build_network(model, 64, 10);
   const auto backend = cpu::make_backend({network, 8}, 3);
   backend->write(Buffer::weights, initial_weights(network, 1).data());
   const auto loader = make_random_loader(64, 8, 10, 1);
