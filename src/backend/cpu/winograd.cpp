@@ -15,7 +15,7 @@ constexpr Extent packing_tile{128, panel_floats};
 constexpr long packed_tap_floats = Matrix::stride_for(packing_tile.rows * packing_tile.columns);
 
 constexpr Extent largest_filter_tile{128, 128};
-constexpr long filter_chunk_blocks = 48;
+constexpr long filter_chunk_blocks = 32;
 
 /// Few blocks keep the planes in cache, but a large transformed filter needs many to repay reading it.
 long blocks_in_chunk(long channels) { return std::clamp(round_up(channels / 6, 6), 18L, 66L); }
