@@ -9,10 +9,15 @@ endfunction()
 
 trainer_benchmark(loader trainer_data)
 trainer_benchmark(startup trainer_data)
-add_executable(kernels_benchmark kernels/convolution.cpp kernels/copy.cpp kernels/main.cpp kernels/max_pool.cpp
-               kernels/optimizer.cpp kernels/peak.cpp kernels/product.cpp kernels/streams.cpp
-               kernels/winograd_transforms.cpp)
-target_include_directories(kernels_benchmark PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(kernels_benchmark PRIVATE trainer_cpu benchmark::benchmark DNNL::dnnl fmt::fmt hwy::hwy)
+add_library(kernels_main OBJECT kernels/main.cpp)
+target_include_directories(kernels_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(kernels_main PUBLIC trainer_cpu benchmark::benchmark DNNL::dnnl fmt::fmt hwy::hwy)
+add_executable(layers_benchmark kernels/convolution.cpp)
+add_executable(optimizer_benchmark kernels/optimizer.cpp)
+add_executable(kernels_benchmark kernels/copy.cpp kernels/max_pool.cpp kernels/peak.cpp kernels/product.cpp
+               kernels/streams.cpp kernels/winograd_transforms.cpp)
+foreach(name layers optimizer kernels)
+  target_link_libraries(${name}_benchmark PRIVATE kernels_main)
+endforeach()
 include(gpu/programs.cmake)
 trainer_benchmark(real_images trainer_cpu trainer_data)

@@ -54,8 +54,8 @@ bool register_layers(int image_size, int batch) {
       for (const auto& [algorithm, method] :
            {std::pair{ConvAlgorithm::automatic, "auto"}, {ConvAlgorithm::direct, "direct"}}) {
         const std::string name =
-            fmt::format("convolution/{}px/{}x{}_{}to{}_k{}s{}/{}/{}", image_size, shape.height, shape.width,
-                        shape.inputs, shape.outputs, shape.kernel, shape.stride, pass, method);
+            fmt::format("{}px/{}x{}_{}to{}_k{}s{}/{}/{}", image_size, shape.height, shape.width, shape.inputs,
+                        shape.outputs, shape.kernel, shape.stride, pass, method);
         benchmark::RegisterBenchmark(name, convolve, shape, algorithm, result, layers)
             ->Unit(benchmark::kMillisecond)
             ->UseRealTime();
