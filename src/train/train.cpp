@@ -146,8 +146,10 @@ class Training {
     state_.score += result.score;
     state_.seconds += seconds;
     state_.skipped_images += result.skipped_images;
-    // Ranks that average every few steps can stop only then.
-    time_limit_.note_step(seconds * std::max(1, config_.average_every));
+    // Ranks that average every few steps can stop only when they meet, which is when there is a score.
+    seconds_apart_ += seconds;
+    time_limit_.note_step(seconds_apart_);
+    if (result.score.images > 0) seconds_apart_ = 0;
   }
 
   /// Returns false if validation was cut short. The next job then starts with it.
@@ -251,6 +253,7 @@ class Training {
   Communicator& ranks_;
   RunState state_;
   std::size_t steps_here_ = 0;  // in this process
+  double seconds_apart_ = 0;    // since the ranks last met
   Stopwatch since_saved_;
   // Rank 0's.
   TimeLimit time_limit_;

@@ -182,6 +182,13 @@ def test_each_mode_resumes_to_the_bit(demo_data, tmp_path, backend, mode):
     assert results(tmp_path / "stopped") == results(tmp_path / "whole")
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_rare_averages_do_not_bring_the_time_limit_near(demo_data, tmp_path, ranks):
+    flags = ["--batch-size", 16, "--epochs", 2, "--average-every", 10**9, "--time-limit", "1h"]
+    train(demo_data, tmp_path, *flags, ranks=ranks)
+    assert len(newest_state(tmp_path)["epochs"]) == 2
+
+
 @on_both
 def test_buckets_that_wait_for_the_next_forward_pass_change_no_bit(demo_data, tmp_path, backend):
     flags = ["--batch-size", 16, "--fusion-threshold-mb", 0, "--timeline-filename", "trace.json"]
