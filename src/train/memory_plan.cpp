@@ -121,9 +121,13 @@ int largest_batch(const Session& session, const Deal& deal) {
   const std::size_t most =
       session.data.training ? session.data.training->size() / deal.total_batches() : unlimited;
   const auto fits = [&](int batch_size) {
-    return batch_size <= static_cast<int>(std::min<std::size_t>(most, largest_auto_batch)) &&
-           std::ranges::all_of(
-               budgets, [&](const Budget& budget) { return budget.needed(batch_size) <= budget.usable; });
+    if (batch_size > static_cast<int>(std::min<std::size_t>(most, largest_auto_batch))) return false;
+    try {
+      return std::ranges::all_of(
+          budgets, [&](const Budget& budget) { return budget.needed(batch_size) <= budget.usable; });
+    } catch (const InputError&) {
+      return false;  // Too large to index. Any other refusal comes again when the chosen plan is checked.
+    }
   };
   // From below, since a vast plan is slow to make.
   int too_large = 16;

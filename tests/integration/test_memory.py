@@ -84,3 +84,13 @@ def test_auto_fills_a_gpu(demo_data, tmp_path):
     assert needed <= 0.95 * free < int(re.search(pattern, plan(size + 1).out)[1])
     (error,) = plan(2 * size, expect=2).errors
     assert "the free memory of the" in error
+
+
+@pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+def test_auto_stays_below_what_cudnn_can_index(tmp_path):
+    flags = ["bench", "--backend", "cuda", "--mixed-precision", "--memory-limit-mb", 100_000, "--dry-run"]
+    vast = emulated(memory_mb=500_000)
+    shown = trainer([*flags, "--batch-size", "auto"], tmp_path, env=vast).out
+    size = int(re.search(r"x (\d+) \(--batch-size auto", shown)[1])
+    (error,) = trainer([*flags, "--batch-size", size + 1], tmp_path, env=vast, expect=2).errors
+    assert "too large for cuDNN to index" in error
