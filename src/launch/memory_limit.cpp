@@ -1,5 +1,6 @@
 #include "launch/memory_limit.hpp"
 
+#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -72,6 +73,21 @@ MemoryLimit process_memory_limit() {
     tighten(limit, allowed.rlim_cur > mapped ? allowed.rlim_cur - mapped : 1, source);
   }
   return limit;
+}
+
+std::size_t thread_stack_bytes() {
+  pthread_attr_t defaults;
+  std::size_t bytes = 0;
+  if (pthread_attr_init(&defaults) != 0) return bytes;
+  pthread_attr_getstacksize(&defaults, &bytes);
+  pthread_attr_destroy(&defaults);
+  return bytes;
+}
+
+std::size_t thread_heap_bytes() {
+  constexpr std::size_t glibc_arena_bytes = 64 << 20;
+  rlimit allowed{};
+  return getrlimit(RLIMIT_AS, &allowed) == 0 && allowed.rlim_cur != RLIM_INFINITY ? glibc_arena_bytes : 0;
 }
 
 std::size_t available_memory() { return bytes_in("/proc/meminfo", "MemAvailable:").value_or(unlimited); }

@@ -17,6 +17,11 @@ MemoryLimit node_memory_limit(const std::filesystem::path& root = "/");
 
 /// What ulimit -d and -v leave to this process alone, beyond what it has mapped already.
 MemoryLimit process_memory_limit();
+/// What a new thread takes of that, however little of it is used.
+std::size_t thread_stack_bytes();
+/// What malloc also reserves for a new thread where it can, if a ulimit counts that.
+std::size_t thread_heap_bytes();
+
 /// What the kernel could hand out now without swapping.
 std::size_t available_memory();
 

@@ -13,6 +13,7 @@ namespace {
 
 /// Code, libraries and MPI's buffers.
 constexpr std::size_t process_overhead_bytes = 120 << 20;
+constexpr std::size_t planning_bytes = 32 << 20;
 constexpr int largest_auto_batch = 1 << 16;
 constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 
@@ -30,9 +31,6 @@ std::size_t with_margin(std::size_t bytes) { return bytes - bytes / 20; }
 
 std::size_t weight_bytes(const Session& session) { return session.network.flat_size() * sizeof(float); }
 
-/// Whatever the batch. A copy of the weights passes through every rank's host memory.
-std::size_t fixed_bytes(const Session& session) { return process_overhead_bytes + weight_bytes(session); }
-
 /// Rank 0 copies the momentum too.
 std::size_t checkpoint_bytes(const Session& session) {
   return session.config.command == "train" ? weight_bytes(session) : 0;
@@ -43,8 +41,9 @@ Plan plan_at(const Session& session, Deal deal, int batch_size) {
   return session.plan_for(deal);
 }
 
+/// What a rank has yet to allocate. A copy of the weights passes through every rank's host memory.
 std::size_t rank_bytes(const Session& session, const Plan& plan) {
-  return fixed_bytes(session) + session.device->host_bytes(plan) +
+  return weight_bytes(session) + session.device->host_bytes(plan) +
          loader_memory(session.loader_options(Mode::training, plan)) +
          loader_memory(session.loader_options(Mode::evaluation, plan));
 }
@@ -59,26 +58,40 @@ Budget node_budget(const Session& session, const Deal& deal) {
   }
   budget.limit.source += fmt::format(" for {} rank(s) on {}", self.local_size, self.host);
   budget.needed = [&session, deal, ranks = self.local_size](int batch_size) {
-    return ranks * rank_bytes(session, plan_at(session, deal, batch_size)) + checkpoint_bytes(session);
+    return ranks * (process_overhead_bytes + rank_bytes(session, plan_at(session, deal, batch_size))) +
+           checkpoint_bytes(session);
   };
   budget.how_to_get_more = "ask for more memory (--mem=0 is the whole node's)";
   return budget;
 }
 
+/// To compute, to load, and to write checkpoints.
+std::size_t threads_to_start(const Session& session, const Deal& deal) {
+  const int splits = (session.data.training ? 1 : 0) + (session.data.validation ? 1 : 0);
+  const int loaders = session.loader_options(Mode::training, session.plan_for(deal)).threads;
+  return session.budget.threads - 1 + splits * loaders + (session.config.command == "train" ? 1 : 0);
+}
+
 std::optional<Budget> process_budget(const Session& session, const Deal& deal) {
-  const MemoryLimit limit = process_memory_limit();
+  const MemoryLimit& limit = session.process_limit;
   if (limit.bytes == unlimited) return std::nullopt;
+  const std::size_t threads = threads_to_start(session, deal);
+  const std::size_t stacks = threads * thread_stack_bytes();
   // Making a plan takes memory too, and oneDNN, where it is used, crashes without it.
-  if (limit.bytes < fixed_bytes(session)) {
+  if (const std::size_t least = planning_bytes + stacks + weight_bytes(session); limit.bytes < least) {
     throw InputError(
         fmt::format("{} leaves {} MB, but this model needs over {} MB at any batch size; raise that limit",
-                    limit.source, limit.bytes >> 20, fixed_bytes(session) >> 20));
+                    limit.source, limit.bytes >> 20, least >> 20));
   }
-  const auto needed = [&session, deal](int batch_size) {
-    return rank_bytes(session, plan_at(session, deal, batch_size)) + checkpoint_bytes(session);
+  const std::size_t beside_the_plan = stacks + (session.job.ranks.is_root() ? checkpoint_bytes(session) : 0);
+  const auto needed = [&session, deal, beside_the_plan](int batch_size) {
+    return rank_bytes(session, plan_at(session, deal, batch_size)) + beside_the_plan;
   };
+  // A run may do without these, so they only limit what we take unasked.
+  constexpr std::size_t generated_kernels_bytes = 96 << 20;
+  const std::size_t slack = std::min(generated_kernels_bytes + threads * thread_heap_bytes(), limit.bytes);
   return Budget{{limit.bytes, "what " + limit.source + " leaves"},
-                with_margin(limit.bytes),
+                with_margin(limit.bytes - slack),
                 needed,
                 "raise that limit"};
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "launch/memory_limit.hpp"
 #include "train/device.hpp"
 #include "train/recorder.hpp"
 #include "train/schedule.hpp"
@@ -57,6 +58,8 @@ class Session {
   Splits data;
   ModelCard card;
   Network network;
+  /// Measured once, before any weights are read: the plan counts those itself.
+  MemoryLimit process_limit = process_memory_limit();
 
   // After open().
   std::unique_ptr<Backend> backend;

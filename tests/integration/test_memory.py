@@ -40,6 +40,35 @@ def test_a_ulimit_counts(tmp_path, limit, megabytes):
 AUTO = ["--epochs", 1, "--image-size", 320, "--val-batch-size", 2, "--batch-size", "auto"]
 
 
+def under_a_ulimit(data, *more):
+    wide = ["--model", "resnet18", "--image-size", 128, "--num-workers", 1, "--time-limit", "0.01s"]
+    return [
+        "prlimit",
+        f"--data={600 << 20}",
+        f"--stack={8 << 20}",
+        TRAINER,
+        *TINY,
+        *splits(data),
+        *wide,
+        *more,
+    ]
+
+
+def test_auto_starts_and_resumes_under_a_ulimit(demo_data, tmp_path):
+    command = under_a_ulimit(demo_data, "--batch-size", "auto")
+    for steps in (1, 2):
+        run(command, tmp_path, 75)
+        assert newest_state(tmp_path)["steps"] == steps
+    assert 1 < newest_state(tmp_path)["deal"]["batch_size"] < 64
+
+
+def test_a_ulimit_is_not_charged_for_what_is_mapped_already(demo_data, tmp_path):
+    shown = run(under_a_ulimit(demo_data, "--dry-run"), tmp_path).out
+    of_the_node, of_the_process = map(int, re.findall(r"^Memory: (\d+) MB", shown, re.M))
+    libraries, stacks = 120, 3 * 8  # Of two loaders and the checkpoints' writer
+    assert of_the_process == of_the_node - libraries + stacks
+
+
 def test_auto_is_the_largest_batch_that_fits_the_smallest_rank(demo_data, tmp_path):
     command = [TRAINER, *TINY, *splits(demo_data), *AUTO, "--memory-limit-mb"]
     run(unlike_ranks([*command, 2000], [*command, 350]), tmp_path)
