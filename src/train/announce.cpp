@@ -68,6 +68,19 @@ void announce_already_finished(const RunState& state, const Config& config, cons
                   state.epochs.back().reaches(config.target_accuracy) ? "--target-accuracy" : "--epochs"));
 }
 
+void announce_unused_weights(const RunState& state, const Config& config, const fs::path& checkpoint) {
+  if (config.init_weights.empty()) return;
+  if (config.init_weights == state.init_weights) {
+    print_line(fmt::format("--init-weights {} is not read again: the checkpoint began with it",
+                           config.init_weights));
+    return;
+  }
+  print_warning(
+      fmt::format("--init-weights {} is not used, since there is a checkpoint, {}, and nothing shows "
+                  "that it began with those weights; to fine-tune them, choose another --checkpoint-format",
+                  config.init_weights, checkpoint.string()));
+}
+
 void announce_resume(const RunState& state, const fs::path& checkpoint) {
   print_line(fmt::format("Resuming from {}: {}", checkpoint.string(), place_of(state)));
 }

@@ -16,6 +16,9 @@ void warn_of_endless_warmup(const Config& config);
 
 void announce_already_finished(const RunState& state, const Config& config,
                                const std::filesystem::path& checkpoint);
+/// For a run that has found a checkpoint. Warns if that may be another run's.
+void announce_unused_weights(const RunState& state, const Config& config,
+                             const std::filesystem::path& checkpoint);
 void announce_resume(const RunState& state, const std::filesystem::path& checkpoint);
 void announce_epoch(const EpochSummary& epoch, int epochs);
 void announce_stop(const RunState& state, std::string_view reason, const std::filesystem::path& checkpoint,

@@ -33,8 +33,8 @@ void from_json(const Json& json, EpochSummary& summary) {
   summary.validation_seconds = json.value("validation_seconds", 0.0);
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, run, steps, epochs, position, score, seconds, learning_rate,
-                                   skipped_images, loss_scale, deal, tuning, recipe)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, run, init_weights, steps, epochs, position, score, seconds,
+                                   learning_rate, skipped_images, loss_scale, deal, tuning, recipe)
 
 namespace {
 
@@ -101,7 +101,9 @@ std::string serialize(const RunState& state) {
 RunState parse_run_state(const std::string& text) {
   try {
     Json json = Json::parse(text);
-    json.emplace("tuning", Tuning{});  // which the first release lacked
+    // The first release lacked these.
+    json.emplace("init_weights", "");
+    json.emplace("tuning", Tuning{});
     return json.get<RunState>();
   } catch (const Json::exception&) {
     throw MalformedFile("its state cannot be read");

@@ -17,7 +17,8 @@ namespace trainer {
 
 /// Where a run stands: everything that a resumed one needs besides the tensors.
 struct RunState {
-  std::uint64_t run = 0;  ///< Tells this run's checkpoints from others'
+  std::uint64_t run = 0;     ///< Tells this run's checkpoints from others'
+  std::string init_weights;  ///< The --init-weights that it began with
   std::int64_t steps = 0;
   std::vector<EpochSummary> epochs;  ///< The finished ones
 

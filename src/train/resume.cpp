@@ -98,6 +98,7 @@ RunState starting_state(std::optional<RunState> saved, const Config& config, int
   if (!saved) {
     std::random_device entropy;
     return {.run = std::uniform_int_distribution<std::uint64_t>()(entropy),
+            .init_weights = config.init_weights,
             .deal = deal_for(config, ranks, auto_batch),
             .recipe = recipe};
   }

@@ -16,6 +16,7 @@
 #include "train/first_weights.hpp"
 #include "train/resume.hpp"
 #include "train/time_limit.hpp"
+#include "train/weights_file.hpp"
 
 namespace trainer {
 namespace {
@@ -39,7 +40,8 @@ class Training {
     if (state_.is_finished(config_)) {
       on_root(ranks_, [&] {
         announce_already_finished(state_, config_, store_->newest_path());
-        if (!config_.save_weights.empty() && !config_.dry_run) save_weights(std::move(start.weights));
+        if (!config_.save_weights.empty() && !config_.dry_run)
+          save_weights(std::move(start.weights), checkpoints_card());
       });
       return ExitCode::done;
     }
@@ -69,6 +71,7 @@ class Training {
       if (std::optional<Checkpoint> found = store_->find_newest()) {
         start = std::move(*found);
         saved = start.state;
+        announce_unused_weights(*saved, config_, store_->newest_path());
       }
       state_ =
           starting_state(saved, config_, ranks_.size(), auto_batch, session_.data.training->fingerprint());
@@ -208,8 +211,15 @@ class Training {
     since_saved_.lap();
   }
 
-  void save_weights(std::vector<float> weights) const {
-    TensorExport tensors(session_.network, session_.card);
+  /// Says how the checkpoint's weights were trained, whatever today's flags are.
+  ModelCard checkpoints_card() const {
+    ModelCard card = WeightsFile(store_->newest_path()).card();
+    if (card.augment.empty()) card.augment = Config().augment;
+    return card;
+  }
+
+  void save_weights(std::vector<float> weights, const ModelCard& card) const {
+    TensorExport tensors(session_.network, card);
     tensors.add_weights(std::move(weights), state_.steps);
     remove_partial_files(config_.save_weights);
     write_safetensors(config_.save_weights, tensors.file());
@@ -240,7 +250,7 @@ class Training {
     finish_writing();
     session_.watchdog.begin({"writing the results"});
     on_root(ranks_, [&] {
-      if (!config_.save_weights.empty()) save_weights(session_.read(Buffer::weights));
+      if (!config_.save_weights.empty()) save_weights(session_.read(Buffer::weights), session_.card);
     });
     session_.step->finish();
     session_.recorder->finish(Status::completed);

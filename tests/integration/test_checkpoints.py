@@ -105,6 +105,28 @@ def test_a_finished_run_says_so(demo_data, finished, folder):
     assert results(folder) == results(finished)
 
 
+def test_a_finished_run_saves_the_checkpoints_own_metadata(demo_data, finished, folder):
+    train(demo_data, folder, "--epochs", 3, "--image-size", 48, "--augment", "none")
+    assert results(folder) == results(finished)
+
+
+@pytest.mark.parametrize("epochs", [3, 4])
+def test_init_weights_that_another_runs_checkpoint_displaces_get_a_warning(
+    demo_data, finished, folder, epochs
+):
+    given = finished / "weights.safetensors"
+    result = train(demo_data, folder, "--epochs", epochs, "--init-weights", given)
+    assert f"warning: --init-weights {given} is not used" in result.err
+
+
+def test_fine_tuning_resumes_without_a_warning(demo_data, finished, tmp_path):
+    tune = ["--epochs", 1, "--init-weights", finished / "weights.safetensors"]
+    for _ in range(2):
+        train(demo_data, tmp_path, *tune, *ONE_STEP, expect=75)
+    result = train(demo_data, tmp_path, *tune)
+    assert "the checkpoint began with it" in result.out and "warning" not in result.err
+
+
 def test_fewer_epochs_do_not_overwrite_a_run_that_is_past_them(demo_data, folder):
     train(demo_data, folder, "--epochs", 5, *ONE_STEP, expect=75)
     checkpoint(folder, 2).unlink()
