@@ -22,8 +22,7 @@ class Benchmark {
   void run() {
     const Config& config = session_.config;
     Recorder& recorder = *session_.recorder;
-    for (int i = 0; i < config.num_warmup_batches; ++i) step();
-    session_.step->settle();
+    for (int i = 0; i < config.num_warmup_batches; ++i) step(i + 1 == config.num_warmup_batches);
     barrier(session_.job.ranks);
 
     std::vector<double> rates;
@@ -31,7 +30,8 @@ class Benchmark {
     for (int iteration = 0; iteration < config.num_iters; ++iteration) {
       double seconds = 0;
       for (int i = 0; i < config.num_batches_per_iter; ++i) {
-        const bool record_is_due = step();
+        const bool record_is_due =
+            step(iteration + 1 == config.num_iters && i + 1 == config.num_batches_per_iter);
         seconds += recorder.count_step();
         if (record_is_due) recorder.publish();
       }
@@ -42,7 +42,6 @@ class Benchmark {
                                recorder.record().layout.backend == "cuda" ? "GPU" : "CPU"));
       }
     }
-    session_.step->settle();
     recorder.stop_timing();
     session_.step->finish();
     recorder.finish(Status::completed);
@@ -53,8 +52,9 @@ class Benchmark {
   }
 
  private:
-  /// Returns whether the record is due.
-  bool step() {
+  /// Returns whether the record is due. The last step of the warm-up and of the timing is like an epoch's:
+  /// the ranks meet, whatever --average-every is, and leave nothing under way.
+  bool step(bool is_last) {
     if (steps_left_ == 0) {
       steps_left_ = session_.data.training ? session_.steps_from(0) : std::numeric_limits<int>::max();
       session_.start_epoch(epoch_++, 0, steps_left_);
@@ -62,7 +62,7 @@ class Benchmark {
     --steps_left_;
     Recorder& recorder = *session_.recorder;
     const StepResult result =
-        session_.step->run(gentle_sgd, [&] { return Votes{.record = recorder.is_due()}; });
+        session_.step->run(gentle_sgd, [&] { return Votes{.record = recorder.is_due()}; }, is_last);
     if (auto& data = recorder.record().data) data->skipped_images += result.skipped_images;
     return result.votes.record;
   }

@@ -291,6 +291,23 @@ def test_the_timeline_has_every_rank_and_part_of_a_step(demo_data, tmp_path, bac
         )
 
 
+def test_a_benchmark_that_is_shorter_than_average_every_averages_once(tmp_path):
+    flags = ["--no-cuda", "--average-every", 100, "--timeline-filename", "trace.json"]
+    trainer(bench(3, *flags), tmp_path, ranks=2)
+    tracks, _ = spans(tmp_path / "trace.json").values()
+    buckets = tracks.get("exchange 1", []) + tracks.get("exchange 2", [])
+    weights_and_momentum = 2 * record(tmp_path)["model"]["gradient_bytes"]
+    assert sum(span["args"]["bytes"] for span in buckets) == weights_and_momentum
+
+
+def test_a_benchmark_that_averages_reports_a_bad_image(demo_data, tmp_path):
+    bad = large_split(demo_data, tmp_path / "train", 16)
+    spoil(bad)
+    flags = ["--no-cuda", "--train-dir", tmp_path / "train", "--average-every", 100]
+    (error,) = trainer(bench(2, *flags), tmp_path, ranks=2, expect=2).errors
+    assert str(bad) in error
+
+
 def test_the_timeline_is_bounded_and_must_be_writable(tmp_path):
     trainer(bench(200, "--no-cuda", "--timeline-filename", "trace.json"), tmp_path)
     (tracks,) = spans(tmp_path / "trace.json").values()
