@@ -31,7 +31,9 @@ Deal deal_for(const Config& config, int ranks, int auto_batch) {
 }
 
 double peak_rate(const Config& config, const Deal& deal) {
-  return config.lr > 0 ? config.lr : config.base_lr * (deal.batches * counted(deal.ranks, config));
+  // Resuming on other ranks keeps these two, but not a rank's batches.
+  const int first_batches = deal.total_batches() / deal.warmup_ranks;
+  return config.lr > 0 ? config.lr : config.base_lr * (first_batches * counted(deal.warmup_ranks, config));
 }
 
 double warmup_start(const Config& config, const Deal& deal) {

@@ -183,6 +183,13 @@ def test_ranks_that_divide_keep_the_batch_the_rate_and_the_order(demo_data, tmp_
         np.testing.assert_allclose(ours[name], theirs[name], atol=1e-4, rtol=1e-4, err_msg=name)
 
 
+def test_adasum_keeps_its_rate_on_fewer_ranks(demo_data, tmp_path):
+    same = ["--epochs", 1, "--warmup-epochs", 0, "--use-adasum"]
+    train(demo_data, tmp_path, *same, *ONE_STEP, ranks=2, expect=75)
+    assert "the arithmetic changes from here on" in train(demo_data, tmp_path, *same).err
+    assert newest_state(tmp_path)["learning_rate"] == 0.0125
+
+
 def test_a_global_batch_resumes_on_ranks_that_it_could_not_have_started_on(demo_data, tmp_path):
     same = ["--global-batch-size", 6, "--batches-per-allreduce", 2]
     train(demo_data, tmp_path, *same, *ONE_STEP, expect=75)
