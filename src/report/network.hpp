@@ -10,8 +10,8 @@ namespace trainer::report {
 /// What records of `trainer allreduce` say about the time that one curve's exchange takes across nodes.
 class NetworkModel {
  public:
-  /// It uses those of `benchmarks` that spanned nodes of the same hardware as `run`. Of them it prefers the
-  /// ones with as many ranks a node, and then those with the same width of numbers.
+  /// It uses those of `benchmarks` that spanned nodes of the same hardware as `run`, with about its bytes. Of
+  /// them it prefers, in this order, the same ranks a node, width of numbers, algorithm and size of buckets.
   NetworkModel(const Run& run, std::span<const Run> benchmarks);
 
   bool is_known() const { return !seconds_.empty(); }

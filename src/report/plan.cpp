@@ -69,7 +69,9 @@ Plan::Plan(const Curve& curve, const Goal& wanted, std::span<const Run> allreduc
     if (curve.key.work.on_gpus())
       per_node = last.layout.nodes > 1 ? last_size / last.layout.nodes : network.ranks_per_node();
   } else if (last.layout.nodes == 1) {
-    caveat = " No run spanned nodes, so the network's cost is unknown; trainer allreduce can measure it.";
+    caveat =
+        " No run spanned nodes, so the network's cost is unknown; trainer allreduce with the same "
+        "--model can measure it.";
   }
   if (points.size() > 1 || network.is_known()) model.emplace(points, curve.key.strong);
   const auto step_seconds = [&](long size) {

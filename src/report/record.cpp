@@ -19,6 +19,7 @@ constexpr std::size_t max_elements = 100'000;  // Of hosts, epochs, arguments or
 constexpr long max_count = 1L << 24;
 constexpr long max_total = 1L << 48;
 constexpr double max_seconds = 1e9;
+constexpr double usual_bucket_mb = 16;
 
 /// Gathers the arrays as they stream by.
 struct Lists {
@@ -96,6 +97,16 @@ long steps_between_averages(const Fields& fields) {
   return fields.whole("config.average_every", 0, max_total).value_or(0);
 }
 
+double bucket_mb_of(const Fields& fields) {
+  return fields.real("config.fusion_threshold_mb", 0, 1e9).value_or(usual_bucket_mb);
+}
+
+std::string algorithm_of(const Fields& fields) {
+  std::string algorithm = fields.text("config.allreduce_algorithm");
+  if (!algorithm.empty() && algorithm != "auto") return algorithm;
+  return fields.text("layout.backend") == "cuda" ? "library" : "hierarchical";
+}
+
 void add_exchange_options(const Fields& fields, std::vector<std::string>& options) {
   if (fields.flag("config.fp16_allreduce")) options.emplace_back("fp16 allreduce");
   if (fields.flag("config.bf16_allreduce")) options.emplace_back("bf16 allreduce");
@@ -110,8 +121,7 @@ void add_exchange_options(const Fields& fields, std::vector<std::string>& option
   if (const std::string algorithm = fields.text("config.allreduce_algorithm");
       !algorithm.empty() && algorithm != "auto")
     options.push_back(algorithm + " allreduce");
-  constexpr double usual_bucket_mb = 16;
-  const double bucket_mb = fields.real("config.fusion_threshold_mb", 0, 1e9).value_or(usual_bucket_mb);
+  const double bucket_mb = bucket_mb_of(fields);
   if (bucket_mb != usual_bucket_mb) options.push_back(fmt::format("buckets of {} MB", bucket_mb));
 }
 
@@ -175,10 +185,12 @@ std::optional<Phases> read_phases(const Fields& fields) {
 }
 
 Exchange read_exchange(const Fields& fields, const std::optional<Phases>& phases, long batches) {
-  Exchange exchange{
-      .bytes = fields.real("model.gradient_bytes", 0, max_total).value_or(0),
-      .is_16_bit = fields.flag("config.fp16_allreduce") || fields.flag("config.bf16_allreduce")};
+  Exchange exchange{.bytes = fields.real("model.gradient_bytes", 0, max_total).value_or(0),
+                    .is_16_bit = fields.flag("config.fp16_allreduce") || fields.flag("config.bf16_allreduce"),
+                    .algorithm = algorithm_of(fields),
+                    .bucket_mb = bucket_mb_of(fields)};
   if (exchange.is_16_bit) exchange.bytes /= 2;
+  exchange.bytes_at_once = exchange.bytes;
   if (const long steps = steps_between_averages(fields); steps > 0) {
     exchange.bytes *= 2.0 / steps;  // Weights and momentum, after the step.
   } else if (phases && (*phases)[compute] > 0) {

@@ -55,8 +55,11 @@ struct Epoch {
 
 /// How a run's ranks exchange, on average over its steps.
 struct Exchange {
-  double bytes = 0;  ///< That a rank contributes to a step's sums.
+  double bytes = 0;          ///< That a rank contributes to a step's sums.
+  double bytes_at_once = 0;  ///< Of one exchange, which not every step may have.
   bool is_16_bit = false;
+  std::string algorithm;  ///< Never "auto".
+  double bucket_mb = 0;
   /// The part of a step's time outside communication in which the sums are already under way.
   double overlap = 0;
 };

@@ -151,7 +151,9 @@ def training(nodes, epochs, **changes):
 def allreduce(nodes, seconds, size=1e8, **changes):
     """Of `trainer allreduce`, with a rank a node."""
     row = {"bytes": size, "seconds": seconds, "bus_bytes_per_second": size * 2 * (1 - 1 / nodes) / seconds}
-    return record(nodes, nodes, command="allreduce", config={}, throughput=None, allreduce=[row], **changes)
+    return record(
+        nodes, nodes, command="allreduce", throughput=None, allreduce=[row], **{"config": {}} | changes
+    )
 
 
 def save(folder, records):

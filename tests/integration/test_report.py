@@ -89,23 +89,34 @@ def test_what_autotune_chose_does_not_split_a_curve(tmp_path):
     assert Report(tmp_path, runs).column("curve") == ["1", "1"]
 
 
+def projection(folder, benchmarks, **changes):
+    """The page, and its projected speeds by nodes, from one node's step of 1 s, 2/3 of it backward."""
+    one_node = record(speed=2, shares={"optimizer": 0}, model={"gradient_bytes": 1e8}, **changes)
+    page = Report(folder, [one_node, *benchmarks]).files["report.md"]
+    rows = [line.split("|") for line in page.splitlines() if "projected |" in line]
+    return page, {int(row[1].strip(" *").replace(",", "")): row[3].strip(" *") for row in rows}
+
+
 def test_the_allreduce_benchmark_carries_one_node_to_many(tmp_path):
-    # A step of 1 s, of which 2/3 is backward. Two nodes exchange in 2 s, so four take 3 s.
-    one_node = record(speed=2, shares={"optimizer": 0}, model={"gradient_bytes": 1e8})
+    # Two nodes exchange in 2 s, so four take 3 s.
     useless = [
         allreduce(2, 50, provenance__cpu="Another CPU"),
         allreduce(2, 50, layout__oversubscribed=True),
         allreduce(4, 50, status="failed"),
+        allreduce(4, 0.01, size=1e5),
     ]
     half_the_bytes = allreduce(2, 1, size=5e7)
-    page = Report(tmp_path, [one_node, half_the_bytes, *useless]).files["report.md"]
-    rows = [
-        [cell.strip(" *") for cell in line.split("|")[1:4]]
-        for line in page.splitlines()
-        if "projected |" in line
-    ]
-    assert ["2", "4", f"{4 / (1 / 3 + 2):.2f}"] in rows and ["4", "8", f"{8 / (1 / 3 + 3):.2f}"] in rows
+    page, speeds = projection(tmp_path, [half_the_bytes, *useless])
+    assert (speeds[2], speeds[4]) == (f"{4 / (1 / 3 + 2):.2f}", f"{8 / (1 / 3 + 3):.2f}")
     assert "Allreduce benchmark" in page and "network's cost is unknown" not in page
+
+
+@pytest.mark.parametrize("other", [{"allreduce_algorithm": "library"}, {"fusion_threshold_mb": 1}])
+def test_a_benchmark_with_the_runs_own_exchange_is_preferred(tmp_path, other):
+    own = allreduce(2, 2, config={"allreduce_algorithm": "hierarchical", "fusion_threshold_mb": 16})
+    _, alone = projection(tmp_path / "alone", [own])
+    _, beside = projection(tmp_path / "beside", [own, allreduce(2, 50, config=other)])
+    assert beside[2] == alone[2]
 
 
 def test_time_to_accuracy_stands_beside_throughput(tmp_path):
