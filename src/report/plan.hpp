@@ -26,7 +26,7 @@ struct Estimate {
 };
 
 /// How many nodes or GPUs a goal needs. What was measured is used as it is; the model fills the gaps and
-/// reaches a limited way beyond. Allreduce benchmarks add what backward could not hide of the exchange.
+/// reaches a limited way beyond. Allreduce benchmarks add what compute could not hide of the exchange.
 struct Plan {
   Plan(const Curve& curve, const Goal& goal, std::span<const Run> allreduces = {});
 

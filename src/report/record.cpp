@@ -197,6 +197,8 @@ Exchange read_exchange(const Fields& fields, const std::optional<Phases>& phases
     const double backward = fields.real("phase_seconds.backward", 0, max_seconds).value_or(0);
     const double busy = (*phases)[compute] + (*phases)[data_wait] + (*phases)[optimizer] + (*phases)[other];
     exchange.overlap = backward / batches / busy;
+    if (!fields.flag("config.sync_batch_norm") && fields.text("config.precision") != "fp16")
+      exchange.late_overlap = ((*phases)[compute] - backward) / batches / busy;
   }
   return exchange;
 }

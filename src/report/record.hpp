@@ -62,6 +62,8 @@ struct Exchange {
   double bucket_mb = 0;
   /// The part of a step's time outside communication in which the sums are already under way.
   double overlap = 0;
+  /// The part in which the step before may still send its late buckets.
+  double late_overlap = 0;
 };
 
 /// The last row of `trainer allreduce`: all of a step's buckets.

@@ -182,7 +182,7 @@ class Composer {
     add(Paragraph{
         "A projected step lasts at least until backward begins, and then for as long as the exchange takes "
         "by the allreduce benchmark, which ran on up to " +
-        count(plan.benchmarked_nodes, "node") + "."});
+        count(plan.benchmarked_nodes, "node") + ", less what can travel during the next forward pass."});
   }
 
   void add_allreduces() {

@@ -98,7 +98,7 @@ def projection(folder, benchmarks, **changes):
 
 
 def test_the_allreduce_benchmark_carries_one_node_to_many(tmp_path):
-    # Two nodes exchange in 2 s, so four take 3 s.
+    # Two nodes exchange in 2 s, so four take 3 s, and the link is never idle.
     useless = [
         allreduce(2, 50, provenance__cpu="Another CPU"),
         allreduce(2, 50, layout__oversubscribed=True),
@@ -107,8 +107,17 @@ def test_the_allreduce_benchmark_carries_one_node_to_many(tmp_path):
     ]
     half_the_bytes = allreduce(2, 1, size=5e7)
     page, speeds = projection(tmp_path, [half_the_bytes, *useless])
-    assert (speeds[2], speeds[4]) == (f"{4 / (1 / 3 + 2):.2f}", f"{8 / (1 / 3 + 3):.2f}")
+    assert (speeds[2], speeds[4]) == (f"{4 / 2:.2f}", f"{8 / 3:.2f}")
     assert "Allreduce benchmark" in page and "network's cost is unknown" not in page
+
+
+@pytest.mark.parametrize(
+    ("changes", "late"),
+    [({}, 0.3), ({"config__sync_batch_norm": True}, 0), ({"config__precision": "fp16"}, 0)],
+)
+def test_late_buckets_lower_the_floor_where_a_run_has_them(tmp_path, changes, late):
+    _, speeds = projection(tmp_path, [allreduce(2, 1)], **changes)
+    assert speeds[2] == f"{4 / (1 / 3 + 1 - late):.2f}"
 
 
 @pytest.mark.parametrize("other", [{"allreduce_algorithm": "library"}, {"fusion_threshold_mb": 1}])
