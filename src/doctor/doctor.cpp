@@ -86,6 +86,7 @@ void check_gpu(const Job& job, gpu::Gpu& gpu, Watchdog& watchdog, double stall_t
   checklist.on_every_rank("NCCL allreduce",
                           fmt::format("every sum over {} GPU(s) is right", job.ranks.size()),
                           wrong == 0 ? "" : fmt::format("{} sums are wrong; try NCCL_P2P_DISABLE=1", wrong));
+  if (job.ranks.size() > 1) check_gpu_exchanges(job, *fabric, watchdog, checklist);
 }
 
 }  // namespace

@@ -178,13 +178,31 @@ def test_a_rank_that_freezes_ends_the_job(tmp_path):
 
 def test_doctor_checks_every_precision_and_nccl(tmp_path):
     result = trainer(["doctor", "--backend", "cuda", "--allreduce-mb", 1], tmp_path, 2, env=emulated())
-    for check in ("in fp32", "in tf32", "in bf16", "in fp16", "NCCL allreduce"):
+    for check in (
+        "end in fp32",
+        "end in tf32",
+        "end in bf16",
+        "end in fp16",
+        "NCCL allreduce",
+        "hierarchical in fp32",
+        "hierarchical in fp16",
+        "library in fp16",
+    ):
         assert re.search(f"^ok .*{check}", result.out, re.M), result
 
 
 def test_doctor_fails_on_a_gpu_that_computes_wrongly(tmp_path):
     result = trainer(["doctor"], tmp_path, expect=1, env=emulated(capability=75, lost_barriers=1))
     assert re.search("^FAIL .*CUDA back end in fp32", result.out, re.M), result
+
+
+def test_doctor_fails_where_only_sends_and_receives_go_wrong(tmp_path):
+    faulty = emulated(capability=75, garbled_receives=1)
+    result = trainer(["doctor", "--allreduce-mb", 1], tmp_path, 2, expect=1, env=faulty)
+    assert re.findall("^FAIL +NCCL exchange, (.*? in fp..)", result.out, re.M) == [
+        "hierarchical in fp32",
+        "hierarchical in fp16",
+    ]
 
 
 def test_the_ibex_jobscript_trains_on_four_gpus(cluster, demo_data, tmp_path):

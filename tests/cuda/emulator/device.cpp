@@ -36,6 +36,7 @@ Settings read_settings() {
       {"last_block_only", &result.last_block_only},
       {"lost_wait", &result.lost_wait},
       {"lost_barriers", &result.lost_barriers},
+      {"garbled_receives", &result.garbled_receives},
       {"failing_plans", &result.failing_plans},
   };
   for (const std::string& item : split(environment("TRAINER_EMULATOR").value_or(""))) {

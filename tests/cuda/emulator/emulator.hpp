@@ -35,7 +35,8 @@ struct Settings {
   // Bugs to plant.
   int lost_wait = -1;  ///< This stream ignores its waits for events
   int lost_barriers = 0;
-  int failing_plans = 0;  ///< So many of the next convolutions refuse to run
+  int garbled_receives = 0;  ///< ncclRecv delivers a zero as each message's last byte
+  int failing_plans = 0;     ///< So many of the next convolutions refuse to run
 };
 
 Settings& settings();

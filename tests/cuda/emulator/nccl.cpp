@@ -116,6 +116,9 @@ class Communicator {
       for (const Transfer& transfer : transfers)
         check_range(transfer.data, transfer.bytes, "ncclSend or ncclRecv");
       carry_out(transfers);
+      for (const Transfer& transfer : transfers) {
+        if (!transfer.sends && settings().garbled_receives != 0) transfer.data[transfer.bytes - 1] = {};
+      }
     });
   }
 
