@@ -66,7 +66,11 @@ void add_batch_flags(Flags& flags, Config& config) {
 void add_device_flags(Flags& flags, Config& config) {
   flags.group("Device");
   flags.choice("--backend", config.backend, {"auto", "cpu", "cuda"}, "auto takes a GPU if there is one");
-  flags.action("--no-cuda", [&config] { config.backend = "cpu"; }, "The same as --backend cpu");
+  const auto leave_gpus = [&config] {
+    config.backend = "cpu";
+    config.autotune = false;  // So that a GPU jobscript with --no-cuda repeats to the bit.
+  };
+  flags.action("--no-cuda", leave_gpus, "--backend cpu, which also cancels an earlier --autotune");
   flags.number("--threads", config.threads, 1, 4096, "OpenMP threads a rank [its share of the cores]");
   flags.choice("--precision", config.precision, {"fp32", "tf32", "bf16", "fp16"},
                "CPUs take fp32, and bf16 if they have it [fp32; tf32 on GPUs]");

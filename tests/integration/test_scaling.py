@@ -201,6 +201,11 @@ def test_buckets_that_wait_for_the_next_forward_pass_change_no_bit(demo_data, tm
     assert results(tmp_path / "late") == results(tmp_path / "prompt")
 
 
+def test_no_cuda_cancels_an_earlier_autotune(tmp_path):
+    trainer(bench(1, "--backend", "cuda", "--autotune", "--no-cuda"), tmp_path)
+    assert record(tmp_path)["config"]["autotune"] is False
+
+
 def test_autotune_records_its_choice(tmp_path):
     wide = ["--no-cuda", "--model", "resnet18", "--fusion-threshold-mb", 16, "--autotune"]
     out = trainer(bench(1, *wide), tmp_path, ranks=2).out
