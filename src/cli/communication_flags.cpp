@@ -11,6 +11,7 @@ namespace trainer {
 void add_sum_flags(Flags& flags, Config& config) {
   flags.group("Communication");
   flags.number("--fusion-threshold-mb", config.fusion_threshold_mb, 0, 4096, "Size of a bucket of gradients");
+  flags.then([&config] { config.fusion_threshold_is_given = true; });
   flags.choice("--allreduce-algorithm", config.allreduce_algorithm,
                {algorithm_names.begin(), algorithm_names.end()},
                "Within nodes and then across them, or MPI's or NCCL's own");

@@ -119,6 +119,8 @@ std::string describe_shared_settings(const Config& config) {
                            "log_dir", "checkpoint_format", "save_weights"}) {
     settings.erase(name);
   }
+  if (config.autotune && !config.fusion_threshold_is_given)
+    settings["fusion_threshold_mb"] = "left to --autotune";
   std::string text = fmt::format("trainer {}\n", config.command);
   for (const auto& [name, value] : settings) text += fmt::format("{} {}\n", flag_of(name), to_text(value));
   return text;

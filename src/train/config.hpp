@@ -61,6 +61,7 @@ struct Config {
   long memory_limit_mb = 0;
 
   double fusion_threshold_mb = 16;
+  bool fusion_threshold_is_given = false;  ///< Then --autotune leaves it alone
   bool fp16_allreduce = false;
   bool bf16_allreduce = false;
   bool use_adasum = false;

@@ -89,7 +89,7 @@ Tuning Step::tune(const Tuning& saved) {
   comm::ExchangeOptions options = exchange_options(config_);
   if (!options.adasum) options.algorithm = exchange_->algorithm();
   const comm::Freedom freedom{config_.allreduce_algorithm == "auto" && !config_.use_adasum,
-                              config_.fusion_threshold_mb == Config().fusion_threshold_mb};
+                              !config_.fusion_threshold_is_given};
   const bool adopts = saved.ranks == deal_.ranks;
   if (adopts) {
     if (freedom.algorithm) options.algorithm = algorithm_named(saved.allreduce_algorithm);

@@ -32,9 +32,12 @@ def train(data, folder, *flags, ranks=2, backend="cpu", **options):
     return trainer(training(data, *flags, backend=backend), folder, ranks, env=ON_GPUS, **options)
 
 
+def counts(steps):
+    return ["--num-warmup-batches", 0, "--num-batches-per-iter", steps, "--num-iters", 1]
+
+
 def bench(steps, *flags):
-    counts = ["--num-warmup-batches", 0, "--num-batches-per-iter", steps, "--num-iters", 1]
-    return ["bench", *SMALL, "--batch-size", 4, *counts, *flags]
+    return ["bench", *SMALL, "--batch-size", 4, *counts(steps), *flags]
 
 
 def distance(first, second):
@@ -206,9 +209,15 @@ def test_no_cuda_cancels_an_earlier_autotune(tmp_path):
     assert record(tmp_path)["config"]["autotune"] is False
 
 
+def test_autotune_leaves_a_bucket_size_that_is_given_even_if_it_is_the_default(demo_data, tmp_path):
+    train(demo_data, tmp_path, "--autotune", "--time-limit", "0.01s", expect=75)
+    train(demo_data, tmp_path, "--autotune", "--fusion-threshold-mb", 16)
+    assert newest_state(tmp_path)["tuning"]["fusion_threshold_mb"] == 16
+
+
 def test_autotune_records_its_choice(tmp_path):
-    wide = ["--no-cuda", "--model", "resnet18", "--fusion-threshold-mb", 16, "--autotune"]
-    out = trainer(bench(1, *wide), tmp_path, ranks=2).out
+    wide = ["--no-cuda", "--model", "resnet18", "--image-size", 16, "--batch-size", 4, "--threads", 1]
+    out = trainer(["bench", *wide, *counts(1), "--autotune"], tmp_path, ranks=2).out
     size, algorithm = re.search(
         r"chose: --fusion-threshold-mb (\d+) --allreduce-algorithm (\w+)", out
     ).groups()
