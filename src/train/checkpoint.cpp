@@ -16,7 +16,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, loss, top1, top5, images)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Accuracy, loss, top1, top5, images)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossScale, scale, good_steps, skipped_steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Deal, batch_size, batches, ranks, warmup_ranks)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tuning, fusion_threshold_mb, allreduce_algorithm, ranks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tuning, fusion_threshold_mb, allreduce_algorithm, ranks, backend)
 
 void to_json(Json& json, const EpochSummary& summary) {
   json = {{"epoch", summary.epoch},
@@ -104,6 +104,7 @@ RunState parse_run_state(const std::string& text) {
     // The first release lacked these.
     json.emplace("init_weights", "");
     json.emplace("tuning", Tuning{});
+    json["tuning"].emplace("backend", "");
     return json.get<RunState>();
   } catch (const Json::exception&) {
     throw MalformedFile("its state cannot be read");

@@ -105,8 +105,9 @@ ExitCode Session::describe(const Deal& deal, const std::string& work) {
 }
 
 Tuning Session::tune(const Tuning& saved) {
-  Tuning tuning = step->tune(saved);
+  Tuning tuning = step->tune(saved.backend == device->backend_name() ? saved : Tuning{});
   if (tuning.ranks > 0) {
+    tuning.backend = device->backend_name();
     recorder->record().config["fusion_threshold_mb"] = tuning.fusion_threshold_mb;
     recorder->record().config["allreduce_algorithm"] = tuning.allreduce_algorithm;
   }

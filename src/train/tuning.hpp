@@ -14,7 +14,8 @@ namespace trainer {
 struct Tuning {
   double fusion_threshold_mb = 0;
   std::string allreduce_algorithm;
-  int ranks = 0;  ///< That it was chosen for; 0 if it was not
+  int ranks = 0;        ///< That it was chosen for; 0 if it was not
+  std::string backend;  ///< Likewise
 };
 
 /// By comm::Algorithm.

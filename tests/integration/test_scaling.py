@@ -215,6 +215,13 @@ def test_autotune_leaves_a_bucket_size_that_is_given_even_if_it_is_the_default(d
     assert newest_state(tmp_path)["tuning"]["fusion_threshold_mb"] == 16
 
 
+@needs_emulator
+def test_gpus_do_not_adopt_what_was_tuned_on_cpus(demo_data, tmp_path):
+    flags = ["--autotune", "--batch-size", 4, "--time-limit", "0.01s"]
+    train(demo_data, tmp_path, *flags, expect=75)
+    assert "Autotune chose" in train(demo_data, tmp_path, *flags, backend="cuda", expect=75).out
+
+
 def test_autotune_records_its_choice(tmp_path):
     wide = ["--no-cuda", "--model", "resnet18", "--image-size", 16, "--batch-size", 4, "--threads", 1]
     out = trainer(["bench", *wide, *counts(1), "--autotune"], tmp_path, ranks=2).out
