@@ -96,8 +96,11 @@ struct Flags::Parser {
   std::string group = "Options";
   std::vector<std::string> names;
   std::map<std::string, std::function<void()>> afterwards;
+  int source = 0;  ///< Counts the --config files from 1, and then the command line
+  std::map<std::string, int> last_source;
 
-  void given(const std::string& name) const {
+  void given(const std::string& name) {
+    last_source[name] = source;
     if (const auto found = afterwards.find(name); found != afterwards.end()) found->second();
   }
 
@@ -269,10 +272,17 @@ void Flags::config_file() {
 bool Flags::parse(std::vector<std::string> arguments) {
   std::ranges::for_each(arguments, use_dashes);
   if (std::ranges::count(parser_->names, "--config") > 0) {
-    for (const std::string& file : take_config_files(arguments))
+    for (const std::string& file : take_config_files(arguments)) {
+      ++parser_->source;
       read_config_file(file, [this](const ConfigLine& line) { parser_->apply(line); });
+    }
   }
+  ++parser_->source;
   return parser_->parse(arguments);
+}
+
+bool Flags::overrides(const std::string& flag, const std::string& other) const {
+  return parser_->last_source[flag] > parser_->last_source[other];
 }
 
 std::string Flags::help() const {

@@ -45,6 +45,9 @@ class Flags {
 
   /// Returns false if --help was asked for. Throws InputError.
   bool parse(std::vector<std::string> arguments);
+  /// After parse(): whether `flag` was given in a later --config file than `other`, or only it on the command
+  /// line.
+  bool overrides(const std::string& flag, const std::string& other) const;
   std::string help() const;
 
  private:

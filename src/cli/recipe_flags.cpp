@@ -55,15 +55,25 @@ void add_recipe_flags(Flags& flags, Config& config) {
                "The share of the target spread over all classes");
 }
 
-void check_recipe_flags(const Config& config) {
+void drop_idle_recipe_flags(const Flags& flags, Config& config) {
   const Config defaults;
-  if (config.optimizer != "lars" && config.lars_trust != defaults.lars_trust)
-    throw InputError("--lars-trust has no effect without --optimizer lars; add that, or drop it");
-  if (config.zero_init_residual && !config.init_weights.empty())
-    throw InputError("--zero-init-residual has no effect on --init-weights; drop one of them");
-  if (config.lr_schedule != "cosine") return;
-  if (config.lr_steps != defaults.lr_steps || config.lr_gamma != defaults.lr_gamma)
-    throw InputError("--lr-steps and --lr-gamma have no effect on --lr-schedule cosine; drop them");
+  const auto drop = [&](auto field, const char* flag, const char* cause, const char* refusal) {
+    if (config.*field != defaults.*field && !flags.overrides(cause, flag)) throw InputError(refusal);
+    config.*field = defaults.*field;
+  };
+  if (config.optimizer != "lars") {
+    drop(&Config::lars_trust, "--lars-trust", "--optimizer",
+         "--lars-trust has no effect without --optimizer lars; add that, or drop it");
+  }
+  if (!config.init_weights.empty()) {
+    drop(&Config::zero_init_residual, "--zero-init-residual", "--init-weights",
+         "--zero-init-residual has no effect on --init-weights; drop one of them");
+  }
+  if (config.lr_schedule == "cosine") {
+    const char* refusal = "--lr-steps and --lr-gamma have no effect on --lr-schedule cosine; drop them";
+    drop(&Config::lr_steps, "--lr-steps", "--lr-schedule", refusal);
+    drop(&Config::lr_gamma, "--lr-gamma", "--lr-schedule", refusal);
+  }
 }
 
 }  // namespace trainer

@@ -21,8 +21,9 @@ void add_output_flags(Flags& flags, Config& config);
 
 // Of `train` alone.
 void add_recipe_flags(Flags& flags, Config& config);
-/// Throws InputError for a flag that would have no effect.
-void check_recipe_flags(const Config& config);
+/// Drops a file's setting that an override has left without effect. Throws InputError for any other such
+/// flag.
+void drop_idle_recipe_flags(const Flags& flags, Config& config);
 
 /// Fills in the defaults that depend on the environment, and refuses flags that do not go together.
 void complete_shared_flags(Config& config);

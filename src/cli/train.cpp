@@ -78,7 +78,7 @@ Invocation parse_train(const Arguments& arguments) {
 
   if (!flags.parse(arguments)) return printing(flags.help());
   complete_shared_flags(config);
-  check_recipe_flags(config);
+  drop_idle_recipe_flags(flags, config);
   if (config.train_dir.empty()) {
     throw InputError(
         "there is nothing to train on; give --train-dir, or time random data with trainer bench");

@@ -127,6 +127,15 @@ def test_flags_override_the_file_wherever_they_stand(demo_data, tmp_path, form):
     assert record(tmp_path)["config"].items() >= expected.items()
 
 
+def test_a_flag_overrides_the_files_settings_that_depend_on_it(demo_data, tmp_path):
+    (tmp_path / "my.toml").write_text("lr-steps = [2]\nlr-gamma = 0.5\noptimizer = lars\nlars-trust = 0.02\n")
+    flags = [*TINY, "--config", "my.toml", "--lr-schedule", "cosine", "--optimizer", "sgd"]
+    shown = plan(demo_data, tmp_path, *flags)
+    assert "Optimiser: sgd" in shown and "down a cosine" in shown
+    (error,) = train(demo_data, tmp_path, *flags, "--lr-gamma", 0.2, expect=2).errors
+    assert "no effect" in error
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
