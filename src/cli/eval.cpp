@@ -9,7 +9,7 @@ Invocation parse_eval(const Arguments& arguments) {
   Flags flags("trainer eval", "Scores weights on one split: loss, top-1 and top-5.",
               "Example:\n  mpirun -n 2 trainer eval --weights best.safetensors --val-dir data/val "
               "--predictions val.csv");
-  flags.config_file();
+  add_config_flag(flags);
   flags.group("Data");
   flags.text("--val-dir", config.val_dir, "PATH", "The images: a folder for each class, or a pack");
   flags.number("--batch-size", config.val_batch_size, 1, 1e6, "Images in each rank's batch");

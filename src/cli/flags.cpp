@@ -95,6 +95,7 @@ struct Flags::Parser {
   std::string footer;  ///< Not CLI11's, which would break the examples' lines
   std::string group = "Options";
   std::vector<std::string> names;
+  std::vector<std::string> passed_over;
   std::map<std::string, std::function<void()>> afterwards;
   int source = 0;  ///< Counts the --config files from 1, and then the command line
   std::map<std::string, int> last_source;
@@ -158,7 +159,10 @@ struct Flags::Parser {
     std::string flag = "--" + line.name;
     use_dashes(flag);
     if (flag == "--config") throw InputError("one file cannot name another; give --config twice instead");
-    if (std::ranges::count(names, flag) == 0) refuse(flag);
+    if (std::ranges::count(names, flag) == 0) {
+      if (std::ranges::count(passed_over, flag) == 0) refuse(flag);
+      return;
+    }
     if (is_toggle(flag)) {
       parse({line.value ? flag + "=" + *line.value : flag});
     } else if (line.value) {
@@ -263,7 +267,8 @@ void Flags::action(const std::string& name, const std::function<void()>& act, co
 
 void Flags::then(const std::function<void()>& act) { parser_->afterwards[parser_->names.back()] = act; }
 
-void Flags::config_file() {
+void Flags::config_file(std::vector<std::string> passed_over) {
+  parser_->passed_over = std::move(passed_over);
   parser_->add(
       "--config", [](const std::string&) {}, "FILE", "",
       "Lines of NAME = VALUE, which flags override; or a recipe: reference, tiny-imagenet");

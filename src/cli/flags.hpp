@@ -40,8 +40,9 @@ class Flags {
   /// Also calls `act` whenever the flag declared last gets a value or is turned on, in the order of the
   /// command line.
   void then(const std::function<void()>& act);
-  /// Declares --config. The file's settings count as flags that come before all others.
-  void config_file();
+  /// Declares --config. The file's settings count as flags that come before all others. It may also
+  /// hold those of `passed_over`, which are ignored unless the command has them.
+  void config_file(std::vector<std::string> passed_over);
 
   /// Returns false if --help was asked for. Throws InputError.
   bool parse(std::vector<std::string> arguments);

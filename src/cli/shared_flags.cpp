@@ -24,8 +24,14 @@ std::vector<std::string> model_names() {
   return names;
 }
 
+void add_config_flag(Flags& flags) {
+  std::vector<std::string> of_training;
+  for (const auto& [name, value] : settings_of({.command = "train"})) of_training.push_back(flag_of(name));
+  flags.config_file(std::move(of_training));
+}
+
 void add_data_flags(Flags& flags, Config& config) {
-  flags.config_file();
+  add_config_flag(flags);
   flags.toggle("--dry-run", config.dry_run, "Print the plan, its memory and its steps, and write nothing");
   flags.group("Data");
   flags.text("--train-dir", config.train_dir, "PATH", "Training images: a folder for each class, or a pack");

@@ -7,6 +7,9 @@ namespace trainer {
 
 std::vector<std::string> model_names();
 
+/// --config. Every command takes a file that was written for `train`.
+void add_config_flag(Flags& flags);
+
 // The flags that several commands have, a group each. A command adds its own after the group's.
 void add_data_flags(Flags& flags, Config& config);
 /// Part of those, with no heading.

@@ -158,6 +158,21 @@ def test_a_bad_line_is_named(tmp_path, line, words):
     assert "my.toml, line 2: " in error and words in error
 
 
+def test_bench_takes_a_recipes_step(tmp_path):
+    flags = ["--no-cuda", "--config", "tiny-imagenet", "--batches-per-allreduce", 64, "--dry-run"]
+    shown = trainer(["bench", *flags], tmp_path).out
+    assert "resnet50 (small stem) at 64 px" in shown and "global batch 256" in shown
+    (error,) = trainer(["bench", *flags, "--epochs", 1], tmp_path, expect=2).errors
+    assert "has no flag --epochs" in error
+
+
+def test_eval_takes_the_file_that_trained_the_weights(demo_data, tmp_path):
+    (tmp_path / "my.toml").write_text(f"epochs = 1\nnesterov = true\nval-dir = '{demo_data}/val'\n")
+    train(demo_data, tmp_path, "--config", "my.toml")
+    flags = ["--no-cuda", "--config", "my.toml", "--weights", "weights.safetensors"]
+    assert "32 images  " in trainer(["eval", *flags], tmp_path).out
+
+
 def test_the_target_stops_the_run_and_is_timed_across_jobs(demo_data, tmp_path):
     train(demo_data, tmp_path / "whole", *FEW_STEPS, "--epochs", 6)
     top1 = [epoch["val_top1"] for epoch in record(tmp_path / "whole")["epochs"]]
