@@ -30,6 +30,11 @@ bool is_there(const fs::path& path) {
   return fs::exists(path, unreachable);
 }
 
+void only_warn(const Damaged& file) {
+  print_warning(fmt::format("a real run would skip and rename the damaged checkpoint {}: {}",
+                            file.path.string(), file.problem));
+}
+
 void set_aside(const Damaged& file) {
   fs::path aside = file.path;
   do {
@@ -110,7 +115,7 @@ std::optional<Checkpoint> CheckpointStore::find_newest() {
     if (beyond != nullptr && candidate.epoch < config_.epochs) break;
     try {
       Checkpoint checkpoint = read_checkpoint(candidate.path, network_, card_);
-      if (!config_.dry_run) std::ranges::for_each(damaged, set_aside);
+      std::ranges::for_each(damaged, config_.dry_run ? only_warn : set_aside);
       newest_ = candidate.path;
       next_slot_ = newest_ == names_.midway(0) ? 1 : 0;
       return checkpoint;

@@ -30,7 +30,7 @@ class CheckpointStore {
   /// `config` and `network` must outlive it. Writing may use any of `cpus`.
   CheckpointStore(const Config& config, const Network& network, ModelCard card, const CpuSet& cpus);
 
-  /// The newest whole checkpoint within --epochs. Damaged ones that it meets are renamed, with a warning,
+  /// The newest whole checkpoint within --epochs. Damaged ones that it meets get a warning, and are renamed
   /// except in a dry run.
   /// Throws InputError rather than let the run overwrite a file that is not its own.
   std::optional<Checkpoint> find_newest();

@@ -229,5 +229,7 @@ def test_a_dry_run_foretells_the_run_and_writes_nothing(demo_data, tmp_path):
 
     (tmp_path / "checkpoint-3.safetensors").write_bytes(b"damaged")
     before = snapshot(tmp_path)
-    assert "5 an epoch, 5 left" in trainer([*flags, "--dry-run"], tmp_path, ranks=2).out
+    result = trainer([*flags, "--dry-run"], tmp_path, ranks=2)
+    assert "5 an epoch, 5 left" in result.out
+    assert "damaged checkpoint ./checkpoint-3.safetensors" in result.err
     assert snapshot(tmp_path) == before
