@@ -107,7 +107,7 @@ Settings settings_of(const Config& config) {
     settings.merge(eval_settings(config));
   } else {
     settings.merge(step_settings(config));
-    settings.merge(config.command == "bench" ? bench_settings(config) : train_settings(config));
+    settings.merge(config.command == "train" ? train_settings(config) : bench_settings(config));
   }
   return settings;
 }

@@ -369,6 +369,12 @@ def test_the_allreduce_benchmark_times_the_real_buckets(tmp_path, backend, flags
     assert "Allreduce benchmark" in report.out and not report.err
 
 
+def test_the_allreduce_benchmarks_ranks_must_agree_on_its_rounds(tmp_path):
+    command = [TRAINER, "allreduce", "--no-cuda", "--model", "tiny", "--stall-timeout", 20, "--num-iters"]
+    (error,) = run(unlike_ranks([*command, 1], [*command, 2]), tmp_path, 2).errors
+    assert "ranks disagree: this one has '--num-iters 2'" in error
+
+
 def test_the_allreduce_benchmark_counts_a_wrong_element(tmp_path):
     command = [TRAINER, "allreduce", "--no-cuda", "--model", "tiny", "--num-iters", 1]
     fault = ["env", f"LD_PRELOAD={ROOT}/build/tests/libfaulty_network.so"]
