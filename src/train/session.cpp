@@ -156,7 +156,9 @@ void Session::check(const Deal& deal) const {
         "{}); lower --batch-size or use fewer ranks",
         config.train_dir, data.training->size(), deal.images(), deal.ranks, deal.batches, deal.batch_size));
   }
-  if (trains() && deal.batch_size * network.head().input.shape.pixels() < 2) {
+  const std::size_t normalized_together =
+      static_cast<std::size_t>(deal.batch_size) * (config.sync_batch_norm ? deal.ranks : 1);
+  if (trains() && normalized_together * network.head().input.shape.pixels() < 2) {
     throw InputError(
         "batch norm would see one value a channel in the last layers; raise --batch-size or --image-size");
   }

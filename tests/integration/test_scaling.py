@@ -115,6 +115,15 @@ def test_synchronised_batch_norm_matches_one_rank_with_twice_the_batch(demo_data
     assert distance(step("apart", 2), one) > 1e-2
 
 
+@on_both
+def test_synchronised_batch_norm_needs_only_one_value_a_rank(tmp_path, backend):
+    flags = bench(1, "--backend", backend, "--batch-size", 1, "--image-size", 8)
+    (error,) = trainer(flags, tmp_path, ranks=2, env=ON_GPUS, expect=2).errors
+    assert "one value a channel" in error
+    trainer([*flags, "--sync-batch-norm"], tmp_path, ranks=2, env=ON_GPUS)
+    assert record(tmp_path)["status"] == "completed"
+
+
 def test_adasum_in_training_merges_the_gradients_at_one_ranks_rate(demo_data, tmp_path):
     # After one step without decay the momentum is the gradient, and the mean of two is that of both batches.
     def gradients(name, *flags, ranks):
