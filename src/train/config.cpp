@@ -119,6 +119,11 @@ std::string describe_shared_settings(const Config& config) {
                            "log_dir", "checkpoint_format", "save_weights"}) {
     settings.erase(name);
   }
+  // Only rank 0 writes these, but all ranks send it their part.
+  for (const auto& [name, path] :
+       {std::pair{"timeline_filename", config.timeline_filename}, {"predictions", config.predictions}}) {
+    if (!path.empty()) settings[name] = "FILE";
+  }
   if (config.autotune && !config.fusion_threshold_is_given)
     settings["fusion_threshold_mb"] = "left to --autotune";
   std::string text = fmt::format("trainer {}\n", config.command);

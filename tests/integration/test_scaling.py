@@ -338,6 +338,14 @@ def test_a_benchmark_that_averages_reports_a_bad_image(demo_data, tmp_path):
     assert str(bad) in error
 
 
+def test_ranks_may_name_other_timelines_but_must_all_want_one(tmp_path):
+    command = [TRAINER, *bench(1, "--no-cuda"), "--timeline-filename"]
+    run(unlike_ranks([*command, "0.json"], [*command, "1.json"]), tmp_path)
+    assert len(spans(tmp_path / "0.json")) == 2
+    (error,) = run(unlike_ranks([*command, "0.json"], [*command, ""]), tmp_path, 2).errors
+    assert "ranks disagree" in error
+
+
 def test_the_timeline_is_bounded_and_must_be_writable(tmp_path):
     trainer(bench(200, "--no-cuda", "--timeline-filename", "trace.json"), tmp_path)
     (tracks,) = spans(tmp_path / "trace.json").values()
