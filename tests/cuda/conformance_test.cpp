@@ -124,6 +124,14 @@ TEST_F(Emulated, AMarkIsWhenTheGpuGotThereAndNotWhenTheHostDid) {
   EXPECT_THAT(backend->take_marks(), ::testing::ElementsAre(::testing::Gt(issued)));
 }
 
+TEST_F(Emulated, AnEventThatIsStillToComeLeavesNoError) {
+  const Device device(0);
+  const Event event;
+  event.record(device.stream());
+  EXPECT_FALSE(event.has_happened());
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+}
+
 TEST_F(Emulated, AnUpdateThatSplitsAParameterIsRefused) {
   const Device device(0);
   const auto backend = make_backend(device, tiny_plan(Precision::fp32));

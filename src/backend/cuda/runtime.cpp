@@ -83,8 +83,12 @@ void Event::record(const Stream& stream) const {
 
 bool Event::has_happened() const {
   const cudaError_t status = cudaEventQuery(get());
-  if (status != cudaErrorNotReady) check(status, "finish its work");
-  return status == cudaSuccess;
+  if (status == cudaErrorNotReady) {
+    static_cast<void>(cudaGetLastError());  // Or the next launch could report it as its own failure.
+    return false;
+  }
+  check(status, "finish its work");
+  return true;
 }
 
 void Event::synchronize() const { check(cudaEventSynchronize(get()), "finish its work"); }

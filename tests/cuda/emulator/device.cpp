@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 #include "cuda/emulator/emulator.hpp"
@@ -66,6 +67,11 @@ bool is_visible(int index) { return index >= 0 && index < static_cast<int>(visib
 
 }  // namespace
 
+cudaError_t& last_error() {
+  thread_local cudaError_t status = cudaSuccess;
+  return status;
+}
+
 Settings& settings() {
   static Settings values = read_settings();
   return values;
@@ -119,7 +125,7 @@ cudaError_t cudaSetDevice(int index) {
 }
 
 // A launch that CUDA would refuse fails at once instead.
-cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaGetLastError() { return std::exchange(last_error(), cudaSuccess); }
 
 const char* cudaGetErrorString(cudaError_t status) {
   return status == cudaErrorMemoryAllocation ? "out of memory" : "the emulator refused";

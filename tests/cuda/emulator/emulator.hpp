@@ -44,6 +44,9 @@ Settings& settings();
 /// Says what the code under test did wrong, and aborts.
 [[noreturn]] void fail(const std::string& what);
 
+/// What cudaGetLastError() will return to this thread.
+cudaError_t& last_error();
+
 /// Held by whoever touches the streams or the memory.
 std::recursive_mutex& device_mutex();
 

@@ -153,7 +153,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   const std::shared_ptr<Mark> mark = event_of(event).last_mark();
-  return !mark || mark->reached ? cudaSuccess : cudaErrorNotReady;
+  if (!mark || mark->reached) return cudaSuccess;
+  return last_error() = cudaErrorNotReady;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
