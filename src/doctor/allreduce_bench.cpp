@@ -103,7 +103,7 @@ class Bench {
 DeviceInfo describe(Device& device) {
   NetworkBuilder builder(1);
   const Activation features = builder.conv("conv", "norm", builder.input(), {16, 1, 1, true, {}});
-  return device.open({builder.head("fc", features, 16), 0, 1, device.precision()})->info();
+  return device.open({builder.head("fc", features, 16), 0, 1, device.precision()}, {})->info();
 }
 
 Record first_record(const Config& config, const Job& job, const Network& network, Device& device) {

@@ -106,7 +106,7 @@ ExitCode doctor(const Config& config, double allreduce_megabytes, const Job& job
     Plan plan = conformance::cases(8).front().plan;
     cpu_info = make_cpu(plan)->info();
     plan.precision = device->precision();
-    device_info = device->open(plan)->info();
+    device_info = device->open(plan, {})->info();
   });
   const Layout layout = gather_layout(job, budget.threads, device_info);
   if (job.ranks.is_root()) {

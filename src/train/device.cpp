@@ -48,7 +48,7 @@ class CpuDevice final : public Device {
     return cpu::memory_needed(plan, threads_, algorithm_) +
            (fabric_ ? comm::Exchange::bytes_needed(seating_, plan.network, exchange_) : 0);
   }
-  std::unique_ptr<Backend> open(const Plan& plan) override {
+  std::unique_ptr<Backend> open(const Plan& plan, const std::function<void()>& /*on_progress*/) override {
     return cpu::make_backend(plan, threads_, algorithm_);
   }
   comm::Fabric* fabric() const override { return fabric_.get(); }
@@ -81,7 +81,7 @@ class CudaDevice final : public Device {
       : Device(config),
         gpu_(std::move(gpu)),
         precision_(gpu_precision(config, ranks, gpu_->identity())),
-        options_{.autotune = config.autotune} {
+        autotunes_(config.autotune) {
     if (config.conv_algorithm != "auto") {
       throw SharedError("--conv-algorithm is for CPUs; drop it, or give --no-cuda", ExitCode::bad_input);
     }
@@ -95,14 +95,16 @@ class CudaDevice final : public Device {
     constexpr std::size_t allowance_for_libraries = std::size_t{1} << 30;
     return cuda::upload_bytes(plan) + allowance_for_libraries;
   }
-  std::unique_ptr<Backend> open(const Plan& plan) override { return gpu_->make_backend(plan, options_); }
+  std::unique_ptr<Backend> open(const Plan& plan, const std::function<void()>& on_progress) override {
+    return gpu_->make_backend(plan, {.autotune = autotunes_, .on_progress = on_progress});
+  }
   comm::Fabric* fabric() const override { return fabric_.get(); }
   gpu::Gpu* gpu() override { return gpu_.get(); }
 
  private:
   std::unique_ptr<gpu::Gpu> gpu_;
   Precision precision_;
-  cuda::BackendOptions options_;
+  bool autotunes_;
   std::unique_ptr<comm::Fabric> fabric_;
 };
 

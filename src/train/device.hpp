@@ -1,6 +1,7 @@
 // The one place that knows which back ends there are.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -24,8 +25,8 @@ class Device {
   /// What open() and the exchange of gradients would take of the host's memory.
   virtual std::size_t host_bytes(const Plan& plan) const = 0;
 
-  /// Not collective.
-  virtual std::unique_ptr<Backend> open(const Plan& plan) = 0;
+  /// Not collective. If that takes long it calls `on_progress`, which may be empty, now and then.
+  virtual std::unique_ptr<Backend> open(const Plan& plan, const std::function<void()>& on_progress) = 0;
   /// Joins the ranks' devices. Null on one rank.
   virtual comm::Fabric* fabric() const = 0;
   /// For Plan::norm_group. Null unless the run has --sync-batch-norm and more than one rank.

@@ -75,7 +75,7 @@ void Session::open(const Deal& deal) {
   });
   together(job.ranks, [&] {
     const Plan plan = plan_for(deal);
-    backend = device->open(plan);
+    backend = device->open(plan, [this] { watchdog.beat(); });
     open_loaders(plan, cache_bytes);
   });
   if (trains())

@@ -14,11 +14,11 @@ using conformance::conforms;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-conformance::BackendFactory on(const Device& device, BackendOptions options) {
+conformance::BackendFactory on(const Device& device, const BackendOptions& options) {
   return [&device, options](const Plan& plan) { return make_backend(device, plan, options); };
 }
 
-conformance::Outcome check_resnet(BackendOptions options = {}) {
+conformance::Outcome check_resnet(const BackendOptions& options = {}) {
   const Device device(0);
   return conformance::check({"resnet", tiny_plan(Precision::fp32)}, Precision::fp32, on(device, options));
 }
@@ -72,6 +72,13 @@ TEST_F(Emulated, EveryOrderOfStreamsAndThreadsGivesTheSameBits) {
 }
 
 TEST_F(Emulated, AutotunedPlansConform) { EXPECT_TRUE(conforms(check_resnet({.autotune = true}))); }
+
+TEST_F(Emulated, PlanningShowsItsProgress) {
+  const Device device(0);
+  int calls = 0;
+  make_backend(device, tiny_plan(Precision::fp32), {.autotune = true, .on_progress = [&] { ++calls; }});
+  EXPECT_GT(calls, 10);
+}
 
 TEST_F(Emulated, APlanThatCannotRunIsPassedOver) {
   gpu.failing_plans = 1;

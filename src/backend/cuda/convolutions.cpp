@@ -66,12 +66,14 @@ ConvPlan choose_plan(const Device& device, Convolution trial, bool autotune) {
 
 }  // namespace
 
-Convolutions::Convolutions(const Device& device, const std::vector<Convolution>& convolutions, bool autotune)
+Convolutions::Convolutions(const Device& device, const std::vector<Convolution>& convolutions,
+                           const BackendOptions& options)
     : device_(device) {
   for (const Convolution& convolution : convolutions) {
     std::string description = convolution.description();
     if (plans_.count(description) != 0) continue;
-    ConvPlan plan = choose_plan(device, convolution, autotune);
+    ConvPlan plan = choose_plan(device, convolution, options.autotune);
+    if (options.on_progress) options.on_progress();
     workspace_bytes_ = std::max(workspace_bytes_, plan.workspace_bytes);
     plans_.emplace(std::move(description), std::move(plan));
   }

@@ -13,8 +13,9 @@ namespace trainer::cuda {
 class Convolutions {
  public:
   /// Tries each plan on scratch tensors, so one that cannot run is passed over now and not met in a step.
-  /// Takes the first that runs, or with `autotune` the fastest of the first few.
-  Convolutions(const Device& device, const std::vector<Convolution>& convolutions, bool autotune);
+  /// Takes the first that runs, or with BackendOptions::autotune the fastest of the first few.
+  Convolutions(const Device& device, const std::vector<Convolution>& convolutions,
+               const BackendOptions& options);
 
   void run(const Convolution& convolution) const;
 

@@ -39,7 +39,7 @@ class CudaBackend final : public Backend {
         label_smoothing_(plan.label_smoothing),
         norm_group_(plan.norm_group),
         layout_(plan, queue_),
-        convolutions_(device, layout_.convolutions(), options.autotune),
+        convolutions_(device, layout_.convolutions(), options),
         optimizer_(device, plan),
         uploader_(device, plan),
         timer_(device.stream()),

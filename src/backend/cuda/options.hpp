@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <string>
 
 #include "backend/backend.hpp"
@@ -35,6 +36,8 @@ struct BackendOptions {
   bool autotune = false;
   /// Gives each tensor an allocation of its own, where a memory checker can see an overrun.
   bool isolate_tensors = false;
+  /// Called after each convolution is planned, since all of them can take minutes. May be empty.
+  std::function<void()> on_progress;
 };
 
 /// Of the two buffers that batches go through, in pinned host memory and again on the GPU.
