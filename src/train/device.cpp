@@ -26,6 +26,14 @@ Precision cpu_precision(const Config& config, Communicator& ranks) {
   return Precision::bf16;
 }
 
+/// The options that need the most memory of all that the run may use.
+comm::ExchangeOptions largest_exchange(const Config& config) {
+  comm::ExchangeOptions options = exchange_options(config);
+  if (config.autotune && !config.fusion_threshold_is_given)
+    options.bucket_bytes = comm::largest_tuned_bucket_bytes;
+  return options;
+}
+
 class CpuDevice final : public Device {
  public:
   /// Collective.
@@ -35,12 +43,9 @@ class CpuDevice final : public Device {
         threads_(threads),
         algorithm_(config.conv_algorithm == "direct" ? cpu::ConvAlgorithm::direct
                                                      : cpu::ConvAlgorithm::automatic),
-        exchange_(exchange_options(config)),
+        exchange_(largest_exchange(config)),
         seating_(ranks.seating()),
-        fabric_(ranks.make_fabric()) {
-    if (config.autotune)
-      exchange_.bucket_bytes = std::max(exchange_.bucket_bytes, comm::largest_tuned_bucket_bytes);
-  }
+        fabric_(ranks.make_fabric()) {}
 
   std::string backend_name() const override { return "cpu"; }
   Precision precision() const override { return precision_; }
@@ -57,7 +62,7 @@ class CpuDevice final : public Device {
   Precision precision_;
   int threads_;
   cpu::ConvAlgorithm algorithm_;
-  comm::ExchangeOptions exchange_;  ///< The largest that the run may use
+  comm::ExchangeOptions exchange_;
   comm::Seating seating_;
   std::unique_ptr<comm::Fabric> fabric_;
 };
@@ -81,7 +86,9 @@ class CudaDevice final : public Device {
       : Device(config),
         gpu_(std::move(gpu)),
         precision_(gpu_precision(config, ranks, gpu_->identity())),
-        autotunes_(config.autotune) {
+        autotunes_(config.autotune),
+        exchange_(largest_exchange(config)),
+        seating_(ranks.seating()) {
     if (config.conv_algorithm != "auto") {
       throw SharedError("--conv-algorithm is for CPUs; drop it, or give --no-cuda", ExitCode::bad_input);
     }
@@ -95,8 +102,18 @@ class CudaDevice final : public Device {
     constexpr std::size_t allowance_for_libraries = std::size_t{1} << 30;
     return cuda::upload_bytes(plan) + allowance_for_libraries;
   }
+  std::size_t gpu_exchange_bytes(const Network& network) const override {
+    if (!fabric_) return 0;
+    // NCCL makes its buffers for sends and receives only at the first one to each peer.
+    constexpr std::size_t allowance_for_sends = std::size_t{256} << 20;
+    const bool may_send = exchange_.adasum || exchange_.algorithm == comm::Algorithm::hierarchical ||
+                          (autotunes_ && exchange_.algorithm == comm::Algorithm::automatic);
+    return comm::Exchange::bytes_needed(seating_, network, exchange_) + (may_send ? allowance_for_sends : 0);
+  }
   std::unique_ptr<Backend> open(const Plan& plan, const std::function<void()>& on_progress) override {
-    return gpu_->make_backend(plan, {.autotune = autotunes_, .on_progress = on_progress});
+    return gpu_->make_backend(plan, {.autotune = autotunes_,
+                                     .reserved_bytes = gpu_exchange_bytes(plan.network),
+                                     .on_progress = on_progress});
   }
   comm::Fabric* fabric() const override { return fabric_.get(); }
   gpu::Gpu* gpu() override { return gpu_.get(); }
@@ -105,6 +122,8 @@ class CudaDevice final : public Device {
   std::unique_ptr<gpu::Gpu> gpu_;
   Precision precision_;
   bool autotunes_;
+  comm::ExchangeOptions exchange_;
+  comm::Seating seating_;
   std::unique_ptr<comm::Fabric> fabric_;
 };
 

@@ -24,6 +24,8 @@ class Device {
   virtual Precision precision() const = 0;
   /// What open() and the exchange of gradients would take of the host's memory.
   virtual std::size_t host_bytes(const Plan& plan) const = 0;
+  /// What the exchange of gradients would take of a GPU's.
+  virtual std::size_t gpu_exchange_bytes(const Network& /*network*/) const { return 0; }
 
   /// Not collective. If that takes long it calls `on_progress`, which may be empty, now and then.
   virtual std::unique_ptr<Backend> open(const Plan& plan, const std::function<void()>& on_progress) = 0;

@@ -100,13 +100,13 @@ std::optional<Budget> gpu_budget(const Session& session, const Deal& deal) {
   const gpu::Gpu* gpu = session.device->gpu();
   if (gpu == nullptr) return std::nullopt;
   const std::size_t free = gpu->free_bytes();
-  // The exchange of gradients allocates later, at most this much.
-  const std::size_t exchange = deal.ranks > 1 ? 4 * weight_bytes(session) : 0;
-  return Budget{
-      {free, fmt::format("the free memory of the {}", gpu->identity().model)},
-      with_margin(free - std::min(exchange, free)),
-      [&session, deal, gpu](int batch_size) { return gpu->bytes_needed(plan_at(session, deal, batch_size)); },
-      "use more GPUs"};
+  const std::size_t exchange = session.device->gpu_exchange_bytes(session.network);
+  return Budget{{free, fmt::format("the free memory of the {}", gpu->identity().model)},
+                with_margin(free),
+                [&session, deal, gpu, exchange](int batch_size) {
+                  return gpu->bytes_needed(plan_at(session, deal, batch_size)) + exchange;
+                },
+                "use more GPUs"};
 }
 
 std::vector<Budget> all_budgets(const Session& session, const Deal& deal) {

@@ -123,3 +123,15 @@ def test_auto_stays_below_what_cudnn_can_index(tmp_path):
     size = int(re.search(r"x (\d+) \(--batch-size auto", shown)[1])
     (error,) = trainer([*flags, "--batch-size", size + 1], tmp_path, env=vast, expect=2).errors
     assert "too large for cuDNN to index" in error
+
+
+@pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+@pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
+def test_a_gpu_must_also_hold_the_exchange(tmp_path, dry_run):
+    flags = ["bench", *TINY, "--backend", "cuda", "--allreduce-algorithm", "hierarchical", "--num-iters", 1]
+    shown = trainer([*flags, "--dry-run"], tmp_path, env=emulated()).out
+    alone = int(re.search(r"Memory: (\d+) MB of \d+ MB, the limit of the free memory", shown)[1])
+    tight = emulated(memory_mb=alone + 10)
+    trainer([*flags, "--dry-run"], tmp_path, env=tight)
+    (error,) = trainer([*flags, *dry_run], tmp_path, 2, env=tight, expect=2).errors
+    assert " needs " in error

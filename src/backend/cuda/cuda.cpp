@@ -238,13 +238,14 @@ std::string gigabytes(std::size_t bytes) {
   return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " GiB";
 }
 
-void check_memory(const Device& device, Plan plan) {
-  const std::size_t needed = bytes_needed(device, plan);
+void check_memory(const Device& device, Plan plan, std::size_t reserved_bytes) {
+  const auto total_bytes = [&] { return bytes_needed(device, plan) + reserved_bytes; };
+  const std::size_t needed = total_bytes();
   const std::size_t free = device.free_bytes();
   if (needed <= free) return;
 
   const int evaluation_batch = std::exchange(plan.evaluation_batch, 0);
-  const bool training_fits = plan.training_batch == 0 || bytes_needed(device, plan) <= free;
+  const bool training_fits = plan.training_batch == 0 || total_bytes() <= free;
   if (training_fits) plan.evaluation_batch = evaluation_batch;
   int& batch = training_fits ? plan.evaluation_batch : plan.training_batch;
   const std::string flag = training_fits ? "--val-batch-size " : "--batch-size ";
@@ -252,7 +253,7 @@ void check_memory(const Device& device, Plan plan) {
                             device.identity().model + " has " + gigabytes(free) + " free; ";
   batch = largest_that_fits(batch, [&](int candidate) {
     batch = candidate;
-    return bytes_needed(device, plan) <= free;
+    return total_bytes() <= free;
   });
   if (batch == 0) {
     throw InputError(cause +
@@ -275,7 +276,7 @@ std::size_t bytes_needed(const Device& device, const Plan& plan) {
 
 std::unique_ptr<Backend> make_backend(const Device& device, const Plan& plan, const BackendOptions& options) {
   device.identity().require(plan.precision);
-  check_memory(device, plan);
+  check_memory(device, plan, options.reserved_bytes);
   return std::make_unique<CudaBackend>(device, plan, options);
 }
 

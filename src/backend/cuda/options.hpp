@@ -36,6 +36,8 @@ struct BackendOptions {
   bool autotune = false;
   /// Gives each tensor an allocation of its own, where a memory checker can see an overrun.
   bool isolate_tensors = false;
+  /// Of the GPU's memory, for what the caller allocates afterwards.
+  std::size_t reserved_bytes = 0;
   /// Called after each convolution is planned, since all of them can take minutes. May be empty.
   std::function<void()> on_progress;
 };
