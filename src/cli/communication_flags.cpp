@@ -8,6 +8,11 @@
 
 namespace trainer {
 
+void add_stall_flag(Flags& flags, Config& config) {
+  flags.number("--stall-timeout", config.stall_timeout, 0, 1e9,
+               "Seconds without progress that end the job; 0: never");
+}
+
 void add_sum_flags(Flags& flags, Config& config) {
   flags.group("Communication");
   flags.number("--fusion-threshold-mb", config.fusion_threshold_mb, 0, 4096, "Size of a bucket of gradients");
@@ -17,8 +22,7 @@ void add_sum_flags(Flags& flags, Config& config) {
                "Within nodes and then across them, or MPI's or NCCL's own");
   flags.toggle("--fp16-allreduce", config.fp16_allreduce, "Send gradients in fp16, scaled so that they fit");
   flags.toggle("--bf16-allreduce", config.bf16_allreduce, "Send gradients in bf16");
-  flags.number("--stall-timeout", config.stall_timeout, 0, 1e9,
-               "Seconds without progress that end the job; 0: never");
+  add_stall_flag(flags, config);
 }
 
 void add_communication_flags(Flags& flags, Config& config) {

@@ -27,8 +27,7 @@ Invocation parse_eval(const Arguments& arguments) {
   flags.number("--num-classes", config.num_classes, 1, 1e6, "Likewise");
 
   add_device_flags(flags, config);
-  flags.number("--stall-timeout", config.stall_timeout, 0, 1e9,
-               "Seconds without progress that end the job; 0: never");
+  add_stall_flag(flags, config);
   add_output_flags(flags, config);
   flags.text("--predictions", config.predictions, "FILE", "Write file,label,prediction as CSV");
 

@@ -18,6 +18,8 @@ void add_model_flags(Flags& flags, Config& config);
 void add_batch_flags(Flags& flags, Config& config);
 void add_device_flags(Flags& flags, Config& config);
 void add_communication_flags(Flags& flags, Config& config);
+/// Part of those, with no heading.
+void add_stall_flag(Flags& flags, Config& config);
 /// Throws InputError for flags that exclude each other.
 void check_communication_flags(const Config& config);
 void add_output_flags(Flags& flags, Config& config);

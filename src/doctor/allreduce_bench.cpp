@@ -113,7 +113,7 @@ Record first_record(const Config& config, const Job& job, const Network& network
                 .layout = gather_layout(job, 1, info),
                 .parameters = network.learned_parameters(),
                 .gradient_bytes = network.flat_size() * sizeof(float),
-                .provenance = read_provenance()};
+                .provenance = provenance_on(info)};
   record.config = {{"model", config.model},
                    {"stem", config.stem},
                    {"num_classes", config.num_classes},
@@ -122,10 +122,6 @@ Record first_record(const Config& config, const Job& job, const Network& network
                    {"fusion_threshold_mb", config.fusion_threshold_mb},
                    {"fp16_allreduce", config.fp16_allreduce},
                    {"bf16_allreduce", config.bf16_allreduce}};
-  record.provenance.gpu = info.model;
-  record.provenance.instruction_set = info.instruction_set;
-  record.provenance.libraries = World::libraries();
-  record.provenance.libraries.insert(info.libraries.begin(), info.libraries.end());
   return record;
 }
 

@@ -58,13 +58,9 @@ Record first_record(const Session& session, const Deal& deal, const DeviceInfo& 
                 .flops_per_image = network.training_flops(),
                 .images_per_step = deal.images(),
                 .target_top1 = config.target_accuracy,
-                .provenance = read_provenance()};
+                .provenance = provenance_on(info)};
   if (session.trains()) record.config["scaling"] = config.global_batch_size > 0 ? "strong" : "weak";
   if (session.data.images() > 0) record.data = summary_of(session.data);
-  record.provenance.gpu = info.model;
-  record.provenance.instruction_set = info.instruction_set;
-  record.provenance.libraries = World::libraries();
-  record.provenance.libraries.insert(info.libraries.begin(), info.libraries.end());
   record.provenance.libraries["opencv"] = opencv_version();
   return record;
 }

@@ -37,6 +37,15 @@ std::filesystem::path record_path(const Config& config, const std::tm& start) {
 
 }  // namespace
 
+Provenance provenance_on(const DeviceInfo& device) {
+  Provenance provenance = read_provenance();
+  provenance.gpu = device.model;
+  provenance.instruction_set = device.instruction_set;
+  provenance.libraries = World::libraries();
+  provenance.libraries.insert(device.libraries.begin(), device.libraries.end());
+  return provenance;
+}
+
 std::filesystem::path begin_record(const Config& config, Record& record) {
   const std::tm start = utc_now();
   record.started_at = fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", start);

@@ -10,6 +10,9 @@
 
 namespace trainer {
 
+/// With what MPI and the device say of themselves.
+Provenance provenance_on(const DeviceInfo& device);
+
 /// Times steps and keeps the run record current. Every rank has one, and rank 0's writes.
 class Recorder {
  public:
