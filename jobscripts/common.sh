@@ -70,24 +70,64 @@ choose_work() {
   work=(${EPOCHS:+--epochs "$EPOCHS"} ${BATCH_SIZE:+--batch-size "$BATCH_SIZE"})
 }
 
-# start_job SITE [TRAINER FLAG...] sets TRAINER, DATA_DIR and RUN_DIR, unless the environment has, and the work.
+# configured_flags [TRAINER FLAG...] prints the flags that the --config files among them set, each between spaces.
+configured_flags() {
+  local word previous='' file
+  for word; do
+    if [[ $previous == --config || $word == --config=* ]]; then
+      file=${word#--config=}
+      [[ -f $file ]] || file=$jobscripts/../recipes/${file%.toml}.toml
+      # Without NULs and bytes beyond ASCII, UTF-16 and a byte order mark read as plain text.
+      [[ ! -f $file ]] || LC_ALL=C tr -d '\0\200-\377' <"$file" | tr '_\r' '-\n' |
+        sed -nE 's/^\s*(--)?([a-z][a-z0-9-]*).*/ --\2 /p'
+    fi
+    previous=$word
+  done
+}
+
+# choose_paths [TRAINER FLAG...] sets `inputs` and `outputs` to the flags for DATA_DIR and RUN_DIR. What a --config
+# file sets is left out, unless the environment has that variable.
+# shellcheck disable=SC2034 # for the jobscripts
+choose_paths() {
+  local configured of_data='' of_run=''
+  configured=$(configured_flags "$@")
+  [[ ${DATA_DIR:-} ]] || of_data=$configured
+  [[ ${RUN_DIR:-} ]] || of_run=$configured
+  : "${DATA_DIR:=$site_data_dir}" "${RUN_DIR:=checkpoints/${SLURM_JOB_ID:-$JOB_ID}}"
+  inputs=() outputs=()
+  # The site's validation images do not go with a file's training images.
+  if [[ $of_data != *" --train-dir "* ]]; then
+    [[ $DATA_DIR ]] || refuse "set DATA_DIR to a folder with train/ and val/"
+    inputs+=(--train-dir "$DATA_DIR/train")
+    [[ $of_data == *" --val-dir "* ]] || inputs+=(--val-dir "$DATA_DIR/val")
+  fi
+  if [[ ${SLURM_CPUS_PER_TASK:-} && $configured != *" --num-workers "* ]]; then
+    inputs+=(--num-workers "$SLURM_CPUS_PER_TASK")
+  fi
+  [[ $of_run == *" --checkpoint-format "* ]] || outputs+=(--checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors")
+  [[ $of_run == *" --log-dir "* ]] || outputs+=(--log-dir "$RUN_DIR/logs")
+}
+
+# start_job SITE [TRAINER FLAG...] sets TRAINER, DATA_DIR and RUN_DIR, unless the environment has, the work and the paths.
 start_job() {
   load_site "$1"
   load_site_modules
   TRAINER=${TRAINER:-$(find_program trainer)} || exit
-  : "${DATA_DIR:=$site_data_dir}"
-  choose_work "${@:2}"
-  [[ $DATA_DIR ]] || refuse "set DATA_DIR to a folder with train/ and val/"
   if [[ ${RUN_DIR:-} && ! -d $RUN_DIR ]]; then
     refuse "RUN_DIR is $RUN_DIR, which is no folder; name an earlier job's checkpoints, or unset it"
   fi
-  : "${RUN_DIR:=checkpoints/${SLURM_JOB_ID:-$JOB_ID}}"
+  choose_work "${@:2}"
+  choose_paths "${@:2}"
   if [[ ${SLURM_JOB_ID:-} ]]; then prepare_srun; fi
   # The shell outlives a scancel, so that the ranks have SLURM's grace period for their checkpoint.
   trap 'cancelled=1' TERM
 }
 
-say_how_to_continue() { say "not requeued; to continue, submit it again with RUN_DIR=$(realpath "$RUN_DIR")"; }
+say_how_to_continue() {
+  local how=''
+  if [[ ${outputs[0]:-} == --checkpoint-format ]]; then how=" with RUN_DIR=$(realpath "$RUN_DIR")"; fi
+  say "not requeued; to continue, submit it again$how"
+}
 
 # requeue_if_stopped_early STATUS ends the job with the trainer's status. After 75 the job runs again, unless it
 # was cancelled or has used up MAX_REQUEUES, which keeps a job that gets nowhere from spending an allocation.

@@ -15,7 +15,5 @@ source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
 start_job generic "$@"
 
 srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit \
-  "$TRAINER" --no-cuda "${work[@]}" \
-  --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --num-workers "$SLURM_CPUS_PER_TASK" \
-  --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
+  "$TRAINER" --no-cuda "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
 requeue_if_stopped_early $?

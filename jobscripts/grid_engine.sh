@@ -13,9 +13,8 @@ start_job generic "$@"
 mpirun=$(find_mpirun) || exit
 
 "$mpirun" --map-by ppr:1:node --bind-to none \
-  "$TRAINER" --no-cuda --threads $((NSLOTS / NHOSTS)) "${work[@]}" \
-  --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --time-limit $time_limit \
-  --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
+  "$TRAINER" --no-cuda --threads $((NSLOTS / NHOSTS)) "${work[@]}" --time-limit $time_limit \
+  "${inputs[@]}" "${outputs[@]}" "$@"
 status=$?
 # Exit code 99 would reschedule the job, but Grid Engine 8.1.9 then keeps a parallel one off its former hosts.
 if ((status == 75)); then say_how_to_continue; fi

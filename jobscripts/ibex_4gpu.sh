@@ -17,7 +17,5 @@ source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
 start_job ibex "$@"
 
 srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --kill-on-bad-exit \
-  "$TRAINER" --backend cuda --autotune "${work[@]}" \
-  --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --num-workers "$SLURM_CPUS_PER_TASK" \
-  --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
+  "$TRAINER" --backend cuda --autotune "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
 requeue_if_stopped_early $?

@@ -15,7 +15,5 @@ source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
 start_job shaheen "$@"
 
 srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --cpu-bind=verbose,cores --kill-on-bad-exit \
-  "$TRAINER" --no-cuda ${defaults:+--warmup-epochs 0} "${work[@]}" \
-  --train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val" --num-workers "$SLURM_CPUS_PER_TASK" \
-  --checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors" --log-dir "$RUN_DIR/logs" "$@"
+  "$TRAINER" --no-cuda ${defaults:+--warmup-epochs 0} "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
 requeue_if_stopped_early $?

@@ -31,6 +31,35 @@ def test_a_jobscript_of_the_checkout_trains(cluster, demo_data, tmp_path, name, 
     assert (tmp_path / f"checkpoints/{job.id}/checkpoint-1.safetensors").exists()
 
 
+@pytest.mark.parametrize("variables_are_set", [False, True])
+def test_a_config_file_stands_unless_the_environment_names_the_folders(
+    cluster, demo_data, tmp_path, variables_are_set
+):
+    (tmp_path / "mine").symlink_to(demo_data / "train")
+    (tmp_path / "run").mkdir()
+    settings = (
+        "train_dir = mine\nnum-workers = 0\n# val-dir = x\n--log-dir tb\ncheckpoint-format: 'c{epoch}'\n"
+    )
+    (tmp_path / "my.toml").write_text(settings, encoding="utf-16")
+    (tmp_path / "site.sh").write_text("site_data_dir=/the/sites/data\n")
+    env = small_job("", TRAINER_SITE=tmp_path / "site.sh")
+    expected = ["mine", "", "c{epoch}", "tb", 0]
+    if variables_are_set:
+        env |= {"DATA_DIR": demo_data, "RUN_DIR": "run"}
+        expected = [
+            f"{demo_data}/train",
+            f"{demo_data}/val",
+            "run/checkpoint-{epoch}.safetensors",
+            "run/logs",
+            0,
+        ]
+    Job([*SBATCH, JOBSCRIPTS / "generic_cpu.sh", *SMALL, "--config", "my.toml"], tmp_path, env).complete()
+    config = record(tmp_path)["config"]
+    assert [
+        config[name] for name in ("train_dir", "val_dir", "checkpoint_format", "log_dir", "num_workers")
+    ] == expected
+
+
 def test_a_copied_jobscript_works_once_the_module_is_loaded(cluster, prefix, demo_data, tmp_path):
     shutil.copy(JOBSCRIPTS / "ibex_multinode_gpu.sh", tmp_path / "mine.sh")
     command = [*SBATCH, "--nodes=1", "mine.sh", *SMALL, "--no-cuda"]  # the cluster has one GPU node
