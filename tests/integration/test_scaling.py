@@ -69,7 +69,7 @@ def one_step(demo_data, tmp_path_factory):
     ("ranks", "flags", "tolerance"),
     [
         (4, [], 1e-5),
-        (3, ["--allreduce-algorithm", "library"], 1e-5),
+        (3, ["--allreduce-algorithm"], 1e-5),  # The one that is not the back end's default.
         (3, ["--gradient-predivide-factor", 3], 1e-5),
         (4, ["--average-every", 1], 1e-5),  # SGD's step is linear in the gradient.
         (2, ["--fp16-allreduce"], 2e-3),
@@ -80,10 +80,16 @@ def one_step(demo_data, tmp_path_factory):
 @on_both
 def test_a_step_matches_the_plain_sum(demo_data, one_step, tmp_path, backend, ranks, flags, tolerance):
     deal = ["--batch-size", 10, "--batches-per-allreduce", 12 // ranks, "--precision", "fp32"]
+    if flags == ["--allreduce-algorithm"]:
+        flags = [*flags, "hierarchical" if backend == "cuda" else "library"]
     train(demo_data, tmp_path, *deal, *flags, ranks=ranks, backend=backend)
-    # Another back end rounds otherwise. And a 16-bit sum that is exact was not sent in 16 bits.
-    slack = 1e-4 if backend == "cuda" else 0
-    assert (tolerance / 100 if tolerance > 1e-5 else 0) <= distance(tmp_path, one_step) <= tolerance + slack
+    slack = 1e-4 if backend == "cuda" else 0  # Another back end rounds otherwise.
+    assert distance(tmp_path, one_step) <= tolerance + slack
+    if (
+        tolerance > 1e-5
+    ):  # A 16-bit sum that is as exact as the same back end's in fp32 was not sent in 16 bits.
+        train(demo_data, tmp_path / "fp32", *deal, ranks=ranks, backend=backend)
+        assert distance(tmp_path, tmp_path / "fp32") >= tolerance / 100
 
 
 def test_nodes_with_unequal_ranks_match_the_plain_sum(cluster, demo_data, one_step, tmp_path):
@@ -319,6 +325,18 @@ def test_the_timeline_has_every_rank_and_part_of_a_step(demo_data, tmp_path, bac
         assert (
             sum(span["args"]["bytes"] for span in buckets) == 4 * record(tmp_path)["model"]["gradient_bytes"]
         )
+
+
+@on_both
+def test_the_first_bucket_leaves_while_backward_runs(tmp_path, backend):
+    # Batch norm's sums make backward wait for the exchange's thread or stream, however fast either is.
+    flags = ["--backend", backend, "--sync-batch-norm", "--timeline-filename", "trace.json"]
+    trainer(bench(1, *flags), tmp_path, ranks=2, env=ON_GPUS)
+    for tracks in spans(tmp_path / "trace.json").values():
+        buckets = tracks["exchange 1"] + tracks.get("exchange 2", [])
+        (first,) = (span for span in buckets if span["name"] == "allreduce bucket 0")
+        (stem,) = (span for span in tracks["layers"] if (span["cat"], span["name"]) == ("backward", "conv1"))
+        assert first["ts"] < stem["ts"] + stem["dur"]
 
 
 def test_a_benchmark_that_is_shorter_than_average_every_averages_once(tmp_path):
