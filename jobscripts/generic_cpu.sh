@@ -15,5 +15,5 @@ source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
 start_job generic "$@"
 
 srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit \
-  "$TRAINER" --no-cuda "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
+  "$TRAINER" --backend cpu "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
 requeue_if_stopped_early $?

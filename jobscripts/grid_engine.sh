@@ -13,7 +13,7 @@ start_job generic "$@"
 mpirun=$(find_mpirun) || exit
 
 "$mpirun" --map-by ppr:1:node --bind-to none \
-  "$TRAINER" --no-cuda --threads $((NSLOTS / NHOSTS)) "${work[@]}" --time-limit $time_limit \
+  "$TRAINER" --backend cpu --threads $((NSLOTS / NHOSTS)) "${work[@]}" --time-limit $time_limit \
   "${inputs[@]}" "${outputs[@]}" "$@"
 status=$?
 # Exit code 99 would reschedule the job, but Grid Engine 8.1.9 then keeps a parallel one off its former hosts.

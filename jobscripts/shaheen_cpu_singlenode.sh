@@ -15,5 +15,5 @@ source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
 start_job shaheen "$@"
 
 srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --cpu-bind=verbose,cores --kill-on-bad-exit \
-  "$TRAINER" --no-cuda ${defaults:+--warmup-epochs 0} "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
+  "$TRAINER" --backend cpu ${defaults:+--warmup-epochs 0} "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
 requeue_if_stopped_early $?

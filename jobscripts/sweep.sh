@@ -71,7 +71,7 @@ check_bench_flags() {
 # point_flags RANKS_PER_NODE THREADS sets $flags.
 point_flags() {
   flags=(--num-warmup-batches 3 --num-iters 3 --num-batches-per-iter 5 --threads "$2")
-  if [[ $gpus ]]; then flags+=(--backend cuda --autotune); else flags+=(--no-cuda); fi
+  if [[ $gpus ]]; then flags+=(--backend cuda --autotune); else flags+=(--backend cpu); fi
   if [[ $global_batch_size ]]; then flags+=(--global-batch-size "$global_batch_size"); else
     flags+=(--batch-size $((gpus ? batch : batch * $2)))
   fi

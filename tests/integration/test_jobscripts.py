@@ -60,6 +60,12 @@ def test_a_config_file_stands_unless_the_environment_names_the_folders(
     ] == expected
 
 
+def test_a_cpu_jobscript_leaves_a_config_files_autotune_on(cluster, demo_data, tmp_path):
+    (tmp_path / "my.toml").write_text("autotune = true\n")
+    command = [*SBATCH, JOBSCRIPTS / "generic_cpu.sh", *SMALL, "--config", "my.toml"]
+    assert "Autotune chose" in Job(command, tmp_path, small_job(demo_data)).complete().log
+
+
 def test_a_copied_jobscript_works_once_the_module_is_loaded(cluster, prefix, demo_data, tmp_path):
     shutil.copy(JOBSCRIPTS / "ibex_multinode_gpu.sh", tmp_path / "mine.sh")
     command = [*SBATCH, "--nodes=1", "mine.sh", *SMALL, "--no-cuda"]  # the cluster has one GPU node
