@@ -17,13 +17,15 @@ void product(benchmark::State& state, Type type) {
   const Pages c = filled(rows * Matrix::stride_for(columns));
   Prefetch nothing;
   for ([[maybe_unused]] auto iteration : state) {
-    multiply({.type = type,
-              .size = {rows, columns},
-              .depth = depth,
-              .a = LeftOperand::rows_of({a.floats(), Matrix::stride_for(depth)}),
-              .b = {b.floats(), panel_floats, depth * panel_floats},
-              .c = {c.floats(), Matrix::stride_for(columns)}},
-             nothing);
+    for (long column = 0; column < columns; column += panel_floats) {
+      multiply({.type = type,
+                .size = {rows, panel_floats},
+                .depth = depth,
+                .a = LeftOperand::rows_of({a.floats(), Matrix::stride_for(depth)}),
+                .b = {b.floats() + column * depth, panel_floats},
+                .c = {c.floats() + column, Matrix::stride_for(columns)}},
+               nothing);
+    }
   }
   count_flops(state, 2.0 * rows * state.range(0) * columns);
 }

@@ -48,6 +48,14 @@ TEST(Kernels, ConformOverSeveralStepsOfDepth) {
   expect_conformance_on_one_thread({"deep", {builder.head("fc", x, 3), 3}});
 }
 
+// The case above has so few blocks that Winograd transforms its filter panel by panel.
+TEST(Kernels, ConformWithAStoredWinogradFilterOfSeveralSteps) {
+  NetworkBuilder builder(9);
+  Activation x = builder.conv("a", "a.norm", builder.input(), {144});
+  x = builder.conv("b", "b.norm", x, {136, 3});
+  expect_conformance_on_one_thread({"many blocks", {builder.head("fc", x, 3), 16}});
+}
+
 TEST(DirectConvolutions, ConformInFp32) {
   expect_conformance(Precision::fp32, 3, cpu::ConvAlgorithm::direct);
 }

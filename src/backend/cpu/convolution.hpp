@@ -6,6 +6,7 @@
 
 #include "backend/cpu/cpu.hpp"
 #include "backend/cpu/filter.hpp"
+#include "backend/cpu/lattice.hpp"
 #include "backend/cpu/streams.hpp"
 #include "backend/cpu/workers.hpp"
 
@@ -28,6 +29,7 @@ struct ConvShape {
   auto operator<=>(const ConvShape&) const = default;
 
   long padding() const { return kernel / 2; }
+  Offset offset_of(long tap) const { return {tap / kernel - padding(), tap % kernel - padding()}; }
   long output_height() const { return ceil_div(height, stride); }
   long output_width() const { return ceil_div(width, stride); }
   long input_pixels() const { return batch * height * width; }

@@ -25,6 +25,10 @@ struct FilterShape {
 void read_filter(const FilterShape& shape, const float* filter, long tap, Direction direction, Tile tile,
                  Matrix to);
 
+/// What read_filter() would read. Backward, that is also what write_filter() would write.
+void prefetch_filter(const FilterShape& shape, const float* filter, long tap, Direction direction, Tile tile,
+                     Prefetch& list);
+
 /// Stores or adds a tile of one tap, with a row for each output. Its padding is dropped.
 void write_filter(const FilterShape& shape, Matrix from, long tap, Tile tile, float* filter, bool add);
 
@@ -46,9 +50,6 @@ class PackedFilter {
     return {memory + plane * plane_stride_ + column / panel_floats * panel_stride_ +
                 elements_in(depth, type_) * panel_floats + column % panel_floats,
             panel_floats};
-  }
-  RightOperand operand(float* memory, long plane, long depth, long column) const {
-    return {panel(memory, plane, depth, column).data, panel_floats, panel_stride_};
   }
 
  private:

@@ -4,7 +4,7 @@ namespace trainer::cpu {
 namespace {
 
 // A tile's sums and a chunk's operands should fit a core's second-level cache.
-constexpr Extent largest_tile{512, 256};
+constexpr Extent largest_tile{256, 512};
 constexpr long chunk_pixels = 64;
 
 }  // namespace
@@ -35,7 +35,7 @@ void FilterPass::for_taps(Span columns, const Work& work) const {
 void FilterPass::run(const Source& input, const Source& output_gradient, float* filter_gradient,
                      bool add) const {
   cut_.run(filter_gradient, add, [&](Tile tile, Span slice, int thread, float* gradient, bool adds) {
-    const Matrix sum = sum_slice(tile, slice, thread, input, output_gradient);
+    const Matrix sum = sum_slice(tile, slice, thread, input, output_gradient, gradient);
     for_taps(tile.columns, [&](long tap, Span channels, long place) {
       write_filter(shape_.filter(), sum.from(0, place), tap, {tile.rows, channels}, gradient, adds);
     });
@@ -43,15 +43,14 @@ void FilterPass::run(const Source& input, const Source& output_gradient, float* 
 }
 
 Matrix FilterPass::sum_slice(Tile tile, Span slice, int thread, const Source& input,
-                             const Source& output_gradient) const {
+                             const Source& output_gradient, const float* destination) const {
   const Matrix gradients{workers_.scratch(Scratch::tile, thread), Matrix::stride_for(tile.rows.size)};
   const Matrix patches{gradients[chunk_pixels], Matrix::stride_for(tile.columns.size)};
   const Matrix sum{patches[chunk_pixels], patches.stride};
   PixelList list;
   Prefetch prefetch;
   const auto under_tap = [&](Span pixels, long tap) {
-    return inputs_.locate(
-        pixels, {tap / shape_.kernel - shape_.padding(), tap % shape_.kernel - shape_.padding()}, list);
+    return inputs_.locate(pixels, shape_.offset_of(tap), list);
   };
 
   for_chunks(slice, chunk_pixels, [&](Span pixels) {
@@ -62,13 +61,16 @@ Matrix FilterPass::sum_slice(Tile tile, Span slice, int thread, const Source& in
     for_taps(tile.columns, [&](long tap, Span channels, long place) {
       input.read(under_tap(pixels, tap), channels, patches.from(0, place), Visit::again);
       input.prefetch(under_tap(next, tap), channels, prefetch);
+      if (next.size > 0) return;
+      prefetch_filter(shape_.filter(), destination, tap, Direction::backward, {tile.rows, channels},
+                      prefetch);
     });
     multiply(
         {.type = shape_.type,
          .size = {tile.rows.size, tile.columns.size},
          .depth = elements_in(pixels.size, shape_.type),
          .a = LeftOperand::columns_of(deep_columns(shape_.type, gradients, {pixels.size, tile.rows.size})),
-         .b = RightOperand::rows_of(deep_columns(shape_.type, patches, {pixels.size, tile.columns.size})),
+         .b = deep_columns(shape_.type, patches, {pixels.size, tile.columns.size}),
          .c = sum,
          .adds = pixels.begin > slice.begin},
         prefetch);

@@ -17,8 +17,9 @@ class FilterPass {
   /// Calls work(tap, its channels, their place within `columns`) for the taps that a tile's columns touch.
   template <typename Work>
   void for_taps(Span columns, const Work& work) const;
-  Matrix sum_slice(Tile tile, Span slice, int thread, const Source& input,
-                   const Source& output_gradient) const;
+  /// The last product fetches the tile's place in `destination`.
+  Matrix sum_slice(Tile tile, Span slice, int thread, const Source& input, const Source& output_gradient,
+                   const float* destination) const;
 
   const Workers& workers_;
   ConvShape shape_;

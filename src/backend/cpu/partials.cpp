@@ -1,14 +1,25 @@
 #include "backend/cpu/partials.hpp"
 
+#include <stdexcept>
 #include <utility>
 
 namespace trainer::cpu {
+namespace {
+
+long floats_for(long parts, long channels) {
+  return parts * 2 * padded(channels) * sizeof(double) / sizeof(float);
+}
+
+}  // namespace
 
 void Partials::reserve(Workers& workers, long parts, long channels) {
-  workers.reserve(Scratch::partials, parts * 2 * padded(channels) * sizeof(double) / sizeof(float));
+  workers.reserve(Scratch::partials, floats_for(parts, channels));
 }
 
 double* Partials::of(long part) {
+  if (floats_for(part + 1, channels_) > workers_.reserved(Scratch::partials)) {
+    throw std::logic_error("an operation did not reserve its partial sums");
+  }
   for (long seen = parts_; seen <= part && !parts_.compare_exchange_weak(seen, part + 1);) {
   }
   return reinterpret_cast<double*>(workers_.scratch(Scratch::partials)) + part * 2 * channels_;

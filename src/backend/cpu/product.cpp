@@ -1,5 +1,7 @@
 #include "backend/cpu/product.hpp"
 
+#include <bit>
+#include <cstdint>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -30,16 +32,29 @@ HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
   }
 }
 
+/// Memory to fetch, a few bytes on with each step along the depth.
+struct Sweep {
+  std::uintptr_t address = 0;
+  long pace = 0;
+};
+
 template <Type Kind, int Rows, int Vectors>
-void multiply_block(const Product& product, const float* a, const float* b, float* c, Prefetch& prefetch) {
-  const long a_row = product.a.row_stride, a_step = product.a.depth_stride, b_step = product.b.depth_stride;
+void multiply_block(const Product& product, const float* a, const float* b, float* c, Prefetch& prefetch,
+                    Sweep sweep) {
+  const long a_row = product.a.row_stride, a_step = product.a.depth_stride, b_step = product.b.stride;
   const long c_row = product.c.stride;
   Vector sums[Rows][Vectors];
   HWY_UNROLL(24)
-  for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = hn::Zero(floats);
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    sums[i / Vectors][i % Vectors] = hn::Zero(floats);
+    // Winograd's planes together outgrow the cache.
+    if (i % Vectors * lanes % line_floats == 0)
+      __builtin_prefetch(c + i / Vectors * c_row + i % Vectors * lanes, 1);
+  }
 
-  for (long left = product.depth; left > 0; --left, a += a_step, b += b_step) {
+  for (long left = product.depth; left > 0; --left, a += a_step, b += b_step, sweep.address += sweep.pace) {
     if (left % steps_between_prefetches == 0) prefetch.fetch_one();
+    Prefetch::fetch_line(std::bit_cast<const std::byte*>(sweep.address));
     Vector across[Vectors];
     HWY_UNROLL(4)
     for (int v = 0; v < Vectors; ++v) across[v] = load(b + v * lanes);
@@ -73,14 +88,19 @@ void multiply_tile(const Product& product, Prefetch& prefetch) {
   // Even blocks, because one of a row or two would wait for its own sums.
   const long blocks = ceil_div(product.size.rows, block_rows);
   const long short_rows = product.size.rows / blocks, tall_blocks = product.size.rows % blocks;
+  const long steps = blocks * ceil_div(product.size.columns, block_vectors * lanes) * product.depth;
+  // With nothing to fetch, the sweep rests on a line that is there anyway.
+  Sweep sweep{
+      std::bit_cast<std::uintptr_t>(product.upcoming.empty() ? product.b.data : product.upcoming.data()),
+      std::min(Prefetch::line_bytes, ceil_div(product.upcoming.size_bytes(), steps))};
   for (long column = 0; column < product.size.columns; column += block_vectors * lanes) {
     const long vectors = std::min<long>(block_vectors, (product.size.columns - column) / lanes);
-    const float* const b =
-        product.b.data + column / panel_floats * product.b.panel_stride + column % panel_floats;
     for (long block = 0, row = 0; block < blocks; ++block) {
       const long rows = short_rows + (block < tall_blocks ? 1 : 0);
       const auto kernel = kernels[static_cast<int>(product.type)][(rows - 1) * block_vectors + vectors - 1];
-      kernel(product, product.a.data + row * product.a.row_stride, b, product.c[row] + column, prefetch);
+      kernel(product, product.a.data + row * product.a.row_stride, product.b.data + column,
+             product.c[row] + column, prefetch, sweep);
+      sweep.address += sweep.pace * product.depth;
       row += rows;
     }
   }

@@ -15,24 +15,17 @@ struct LeftOperand {
   static LeftOperand columns_of(Matrix matrix) { return {matrix.data, 1, matrix.stride}; }
 };
 
-/// Panels of panel_floats columns.
-struct RightOperand {
-  const float* data = nullptr;
-  long depth_stride = 0;
-  long panel_stride = 0;
-
-  static RightOperand rows_of(Matrix matrix) { return {matrix.data, matrix.stride, panel_floats}; }
-};
-
 /// C = A B, or C += A B.
 struct Product {
   Type type = Type::fp32;
   Extent size;     ///< Of C. Its columns are whole lines
   long depth = 0;  ///< In pairs, for bf16
   LeftOperand a;
-  RightOperand b;
+  ConstMatrix b;
   Matrix c;
   bool adds = false;
+  /// An operand of the next product, which this one fetches at an even pace.
+  std::span<const float> upcoming;
 };
 
 void multiply(const Product& product, Prefetch& prefetch);

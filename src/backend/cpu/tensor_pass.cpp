@@ -44,7 +44,7 @@ void TensorPass::plan_phases(const ConvShape& shape) {
   for (long p = 0; p < stride * stride; ++p) {
     Phase& phase = phases_.emplace_back(Phase{{p / stride, p % stride}, {}});
     for (long tap = 0; tap < filter_.taps; ++tap) {
-      Offset offset{tap / shape.kernel - shape.padding(), tap % shape.kernel - shape.padding()};
+      Offset offset = shape.offset_of(tap);
       if (direction_ == Direction::backward) {
         const Offset fine{phase.offset.y - offset.y, phase.offset.x - offset.x};
         if (fine.y % stride != 0 || fine.x % stride != 0) continue;
@@ -76,12 +76,33 @@ void TensorPass::pack(const float* filter) const {
   });
 }
 
+Matrix TensorPass::panel(const Step& step, long column) const {
+  return packed_.panel(workers_.scratch(Scratch::shared), step.tap, step.depth.begin, column);
+}
+
+void TensorPass::multiply_panels(const Step& step, const Step& next, Span columns, Product product,
+                                 Prefetch& prefetch) const {
+  const long channels = direction_ == Direction::forward ? filter_.inputs : filter_.outputs;
+  product.depth = elements_in(std::min(step.depth.size, channels - step.depth.begin), type_);
+  for (long column = columns.begin; column < columns.end(); column += panel_floats) {
+    product.size.columns = std::min(panel_floats, columns.end() - column);
+    product.b = panel(step, column);
+    if (columns.size >= panel_floats) {
+      const bool last = column + panel_floats >= columns.end();
+      product.upcoming = {
+          (last ? panel(next, columns.begin) : panel(step, column + panel_floats)).data,
+          static_cast<std::size_t>(elements_in((last ? next : step).depth.size, type_) * panel_floats)};
+    }
+    multiply(product, prefetch);
+    product.c = product.c.from(0, panel_floats);
+  }
+}
+
 void TensorPass::run_piece(long piece, int thread, const Source& from, const Sink& to) const {
   const Tile tile = grid_[piece];
   const Matrix values{workers_.scratch(Scratch::tile, thread), Matrix::stride_for(depth_.size)};
   const Matrix result{values[chunk_rows_], Matrix::stride_for(tile.columns.size)};
   const Visit visit = tile.columns.begin == 0 ? Visit::first : Visit::again;
-  const long channels = direction_ == Direction::forward ? filter_.inputs : filter_.outputs;
   PixelList sources, targets;
   Prefetch prefetch;
 
@@ -102,15 +123,13 @@ void TensorPass::run_piece(long piece, int thread, const Source& from, const Sin
         const Span next_rows = last ? following(rows, tile.rows) : rows;
         from.prefetch(from_.locate(next_rows, next.offset, sources), next.depth, prefetch);
 
-        multiply({.type = type_,
-                  .size = {rows.size, tile.columns.size},
-                  .depth = elements_in(std::min(step->depth.size, channels - step->depth.begin), type_),
-                  .a = LeftOperand::rows_of(deep_rows(type_, values, {rows.size, step->depth.size})),
-                  .b = packed_.operand(workers_.scratch(Scratch::shared), step->tap, step->depth.begin,
-                                       tile.columns.begin),
-                  .c = result,
-                  .adds = step != steps.begin()},
-                 prefetch);
+        multiply_panels(*step, next, tile.columns,
+                        {.type = type_,
+                         .size = {rows.size},
+                         .a = LeftOperand::rows_of(deep_rows(type_, values, {rows.size, step->depth.size})),
+                         .c = result,
+                         .adds = step != steps.begin()},
+                        prefetch);
       }
       to.write(written, tile.columns, result, grid_.row_of(piece));
     });

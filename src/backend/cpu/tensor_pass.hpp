@@ -33,6 +33,10 @@ class TensorPass {
 
   void plan_phases(const ConvShape& shape);
   void pack(const float* filter) const;
+  Matrix panel(const Step& step, long column) const;
+  /// Completes `product` with each panel of the step's filter in turn, and fetches the one after it.
+  void multiply_panels(const Step& step, const Step& next, Span columns, Product product,
+                       Prefetch& prefetch) const;
   void run_piece(long piece, int thread, const Source& from, const Sink& to) const;
 
   const Workers& workers_;

@@ -14,9 +14,7 @@ std::vector<Split> column_splits(long columns, long widest) {
   return splits;
 }
 
-Grid make_grid(Extent matrix, long widest, long threads) {
-  // Each tile reads its columns of the filter, which costs about as much as this many more rows.
-  constexpr long filter_cost = 3;
+Grid make_grid(Extent matrix, long widest, long threads, long filter_cost) {
   Grid best;
   double least = INFINITY;
   for (const Split& columns : column_splits(matrix.columns, widest)) {

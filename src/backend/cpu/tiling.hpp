@@ -88,7 +88,8 @@ inline constexpr long reading_cost = 12;
 /// The ways to cut padded columns, from `widest` down. A piece is whole panels or lies within one.
 std::vector<Split> column_splits(long columns, long widest);
 
-/// The tiles of a padded matrix with which `threads` should finish a product soonest.
-Grid make_grid(Extent matrix, long widest, long threads);
+/// The tiles of a padded matrix with which `threads` should finish a product soonest. Each tile reads its
+/// columns of the filter, which costs about as much as `filter_cost` more rows.
+Grid make_grid(Extent matrix, long widest, long threads, long filter_cost = 3);
 
 }  // namespace trainer::cpu

@@ -5,99 +5,43 @@
 namespace trainer::cpu {
 namespace {
 
-constexpr long taps = 9;
-/// A Sink takes this many pixels at once.
-constexpr long group_pixels = 64;
-
-constexpr long widest_tile = 256;
-constexpr long deepest_step = 128;
-constexpr Extent packing_tile{128, panel_floats};
-constexpr long packed_tap_floats = Matrix::stride_for(packing_tile.rows * packing_tile.columns);
-
 constexpr Extent largest_filter_tile{128, 128};
 constexpr long filter_chunk_blocks = 32;
+/// Outputs whose gradients go from points to taps together.
+constexpr long filter_group_rows = 4;
 
-/// Few blocks keep the planes in cache, but a large transformed filter needs many to repay reading it.
-long blocks_in_chunk(long channels) { return std::clamp(round_up(channels / 6, 6), 18L, 66L); }
+/// Few blocks keep the planes in cache, but a large filter needs many to repay reading or transforming it.
+long blocks_in_chunk(const WinogradFilter& filter) {
+  constexpr long fewest = 18, most = 66;
+  return filter.is_stored() ? std::clamp(round_up(filter.extent().rows / 6, 6), fewest, most) : most;
+}
 
 }  // namespace
 
-Blocks::Blocks(const ConvShape& shape) {
-  const long side = std::max(shape.height, shape.width) <= 2 ? 2 : 4;
-  lattice_ = {{ceil_div(shape.height, side), ceil_div(shape.width, side)}, {shape.height, shape.width}, side};
-  count_ = shape.batch * lattice_.points.rows * lattice_.points.columns;
-}
-
-long Blocks::work_floats(long columns) { return group_pixels * Matrix::stride_for(columns); }
-
-void Blocks::to_planes(const Source& source, Transform which, Tile tile, float* work, Planes to) const {
-  const long border = which == Transform::input ? 1 : 0;
-  const Matrix square{work, Matrix::stride_for(tile.columns.size)};
-  PixelList pixels;
-  for (long row = 0; row < tile.rows.size; ++row) {
-    source.read(lattice_.locate({tile.rows.begin + row, 1}, {-border, -border}, pixels, side() + 2 * border),
-                tile.columns, square, Visit::again);
-    transform(which, side(), square, tile.columns.size, to.across(row));
-  }
-}
-
-void Blocks::from_planes(Planes from, Tile tile, float* work, const Sink& sink, long part) const {
-  const long area = side() * side();
-  const Matrix squares{work, Matrix::stride_for(tile.columns.size)};
-  PixelList pixels;
-  for_chunks(tile.rows, group_pixels / area, [&](Span group) {
-    for (long i = 0; i < group.size; ++i) {
-      transform(Transform::output, side(), from.across(group.begin - tile.rows.begin + i), tile.columns.size,
-                squares.from(i * area, 0));
-    }
-    sink.write(lattice_.locate(group, {}, pixels, side()), tile.columns, squares, part);
-  });
-}
-
 WinogradTensorPass::WinogradTensorPass(Workers& workers, const ConvShape& shape, Direction direction)
     : workers_(workers),
-      direction_(direction),
-      filter_(shape.filter()),
       blocks_(shape),
-      packed_(Type::fp32, blocks_.points(), filter_.extent(direction)),
-      grid_(make_grid({blocks_.count(), filter_.extent(direction).columns}, widest_tile, workers.threads())),
-      depth_(Split::even(filter_.extent(direction).rows, deepest_step, line_floats)),
-      chunk_blocks_(std::min(grid_.rows.size, blocks_in_chunk(depth_.total))) {
-  workers.reserve(Scratch::shared, packed_.floats());
-  workers.reserve(Scratch::tile, taps * packed_tap_floats);
+      filter_(workers, shape.filter(), direction, blocks_),
+      grid_(make_grid({blocks_.count(), filter_.extent().columns}, filter_.largest_step().columns,
+                      workers.threads(), filter_.cost_in_rows())),
+      depth_(Split::even(filter_.extent().rows, filter_.largest_step().rows, line_floats)),
+      chunk_blocks_(std::min(grid_.rows.size, blocks_in_chunk(filter_))) {
   workers.reserve(Scratch::tile, blocks_.floats_in({chunk_blocks_, depth_.size}) +
                                      blocks_.floats_in({chunk_blocks_, grid_.columns.size}) +
-                                     Blocks::work_floats(std::max(depth_.size, grid_.columns.size)));
+                                     std::max(Blocks::work_floats(std::max(depth_.size, grid_.columns.size)),
+                                              filter_.work_floats()));
   Partials::reserve(workers, grid_.rows.count(), grid_.columns.total);
 }
 
 void WinogradTensorPass::run(const Source& from, const float* filter, const Sink& to) const {
-  transform_filter(filter);
-  workers_.run(grid_.count(), [&](long piece, int thread) { run_piece(piece, thread, from, to); });
+  filter_.prepare(filter);
+  workers_.run(grid_.count(), [&](long piece, int thread) { run_piece(piece, thread, from, filter, to); });
 }
 
-void WinogradTensorPass::transform_filter(const float* filter) const {
-  const Extent extent = filter_.extent(direction_);
-  const Split panels{extent.columns, panel_floats};
-  const long rows =
-      std::min(packing_tile.rows, ceil_div(extent.rows * panels.count(), workers_.wanted_pieces()));
-  const Grid grid{Split::even(extent.rows, rows, line_floats), panels};
-  workers_.run(grid.count(), [&](long piece, int thread) {
-    const Tile tile = grid[piece];
-    const Matrix by_tap{workers_.scratch(Scratch::tile, thread), packed_tap_floats};
-    for (long tap = 0; tap < taps; ++tap) {
-      read_filter(filter_, filter, direction_ == Direction::forward ? tap : taps - 1 - tap, direction_, tile,
-                  {by_tap[tap], panel_floats});
-    }
-    const Matrix panel =
-        packed_.panel(workers_.scratch(Scratch::shared), 0, tile.rows.begin, tile.columns.begin);
-    transform(Transform::filter, blocks_.side(), by_tap, tile.rows.size * panel_floats,
-              {panel.data, packed_.plane_stride()});
-  });
-}
-
-void WinogradTensorPass::run_piece(long piece, int thread, const Source& from, const Sink& to) const {
+void WinogradTensorPass::run_piece(long piece, int thread, const Source& from, const float* filter,
+                                   const Sink& to) const {
   const Tile tile = grid_[piece];
+  const Split panels{tile.columns.size, panel_floats};
   const Planes values(workers_.scratch(Scratch::tile, thread), {chunk_blocks_, depth_.size});
   const Planes results(values[blocks_.points()].data, {chunk_blocks_, tile.columns.size});
   float* const work = results[blocks_.points()].data;
@@ -109,21 +53,28 @@ void WinogradTensorPass::run_piece(long piece, int thread, const Source& from, c
       blocks_.to_planes(from, Transform::input, {chunk, depth}, work, values);
 
       prefetch.clear();
-      if (step + 1 < depth_.count()) {
-        blocks_.prefetch(from, {chunk, depth_[step + 1]}, true, prefetch);
-      } else {
-        blocks_.prefetch(to, {chunk, tile.columns}, false, prefetch);
-        blocks_.prefetch(from, {following(chunk, tile.rows), depth_[0]}, true, prefetch);
-      }
-      for (long point = 0; point < blocks_.points(); ++point) {
-        multiply(
-            {.size = {chunk.size, tile.columns.size},
-             .depth = depth.size,
-             .a = LeftOperand::rows_of(values[point]),
-             .b = packed_.operand(workers_.scratch(Scratch::shared), point, depth.begin, tile.columns.begin),
-             .c = results[point],
-             .adds = step > 0},
-            prefetch);
+      const bool last = step + 1 == depth_.count();
+      const Tile next = last ? Tile{following(chunk, tile.rows), depth_[0]} : Tile{chunk, depth_[step + 1]};
+      if (last) blocks_.prefetch(to, {chunk, tile.columns}, false, prefetch);
+      blocks_.prefetch(from, next, true, prefetch);
+      if (next.rows.size > 0) filter_.prefetch(filter, {next.columns, tile.columns}, prefetch);
+
+      for (long panel = 0; panel < panels.count(); ++panel) {
+        const Span columns = panels[panel];
+        const Planes weights =
+            filter_.panel(filter, {depth, {tile.columns.begin + columns.begin, columns.size}}, work);
+        const bool is_far = filter_.is_stored() && columns.size == panel_floats;
+        for (long point = 0; point < blocks_.points(); ++point) {
+          const long upcoming = is_far && point + 1 < blocks_.points() ? depth.size * panel_floats : 0;
+          multiply({.size = {chunk.size, columns.size},
+                    .depth = depth.size,
+                    .a = LeftOperand::rows_of(values[point]),
+                    .b = weights[point],
+                    .c = results[point].from(0, columns.begin),
+                    .adds = step > 0,
+                    .upcoming = {weights[point + 1].data, static_cast<std::size_t>(upcoming)}},
+                   prefetch);
+        }
       }
     }
     blocks_.from_planes(results, {chunk, tile.columns}, work, to, grid_.row_of(piece));
@@ -163,21 +114,34 @@ void WinogradFilterPass::run(const Source& input, const Source& output_gradient,
         multiply({.size = size,
                   .depth = chunk.size,
                   .a = LeftOperand::columns_of(gradients[point]),
-                  .b = RightOperand::rows_of(values[point]),
+                  .b = values[point],
                   .c = sums[point],
                   .adds = chunk.begin > slice.begin},
                  prefetch);
       }
     });
 
-    const Matrix by_tap{work, Matrix::stride_for(size.columns)};
-    for (long row = 0; row < size.rows && tile.rows.begin + row < filter_.outputs; ++row) {
-      transform(Transform::filter_gradient, blocks_.side(), sums.across(row), size.columns, by_tap);
-      for (long tap = 0; tap < taps; ++tap) {
-        write_filter(filter_, by_tap.from(tap, 0), tap, {{tile.rows.begin + row, 1}, tile.columns}, gradient,
-                     adds);
-      }
+    write_tile(sums, tile, work, gradient, adds);
+  });
+}
+
+void WinogradFilterPass::write_tile(Planes sums, Tile tile, float* work, float* gradient, bool add) const {
+  const Span outputs{tile.rows.begin, std::min(tile.rows.size, filter_.outputs - tile.rows.begin)};
+  const Planes by_tap(work, {filter_group_rows, tile.columns.size});
+  Prefetch prefetch;
+  for_chunks(outputs, filter_group_rows, [&](Span rows) {
+    prefetch.clear();
+    for (long tap = 0; tap < filter_.taps; ++tap) {
+      prefetch_filter(filter_, gradient, tap, Direction::backward, {following(rows, outputs), tile.columns},
+                      prefetch);
     }
+    prefetch.fetch_all();
+    for (long row = 0; row < rows.size; ++row) {
+      transform(Transform::filter_gradient, blocks_.side(), sums.across(rows.begin - outputs.begin + row),
+                tile.columns.size, by_tap.across(row));
+    }
+    for (long tap = 0; tap < filter_.taps; ++tap)
+      write_filter(filter_, by_tap[tap], tap, {rows, tile.columns}, gradient, add);
   });
 }
 

@@ -28,6 +28,7 @@ class Workers {
   long wanted_pieces() const { return threads_ * most_rounds(threads_); }
 
   void reserve(Scratch kind, long floats);
+  long reserved(Scratch kind) const { return regions_[static_cast<int>(kind)].floats; }
   std::size_t reserved_bytes() const;
   void allocate();
   float* scratch(Scratch kind, int thread = 0) const {
