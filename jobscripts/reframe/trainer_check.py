@@ -1,5 +1,5 @@
 # mypy: allow-subclassing-any, allow-untyped-decorators
-"""ResNet50 training as a ReFrame test. docs/reframe.md says how to add it to a site's suite."""
+"""ResNet50 training as a ReFrame test. docs/checks.md says how to add it to a site's suite."""
 
 import shlex
 

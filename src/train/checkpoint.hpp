@@ -1,5 +1,13 @@
-// A checkpoint is a weights file with the momentum and the run's state added. docs/checkpoints.md has the
-// format, which every later version must go on reading.
+// A checkpoint is a weights file with the momentum added as momentum.NAME, and this metadata:
+//
+//   checkpoint_version  1
+//   checkpoint_state    RunState as JSON, by its fields' names
+//   tensors_checksum    of each tensor's name and bytes, in order of name
+//   metadata_checksum   of each other key and value, in order of key
+//
+// A checksum is 16 hexadecimal digits of XXH3, with each piece's result as the next one's seed, from 0.
+// An absent stem or augment is "standard", an absent setting of the recipe had its default, and init_weights
+// and tuning may be absent too. Every later version must read tests/fixtures/checkpoint-format-1.safetensors.
 #pragma once
 
 #include <cstdint>
