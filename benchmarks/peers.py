@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -63,6 +64,15 @@ def time_trainer(work: Work, *flags: object, launcher: Sequence[object] = ()) ->
     return Measure(record["throughput"]["images_per_second"], record["peak_rss_mb"])
 
 
+def time_separate_jobs(work: Work, jobs: int) -> Measure:
+    """A job of one thread on each core at once, which shows what the cores cost each other."""
+    cores = sorted(os.sched_getaffinity(0))[:jobs]
+    alone = replace(work, threads=1)
+    with ThreadPoolExecutor(jobs) as pool:
+        runs = list(pool.map(lambda core: time_trainer(alone, launcher=["taskset", "-c", core]), cores))
+    return Measure(sum(run.images_per_second for run in runs), max(run.peak_rss_mb for run in runs))
+
+
 def time_peer(work: Work, peer: str, launcher: Sequence[object] = ()) -> Measure:
     python = ROOT / ".deps/envs" / ("horovod" if peer == "horovod" else "torch") / "bin/python"
     steps = ["--warmup", work.warmup, "--steps", work.steps]
@@ -104,6 +114,9 @@ def compare(work: Work, options: argparse.Namespace) -> None:
         "tuned PyTorch": partial(time_peer, work, "channels_last"),
         "trainer": partial(time_trainer, work),
         "trainer, one thread": partial(time_trainer, replace(work, threads=1, warmup=1)),
+        "trainer, a separate job on each core": partial(
+            time_separate_jobs, replace(work, warmup=1), work.threads
+        ),
         "FMA peak": partial(time_fma_peak, work),
     }
     if options.data:

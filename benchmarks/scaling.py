@@ -10,15 +10,27 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from peers import ROOT, Measure, Work, output_of, ratios, spread, take_turns, time_peer, time_trainer
+from peers import (
+    ROOT,
+    Measure,
+    Work,
+    output_of,
+    ratios,
+    spread,
+    take_turns,
+    time_peer,
+    time_separate_jobs,
+    time_trainer,
+)
 
 NODES = ["nid1", "nid2"]
-WORK = Work(image_size=64, batch_size=32, threads=1, warmup=3, steps=20)
+WORK = Work(image_size=64, batch_size=32, threads=1, warmup=2, steps=10)
+CONGESTION_CONTROL = "/proc/sys/net/ipv4/tcp_congestion_control"
 HOROVODS_WORK = replace(WORK, warmup=2, steps=4)
 
 
@@ -44,6 +56,22 @@ def gigabit_links() -> Iterator[None]:
             qdisc(node, "delete")
 
 
+@contextmanager
+def reno_for_bbr() -> Iterator[None]:
+    """BBR paces packets with timers, which are dear in a virtual machine."""
+
+    def choose(algorithm: str) -> None:
+        for node in NODES:
+            write = f"echo {algorithm} >{CONGESTION_CONTROL}"
+            output_of(["ip", "netns", "exec", f"mslurm-{node}", "sh", "-c", write])
+
+    choose("reno")
+    try:
+        yield
+    finally:
+        choose("bbr")
+
+
 def at_a_gigabit(*flags: object) -> Measure:
     with gigabit_links():
         return time_trainer(WORK, *flags, launcher=srun(2, 2))
@@ -54,10 +82,7 @@ def compare_scaling(rounds: int, with_horovod: bool) -> None:
         "trainer, two nodes": partial(time_trainer, WORK, launcher=srun(2, 2)),
         "trainer, one node": partial(time_trainer, WORK, launcher=srun(1, 1)),
         "trainer, two nodes at 1 Gbit/s, `--fp16-allreduce`": partial(at_a_gigabit, "--fp16-allreduce"),
-        # What the two cores cost each other through the memory that they share.
-        "trainer, two nodes that never exchange": partial(
-            time_trainer, WORK, "--average-every", 10**6, launcher=srun(2, 2)
-        ),
+        "trainer, two separate jobs": partial(time_separate_jobs, WORK, 2),
     }
     if with_horovod:
         contestants["Horovod, two nodes"] = partial(time_peer, HOROVODS_WORK, "horovod", srun(2, 2, "pmi2"))
@@ -87,15 +112,18 @@ def compare_algorithms() -> None:
     columns = [(wire, algorithm) for wire in ("fp32", "fp16") for algorithm in ("hierarchical", "library")]
     print("\nMilliseconds to sum all of ResNet50's buckets on two ranks\n")
     print(f"| Link | {' | '.join(map(', '.join, columns))} |\n|---{'|---' * len(columns)}|")
-    for link, nodes, is_slow in (
-        ("Shared memory", 1, False),
-        ("TCP", 2, False),
-        ("TCP at 1 Gbit/s", 2, True),
-    ):
+    links: list[tuple[str, int, Callable[[], AbstractContextManager[None]]]] = [
+        ("Shared memory", 1, nullcontext),
+        ("TCP", 2, nullcontext),
+        ("TCP at 1 Gbit/s", 2, gigabit_links),
+    ]
+    if Path(CONGESTION_CONTROL).read_text().strip() == "bbr":
+        links.insert(2, ("TCP with Reno in place of BBR", 2, reno_for_bbr))
+    for link, nodes, setting in links:
         cells = []
         for wire, algorithm in columns:
-            flags = ["--allreduce-algorithm", algorithm, "--num-iters", 1 if is_slow else 7]
-            with gigabit_links() if is_slow else nullcontext():
+            flags = ["--allreduce-algorithm", algorithm, "--num-iters", 1 if setting is gigabit_links else 7]
+            with setting():
                 cells.append(allreduce_milliseconds(nodes, *flags, *["--fp16-allreduce"] * (wire == "fp16")))
         print(f"| {link} | {' | '.join(f'{cell:.0f}' for cell in cells)} |", flush=True)
 
@@ -103,7 +131,7 @@ def compare_algorithms() -> None:
 def main() -> None:
     parts = ["trainer", "horovod", "allreduce"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument(
         "--skip", nargs="+", choices=parts, default=[], help="Horovod needs the trainer's runs"
     )
