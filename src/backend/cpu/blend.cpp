@@ -12,35 +12,32 @@ HWY_BEFORE_NAMESPACE();
 namespace trainer::cpu::HWY_NAMESPACE {
 namespace {
 
-template <typename Element, int Width>
-struct BlendStrip {
-  static void run(long column, Matrix to, const Blend::Formula& formula, const Pixels& all_pixels) {
-    const TermStrip<Element, Width> first(formula.first, column), second(formula.second, column);
-    auto* const kept = formula.kept.column<Element>(column);
-    const bool has_second = static_cast<bool>(formula.second.tensor), bypass = formula.kept.bypasses_cache;
-    const long channels = formula.first.tensor.channels;
-    const Vector floor = splat(formula.relu ? 0 : -INFINITY);
-    float* values = to.data;
-    for (const long pixel : all_pixels) {
-      const long offset = pixel * channels;
-      HWY_UNROLL(4)
-      for (int v = 0; v < Width; ++v) {
-        Vector value = hn::Zero(floats);
-        if (pixel != no_pixel) {
-          value = has_second ? hn::Add(first.at(offset, v), second.at(offset, v)) : first.at(offset, v);
-          // Unlike a maximum, this lets a NaN through, so that the loss shows it.
-          value = hn::IfThenElse(hn::Lt(value, floor), floor, value);
-          if (kept != nullptr) store(value, kept + offset + v * lanes, bypass);
-        }
-        store(rounded<Element>(value), values + v * lanes);
-      }
-      values += to.stride;
+template <typename Element>
+void blend_as(const Blend::Formula& formula, Pixels pixels, Span columns, Matrix to) {
+  const TermView<Element> first(formula.first, columns.begin), second(formula.second, columns.begin);
+  auto* const kept = formula.kept.column<Element>(columns.begin);
+  const bool bypass = formula.kept.bypasses_cache;
+  const long channels = formula.first.tensor.channels;
+  const Vector floor = splat(formula.relu ? 0 : -INFINITY);
+  for (long row = 0; row < std::ssize(pixels); ++row) {
+    float* const values = to[row];
+    if (pixels[row] == no_pixel) {
+      for (long c = 0; c < columns.size; c += lanes) store(hn::Zero(floats), values + c);
+      continue;
+    }
+    const long offset = pixels[row] * channels;
+    for (long c = 0; c < columns.size; c += lanes) {
+      Vector value = second ? hn::Add(first.at(offset, c), second.at(offset, c)) : first.at(offset, c);
+      // Unlike a maximum, this lets a NaN through, so that the loss shows it.
+      value = hn::IfThenElse(hn::Lt(value, floor), floor, value);
+      if (kept != nullptr) store(value, kept + offset + c, bypass);
+      store(rounded<Element>(value), values + c);
     }
   }
-};
+}
 
 void blend(const Blend::Formula& formula, Pixels pixels, Span columns, Matrix to) {
-  for_strips<BlendStrip>(formula.first.tensor.type, columns, to, formula, pixels);
+  (formula.first.tensor.type == Type::bf16 ? blend_as<Bf16> : blend_as<float>)(formula, pixels, columns, to);
   if (formula.kept.bypasses_cache) hwy::FlushStream();
 }
 

@@ -49,40 +49,30 @@ HWY_INLINE Vector rounded(Vector value) {
   return value;
 }
 
-/// `Width` vectors of a Term's columns, whose factors stay in registers from row to row.
-template <typename Element, int Width>
-class TermStrip {
+/// A Term from one column on. Read it along its rows, as it lies in memory: going down a few columns at a
+/// time would keep their factors in registers, but leaves a core waiting for every line that has left its
+/// cache.
+template <typename Element>
+class TermView {
  public:
-  HWY_INLINE TermStrip(const Term& term, long column) : values_(term.tensor.column<Element>(column)) {
-    for (int v = 0; v < Width; ++v) {
-      gain_[v] = term.gain != nullptr ? load(term.gain + column + v * lanes) : splat(1);
-      shift_[v] = term.gain != nullptr ? load(term.shift + column + v * lanes) : splat(0);
-    }
-  }
+  HWY_INLINE TermView(const Term& term, long column)
+      : values_(term.tensor.column<Element>(column)),
+        gain_(term.gain != nullptr ? term.gain + column : nullptr),
+        shift_(term.gain != nullptr ? term.shift + column : nullptr) {}
 
-  /// Of the row that starts `offset` elements into the tensor.
-  HWY_INLINE Vector at(long offset, int v) const {
-    return hn::MulAdd(load(values_ + offset + v * lanes), gain_[v], shift_[v]);
+  explicit operator bool() const { return values_ != nullptr; }
+
+  /// In the row that starts `offset` elements into the tensor.
+  HWY_INLINE Vector at(long offset, long column) const {
+    const Vector value = load(values_ + offset + column);
+    return gain_ != nullptr ? hn::MulAdd(value, load(gain_ + column), load(shift_ + column)) : value;
   }
 
  private:
   const Element* values_;
-  Vector gain_[Width];
-  Vector shift_[Width];
+  const float* gain_;
+  const float* shift_;
 };
-
-/// Calls Strip<Element, Width>::run(first column, matrix from that column on, arguments...) over all columns.
-template <template <typename, int> typename Strip>
-HWY_INLINE void for_strips(Type type, Span columns, Matrix matrix, const auto&... arguments) {
-  constexpr int widest = lanes < 16 ? 2 : 4;
-  for (long c = 0; c < columns.size;) {
-    const bool wide = c + widest * lanes <= columns.size;
-    const auto run = type == Type::bf16 ? (wide ? Strip<Bf16, widest>::run : Strip<Bf16, 1>::run)
-                                        : (wide ? Strip<float, widest>::run : Strip<float, 1>::run);
-    run(columns.begin + c, matrix.from(0, c), arguments...);
-    c += (wide ? widest : 1) * lanes;
-  }
-}
 
 }  // namespace trainer::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -10,101 +10,104 @@ HWY_BEFORE_NAMESPACE();
 namespace trainer::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Adds sums that were taken in fp32 around `origin`, over few enough rows for that to be accurate. Moving
-/// them to around zero takes double precision.
-HWY_INLINE void add_sums(Vector origin, Vector first, Vector second, double rows, double* firsts,
-                         double* seconds) {
-  std::array<std::array<float, lanes>, 3> lane;
-  store(origin, lane[0].data());
-  store(first, lane[1].data());
-  store(second, lane[2].data());
-#pragma omp simd
-  for (long i = 0; i < lanes; ++i) {
-    const double offset = lane[0][i], sum = lane[1][i];
-    firsts[i] += sum + rows * offset;
-    seconds[i] += lane[2][i] + offset * (2 * sum + rows * offset);
+/// Two sums for each of a few columns, over few enough rows for fp32 to be accurate.
+class ColumnSums {
+ public:
+  static constexpr long widest = 512;
+
+  explicit ColumnSums(long columns) : columns_(columns) {
+    for (long c = 0; c < columns; c += lanes) {
+      store(hn::Zero(floats), &terms_[c]);
+      store(hn::Zero(floats), &products_[c]);
+    }
   }
+
+  HWY_INLINE void add(long column, Vector term, Vector factor) {
+    store(hn::Add(load(&terms_[column]), term), &terms_[column]);
+    store(hn::MulAdd(term, factor, load(&products_[column])), &products_[column]);
+  }
+
+  void add_to(double* terms, double* products) const {
+#pragma omp simd
+    for (long c = 0; c < columns_; ++c) {
+      terms[c] += terms_[c];
+      products[c] += products_[c];
+    }
+  }
+
+  /// For sums of `rows` deviations from `origin`, and of their squares. Moving them to around zero takes
+  /// double precision.
+  void add_to(double* values, double* squares, const float* origin, double rows) const {
+#pragma omp simd
+    for (long c = 0; c < columns_; ++c) {
+      const double offset = origin[c], sum = terms_[c];
+      values[c] += sum + rows * offset;
+      squares[c] += products_[c] + offset * (2 * sum + rows * offset);
+    }
+  }
+
+ private:
+  HWY_ALIGN std::array<float, widest> terms_;
+  HWY_ALIGN std::array<float, widest> products_;
+  long columns_;
+};
+
+template <typename Element>
+void store_plain(const Store::Recipe& recipe, Pixels pixels, Span columns, Matrix from, double* partials) {
+  auto* const target = recipe.target.column<Element>(columns.begin);
+  const long channels = recipe.target.channels;
+  const bool adds = recipe.adds != Store::Adds::no, bypass = recipe.target.bypasses_cache && !adds;
+  // Squaring around the first row keeps a large mean from swamping the variance.
+  const float* const origin = from[0];
+  ColumnSums sums(columns.size);
+  long rows = 0;
+  for (long row = 0; row < std::ssize(pixels); ++row) {
+    if (pixels[row] == no_pixel) continue;
+    ++rows;
+    const float* const values = from[row];
+    Element* const place = target + pixels[row] * channels;
+    for (long c = 0; c < columns.size; c += lanes) {
+      const Vector value = adds ? hn::Add(load(values + c), load(place + c)) : load(values + c);
+      store(value, place + c, bypass);
+      const Vector deviation = hn::Sub(rounded<Element>(value), load(origin + c));
+      sums.add(c, deviation, deviation);
+    }
+  }
+  if (partials != nullptr)
+    sums.add_to(partials + columns.begin, partials + channels + columns.begin, origin, rows);
 }
 
-template <typename Element, int Width>
-struct PlainStrip {
-  static void run(long column, Matrix from, const Store::Recipe& recipe, const Pixels& pixels,
-                  double* const& partials) {
-    auto* const target = recipe.target.column<Element>(column);
-    const long channels = recipe.target.channels;
-    const bool adds = recipe.adds != Store::Adds::no, bypass = recipe.target.bypasses_cache && !adds;
-    // Squaring around the first row keeps a large mean from swamping the variance.
-    Vector origin[Width], sum[Width], squares[Width];
-    for (int v = 0; v < Width; ++v) {
-      origin[v] = load(from.data + v * lanes);
-      sum[v] = squares[v] = hn::Zero(floats);
-    }
-    long rows = 0;
-    const float* values = from.data - from.stride;
-    for (const long pixel : pixels) {
-      values += from.stride;
-      if (pixel == no_pixel) continue;
-      ++rows;
-      HWY_UNROLL(4)
-      for (int v = 0; v < Width; ++v) {
-        Element* const place = target + pixel * channels + v * lanes;
-        const Vector value = adds ? hn::Add(load(values + v * lanes), load(place)) : load(values + v * lanes);
-        store(value, place, bypass);
-        const Vector deviation = hn::Sub(rounded<Element>(value), origin[v]);
-        sum[v] = hn::Add(sum[v], deviation);
-        squares[v] = hn::MulAdd(deviation, deviation, squares[v]);
-      }
-    }
-    if (partials == nullptr) return;
-    HWY_UNROLL(4)
-    for (int v = 0; v < Width; ++v) {
-      double* const firsts = partials + column + v * lanes;
-      add_sums(origin[v], sum[v], squares[v], rows, firsts, firsts + channels);
+template <typename Element>
+void store_gradient(const Store::Recipe& recipe, Pixels pixels, Span columns, Matrix from, double* partials) {
+  auto* const target = recipe.target.column<Element>(columns.begin);
+  const long channels = recipe.target.channels;
+  const bool adds = recipe.adds != Store::Adds::no, bypass = recipe.target.bypasses_cache && !adds;
+  const bool counted = recipe.adds == Store::Adds::to_summed;
+  const TermView<Element> gate(recipe.gate, columns.begin), partner(recipe.partner, columns.begin);
+  ColumnSums sums(columns.size);
+  for (long row = 0; row < std::ssize(pixels); ++row) {
+    if (pixels[row] == no_pixel) continue;
+    const float* const values = from[row];
+    const long offset = pixels[row] * channels;
+    for (long c = 0; c < columns.size; c += lanes) {
+      const Vector earlier = adds ? load(target + offset + c) : hn::Zero(floats);
+      Vector value = hn::Add(load(values + c), earlier);
+      if (gate) value = hn::IfThenElseZero(hn::Gt(gate.at(offset, c), hn::Zero(floats)), value);
+      store(value, target + offset + c, bypass);
+      value = rounded<Element>(value);
+      sums.add(c, counted ? hn::Sub(value, earlier) : value, partner.at(offset, c));
     }
   }
-};
-
-template <typename Element, int Width>
-struct GradientStrip {
-  static void run(long column, Matrix from, const Store::Recipe& recipe, const Pixels& pixels,
-                  double* const& partials) {
-    auto* const target = recipe.target.column<Element>(column);
-    const long channels = recipe.target.channels;
-    const bool adds = recipe.adds != Store::Adds::no, bypass = recipe.target.bypasses_cache && !adds;
-    const bool gated = static_cast<bool>(recipe.gate.tensor), counted = recipe.adds == Store::Adds::to_summed;
-    const TermStrip<Element, Width> gate(recipe.gate, column), partner(recipe.partner, column);
-    Vector sum[Width], products[Width];
-    for (int v = 0; v < Width; ++v) sum[v] = products[v] = hn::Zero(floats);
-    const float* values = from.data - from.stride;
-    for (const long pixel : pixels) {
-      values += from.stride;
-      if (pixel == no_pixel) continue;
-      const long offset = pixel * channels;
-      HWY_UNROLL(4)
-      for (int v = 0; v < Width; ++v) {
-        Element* const place = target + offset + v * lanes;
-        const Vector earlier = adds ? load(place) : hn::Zero(floats);
-        Vector value = hn::Add(load(values + v * lanes), earlier);
-        if (gated) value = hn::IfThenElseZero(hn::Gt(gate.at(offset, v), hn::Zero(floats)), value);
-        store(value, place, bypass);
-        const Vector term = counted ? hn::Sub(rounded<Element>(value), earlier) : rounded<Element>(value);
-        sum[v] = hn::Add(sum[v], term);
-        products[v] = hn::MulAdd(term, partner.at(offset, v), products[v]);
-      }
-    }
-    HWY_UNROLL(4)
-    for (int v = 0; v < Width; ++v) {
-      double* const firsts = partials + column + v * lanes;
-      add_sums(hn::Zero(floats), sum[v], products[v], 0, firsts, firsts + channels);
-    }
-  }
-};
+  sums.add_to(partials + columns.begin, partials + channels + columns.begin);
+}
 
 void store_tile(const Store::Recipe& recipe, Pixels pixels, Span columns, Matrix from, double* partials) {
-  if (recipe.partner.tensor) {
-    for_strips<GradientStrip>(recipe.target.type, columns, from, recipe, pixels, partials);
-  } else {
-    for_strips<PlainStrip>(recipe.target.type, columns, from, recipe, pixels, partials);
+  const bool narrow = recipe.target.type == Type::bf16;
+  const auto run = recipe.partner.tensor ? (narrow ? store_gradient<Bf16> : store_gradient<float>)
+                                         : (narrow ? store_plain<Bf16> : store_plain<float>);
+  for (long c = 0; c < columns.size; c += ColumnSums::widest) {
+    run(recipe, pixels, {columns.begin + c, std::min(ColumnSums::widest, columns.size - c)}, from.from(0, c),
+        partials);
   }
   if (recipe.target.bypasses_cache) hwy::FlushStream();
 }
