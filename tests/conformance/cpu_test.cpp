@@ -39,8 +39,12 @@ TEST(LargeTensors, ConformWhenTheyBypassTheCache) {
   expect_conformance_on_one_thread({"large", {builder.head("fc", last, 3), 4}});
 }
 
-TEST(Kernels, ConformOverSeveralStepsOfDepth) {
-  NetworkBuilder builder(5);
+/// The side of Winograd's blocks.
+class Blocks : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Cpu, Blocks, ::testing::Values(4, 5), ::testing::PrintToStringParamName());
+
+TEST_P(Blocks, ConformOverSeveralStepsOfDepth) {
+  NetworkBuilder builder(GetParam());
   Activation x = builder.conv("a", "a.norm", builder.input(), {144});
   x = builder.conv("b", "b.norm", x, {272, 3});
   x = builder.conv("c", "c.norm", x, {530});
@@ -49,11 +53,11 @@ TEST(Kernels, ConformOverSeveralStepsOfDepth) {
 }
 
 // The case above has so few blocks that Winograd transforms its filter panel by panel.
-TEST(Kernels, ConformWithAStoredWinogradFilterOfSeveralSteps) {
-  NetworkBuilder builder(9);
+TEST_P(Blocks, ConformWithAStoredWinogradFilterOfSeveralSteps) {
+  NetworkBuilder builder(2 * GetParam() - 1);
   Activation x = builder.conv("a", "a.norm", builder.input(), {144});
   x = builder.conv("b", "b.norm", x, {136, 3});
-  expect_conformance_on_one_thread({"many blocks", {builder.head("fc", x, 3), 16}});
+  expect_conformance_on_one_thread({"many blocks", {builder.head("fc", x, 3), 34}});
 }
 
 TEST(DirectConvolutions, ConformInFp32) {

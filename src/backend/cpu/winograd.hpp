@@ -1,4 +1,4 @@
-// 3x3 convolutions of stride 1 with a quarter of the multiplications, in all three passes.
+// 3x3 convolutions of stride 1 with about a quarter of the multiplications, in all three passes.
 //
 // Once blocks of pixels are transformed, the sum over channels is a matrix product in each of the
 // transform's points. A thread takes a chunk of blocks through all of that before it starts the next.

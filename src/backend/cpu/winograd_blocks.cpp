@@ -6,10 +6,19 @@ namespace {
 /// A Sink takes this many pixels at once.
 constexpr long group_pixels = 64;
 
+/// Blocks of 5 round more than those of 4, so they must save a fifth of the products, as on maps of 14 x 14.
+long side_for(const ConvShape& shape) {
+  if (std::max(shape.height, shape.width) <= 2) return 2;
+  const auto products = [&](long side) {
+    return ceil_div(shape.height, side) * ceil_div(shape.width, side) * (side + 2) * (side + 2);
+  };
+  return 5 * products(5) <= 4 * products(4) ? 5 : 4;
+}
+
 }  // namespace
 
 Blocks::Blocks(const ConvShape& shape) {
-  const long side = std::max(shape.height, shape.width) <= 2 ? 2 : 4;
+  const long side = side_for(shape);
   lattice_ = {{ceil_div(shape.height, side), ceil_div(shape.width, side)}, {shape.height, shape.width}, side};
   count_ = shape.batch * lattice_.points.rows * lattice_.points.columns;
 }

@@ -1,4 +1,4 @@
-// The matrices of Winograd's F(m x m, 3 x 3) (Lavin and Gray, 2016), for m = 2 or 4:
+// The matrices of Winograd's F(m x m, 3 x 3) (Lavin and Gray, 2016), for m = 2, 4 or 5:
 //   Y = A^T [(G g G^T) * (B^T d B)] A
 #pragma once
 
@@ -54,8 +54,11 @@ struct Construction {
 
 template <int M>
 constexpr Construction<M> construct() {
-  // Points that are nearly each other's reciprocals round several times less than the usual 1 and 2.
-  if constexpr (M == 4) {
+  if constexpr (M == 5) {
+    // Of eighths, those with the least rounding that a search found: about that of F(4) on 0, +-1 and +-2.
+    return Construction<5>({0, 0.375, -0.75, 1, -1.375, 2.25});
+  } else if constexpr (M == 4) {
+    // Points that are nearly each other's reciprocals round several times less than the usual 1 and 2.
     return Construction<4>({0, 0.625, -0.625, 1.5, -1.5});
   } else {
     return Construction<2>({0, 1, -1});

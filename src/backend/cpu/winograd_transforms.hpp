@@ -13,7 +13,7 @@ enum class Transform {
   filter_gradient,  ///< G^T dU G: from points to nine taps
 };
 
-/// Each matrix has a row for each element of its square. `side` is m, 2 or 4; `columns` are whole lines.
+/// Each matrix has a row for each element of its square. `side` is m: 2, 4 or 5. `columns` are whole lines.
 void transform(Transform which, long side, ConstMatrix from, long columns, Matrix to);
 
 }  // namespace trainer::cpu
