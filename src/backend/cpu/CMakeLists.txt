@@ -1,7 +1,8 @@
 trainer_library(cpu
   SOURCES batch_norm.cpp blend.cpp convolution.cpp copy.cpp cpu.cpp direct.cpp filter.cpp filter_cut.cpp
           filter_pass.cpp head.cpp image_patches.cpp instruction_set.cpp layout.cpp max_pool.cpp optimizer.cpp
-          pages.cpp partials.cpp product.cpp program.cpp pump.cpp store.cpp streams.cpp tensor_pass.cpp tiling.cpp
-          winograd.cpp winograd_blocks.cpp winograd_filter.cpp winograd_transforms.cpp wiring.cpp workers.cpp
+          packed_filter.cpp pages.cpp partials.cpp product.cpp program.cpp pump.cpp store.cpp streams.cpp
+          tensor_pass.cpp tiling.cpp winograd.cpp winograd_blocks.cpp winograd_filter.cpp winograd_transforms.cpp
+          wiring.cpp workers.cpp
   PUBLIC trainer_backend OpenMP::OpenMP_CXX
   PRIVATE trainer_support DNNL::dnnl hwy::hwy)

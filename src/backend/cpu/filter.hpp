@@ -34,9 +34,9 @@ void write_filter(const FilterShape& shape, Matrix from, long tap, Tile tile, fl
 
 /// Right operands, one for each tap or Winograd point, as [plane][panel][depth][panel_floats]. A product
 /// then reads straight through memory.
-class PackedFilter {
+class PanelLayout {
  public:
-  PackedFilter(Type type, long planes, Extent extent)
+  PanelLayout(Type type, long planes, Extent extent)
       : type_(type),
         planes_(planes),
         panel_stride_(elements_in(extent.rows, type) * panel_floats),

@@ -55,7 +55,8 @@ Matrix FilterPass::sum_slice(Tile tile, Span slice, int thread, const Source& in
 
   for_chunks(slice, chunk_pixels, [&](Span pixels) {
     const Span next = following(pixels, slice);
-    prefetch.clear();
+    const long depth = elements_in(pixels.size, shape_.type);
+    prefetch.restart(tile.rows.size * tile.columns.size * depth);
     output_gradient.read(outputs_.locate(pixels, {}, list), tile.rows, gradients, Visit::again);
     output_gradient.prefetch(outputs_.locate(next, {}, list), tile.rows, prefetch);
     for_taps(tile.columns, [&](long tap, Span channels, long place) {
@@ -68,7 +69,7 @@ Matrix FilterPass::sum_slice(Tile tile, Span slice, int thread, const Source& in
     multiply(
         {.type = shape_.type,
          .size = {tile.rows.size, tile.columns.size},
-         .depth = elements_in(pixels.size, shape_.type),
+         .depth = depth,
          .a = LeftOperand::columns_of(deep_columns(shape_.type, gradients, {pixels.size, tile.rows.size})),
          .b = deep_columns(shape_.type, patches, {pixels.size, tile.columns.size}),
          .c = sum,

@@ -18,25 +18,26 @@ class Prefetch {
     if (!tensor) return;
     const std::byte* const first = tensor.at(0, columns.begin);
     const long bytes = columns.size * bytes_of(tensor.type), stride = tensor.channels * bytes_of(tensor.type);
-    const long room = (runs_.end() - end_) / ceil_div(bytes, run_bytes);
-    auto end = end_;
-    for (const long pixel : pixels.first(std::min(room, std::ssize(pixels)))) {
-      if (pixel == no_pixel) continue;
-      for (long offset = 0; offset < bytes; offset += run_bytes) *end++ = first + pixel * stride + offset;
+    for (const long pixel : pixels) {
+      if (pixel != no_pixel) add_row(first + pixel * stride, bytes);
     }
-    end_ = end;
   }
 
   void add(ConstMatrix matrix, Extent size) {
-    constexpr long run_floats = run_bytes / sizeof(float);
-    const long room = (runs_.end() - end_) / ceil_div(size.columns, run_floats);
-    for (long row = 0; row < std::min(room, size.rows); ++row) {
-      for (long column = 0; column < size.columns; column += run_floats)
-        *end_++ = reinterpret_cast<const std::byte*>(matrix.data + row * matrix.stride + column);
-    }
+    for (long row = 0; row < size.rows; ++row)
+      add_row(reinterpret_cast<const std::byte*>(matrix.data + row * matrix.stride),
+              size.columns * sizeof(float));
   }
 
-  void clear() { next_ = end_ = runs_.begin(); }
+  /// Empties the list. What is added next is needed after products of that many `multiplications` in all.
+  void restart(long multiplications = 0) {
+    next_ = end_ = runs_.begin();
+    multiplications_ = multiplications;
+  }
+
+  /// The pace that gets through the list just in time. A faster one would stall the product, since a core
+  /// can wait for only so many lines at once.
+  long multiplications_a_run() const { return multiplications_ / std::max<long>(end_ - runs_.begin(), 1); }
 
   /// Into the second-level cache.
   [[gnu::always_inline]] static void fetch_line(const std::byte* line) { __builtin_prefetch(line, 0, 2); }
@@ -54,9 +55,16 @@ class Prefetch {
  private:
   using Runs = std::array<const std::byte*, 4096>;
 
+  void add_row(const std::byte* row, long bytes) {
+    auto end = end_;
+    for (long offset = 0; offset < bytes && end != runs_.end(); offset += run_bytes) *end++ = row + offset;
+    end_ = end;
+  }
+
   Runs runs_;
   Runs::iterator next_ = runs_.begin();
   Runs::iterator end_ = runs_.begin();
+  long multiplications_ = 0;
 };
 
 }  // namespace trainer::cpu

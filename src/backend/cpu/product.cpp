@@ -17,7 +17,7 @@ namespace {
 // The block of C that stays in registers: 24 of 32, or 12 of 16.
 constexpr int block_rows = 6;
 constexpr int block_vectors = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
-constexpr long steps_between_prefetches = 4;
+constexpr long shortest_pause = 4;
 
 constexpr hn::Repartition<Bf16, Floats> pairs;
 
@@ -32,15 +32,17 @@ HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
   }
 }
 
-/// Memory to fetch, a few bytes on with each step along the depth.
-struct Sweep {
-  std::uintptr_t address = 0;
-  long pace = 0;
+/// What a product fetches between its steps along the depth.
+struct Fetching {
+  Prefetch& list;
+  long pause = 1;  ///< Steps from one run of the list to the next: a power of two
+  std::uintptr_t upcoming = 0;
+  long pace = 0;  ///< Bytes of that a step
 };
 
 template <Type Kind, int Rows, int Vectors>
-void multiply_block(const Product& product, const float* a, const float* b, float* c, Prefetch& prefetch,
-                    Sweep sweep) {
+HWY_INLINE void multiply_block(const Product& product, const float* a, const float* b, float* c,
+                               Fetching& fetching) {
   const long a_row = product.a.row_stride, a_step = product.a.depth_stride, b_step = product.b.stride;
   const long c_row = product.c.stride;
   Vector sums[Rows][Vectors];
@@ -52,9 +54,9 @@ void multiply_block(const Product& product, const float* a, const float* b, floa
       __builtin_prefetch(c + i / Vectors * c_row + i % Vectors * lanes, 1);
   }
 
-  for (long left = product.depth; left > 0; --left, a += a_step, b += b_step, sweep.address += sweep.pace) {
-    if (left % steps_between_prefetches == 0) prefetch.fetch_one();
-    Prefetch::fetch_line(std::bit_cast<const std::byte*>(sweep.address));
+  for (long left = product.depth; left > 0; a += a_step, b += b_step, fetching.upcoming += fetching.pace) {
+    if ((--left & (fetching.pause - 1)) == 0) fetching.list.fetch_one();
+    Prefetch::fetch_line(std::bit_cast<const std::byte*>(fetching.upcoming));
     Vector across[Vectors];
     HWY_UNROLL(4)
     for (int v = 0; v < Vectors; ++v) across[v] = load(b + v * lanes);
@@ -75,34 +77,49 @@ void multiply_block(const Product& product, const float* a, const float* b, floa
   }
 }
 
+/// Goes down the blocks of `rows` in one call, since an indirect one costs a block of little depth dearly.
+template <Type Kind, int Rows, int Vectors>
+void multiply_strip(const Product& shared, Span rows, long column, Fetching& progress) {
+  // Copies, which no store to C can change.
+  const Product product = shared;
+  Fetching fetching = progress;
+  for (long row = rows.begin; row < rows.end(); row += Rows) {
+    multiply_block<Kind, Rows, Vectors>(product, product.a.data + row * product.a.row_stride,
+                                        product.b.data + column, product.c[row] + column, fetching);
+  }
+  progress.upcoming = fetching.upcoming;
+}
+
 /// The kernel for r rows and v vectors is at (r - 1) * block_vectors + v - 1.
 template <Type Kind, int... Index>
-constexpr auto every_block(std::integer_sequence<int, Index...> /*indices*/) {
-  return std::array{&multiply_block<Kind, Index / block_vectors + 1, Index % block_vectors + 1>...};
+constexpr auto every_strip(std::integer_sequence<int, Index...> /*indices*/) {
+  return std::array{&multiply_strip<Kind, Index / block_vectors + 1, Index % block_vectors + 1>...};
 }
 
 void multiply_tile(const Product& product, Prefetch& prefetch) {
   constexpr auto indices = std::make_integer_sequence<int, block_rows * block_vectors>();
-  static constexpr std::array kernels{every_block<Type::fp32>(indices), every_block<Type::bf16>(indices)};
+  static constexpr std::array kernels{every_strip<Type::fp32>(indices), every_strip<Type::bf16>(indices)};
+  constexpr long block_columns = block_vectors * lanes;
 
   // Even blocks, because one of a row or two would wait for its own sums.
-  const long blocks = ceil_div(product.size.rows, block_rows);
-  const long short_rows = product.size.rows / blocks, tall_blocks = product.size.rows % blocks;
-  const long steps = blocks * ceil_div(product.size.columns, block_vectors * lanes) * product.depth;
-  // With nothing to fetch, the sweep rests on a line that is there anyway.
-  Sweep sweep{
+  const long blocks = ceil_div(product.size.rows, block_rows), height = product.size.rows / blocks;
+  const Span tall{0, product.size.rows % blocks * (height + 1)},
+      rest{tall.size, product.size.rows - tall.size};
+  const long steps = blocks * ceil_div(product.size.columns, block_columns) * product.depth;
+  const std::size_t pause =
+      std::max(shortest_pause, prefetch.multiplications_a_run() / (block_rows * block_columns));
+  // With nothing upcoming, it rests on a line that is there anyway.
+  Fetching fetching{
+      prefetch, static_cast<long>(std::bit_floor(pause)),
       std::bit_cast<std::uintptr_t>(product.upcoming.empty() ? product.b.data : product.upcoming.data()),
       std::min(Prefetch::line_bytes, ceil_div(product.upcoming.size_bytes(), steps))};
-  for (long column = 0; column < product.size.columns; column += block_vectors * lanes) {
+  for (long column = 0; column < product.size.columns; column += block_columns) {
     const long vectors = std::min<long>(block_vectors, (product.size.columns - column) / lanes);
-    for (long block = 0, row = 0; block < blocks; ++block) {
-      const long rows = short_rows + (block < tall_blocks ? 1 : 0);
-      const auto kernel = kernels[static_cast<int>(product.type)][(rows - 1) * block_vectors + vectors - 1];
-      kernel(product, product.a.data + row * product.a.row_stride, product.b.data + column,
-             product.c[row] + column, prefetch, sweep);
-      sweep.address += sweep.pace * product.depth;
-      row += rows;
-    }
+    const auto kernel = [&](long rows) {
+      return kernels[static_cast<int>(product.type)][(rows - 1) * block_vectors + vectors - 1];
+    };
+    if (tall.size > 0) kernel(height + 1)(product, tall, column, fetching);
+    kernel(height)(product, rest, column, fetching);
   }
 }
 

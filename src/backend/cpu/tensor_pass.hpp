@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "backend/cpu/convolution.hpp"
 #include "backend/cpu/lattice.hpp"
+#include "backend/cpu/packed_filter.hpp"
 
 namespace trainer::cpu {
 
@@ -20,30 +20,21 @@ class TensorPass {
   Pieces pieces() const { return {grid_}; }
 
  private:
-  /// One product: a span of the channels that one tap sees.
   struct Step {
-    long tap = 0;
+    PackedFilter::Slab slab;
     Offset offset;
-    Span depth;
   };
   struct Phase {
     Offset offset;
     std::vector<Step> steps;
   };
 
-  void plan_phases(const ConvShape& shape);
-  void pack(const float* filter) const;
-  Matrix panel(const Step& step, long column) const;
-  /// Completes `product` with each panel of the step's filter in turn, and fetches the one after it.
-  void multiply_panels(const Step& step, const Step& next, Span columns, Product product,
-                       Prefetch& prefetch) const;
+  void plan_phases(const ConvShape& shape, Direction direction);
   void run_piece(long piece, int thread, const Source& from, const Sink& to) const;
 
   const Workers& workers_;
   Type type_;
-  Direction direction_;
-  FilterShape filter_;
-  PackedFilter packed_;
+  PackedFilter filter_;
   Lattice from_;
   Lattice to_;
   Grid grid_;

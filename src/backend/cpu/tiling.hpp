@@ -84,12 +84,14 @@ constexpr double rounds_taken(long pieces, long threads) {
 
 /// Reading an operand costs a product about as much as this many more columns of the other.
 inline constexpr long reading_cost = 12;
+/// Reading a filter that is ready costs about as much as this many more rows.
+inline constexpr long stored_filter_cost = 3;
 
 /// The ways to cut padded columns, from `widest` down. A piece is whole panels or lies within one.
 std::vector<Split> column_splits(long columns, long widest);
 
 /// The tiles of a padded matrix with which `threads` should finish a product soonest. Each tile reads its
 /// columns of the filter, which costs about as much as `filter_cost` more rows.
-Grid make_grid(Extent matrix, long widest, long threads, long filter_cost = 3);
+Grid make_grid(Extent matrix, long widest, long threads, long filter_cost = stored_filter_cost);
 
 }  // namespace trainer::cpu

@@ -52,7 +52,7 @@ void WinogradTensorPass::run_piece(long piece, int thread, const Source& from, c
       const Span depth = depth_[step];
       blocks_.to_planes(from, Transform::input, {chunk, depth}, work, values);
 
-      prefetch.clear();
+      prefetch.restart(blocks_.points() * chunk.size * tile.columns.size * depth.size);
       const bool last = step + 1 == depth_.count();
       const Tile next = last ? Tile{following(chunk, tile.rows), depth_[0]} : Tile{chunk, depth_[step + 1]};
       if (last) blocks_.prefetch(to, {chunk, tile.columns}, false, prefetch);
@@ -107,7 +107,7 @@ void WinogradFilterPass::run(const Source& input, const Source& output_gradient,
     for_chunks(slice, filter_chunk_blocks, [&](Span chunk) {
       blocks_.to_planes(output_gradient, Transform::output_gradient, {chunk, tile.rows}, work, gradients);
       blocks_.to_planes(input, Transform::input, {chunk, tile.columns}, work, values);
-      prefetch.clear();
+      prefetch.restart(blocks_.points() * size.rows * size.columns * chunk.size);
       blocks_.prefetch(output_gradient, {following(chunk, slice), tile.rows}, false, prefetch);
       blocks_.prefetch(input, {following(chunk, slice), tile.columns}, true, prefetch);
       for (long point = 0; point < blocks_.points(); ++point) {
@@ -130,7 +130,7 @@ void WinogradFilterPass::write_tile(Planes sums, Tile tile, float* work, float* 
   const Planes by_tap(work, {filter_group_rows, tile.columns.size});
   Prefetch prefetch;
   for_chunks(outputs, filter_group_rows, [&](Span rows) {
-    prefetch.clear();
+    prefetch.restart();
     for (long tap = 0; tap < filter_.taps; ++tap) {
       prefetch_filter(filter_, gradient, tap, Direction::backward, {following(rows, outputs), tile.columns},
                       prefetch);

@@ -15,9 +15,9 @@ WinogradFilter::WinogradFilter(Workers& workers, const FilterShape& shape, Direc
       side_(blocks.side()),
       points_(blocks.points()),
       is_stored_(blocks.count() >= std::min(shape.inputs, shape.outputs)),
-      packed_(Type::fp32, points_, extent()) {
+      layout_(Type::fp32, points_, extent()) {
   if (!is_stored_) return;
-  workers.reserve(Scratch::shared, packed_.floats());
+  workers.reserve(Scratch::shared, layout_.floats());
   workers.reserve(Scratch::tile, shape.taps * plane_floats(largest_step().rows));
 }
 
@@ -58,8 +58,8 @@ void WinogradFilter::transform_tile(const float* filter, Tile tile, float* work,
 }
 
 Planes WinogradFilter::stored(Tile tile) const {
-  return {packed_.panel(workers_.scratch(Scratch::shared), 0, tile.rows.begin, tile.columns.begin),
-          packed_.plane_stride()};
+  return {layout_.panel(workers_.scratch(Scratch::shared), 0, tile.rows.begin, tile.columns.begin),
+          layout_.plane_stride()};
 }
 
 }  // namespace trainer::cpu

@@ -6,7 +6,7 @@ namespace trainer::cpu {
 
 /// A filter's transform, as the right operand of each point's product.
 ///
-/// It is up to four times the filter's size. For many blocks it is stored once for the team. For few, that
+/// It is up to 5.4 times the filter's size. For many blocks it is stored once for the team. For few, that
 /// trip through memory would take longer than the products, so a thread transforms each panel as it needs it.
 class WinogradFilter {
  public:
@@ -17,7 +17,7 @@ class WinogradFilter {
   /// How much of it a thread should multiply by at a time.
   Extent largest_step() const { return is_stored_ ? Extent{128, 256} : Extent{64, 128}; }
   /// Of getting a panel, in rows of the product that uses it.
-  long cost_in_rows() const { return is_stored_ ? 3 : 8; }
+  long cost_in_rows() const { return is_stored_ ? stored_filter_cost : 8; }
   long work_floats() const;
 
   /// Comes first, whenever the filter has changed.
@@ -38,7 +38,7 @@ class WinogradFilter {
   long side_;
   long points_;
   bool is_stored_;
-  PackedFilter packed_;
+  PanelLayout layout_;
 };
 
 }  // namespace trainer::cpu
