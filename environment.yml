@@ -10,6 +10,8 @@ dependencies:
   # The last Open MPI package that ships pmix.h.
   - openmpi=5.0.5
   - libopencv=4.*=headless*
+  # For OpenCV, which only links it. OpenBLAS would start a thread, and map 128 MB, for each core.
+  - libblas=*=*netlib
   - libhwy
   - cli11
   - fmt

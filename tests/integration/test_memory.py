@@ -43,8 +43,6 @@ AUTO = ["--epochs", 1, "--image-size", 320, "--val-batch-size", 2, "--batch-size
 def under_a_ulimit(data, *more):
     wide = ["--model", "resnet18", "--image-size", 128, "--num-workers", 1, "--time-limit", "0.01s"]
     return [
-        "env",
-        "OPENBLAS_NUM_THREADS=1",  # OpenCV loads OpenBLAS, which otherwise maps 128 MB for each core.
         "prlimit",
         f"--data={600 << 20}",
         f"--stack={8 << 20}",
