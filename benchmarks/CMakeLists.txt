@@ -14,8 +14,8 @@ target_include_directories(kernels_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(kernels_main PUBLIC trainer_cpu benchmark::benchmark DNNL::dnnl fmt::fmt hwy::hwy)
 add_executable(layers_benchmark kernels/convolution.cpp)
 add_executable(optimizer_benchmark kernels/optimizer.cpp)
-add_executable(kernels_benchmark kernels/copy.cpp kernels/max_pool.cpp kernels/peak.cpp kernels/product.cpp
-               kernels/streams.cpp kernels/winograd_transforms.cpp)
+add_executable(kernels_benchmark kernels/copy.cpp kernels/filters.cpp kernels/max_pool.cpp kernels/peak.cpp
+               kernels/product.cpp kernels/streams.cpp kernels/winograd_transforms.cpp)
 foreach(name layers optimizer kernels)
   target_link_libraries(${name}_benchmark PRIVATE kernels_main)
 endforeach()
