@@ -17,8 +17,6 @@ constexpr long imagenet_images = 1'281'167;
 constexpr long max_reach = 16;
 /// Larger than any machine; bounds the search when a record claims more.
 constexpr long max_size = 1L << 20;
-/// The most of a step's bytes that the trainer sends during the next forward pass.
-constexpr double late_share = 0.3;
 
 /// The points that differ only in how many nodes or GPUs they use, by that number.
 std::map<long, const Point*> comparable_points(const Curve& curve) {
@@ -81,7 +79,8 @@ Plan::Plan(const Curve& curve, const Goal& wanted, std::span<const Run> allreduc
     if (!network.is_known()) return model->step_seconds(units);
     const double busy = model->busy_seconds(units);
     const double exchange = network.exchange_seconds((size + per_node - 1) / per_node);
-    const double during_forward = std::min(late_share * exchange, busy * typical.exchange.late_overlap);
+    const double during_forward =
+        std::min(typical.exchange.late_share * exchange, busy * typical.exchange.late_overlap);
     return std::max(model->step_seconds(units),
                     busy * (1 - typical.exchange.overlap) + exchange - during_forward);
   };

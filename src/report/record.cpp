@@ -189,6 +189,9 @@ Exchange read_exchange(const Fields& fields, const std::optional<Phases>& phases
                     .is_16_bit = fields.flag("config.fp16_allreduce") || fields.flag("config.bf16_allreduce"),
                     .algorithm = algorithm_of(fields),
                     .bucket_mb = bucket_mb_of(fields)};
+  if (exchange.bytes > 0)
+    exchange.late_share =
+        fields.real("model.late_gradient_bytes", 0, exchange.bytes).value_or(0) / exchange.bytes;
   if (exchange.is_16_bit) exchange.bytes /= 2;
   exchange.bytes_at_once = exchange.bytes;
   if (const long steps = steps_between_averages(fields); steps > 0) {
@@ -197,8 +200,7 @@ Exchange read_exchange(const Fields& fields, const std::optional<Phases>& phases
     const double backward = fields.real("phase_seconds.backward", 0, max_seconds).value_or(0);
     const double busy = (*phases)[compute] + (*phases)[data_wait] + (*phases)[optimizer] + (*phases)[other];
     exchange.overlap = backward / batches / busy;
-    if (!fields.flag("config.sync_batch_norm") && fields.text("config.precision") != "fp16")
-      exchange.late_overlap = ((*phases)[compute] - backward) / batches / busy;
+    exchange.late_overlap = ((*phases)[compute] - backward) / batches / busy;
   }
   return exchange;
 }

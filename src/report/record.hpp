@@ -64,6 +64,7 @@ struct Exchange {
   double overlap = 0;
   /// The part in which the step before may still send its late buckets.
   double late_overlap = 0;
+  double late_share = 0;  ///< Of the bytes, in those buckets.
 };
 
 /// The last row of `trainer allreduce`: all of a step's buckets.

@@ -159,6 +159,7 @@ std::string to_json_text(const Record& record) {
             {"model",
              {{"parameters", record.parameters},
               {"gradient_bytes", record.gradient_bytes},
+              {"late_gradient_bytes", record.late_gradient_bytes},
               {"flops_per_image", record.flops_per_image}}},
             {"epochs", Json::array()},
             {"provenance", describe(record.provenance)}};

@@ -105,6 +105,7 @@ struct Record {
   Layout layout;
   std::size_t parameters = 0;
   std::size_t gradient_bytes = 0;
+  std::size_t late_gradient_bytes = 0;
   double flops_per_image = 0;
   std::optional<DataSummary> data;
   std::size_t images_per_step = 0;

@@ -55,6 +55,7 @@ Record first_record(const Session& session, const Deal& deal, const DeviceInfo& 
                 .layout = gather_layout(session.job, session.budget.threads, info),
                 .parameters = network.learned_parameters(),
                 .gradient_bytes = network.flat_size() * sizeof(float),
+                .late_gradient_bytes = session.step ? session.step->late_bytes() : 0,
                 .flops_per_image = network.training_flops(),
                 .images_per_step = deal.images(),
                 .target_top1 = config.target_accuracy,

@@ -110,6 +110,7 @@ Tuning Session::tune(const Tuning& saved) {
     tuning.backend = device->backend_name();
     recorder->record().config["fusion_threshold_mb"] = tuning.fusion_threshold_mb;
     recorder->record().config["allreduce_algorithm"] = tuning.allreduce_algorithm;
+    recorder->record().late_gradient_bytes = step->late_bytes();
   }
   return tuning;
 }

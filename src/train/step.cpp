@@ -69,11 +69,17 @@ void Step::use(const comm::ExchangeOptions& options, bool exchanges_gradients) {
   if (parts_.fabric != nullptr)
     exchange_.emplace(*parts_.fabric, parts_.ranks.seating(), parts_.network, options);
   exchanges_gradients_ = exchange_ && exchanges_gradients;
-  buckets_ = exchanges_gradients_ ? exchange_->buckets() : plan_buckets(parts_.network, local_bucket_bytes);
+  const std::vector<Bucket> sent = plan_buckets(parts_.network, options.bucket_bytes);
   // Loss scaling must see all gradients before it applies any, and batch norm's sums would queue behind them.
   const bool can_be_late =
-      exchanges_gradients_ && !config_.sync_batch_norm && parts_.backend.loss_scale().scale == 0;
-  late_ = can_be_late ? late_buckets(parts_.network, buckets_) : Range{};
+      exchanges_gradients && !config_.sync_batch_norm && parts_.backend.loss_scale().scale == 0;
+  const Range late = can_be_late ? late_buckets(parts_.network, sent) : Range{};
+  late_bytes_ = 0;
+  for (const Bucket& bucket : std::span(sent).subspan(late.offset, late.size))
+    late_bytes_ += bucket.range.size * sizeof(float);
+
+  buckets_ = exchanges_gradients_ ? sent : plan_buckets(parts_.network, local_bucket_bytes);
+  late_ = exchanges_gradients_ ? late : Range{};
   prompt_.clear();
   for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
     if (bucket < late_.offset || bucket >= late_.end()) prompt_.push_back(bucket);

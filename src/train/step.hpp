@@ -66,6 +66,9 @@ class Step {
   /// Collective. Applies what is left of the last step.
   void settle();
 
+  /// Of the late buckets in fp32. One rank says what they would be on several.
+  std::size_t late_bytes() const { return late_bytes_; }
+
   /// For any thread: a batch that the loader began then is ready now.
   void note_loading(comm::Timeline::Time begin);
   /// Collective, after the last step.
@@ -98,6 +101,7 @@ class Step {
   std::vector<Bucket> buckets_;
   std::vector<std::size_t> prompt_;  ///< Those that are not late
   Range late_;
+  std::size_t late_bytes_ = 0;
   std::optional<comm::Timeline> timeline_;
   std::unique_ptr<Loader> stand_in_;
 

@@ -89,9 +89,10 @@ def test_what_autotune_chose_does_not_split_a_curve(tmp_path):
     assert Report(tmp_path, runs).column("curve") == ["1", "1"]
 
 
-def projection(folder, benchmarks, **changes):
+def projection(folder, benchmarks, late_bytes=3e7):
     """The page, and its projected speeds by nodes, from one node's step of 1 s, 2/3 of it backward."""
-    one_node = record(speed=2, shares={"optimizer": 0}, model={"gradient_bytes": 1e8}, **changes)
+    model = {"gradient_bytes": 1e8} | ({"late_gradient_bytes": late_bytes} if late_bytes else {})
+    one_node = record(speed=2, shares={"optimizer": 0}, model=model)
     page = Report(folder, [one_node, *benchmarks]).files["report.md"]
     rows = [line.split("|") for line in page.splitlines() if "projected |" in line]
     return page, {int(row[1].strip(" *").replace(",", "")): row[3].strip(" *") for row in rows}
@@ -111,12 +112,9 @@ def test_the_allreduce_benchmark_carries_one_node_to_many(tmp_path):
     assert "Allreduce benchmark" in page and "network's cost is unknown" not in page
 
 
-@pytest.mark.parametrize(
-    ("changes", "late"),
-    [({}, 0.3), ({"config__sync_batch_norm": True}, 0), ({"config__precision": "fp16"}, 0)],
-)
-def test_late_buckets_lower_the_floor_where_a_run_has_them(tmp_path, changes, late):
-    _, speeds = projection(tmp_path, [allreduce(2, 1)], **changes)
+@pytest.mark.parametrize("late", [0.3, 0.1, 0])
+def test_late_buckets_lower_the_floor_where_a_run_has_them(tmp_path, late):
+    _, speeds = projection(tmp_path, [allreduce(2, 1)], late_bytes=late * 1e8)
     assert speeds[2] == f"{4 / (1 / 3 + 1 - late):.2f}"
 
 

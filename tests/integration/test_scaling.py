@@ -219,6 +219,19 @@ def test_buckets_that_wait_for_the_next_forward_pass_change_no_bit(demo_data, tm
     assert results(tmp_path / "late") == results(tmp_path / "prompt")
 
 
+@pytest.mark.parametrize("flags", [[], ["--sync-batch-norm"], ["--fusion-threshold-mb", 100]], ids=words)
+def test_one_ranks_record_has_the_bytes_that_two_send_after_the_step(tmp_path, flags):
+    command = bench(1, "--no-cuda", "--fusion-threshold-mb", 0, *flags)
+    trainer([*command, "--timeline-filename", "trace.json"], tmp_path / "two", ranks=2)
+    tracks, _ = spans(tmp_path / "two/trace.json").values()
+    (step,) = tracks["steps"]
+    buckets = tracks.get("exchange 1", []) + tracks.get("exchange 2", [])
+    late = sum(span["args"]["bytes"] for span in buckets if span["ts"] >= step["ts"] + step["dur"])
+    assert (late > 0) == (not flags)
+    trainer(command, tmp_path / "one")
+    assert record(tmp_path / "one")["model"]["late_gradient_bytes"] == late
+
+
 def test_no_cuda_cancels_an_earlier_autotune(tmp_path):
     trainer(bench(1, "--backend", "cuda", "--autotune", "--no-cuda"), tmp_path)
     assert record(tmp_path)["config"]["autotune"] is False
