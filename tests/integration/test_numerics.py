@@ -18,7 +18,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch.nn.functional import cross_entropy
 
-CLASSES, IMAGES, SIZE, THREADS = 8, 16, 64, 3
+CLASSES, IMAGES, THREADS = 8, 16, 3
 RATE, DECAY = 0.002, 0.05
 
 
@@ -36,13 +36,11 @@ def assert_close(ours, exact, median, worst):
     assert errors[name] < worst, name
 
 
-@pytest.fixture(scope="module")
-def start(tmp_path_factory):
+def make_start(folder, size):
     """One batch of lossless images, so that neither decoding nor their order matters, and weights for it."""
-    folder = tmp_path_factory.mktemp("numerics")
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    pixels = torch.randint(0, 256, (IMAGES, SIZE, SIZE, 3), dtype=torch.uint8)
+    pixels = torch.randint(0, 256, (IMAGES, size, size, 3), dtype=torch.uint8)
     labels = torch.arange(IMAGES) // (IMAGES // CLASSES)
     for index, label in enumerate(labels):
         (folder / f"data/{label}").mkdir(parents=True, exist_ok=True)
@@ -55,7 +53,12 @@ def start(tmp_path_factory):
             parameter.data.fill_(0.2)
     save_file(model.state_dict(), folder / "start.safetensors")
     images = normalize(pixels.permute(0, 3, 1, 2).double() / 255)
-    return SimpleNamespace(folder=folder, model=model.double(), images=images, labels=labels)
+    return SimpleNamespace(folder=folder, size=size, model=model.double(), images=images, labels=labels)
+
+
+@pytest.fixture(scope="module")
+def start(tmp_path_factory):
+    return make_start(tmp_path_factory.mktemp("numerics"), 64)
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +81,7 @@ def exact(start):
 
 def train(start, folder, *flags):
     data = ["--train-dir", start.folder / "data", "--val-dir", start.folder / "data", "--augment", "none"]
-    sizes = ["--image-size", SIZE, "--batch-size", IMAGES, "--val-batch-size", 7, "--threads", THREADS]
+    sizes = ["--image-size", start.size, "--batch-size", IMAGES, "--val-batch-size", 7, "--threads", THREADS]
     weights = ["--init-weights", start.folder / "start.safetensors", "--save-weights", "end.safetensors"]
     trainer(["--no-cuda", *data, *sizes, *weights, "--base-lr", RATE, "--warmup-epochs", 0, *flags], folder)
 
@@ -100,9 +103,11 @@ def follow_relu_choices(model, outputs):
             follow(block.relu, [f"{name}.conv{index}" for index in (1, 2, 3)])
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "direct"])
-def test_logits_loss_gradients_and_running_statistics(start, tmp_path, algorithm):
-    inputs = [start.folder / "start.safetensors", start.folder / "data", SIZE, THREADS, algorithm]
+# Winograd's blocks have sides of 4 and 2 at 64 px, and of 4 and 5 at 80 px.
+@pytest.mark.parametrize(("algorithm", "size"), [("auto", 64), ("direct", 64), ("auto", 80)])
+def test_logits_loss_gradients_and_running_statistics(tmp_path, algorithm, size):
+    start = make_start(tmp_path / "start", size)
+    inputs = [start.folder / "start.safetensors", start.folder / "data", size, THREADS, algorithm]
     run(
         [ROOT / "build/tests/dump_forward", "resnet50", CLASSES, *inputs, "all", "forward.safetensors"],
         tmp_path,
