@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <optional>
 #include <utility>
 
 #include "comm/collective.hpp"
@@ -159,24 +158,25 @@ std::string Timeline::own_events() {
     events.name_track(track++, name);
 
   const std::vector<Time> times = backend_.take_marks();
-  std::optional<std::size_t> step, phase;  // The marks at which they began
+  const std::size_t none = marks_.size();
+  std::size_t step = none, phase = none;  // The marks at which they began
   for (std::size_t i = 0; i < marks_.size(); ++i) {
     const Mark& mark = marks_[i];
-    const Mark& open = marks_[phase.value_or(i)];
+    const Mark& open = marks_[phase == none ? i : phase];
     const char* const activity = phase_names.at(static_cast<std::size_t>(open.phase));
     if (mark.kind == Mark::Kind::step) {
       step = i;
     } else if (mark.kind == Mark::Kind::layer) {
       events.add(layers, activity, name_of(network_.layers[mark.index]), times.at(i - 1), times.at(i));
     } else {
-      if (open.phase != Phase::other && phase) {
-        events.add(phases, "phase", activity, times.at(*phase), times.at(i),
+      if (open.phase != Phase::other && phase != none) {
+        events.add(phases, "phase", activity, times.at(phase), times.at(i),
                    open.index < 0 ? Json() : Json{{"bucket", open.index}});
       }
       phase = i;
-      if (mark.phase != Phase::other || !step) continue;
-      events.add(steps, "step", fmt::format("step {}", marks_[*step].index), times.at(*step), times.at(i));
-      step.reset();
+      if (mark.phase != Phase::other || step == none) continue;
+      events.add(steps, "step", fmt::format("step {}", marks_[step].index), times.at(step), times.at(i));
+      step = none;
     }
   }
 
