@@ -98,7 +98,10 @@ ExitCode doctor(const Config& config, double allreduce_megabytes, const Job& job
       choose_threads(config.threads > 0 ? std::optional(config.threads) : std::nullopt, job.world.cpus(),
                      job.world.cpu_sharers());
   omp_set_num_threads(budget.threads);
-  const auto make_cpu = [&](const Plan& plan) { return cpu::make_backend(plan, budget.threads); };
+  const auto make_cpu = [&](const Plan& plan) {
+    watchdog.beat();  // Each case is progress, and on shared cores they take minutes together.
+    return cpu::make_backend(plan, budget.threads);
+  };
   const std::unique_ptr<Device> device = choose_device(config, job, budget.threads);
 
   DeviceInfo cpu_info, device_info;
