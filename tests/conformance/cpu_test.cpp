@@ -39,12 +39,12 @@ TEST(LargeTensors, ConformWhenTheyBypassTheCache) {
   expect_conformance_on_one_thread({"large", {builder.head("fc", last, 3), 4}});
 }
 
-/// The side of Winograd's blocks.
+/// The side of Winograd's blocks. A map one short of two of them takes that side, and has partial blocks.
 class Blocks : public ::testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(Cpu, Blocks, ::testing::Values(4, 5), ::testing::PrintToStringParamName());
 
 TEST_P(Blocks, ConformOverSeveralStepsOfDepth) {
-  NetworkBuilder builder(GetParam());
+  NetworkBuilder builder(2 * GetParam() - 1);
   Activation x = builder.conv("a", "a.norm", builder.input(), {144});
   x = builder.conv("b", "b.norm", x, {272, 3});
   x = builder.conv("c", "c.norm", x, {530});

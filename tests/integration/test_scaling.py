@@ -232,6 +232,14 @@ def test_one_ranks_record_has_the_bytes_that_two_send_after_the_step(tmp_path, f
     assert record(tmp_path / "one")["model"]["late_gradient_bytes"] == late
 
 
+@needs_emulator
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_no_bucket_is_late_under_loss_scaling(tmp_path, precision):
+    flags = ["--backend", "cuda", "--fusion-threshold-mb", 0, "--precision", precision]
+    trainer(bench(1, *flags), tmp_path, env=ON_GPUS)
+    assert (record(tmp_path)["model"]["late_gradient_bytes"] > 0) == (precision == "fp32")
+
+
 def test_no_cuda_cancels_an_earlier_autotune(tmp_path):
     trainer(bench(1, "--backend", "cuda", "--autotune", "--no-cuda"), tmp_path)
     assert record(tmp_path)["config"]["autotune"] is False
