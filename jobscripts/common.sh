@@ -54,8 +54,17 @@ mpi_plugin_for() {
 # Only for ranks with cores of their own: unbound ranks would all pin their threads to the same first cores.
 pin_threads() { export OMP_PLACES=${OMP_PLACES:-cores} OMP_PROC_BIND=${OMP_PROC_BIND:-close}; }
 
+# A job that was submitted from inside another has that one's variables, which srun would take for options.
+forget_inherited_options() {
+  if [[ ${SLURM_MEM_PER_NODE:-} ]]; then unset SLURM_MEM_PER_CPU; fi
+  if [[ ${SLURM_STEP_ID:-} ]]; then unset "${!SLURM_CPU_BIND@}" "${!SLURM_MEM_BIND@}" SLURM_DISTRIBUTION; fi
+}
+
 prepare_srun() {
   local plugin=${SLURM_MPI_TYPE:-${site_mpi_plugin:-$(mpi_plugin_for "$TRAINER")}}
+  forget_inherited_options
+  # srun would otherwise take over sbatch's --export, and give the ranks nothing of what is set here.
+  export SLURM_EXPORT_ENV=ALL
   if [[ $plugin ]]; then export SLURM_MPI_TYPE=$plugin; fi
   if [[ $(scontrol show config | grep '^TaskPlugin ') == *affinity* ]]; then pin_threads; fi
 }
@@ -85,17 +94,17 @@ configured_flags() {
   done
 }
 
-# choose_paths [TRAINER FLAG...] sets `inputs` and `outputs` to the flags for DATA_DIR and RUN_DIR. What a --config
-# file sets is left out, unless the environment has that variable.
+# choose_paths [TRAINER FLAG...] sets `inputs` and `outputs` to the flags for DATA_DIR and RUN_DIR. What those flags
+# or a --config file set is left out, unless the environment has that variable.
 # shellcheck disable=SC2034 # for the jobscripts
 choose_paths() {
-  local configured of_data='' of_run=''
-  configured=$(configured_flags "$@")
+  local configured of_data='' of_run='' typed=("${@%%=*}")
+  configured="$(configured_flags "$@") ${typed[*]//_/-} "
   [[ ${DATA_DIR:-} ]] || of_data=$configured
   [[ ${RUN_DIR:-} ]] || of_run=$configured
   : "${DATA_DIR:=$site_data_dir}" "${RUN_DIR:=checkpoints/${SLURM_JOB_ID:-$JOB_ID}}"
   inputs=() outputs=()
-  # The site's validation images do not go with a file's training images.
+  # The site's validation images do not go with other training images.
   if [[ $of_data != *" --train-dir "* ]]; then
     [[ $DATA_DIR ]] || refuse "set DATA_DIR to a folder with train/ and val/"
     inputs+=(--train-dir "$DATA_DIR/train")
@@ -119,6 +128,9 @@ start_job() {
   choose_work "${@:2}"
   choose_paths "${@:2}"
   if [[ ${SLURM_JOB_ID:-} ]]; then prepare_srun; fi
+  if [[ ${SLURM_NTASKS_PER_NODE:-} && ${SLURM_NTASKS:-} ]] && ((SLURM_NTASKS < SLURM_NNODES * SLURM_NTASKS_PER_NODE)); then
+    say "warning: $SLURM_NTASKS tasks do not fill $SLURM_NNODES node(s); scale with sbatch --nodes, not --ntasks"
+  fi
   # The shell outlives a scancel, so that the ranks have SLURM's grace period for their checkpoint.
   trap 'cancelled=1' TERM
 }
@@ -132,10 +144,14 @@ say_how_to_continue() {
 # requeue_if_stopped_early STATUS ends the job with the trainer's status. After 75 the job runs again, unless it
 # was cancelled or has used up MAX_REQUEUES, which keeps a job that gets nowhere from spending an allocation.
 requeue_if_stopped_early() {
-  if (($1 != 75 || ${cancelled:-0})) || [[ $(squeue -h -j "$SLURM_JOB_ID" -o %T) != RUNNING ]]; then exit "$1"; fi
+  local job
+  if (($1 != 75 || ${cancelled:-0})); then exit "$1"; fi
+  # One task of an array has the array's id as its own, which names them all. %i is ARRAY_TASK for a task.
+  job=$(squeue -h -t running -j "$SLURM_JOB_ID" -o '%A %i' | sed -n "s/^$SLURM_JOB_ID //p")
+  [[ $job ]] || exit "$1"
   if ((${SLURM_RESTART_COUNT:-0} < ${MAX_REQUEUES:-20})); then
-    say "requeueing job $SLURM_JOB_ID"
-    scontrol requeue "$SLURM_JOB_ID" && exit "$1"
+    say "requeueing job $job"
+    scontrol requeue "$job" && exit "$1"
   fi
   say_how_to_continue
   exit "$1"

@@ -1,7 +1,7 @@
 #!/bin/bash
-# Four Shaheen III nodes: sbatch --account=ACCOUNT shaheen_cpu_multinode.sh [TRAINER FLAGS]
+# Four Shaheen III nodes: sbatch --account=ACCOUNT [--nodes=N] shaheen_cpu_multinode.sh [TRAINER FLAGS]
 #SBATCH --job-name=resnet50
-#SBATCH --ntasks=16
+#SBATCH --nodes=4
 #SBATCH --ntasks-per-node=4
 #SBATCH --cpus-per-task=48
 #SBATCH --hint=nomultithread
@@ -9,9 +9,10 @@
 #SBATCH --time=05:00:00
 #SBATCH --signal=USR1@120 --requeue --open-mode=append
 
-script=$(squeue -h -j "$SLURM_JOB_ID" -o %o) # sbatch runs a copy, so $0 leads nowhere
+script=$(squeue -h -j "$SLURM_JOB_ID" -o %o | head -n 1) # sbatch runs a copy, so $0 leads nowhere
 # shellcheck source=jobscripts/common.sh
-source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
+source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" 2>/dev/null ||
+  { echo "cannot find common.sh; module load trainer, or submit the script by its path in jobscripts/" >&2 && exit 2; }
 start_job shaheen "$@"
 
 srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --cpu-bind=verbose,cores --kill-on-bad-exit \

@@ -9,9 +9,10 @@
 #SBATCH --time=05:00:00
 #SBATCH --signal=USR1@120 --requeue --open-mode=append
 
-script=$(squeue -h -j "$SLURM_JOB_ID" -o %o) # sbatch runs a copy, so $0 leads nowhere
+script=$(squeue -h -j "$SLURM_JOB_ID" -o %o | head -n 1) # sbatch runs a copy, so $0 leads nowhere
 # shellcheck source=jobscripts/common.sh
-source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" || exit 2
+source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" 2>/dev/null ||
+  { echo "cannot find common.sh; module load trainer, or submit the script by its path in jobscripts/" >&2 && exit 2; }
 start_job shaheen "$@"
 
 srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --cpu-bind=verbose,cores --kill-on-bad-exit \

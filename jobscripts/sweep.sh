@@ -128,8 +128,17 @@ submit() {
       "${sbatch_options[@]}" | cut -d ';' -f 1 | grep .
 }
 
+# withdraw CAUSE cancels the jobs in $submitted, so that no half of a sweep is left to spend node-hours.
+withdraw() {
+  if ((${#submitted[@]})) && ! scancel "${submitted[@]}"; then say "$1; cancel job(s) ${submitted[*]} yourself"; else
+    say "$1, so none of this command's jobs is left in the queue"
+  fi
+  exit 1
+}
+
 submit_sweep() {
-  local size runs minutes shape job_id node_minutes=0 after='' status=0
+  local size runs minutes shape job_id node_minutes=0 after='' submitted=()
+  trap 'withdraw "a signal came"' INT TERM HUP
   for size in $(plan | cut -d ' ' -f 1 | uniq); do
     runs=$(missing_runs "$size" | wc -l)
     ((runs)) || continue
@@ -143,20 +152,21 @@ submit_sweep() {
     job_shape "$size"
     echo "$size node(s): $runs run(s) in at most $minutes min; sbatch ${shape[*]}"
     if ((dry_run)); then missing_runs "$size" | sed 's/ .*//; s/-run[0-9]*$//; s/^/    /' | sort -uV; else
-      if job_id=$(submit "$size" --time "$minutes" "${shape[@]}"); then after+=:$job_id; else status=1; fi
+      job_id=$(submit "$size" --time "$minutes" "${shape[@]}") || withdraw "sbatch refused the job of $size node(s)"
+      after+=:$job_id submitted+=("$job_id")
     fi
   done
   printf 'At most %d.%02d node-hours, and the report.\n' $((node_minutes / 60)) $((node_minutes % 60 * 100 / 60))
   ((!dry_run)) || return 0
-  if [[ -z $after ]]; then ((status == 0)) && write_report; return; fi
+  if [[ -z $after ]]; then trap - INT TERM HUP && write_report; return; fi
 
   job_id=$(queued_job report)
   if [[ -z $job_id ]] || { ((node_minutes)) && ! scontrol update "job=$job_id" "dependency=afterany$after"; }; then
-    job_id=$(submit report --time 10 --nodes 1 --ntasks 1 --mem 4G --dependency "afterany$after") || return
+    job_id=$(submit report --time 10 --nodes 1 --ntasks 1 --mem 4G --dependency "afterany$after") ||
+      withdraw "sbatch refused the report's job"
   fi
   after=${after#:}
   echo "Job $job_id will write $results/report/report.html after job(s) ${after//:/ }."
-  return $status
 }
 
 arguments=("$@") sbatch_options=() results=${TRAINER_RESULTS_DIR:-results/sweep} job='' is_local=0 dry_run=0

@@ -126,3 +126,20 @@ def test_a_gpu_sweep_starts_a_rank_a_gpu(cluster, tmp_path):
     assert {(result["status"], result["provenance"]["slurm"]["node_list"]) for result in results} == {
         ("completed", "gpu1")
     }
+
+
+def test_a_sweep_that_cannot_submit_one_job_leaves_none(cluster, tmp_path):
+    # The cluster has one node of this kind.
+    options = [
+        "--nodes",
+        8,
+        "--cores",
+        2,
+        "--ranks-per-node",
+        1,
+        "--sbatch=--hold",
+        "--sbatch=--constraint=a100",
+    ]
+    result = run([SWEEP, *options, *WORK], tmp_path, expect=1)
+    assert "1 node(s): " in result.out and "sbatch refused the job of 2 node(s)" in result.err
+    assert "sweep-" not in run(["squeue", "-h", "-o", "%j"], tmp_path).out
