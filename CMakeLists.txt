@@ -3,7 +3,14 @@ project(trainer VERSION 0.1.0 LANGUAGES CXX)
 
 option(TRAINER_TESTS "Build the tests (needs GoogleTest)" OFF)
 option(TRAINER_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)
+option(TRAINER_MPI "Use MPI; without it a job has one rank" ON)
+option(TRAINER_ONEDNN "Use oneDNN; without it there is no CPU back end" ON)
+option(TRAINER_OPENCV "Decode with OpenCV; without it libjpeg-turbo reads JPEG files only" ON)
 option(TRAINER_WERROR "Treat compiler warnings as errors" OFF)
+
+if((TRAINER_TESTS OR TRAINER_BENCHMARKS) AND NOT (TRAINER_MPI AND TRAINER_ONEDNN AND TRAINER_OPENCV))
+  message(FATAL_ERROR "The tests and benchmarks need TRAINER_MPI, TRAINER_ONEDNN and TRAINER_OPENCV")
+endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)

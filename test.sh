@@ -9,6 +9,7 @@ cd "$root"
 
 install_build_tools
 install_environment "$deps/envs/torch" tests/environment.yml
+install_packages "$deps/envs/horovod" horovod pytorch torchvision
 if [[ ! -x $deps/envs/reframe/bin/reframe ]]; then # conda-forge lacks it
   "$deps/envs/torch/bin/python" -m venv "$deps/envs/reframe"
   "$deps/envs/reframe/bin/pip" install --quiet 'reframe-hpc==4.*'

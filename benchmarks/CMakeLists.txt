@@ -16,6 +16,7 @@ add_executable(layers_benchmark kernels/convolution.cpp)
 add_executable(optimizer_benchmark kernels/optimizer.cpp)
 add_executable(kernels_benchmark kernels/copy.cpp kernels/filters.cpp kernels/max_pool.cpp kernels/peak.cpp
                kernels/product.cpp kernels/streams.cpp kernels/winograd_transforms.cpp)
+set_source_files_properties(kernels/peak.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(name layers optimizer kernels)
   target_link_libraries(${name}_benchmark PRIVATE kernels_main)
 endforeach()

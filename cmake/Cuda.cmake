@@ -1,6 +1,6 @@
-# Finds nvcc, cuDNN and NCCL. Sets TRAINER_CUDA_FOUND, and then defines CUDNN::cudnn, NCCL::nccl and
-# trainer_cuda_headers. CUDNN_ROOT and NCCL_ROOT name folders with include/ and lib/, such as those of the
-# Python packages that come with PyTorch.
+# Finds nvcc, cuDNN and NCCL. Sets TRAINER_CUDA_FOUND, and then defines TRAINER_CUDA_VERSIONS, trainer_cudnn,
+# NCCL::nccl and trainer_cuda_headers. CUDNN_ROOT and NCCL_ROOT name folders with include/ and lib/, such as
+# those of the Python packages that come with PyTorch.
 
 set(TRAINER_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON (fail if anything is missing) or OFF")
 set_property(CACHE TRAINER_CUDA PROPERTY STRINGS AUTO ON OFF)
@@ -59,7 +59,8 @@ if(TRAINER_NVCC_WORKS)
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit QUIET)
-  find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NVTX_ROOT
+    PATH_SUFFIXES include)
   if(NOT TARGET CUDA::cudart_static OR CUDAToolkit_VERSION VERSION_LESS 11.8 OR NOT NVTX_INCLUDE_DIR)
     list(APPEND cuda_missing "a whole CUDA toolkit of 11.8 or newer, with its static runtime and NVTX")
   endif()
@@ -109,7 +110,24 @@ add_library(trainer_cuda_headers INTERFACE)
 target_include_directories(trainer_cuda_headers SYSTEM INTERFACE
   ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS} ${NVTX_INCLUDE_DIR})
 target_link_libraries(trainer_cuda_headers INTERFACE ${CMAKE_DL_LIBS})
+
+# cuDNN opens these by name while it runs, where our RUNPATH does not count. Linking them has them loaded by
+# then. Python's packages keep them in folders beside cuDNN's.
+add_library(trainer_cudnn INTERFACE)
+target_link_libraries(trainer_cudnn INTERFACE CUDNN::cudnn)
+cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
+foreach(library IN ITEMS cublasLt nvrtc)
+  find_library(TRAINER_${library}_LIBRARY lib${library}.so.${CUDAToolkit_VERSION_MAJOR}
+    HINTS ${cudnn_folder} ${cudnn_folder}/../../cu${CUDAToolkit_VERSION_MAJOR}/lib ${cudnn_folder}/../../cublas/lib
+          ${cudnn_folder}/../../cuda_nvrtc/lib ${CUDAToolkit_LIBRARY_DIR} ENV LD_LIBRARY_PATH)
+  if(TRAINER_${library}_LIBRARY)
+    target_link_libraries(trainer_cudnn INTERFACE ${TRAINER_${library}_LIBRARY})
+  endif()
+endforeach()
+target_link_options(trainer_cudnn INTERFACE LINKER:--no-as-needed)
+
 set(TRAINER_CUDA_FOUND ON)
 list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
-message(STATUS "CUDA back end: CUDA ${CUDAToolkit_VERSION}, cuDNN ${CUDNN_VERSION}, NCCL ${NCCL_VERSION}, "
-               "for ${architectures}")
+set(TRAINER_CUDA_VERSIONS
+  "CUDA ${CUDAToolkit_VERSION}, cuDNN ${CUDNN_VERSION}, NCCL ${NCCL_VERSION}, for ${architectures}")
+message(STATUS "CUDA back end: ${TRAINER_CUDA_VERSIONS}")

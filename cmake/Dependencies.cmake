@@ -3,14 +3,29 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(CLI11 2 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json 3.10 CONFIG REQUIRED)
-find_package(OpenCV 4 CONFIG REQUIRED COMPONENTS core imgproc imgcodecs)
-find_package(dnnl 3 CONFIG REQUIRED)
-find_package(hwy 1.2 CONFIG REQUIRED)
-# The instruction sets that vector code is compiled for. SVE's vectors cannot be kept in arrays.
-target_compile_definitions(hwy::hwy INTERFACE
-  "HWY_DISABLED_TARGETS=~(HWY_AVX3_ZEN4|HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_ALL_NEON|HWY_EMU128|HWY_SCALAR)")
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI 3 REQUIRED COMPONENTS CXX)
-find_package(PMIx)
+if(TRAINER_OPENCV)
+  find_package(OpenCV 4 CONFIG REQUIRED COMPONENTS core imgproc imgcodecs)
+else()
+  # Not by its CMake package, which names the folder that it was first installed in.
+  find_path(TURBOJPEG_INCLUDE_DIR turbojpeg.h REQUIRED)
+  find_library(TURBOJPEG_LIBRARY turbojpeg REQUIRED)
+endif()
+
+if(TRAINER_ONEDNN)
+  find_package(dnnl 3 CONFIG REQUIRED)
+endif()
+
+if(TRAINER_ONEDNN OR TRAINER_MPI)
+  find_package(hwy 1.2 CONFIG REQUIRED)
+  # The instruction sets that vector code is compiled for. SVE's vectors cannot be kept in arrays.
+  target_compile_definitions(hwy::hwy INTERFACE
+    "HWY_DISABLED_TARGETS=~(HWY_AVX3_ZEN4|HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_ALL_NEON|HWY_EMU128|HWY_SCALAR)")
+endif()
+
+if(TRAINER_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3 REQUIRED COMPONENTS CXX)
+  find_package(PMIx)
+endif()

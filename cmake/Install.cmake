@@ -30,8 +30,8 @@ install(TARGETS ${programs} RUNTIME DESTINATION bin)
 install(DIRECTORY jobscripts DESTINATION share/trainer USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs recipes DESTINATION share/trainer)
 # --config looks for recipes beside the program, in the build folder too.
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/trainer)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/recipes ${PROJECT_BINARY_DIR}/share/trainer/recipes SYMBOLIC)
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/trainer)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/recipes ${CMAKE_BINARY_DIR}/share/trainer/recipes SYMBOLIC)
 install(PROGRAMS datasets/fetch-tiny-imagenet.sh DESTINATION share/trainer)
 install(CODE "
   cmake_policy(VERSION 3.24)

@@ -9,7 +9,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+# Most of a file's compile time goes to the templates of fmt, JSON and the standard library, which the files of a
+# target then share. Names in their unnamed namespaces must therefore differ.
+option(CMAKE_UNITY_BUILD "Compile a target's files together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 # Designated initialisers leave out the fields that keep their defaults.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")

@@ -8,17 +8,23 @@ PATH=$deps/envs/lint/bin:$PATH
 cd "$root"
 
 if (($#)); then files=("$@"); else mapfile -t files < <(git ls-files); fi
-cpp=() compiled=() shell=() python=() typed=()
+cpp=() sources=() shell=() python=() typed=()
 for file in "${files[@]}"; do
   case $file in
     *.cpp | *.hpp | *.cu | *.cuh) cpp+=("$file") ;;&
-    *.cpp) if grep -qF "$root/$file\"" build/compile_commands.json; then compiled+=("$file"); fi ;;
+    *.cpp) sources+=("$root/$file\"") ;;
     tests/*.py) python+=("$file") ;;
     *.py) python+=("$file") typed+=("$file") ;;
     *.sh) shell+=("$file") ;;
     *) if head -n 1 "$file" | grep -qaE '^#!.*sh\b'; then shell+=("$file"); fi ;;
   esac
 done
+
+# clang-tidy reads what the compiler does: a source by itself, or the unity file that includes it.
+compiled=()
+while read -r unit; do
+  if grep -qFf <(printf '%s\n' "${sources[@]:-/no/source}") - "$unit" <<<"$unit\""; then compiled+=("$unit"); fi
+done < <(sed -n 's/^ *"file": "\(.*\.c[px][px]\)",\?$/\1/p' build/compile_commands.json | sort -u)
 
 status=0
 # on_files ARRAY COMMAND... runs the command on the array's files, if there are any.

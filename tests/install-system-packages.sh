@@ -6,6 +6,7 @@ packages=(
   g++-11 make libmpich-dev libopenmpi-dev lmod tcl                # a site's tools
   openssh-client libdb5.3 libjemalloc2 libwrap0                   # for the unpacked ones
   g++-aarch64-linux-gnu                                           # compiles the kernels for Arm
+  qemu-system-x86 busybox-static cpio                             # the guest with two NUMA domains
   cmark-gfm                                                       # renders the report's Markdown
   curl unzip util-linux                                           # for datasets/ and prlimit
 )

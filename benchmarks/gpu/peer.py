@@ -1,6 +1,6 @@
 """PyTorch's training step, set up for speed. The last line is the images per second.
 
-Its input is already normalised and on the device, so it has less to do than gpu_step.
+Its input is already normalised and on the device, so it has less to do than the trainer.
 """
 
 import argparse

@@ -2,14 +2,25 @@
 
 #include <cstdio>
 #include <functional>
+#include <string>
 
 #include "gpu/gpu.hpp"
 #include "support/error.hpp"
 
 namespace trainer::gpu {
 
+/// Throws InputError if the GPU lacks it.
+inline Precision precision_named(const Gpu& gpu, const std::string& name) {
+  for (const Precision precision : every_precision) {
+    if (name == name_of(precision) && gpu.identity().supports(precision)) return precision;
+  }
+  throw InputError("the " + gpu.identity().model + " has no precision '" + name + "'; try fp16");
+}
+
 /// Opens the first visible GPU for `body`, and turns what either throws into a message and an exit code.
 inline int run_on_first_gpu(const std::function<void(Library&, Gpu&)>& body) {
+  // A stage that runs out of time is killed, and must have shown what it had.
+  static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ));
   try {
     Library& library = load_library();
     if (library.count_gpus() == 0) throw Error("there is no GPU; see that CUDA_VISIBLE_DEVICES names one");

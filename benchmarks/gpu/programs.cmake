@@ -1,4 +1,5 @@
-foreach(program check step)
+foreach(program check ranks step)
   add_executable(gpu_${program} ${CMAKE_CURRENT_LIST_DIR}/${program}.cpp)
   target_link_libraries(gpu_${program} PRIVATE trainer_gpu)
 endforeach()
+target_link_libraries(gpu_ranks PRIVATE trainer_exchange)

@@ -1,67 +1,59 @@
 #!/usr/bin/env bash
-# Builds the CUDA back end alone, checks it on this machine's first GPU, and times it beside PyTorch.
-# It needs nvcc, CMake, cuDNN and NCCL, and no network. docs/gpu.md lists the variables that it reads.
-set -euo pipefail
+# Builds the trainer on a machine that has little more than a GPU, nvcc and PyTorch, and checks and times it there.
+# The stages come in the order of their worth. Each is bounded in time, and none stops those after it.
+# Arguments go to CMake. docs/gpu.md lists the stages and the variables.
+set -uo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-build=${BUILD_DIR:-$here/../../build-gpu}
-python=${PYTHON:-python3}
-model=${MODEL:-resnet50}
-workload=("${IMAGE_SIZE:-224}" "${BATCH_SIZE:-256}" "${PRECISION:-fp16}" "${STEPS:-50}")
-left_out=()
+export BUILD_DIR=${BUILD_DIR:-$here/../../build-gpu}
+export RESULTS_DIR=${RESULTS_DIR:-$BUILD_DIR/results}
+total_seconds=${TOTAL_SECONDS:-570}
+# In thousandths of the total. They add up to more, since most stages end well within theirs.
+declare -A shares=([build]=400 [check]=150 [bench]=450 [train]=200 [kernels]=100 [ranks]=80 [sanitize]=250 [doctor]=250)
+grace_seconds=5
 
-heading() { printf '\n== %s\n' "$*"; }
-
-# use_python_package NAME VARIABLE points the variable at the copy that came with PyTorch, if it is unset.
-use_python_package() {
-  local folder
-  if [[ -z ${!2:-} ]] && folder=$("$python" -c "import nvidia.$1 as p; print(list(p.__path__)[0])" 2>/dev/null); then
-    export "$2=$folder"
-  fi
+refuse() {
+  echo "${0##*/}: $*" >&2
+  exit 2
 }
 
-# PyTorch's libraries go with PyTorch's CUDA, which must then be nvcc's too.
-nvcc_major=$("${CUDACXX:-nvcc}" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\).*/\1/p') || true
-torch_major=$("$python" -c 'import torch; print(torch.version.cuda.split(".")[0])' 2>/dev/null) || true
-if [[ -n $torch_major && $torch_major == "$nvcc_major" ]]; then
-  use_python_package cudnn CUDNN_ROOT
-  use_python_package nccl NCCL_ROOT
-fi
+[[ $total_seconds =~ ^[1-9][0-9]*$ ]] || refuse "TOTAL_SECONDS cannot be '$total_seconds'; give whole seconds"
+all_stages='check bench train kernels ranks sanitize doctor'
+read -ra stages <<<"${STAGES:-$all_stages}"
+for stage in "${stages[@]}"; do
+  [[ " $all_stages " == *" $stage "* ]] || refuse "STAGES cannot hold '$stage'; choose from: $all_stages"
+done
+summary=$RESULTS_DIR/summary.txt log=$RESULTS_DIR/log.txt
+{ mkdir -p "$BUILD_DIR" "$RESULTS_DIR" && : >"$summary" && : >"$log"; } || refuse "cannot write there; set BUILD_DIR"
 
-heading Build
-cmake -S "$here" -B "$build" "$@"
-cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(($(nproc) < 16 ? $(nproc) : 16))}"
+# run_stage NAME ARGUMENT... returns whether it passed.
+run_stage() {
+  local limit=$((shares[$1] * total_seconds / 1000)) left=$((total_seconds - grace_seconds - SECONDS)) status=0 shown
+  if ((left < limit)); then limit=$left; fi
+  if ((limit < 1)); then
+    echo "FAILED: $1, for which no time was left; run it alone with STAGES=$1" >>"$summary"
+    return 1
+  fi
+  shown=$(wc -c <"$log")
+  printf '\n== %s, at %d s\n' "$1" $SECONDS >>"$log"
+  # Into a file and not a pipe, which a process that hangs in the driver would hold open.
+  timeout --kill-after $grace_seconds "$limit" "$here/stage.sh" "$@" </dev/null >>"$log" 2>&1 &
+  running=$!
+  tail --bytes "+$((shown + 1))" --follow --sleep-interval 0.1 --pid $running "$log" &
+  wait $running || status=$?
+  wait
+  case $status in
+    0) return 0 ;;
+    124 | 137) echo "FAILED: $1, which was ended after $limit s; raise TOTAL_SECONDS" >>"$summary" ;;
+    *) echo "FAILED: $1; see $log" >>"$summary" ;;
+  esac
+  return 1
+}
 
-heading Conformance
-"$build/bin/gpu_check"
-
-if command -v compute-sanitizer >/dev/null; then
-  # Only our kernels: races in cuDNN's are not ours to judge, and take hours to look for.
-  filter=--kernel-name
-  if [[ $(compute-sanitizer --help) != *--kernel-name* ]]; then filter=--kernel-regex; fi
-  for tool in memcheck racecheck synccheck; do
-    heading "Conformance under compute-sanitizer's $tool"
-    compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no "$filter" kns=trainer \
-      "$build/bin/gpu_check" --isolate
-  done
-else
-  left_out+=("compute-sanitizer, which is not on PATH")
-fi
-
-heading "trainer: $model, ${workload[0]} px, batch ${workload[1]}, ${workload[2]}"
-"$build/bin/gpu_step" "$model" "${workload[@]}" | tee "$build/trainer.txt"
-summary="trainer $(tail -n 1 "$build/trainer.txt") images/s on the $(head -n 1 "$build/trainer.txt")"
-
-if [[ $model != resnet* ]]; then
-  left_out+=("PyTorch, which has no model $model")
-elif "$python" -c 'import torch, torchvision; assert torch.cuda.is_available()' 2>/dev/null; then
-  heading PyTorch
-  "$python" "$here/peer.py" "$model" "${workload[@]}" | tee "$build/pytorch.txt"
-  summary+=$(awk -v ours="$(tail -n 1 "$build/trainer.txt")" \
-    'END { printf "; PyTorch %s images/s; ratio %.2f", $1, ours / $1 }' "$build/pytorch.txt")
-else
-  left_out+=("PyTorch, since $python has no torch and torchvision that can use the GPU; set PYTHON")
-fi
-
-heading Result
-echo "$summary"
-for part in "${left_out[@]}"; do echo "Not run: $part"; done
+running=''
+trap 'kill $running 2>/dev/null; exit 130' INT TERM
+status=0
+run_stage build "$@" || status=1
+for stage in "${stages[@]}"; do run_stage "$stage" || status=1; done
+printf '\n== Result\n'
+cat "$summary"
+exit $status

@@ -1,11 +1,13 @@
-// gpu_step MODEL IMAGE_SIZE BATCH_SIZE PRECISION STEPS: whole training steps on one GPU, from uint8 images in
-// host memory to updated weights. The last line is the images per second.
+// gpu_step MODEL IMAGE_SIZE BATCH_SIZE PRECISION STEPS [--kernels]: whole training steps on one GPU, from
+// uint8 images in host memory to updated weights. The last line is the images per second. --kernels adds a
+// table of the time by kernel, whose events slow the steps a little.
+#include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "backend/walker.hpp"
-#include "gpu/checks.hpp"
 #include "model/initialize.hpp"
 #include "model/resnet.hpp"
 #include "program.hpp"
@@ -27,14 +29,25 @@ int positive(const std::string& text) {
   return static_cast<int>(value);
 }
 
-Precision precision_named(const gpu::Gpu& gpu, const std::string& name) {
-  for (const Precision precision : gpu::precisions_of(gpu)) {
-    if (name == name_of(precision)) return precision;
+struct KernelTime {
+  double seconds = 0;
+  int calls = 0;
+};
+
+void print_kernel_table(const std::map<std::string, KernelTime>& kernels, int steps) {
+  std::vector<std::pair<std::string, KernelTime>> rows(kernels.begin(), kernels.end());
+  std::sort(rows.begin(), rows.end(),
+            [](const auto& a, const auto& b) { return a.second.seconds > b.second.seconds; });
+  double total = 0;
+  for (const auto& [name, time] : rows) total += time.seconds;
+  std::printf("| Kernel | Calls a step | ms a step | Share |\n|---|---|---|---|\n");
+  for (const auto& [name, time] : rows) {
+    std::printf("| %s | %d | %.3f | %.1f%% |\n", name.c_str(), time.calls / steps,
+                1000 * time.seconds / steps, 100 * time.seconds / total);
   }
-  throw InputError("the " + gpu.identity().model + " has no precision '" + name + "'; try fp16");
 }
 
-void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps) {
+void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps, bool times_kernels) {
   const int size = plan.network.image().width;
   Random random{1};
   std::vector<std::uint8_t> pixels(plan.training_batch * plan.network.image().size());
@@ -46,6 +59,13 @@ void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps) {
 
   cuda::BackendOptions options;
   options.autotune = true;
+  std::map<std::string, KernelTime> kernels;
+  if (times_kernels) {
+    options.on_kernel_timed = [&](const std::string& kernel, double seconds) {
+      kernels[kernel].seconds += seconds;
+      ++kernels[kernel].calls;
+    };
+  }
   const Stopwatch planning;
   const std::unique_ptr<Backend> backend = gpu.make_backend(plan, options);
   std::printf("Planned in %.1f s, with %zu MB\n", planning.seconds(), backend->info().memory_bytes >> 20);
@@ -65,6 +85,7 @@ void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps) {
   const double first_loss = step();
   for (int i = 1; i < warmup_steps; ++i) step();
   backend->take_phase_seconds();
+  kernels.clear();
 
   const Stopwatch stopwatch;
   double loss = 0;
@@ -80,6 +101,7 @@ void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps) {
               milliseconds(Phase::backward), milliseconds(Phase::optimizer));
   if (!(loss < first_loss))
     throw Error("the loss on one repeated batch did not fall, so the speed means nothing");
+  if (times_kernels) print_kernel_table(kernels, steps);
   std::printf("%.1f\n", static_cast<double>(steps) * plan.training_batch / seconds);
 }
 
@@ -89,9 +111,12 @@ void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps) {
 int main(int argc, char** argv) {
   using namespace trainer;
   return gpu::run_on_first_gpu([&](gpu::Library& /*library*/, gpu::Gpu& gpu) {
-    if (argc != 6) throw InputError("usage: gpu_step MODEL IMAGE_SIZE BATCH_SIZE PRECISION STEPS");
+    const bool times_kernels = argc == 7 && std::string(argv[6]) == "--kernels";
+    if (argc != 6 && !times_kernels) {
+      throw InputError("usage: gpu_step MODEL IMAGE_SIZE BATCH_SIZE PRECISION STEPS [--kernels]");
+    }
     const Plan plan{build_network(find_model(argv[1]), positive(argv[2]), classes), positive(argv[3]), 0,
-                    precision_named(gpu, argv[4])};
-    time_steps(gpu, plan, positive(argv[5]));
+                    gpu::precision_named(gpu, argv[4])};
+    time_steps(gpu, plan, positive(argv[5]), times_kernels);
   });
 }

@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "cli/horovod_variables.hpp"
 #include "cli/shared_flags.hpp"
 #include "train/commands.hpp"
 
@@ -20,6 +21,7 @@ Invocation parse_bench(const Arguments& arguments) {
   add_output_flags(flags, config);
 
   if (!flags.parse(arguments)) return printing(flags.help());
+  apply_horovod_variables(flags, config);
   complete_shared_flags(config);
   return {describe_shared_settings(config), [config](const Job& job) { return bench(config, job); }};
 }

@@ -10,6 +10,7 @@
 #include <charconv>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "cli/config_file.hpp"
 #include "support/error.hpp"
@@ -99,6 +100,7 @@ struct Flags::Parser {
   std::map<std::string, std::function<void()>> afterwards;
   int source = 0;  ///< Counts the --config files from 1, and then the command line
   std::map<std::string, int> last_source;
+  std::set<std::string> turned_off;
 
   void given(const std::string& name) {
     last_source[name] = source;
@@ -256,7 +258,11 @@ template void Flags::number(const std::string&, double&, double, double, const s
 void Flags::toggle(const std::string& name, bool& value, const std::string& help) {
   const auto set = [&value, name, this](std::int64_t count) {
     value = count > 0;
-    if (value) parser_->given(name);
+    if (value) {
+      parser_->given(name);
+    } else {
+      parser_->turned_off.insert(name);
+    }
   };
   parser_->note(parser_->app.add_flag_function(name, set, help), name);
 }
@@ -288,6 +294,10 @@ bool Flags::parse(std::vector<std::string> arguments) {
 
 bool Flags::overrides(const std::string& flag, const std::string& other) const {
   return parser_->last_source[flag] > parser_->last_source[other];
+}
+
+bool Flags::was_given(const std::string& flag) const {
+  return parser_->last_source[flag] > 0 || parser_->turned_off.contains(flag);
 }
 
 std::string Flags::help() const {

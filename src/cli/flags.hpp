@@ -49,6 +49,8 @@ class Flags {
   /// After parse(): whether `flag` was given in a later --config file than `other`, or only it on the command
   /// line.
   bool overrides(const std::string& flag, const std::string& other) const;
+  /// After parse(): whether the command line or a --config file gave `flag`, even as false.
+  bool was_given(const std::string& flag) const;
   std::string help() const;
 
  private:

@@ -15,6 +15,7 @@ struct PackRequest {
   std::string folder;
   std::string file;
   bool skip_bad_images = false;
+  int io_threads = 32;
 };
 
 void pack(const PackRequest& request, const Job& job) {
@@ -36,9 +37,11 @@ void pack(const PackRequest& request, const Job& job) {
       if (job.signals.received()) throw Error("stopped by a signal, so no pack was written; run this again");
       progress.show(done);
     };
-    packed = write_pack(dataset, request.file,
-                        {.bad_images = request.skip_bad_images ? BadImages::leave_out : BadImages::refuse,
-                         .on_progress = on_progress});
+    packed = write_pack(
+        dataset, request.file,
+        {.bad_images = request.skip_bad_images ? BadImages::leave_out : BadImages::refuse,
+         .reads = {.threads = request.io_threads, .on_thread_start = [&job] { job.world.cpus().adopt(); }},
+         .on_progress = on_progress});
   }
   const std::size_t skipped = dataset.size() - packed;
   print_line(fmt::format("Packed {} images of {} classes into {} ({:.1f} MB){}", packed,
@@ -58,6 +61,7 @@ Invocation parse_pack(const Arguments& arguments) {
              "One split: class folders, or a flat folder with val_annotations.txt");
   flags.text("FILE", request.file, "", "The pack to write");
   flags.toggle("--skip-bad-images", request.skip_bad_images, "Leave out images that cannot be decoded");
+  flags.number("--io-threads", request.io_threads, 0, 4096, "Reads to keep under way");
 
   if (!flags.parse(arguments)) return printing(flags.help());
   return {{}, [request](const Job& job) {

@@ -41,7 +41,10 @@ void add_data_flags(Flags& flags, Config& config) {
 }
 
 void add_loader_flags(Flags& flags, Config& config) {
-  flags.number("--num-workers", config.num_workers, 0, 4096, "At most this many loader threads a rank");
+  flags.number("--num-workers", config.num_workers, 0, 4096,
+               "At most this many threads a rank decode images");
+  flags.number("--io-threads", config.io_threads, 0, 4096,
+               "Reads that a rank keeps under way [32, or 64 on GPUs; no fewer than --num-workers]");
   flags.toggle("--skip-bad-images", config.skip_bad_images, "Count images that cannot be decoded, and go on");
   flags.toggle("--node-local-storage", config.node_local_storage,
                "Copy the data to each node's --root-dir first");
@@ -66,6 +69,7 @@ void add_batch_flags(Flags& flags, Config& config) {
                "Sets the batch from a step's total instead");
   flags.number("--batches-per-allreduce", config.batches_per_allreduce, 1, 1e4,
                "Batches that a rank accumulates");
+  if (config.command == "doctor") return;
   flags.number("--seed", config.seed, 0, 1e15, "For the weights, the order of images and their crops");
 }
 

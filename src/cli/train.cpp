@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
+#include "cli/horovod_variables.hpp"
 #include "cli/shared_flags.hpp"
 #include "launch/slurm.hpp"
 #include "train/commands.hpp"
@@ -77,6 +78,7 @@ Invocation parse_train(const Arguments& arguments) {
   flags.text("--log-dir", config.log_dir, "DIR", "For TensorBoard; '' for none");
 
   if (!flags.parse(arguments)) return printing(flags.help());
+  apply_horovod_variables(flags, config);
   complete_shared_flags(config);
   drop_idle_recipe_flags(flags, config);
   if (config.train_dir.empty()) {

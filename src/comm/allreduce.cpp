@@ -92,7 +92,7 @@ Allreduce::Allreduce(Fabric& fabric, const Seating& seating, Algorithm algorithm
 }
 
 void Allreduce::sum(Task& task, Values values, void* inbox) const {
-  if (algorithm_ == Algorithm::library) return task.sum(values);
+  if (algorithm_ == Algorithm::library) return task.sum(values, inbox);
   sum_from(0, task, values, inbox);
 }
 

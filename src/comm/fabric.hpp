@@ -26,8 +26,8 @@ class Task {
 
   virtual void compute(const Kernel& kernel) = 0;
 
-  // The library's own allreduce over all ranks, in place.
-  virtual void sum(Values values) = 0;
+  // The library's own allreduce over all ranks, in place. `scratch` has room for the values; NCCL needs none.
+  virtual void sum(Values values, void* scratch) = 0;
   virtual void maximum(std::uint32_t* values, std::size_t count) = 0;
 
   /// Sends each other member its share. Their terms of this rank's share arrive in `inbox`, back to back.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 
-#include "data/bad_image.hpp"
 #include "data/store.hpp"
 #include "data/tree.hpp"
 #include "support/error.hpp"
@@ -65,7 +64,7 @@ std::string Dataset::serialize() const {
   ByteWriter writer;
   writer.text(path_.native());
   writer.number(pack_ ? 1 : 0);
-  if (pack_) writer.number(pack_->view().content_checksum());
+  if (pack_) writer.number(pack_->reader().content_checksum());
   index_.write(writer);
   return writer.take();
 }
@@ -76,7 +75,7 @@ Dataset Dataset::deserialize(std::string_view bytes) {
   dataset.path_ = reader.text();
   if (reader.number() != 0) {
     dataset.pack_ = std::make_shared<Pack>(dataset.path_);
-    if (dataset.pack_->view().content_checksum() != reader.number()) {
+    if (dataset.pack_->reader().content_checksum() != reader.number()) {
       throw InputError(
           fmt::format("{} is not the same pack on every node; copy it again", dataset.path_.string()));
     }
@@ -89,18 +88,16 @@ std::string Dataset::describe(std::size_t image) const {
   return pack_ ? fmt::format("{} in {}", name(image), path_.string()) : (path_ / name(image)).string();
 }
 
-std::string_view Dataset::read(std::size_t image, std::string& buffer) const {
+std::string Dataset::read(std::size_t image) const {
   // What staging could not read is empty in the copy. The original then says what is wrong with it.
   if (staged_) {
     try {
-      const std::string_view copy = staged_->read(image);
+      std::string copy = staged_->reader().read_image(image);
       if (!copy.empty()) return copy;
-    } catch (const BadImage&) {  // NOLINT(bugprone-empty-catch): a damaged copy says nothing of the original
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a damaged copy says nothing of the original
     }
   }
-  if (pack_) return pack_->read(image);
-  read_image_file(path_ / name(image), buffer);
-  return buffer;
+  return pack_ ? pack_->reader().read_image(image) : read_image_file(path_ / name(image));
 }
 
 }  // namespace trainer

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "data/index.hpp"
+#include "data/read_ahead.hpp"
 
 namespace trainer {
 
@@ -17,6 +18,12 @@ class Pack;
 
 /// Told now and then how many images are done, on the thread that started the task.
 using ProgressCallback = std::function<void(std::size_t done)>;
+
+struct StagingOptions {
+  ReadAhead::Options reads;
+  /// Also called, with 0, while nothing is being copied. It may throw to give up.
+  ProgressCallback on_progress = [](std::size_t /*done*/) {};
+};
 
 /// One split's images and labels, in a fixed order. One rank opens it; the others get it serialised.
 class Dataset {
@@ -30,10 +37,12 @@ class Dataset {
   std::string serialize() const;
   static Dataset deserialize(std::string_view bytes);
 
-  /// Copies the images under `root`, on this node's own disk, unless an earlier job has. One rank a node
-  /// calls it; other jobs may do so at the same time. `on_progress` is also called while another job
-  /// copies, and may throw to give up.
-  void stage(const std::filesystem::path& root, const ProgressCallback& on_progress = {}) const;
+  /// Changes when any image's file does. It asks the file system about every one, so one rank of a job calls
+  /// it and tells the others.
+  std::uint64_t stamp(const StagingOptions& options) const;
+  /// Copies the images under `root`, on this node's own disk, unless an earlier job has done so at the same
+  /// stamp(). One rank a node calls it; other jobs may do so at the same time.
+  void stage(const std::filesystem::path& root, std::uint64_t stamp, const StagingOptions& options) const;
   /// Reads from now on from the copy that stage() made.
   void use_staged(const std::filesystem::path& root);
 
@@ -48,16 +57,14 @@ class Dataset {
   /// Says in a message where the user finds the image.
   std::string describe(std::size_t image) const;
 
-  /// The image's file, either in `buffer` or in a pack's memory. Thread-safe. Throws BadImage.
-  std::string_view read(std::size_t image, std::string& buffer) const;
+  /// The bytes of the image's file. Thread-safe. Throws BadImage.
+  std::string read(std::size_t image) const;
   /// True when reads come from a pack, which the kernel keeps in memory once for the whole node.
-  bool is_mapped() const { return pack_ || staged_; }
+  bool is_packed() const { return pack_ || staged_; }
 
  private:
   void adopt_classes(const std::vector<std::string>& classes);
   std::filesystem::path staged_path(const std::filesystem::path& root) const;
-  /// Changes when any image's file does.
-  std::uint64_t stamp(const ProgressCallback& on_progress) const;
 
   std::filesystem::path path_;
   Index index_;

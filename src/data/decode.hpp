@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace trainer {
@@ -20,6 +21,7 @@ void decode_image(std::string_view file, Image& image);
 
 std::string encode_jpeg(const Image& image, bool greyscale = false);
 
-std::string opencv_version();
+/// Its name and version.
+std::pair<std::string, std::string> decoder_library();
 
 }  // namespace trainer

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <mutex>
 #include <string>
-#include <string_view>
 #include <unordered_map>
 
 #include "data/dataset.hpp"
@@ -17,12 +16,17 @@ class FileCache {
   FileCache(const Dataset& dataset, std::size_t bytes) : dataset_(dataset), room_(bytes) {}
 
   /// As Dataset::read().
-  std::string_view read(std::size_t image, std::string& buffer) {
-    if (dataset_.is_mapped()) return dataset_.read(image, buffer);
+  std::string read(std::size_t image) {
+    if (dataset_.is_packed()) return dataset_.read(image);
     std::unique_lock lock(mutex_);
-    if (const auto found = files_.find(image); found != files_.end()) return found->second;
+    if (const auto found = files_.find(image); found != files_.end()) {
+      // Entries never change or move, so they can be copied without holding up the other threads.
+      const std::string& kept = found->second;
+      lock.unlock();
+      return kept;
+    }
     lock.unlock();
-    const std::string_view bytes = dataset_.read(image, buffer);
+    std::string bytes = dataset_.read(image);
     const std::size_t cost = bytes.size() + overhead_per_file;
     lock.lock();
     if (cost <= room_ && files_.emplace(image, bytes).second) room_ -= cost;

@@ -7,6 +7,7 @@ namespace trainer {
 
 inline constexpr std::uint64_t max_image_pixels = 100'000'000;
 inline constexpr std::uint64_t max_image_side = 65'535;
+inline constexpr std::uint64_t max_image_bytes = 512 << 20;
 
 struct ImageSize {
   std::uint64_t width = 0;

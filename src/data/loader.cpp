@@ -1,5 +1,5 @@
 // Threads take one image at a time from a ring of batches, so all of them work on the batch that is due
-// next, and memory does not grow with their number.
+// next, and memory does not grow with their number. Other threads read the files ahead of them.
 #include "data/loader.hpp"
 
 #include <algorithm>
@@ -12,7 +12,9 @@
 #include <thread>
 #include <vector>
 
+#include "data/read_ahead.hpp"
 #include "data/sample_reader.hpp"
+#include "support/clock.hpp"
 #include "support/progress.hpp"
 
 namespace trainer {
@@ -27,12 +29,17 @@ std::size_t batch_bytes(const LoaderOptions& options) {
   return options.batch_size * max_sample_bytes(options.image_size);
 }
 
+std::size_t read_ahead_bytes(const LoaderOptions& options) {
+  return options.io_threads > 0 ? std::clamp<std::size_t>(batch_bytes(options), 1 << 20, 32 << 20) : 0;
+}
+
 class PrefetchingLoader final : public Loader {
  public:
   PrefetchingLoader(const Dataset& dataset, const LoaderOptions& options)
       : dataset_(dataset),
         options_(options),
         cache_(dataset, options.cache_bytes),
+        files_({options.io_threads, read_ahead_bytes(options), options.on_thread_start}),
         reader_(dataset, cache_, options_) {
     for (std::size_t i = 0; i < ring_size(options); ++i) ring_.emplace_back(options);
     for (int i = 0; i < options.threads; ++i) {
@@ -50,6 +57,7 @@ class PrefetchingLoader final : public Loader {
     loaded_.wait(lock, [&] { return busy_ == 0; });
     sequence_ = sequence;
     returned_ = claim_batch_ = claim_item_ = 0;
+    start_reading();
     open_free_slots();
   }
 
@@ -69,6 +77,10 @@ class PrefetchingLoader final : public Loader {
 
   std::size_t skipped_images() const override { return skipped_; }
   std::span<const std::size_t> last_images() const override { return images_; }
+  bool is_bound_by_reads() const override {
+    const Lock lock(mutex_);
+    return 2 * reading_seconds_ > loading_seconds_;
+  }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -90,6 +102,17 @@ class PrefetchingLoader final : public Loader {
   Slot& slot_of(std::size_t batch) { return ring_[batch % ring_.size()]; }
   std::size_t first_position(std::size_t batch) const { return sequence_.first + batch * sequence_.stride; }
 
+  /// Item i of batch k is number k * batch_size + i to the read-ahead. A batch that is cut short by the end
+  /// of the data set leaves gaps.
+  void start_reading() {
+    const std::size_t size = options_.batch_size;
+    files_.start(sequence_.batches * size, [this, size, sequence = sequence_](std::size_t item) {
+      const std::size_t position = sequence.first + item / size * sequence.stride + item % size;
+      if (position >= dataset_.size()) return std::string();
+      return cache_.read(image_at(position, sequence.epoch, dataset_, options_));
+    });
+  }
+
   /// Only while the caller holds no batch.
   void open_free_slots() {
     for (; open_batches_ < std::min(returned_ + ring_.size(), sequence_.batches); ++open_batches_) {
@@ -107,6 +130,7 @@ class PrefetchingLoader final : public Loader {
     Slot& slot = slot_of(claim_batch_);
     Item& item = slot.items[claim_item_];
     const std::size_t position = first_position(claim_batch_) + claim_item_;
+    const std::size_t file = claim_batch_ * options_.batch_size + claim_item_;
     if (claim_item_ == 0) slot.begun = std::chrono::steady_clock::now();
     if (++claim_item_ == slot.items.size()) {
       claim_item_ = 0;
@@ -114,12 +138,22 @@ class PrefetchingLoader final : public Loader {
     }
     ++busy_;
     lock.unlock();
+    const Stopwatch clock;
+    double reading_seconds = 0;
+    const auto take_file = [&] {
+      std::string bytes = files_.take(file);
+      reading_seconds = clock.seconds();
+      return bytes;
+    };
     try {
-      item.loaded = reader.load(sequence_.epoch, position, slot.pixels);
+      item.loaded = reader.load(sequence_.epoch, position, take_file, slot.pixels);
     } catch (...) {
       item.error = std::current_exception();
     }
+    const double loading_seconds = clock.seconds();
     lock.lock();
+    reading_seconds_ += reading_seconds;
+    loading_seconds_ += loading_seconds;
     --busy_;
     if (--slot.missing == 0 || busy_ == 0) loaded_.notify_one();
     if (slot.missing == 0 && options_.on_batch_loaded) options_.on_batch_loaded(slot.begun);
@@ -165,6 +199,7 @@ class PrefetchingLoader final : public Loader {
   const Dataset& dataset_;
   const LoaderOptions options_;
   FileCache cache_;
+  ReadAhead files_;
 
   // The caller's thread alone uses these.
   SampleReader reader_;
@@ -173,7 +208,7 @@ class PrefetchingLoader final : public Loader {
   std::size_t skipped_ = 0;
   std::set<std::string> warned_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable_any opened_;
   std::condition_variable loaded_;
   std::deque<Slot> ring_;
@@ -183,6 +218,8 @@ class PrefetchingLoader final : public Loader {
   std::size_t claim_batch_ = 0;
   std::size_t claim_item_ = 0;
   int busy_ = 0;
+  double loading_seconds_ = 0;  ///< Summed over the threads that decode
+  double reading_seconds_ = 0;  ///< The part of that spent waiting for files
   std::exception_ptr thread_error_;
 
   std::vector<std::jthread> threads_;  ///< Last, so that they end before what they use
@@ -194,6 +231,8 @@ std::unique_ptr<Loader> make_loader(const Dataset& dataset, const LoaderOptions&
   return std::make_unique<PrefetchingLoader>(dataset, options);
 }
 
-std::size_t loader_memory(const LoaderOptions& options) { return ring_size(options) * batch_bytes(options); }
+std::size_t loader_memory(const LoaderOptions& options) {
+  return ring_size(options) * batch_bytes(options) + read_ahead_bytes(options);
+}
 
 }  // namespace trainer

@@ -26,12 +26,15 @@ struct LoaderOptions {
   Transform transform = Transform::resize;
   bool shuffle = false;
   std::uint64_t seed = 0;
-  /// They sleep whenever they are far enough ahead. With 0, next() does the work itself.
+  /// Those that decode. They sleep whenever they are far enough ahead. With 0, next() does the work itself.
   int threads = 1;
+  /// Reads to keep under way. With 0, whoever decodes a file reads it.
+  int io_threads = 0;
   bool skip_bad_images = false;
   /// Memory that it may spend to keep files that it has read.
   std::size_t cache_bytes = 0;
   /// Each loader thread calls it first, for instance to widen the affinity that it inherited.
+  /// It must not throw.
   std::function<void()> on_thread_start;
   /// The thread that finishes a batch calls it with the time at which work on that batch began.
   std::function<void(std::chrono::steady_clock::time_point)> on_batch_loaded;
@@ -59,6 +62,8 @@ class Loader {
   virtual std::size_t skipped_images() const = 0;
   /// The data set's number for each sample of the last batch. Empty for random data.
   virtual std::span<const std::size_t> last_images() const { return {}; }
+  /// Whether decoding has so far spent longer waiting for files than working on them.
+  virtual bool is_bound_by_reads() const { return false; }
 };
 
 /// `dataset` must outlive the loader.
@@ -67,7 +72,7 @@ std::unique_ptr<Loader> make_loader(const Dataset& dataset, const LoaderOptions&
 /// Random pixels and labels, made once, for benchmarks.
 std::unique_ptr<Loader> make_random_loader(int image_size, int batch_size, int classes, std::uint64_t seed);
 
-/// The most that a loader holds in batches, apart from its cache.
+/// The most that a loader holds in batches and in files read ahead, apart from its cache.
 std::size_t loader_memory(const LoaderOptions& options);
 
 }  // namespace trainer

@@ -21,13 +21,12 @@ struct Checked {
   std::string problem;
 };
 
-Checked read_checked(const Dataset& dataset, std::size_t image, BadImages policy) {
+Checked check(const Dataset& dataset, ReadAhead& files, std::size_t image, BadImages policy) {
   try {
-    std::string buffer;
-    const std::string_view bytes = dataset.read(image, buffer);
+    Checked checked{.bytes = files.take(image)};
     Image decoded;
-    if (policy != BadImages::keep) decode_image(bytes, decoded);
-    return {.bytes = std::string(bytes)};
+    if (policy != BadImages::keep) decode_image(checked.bytes, decoded);
+    return checked;
   } catch (const BadImage& error) {
     return {.problem = fmt::format("{} {}", dataset.describe(image), error.what())};
   }
@@ -58,8 +57,10 @@ std::size_t write_pack(const Dataset& dataset, const std::filesystem::path& path
     file.write(pending);
     pending.clear();
   };
+  ReadAhead files(options.reads);
+  files.start(dataset.size(), [&](std::size_t image) { return dataset.read(image); });
   produce_in_order(
-      dataset.size(), [&](std::size_t image) { return read_checked(dataset, image, options.bad_images); },
+      dataset.size(), [&](std::size_t image) { return check(dataset, files, image, options.bad_images); },
       append);
   if (index.size() == 0)
     throw InputError("every image is bad, so there is nothing to pack; check the folder");

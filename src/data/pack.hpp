@@ -17,10 +17,11 @@ enum class BadImages {
 struct PackOptions {
   BadImages bad_images = BadImages::refuse;
   std::uint64_t stamp = 0;
+  ReadAhead::Options reads;
   ProgressCallback on_progress;
 };
 
-/// Writes the split as one file, whole or not at all, using the OpenMP threads. Returns how many images
+/// Writes the split as one file, whole or not at all, decoding on the OpenMP threads. Returns how many images
 /// it holds.
 std::size_t write_pack(const Dataset& dataset, const std::filesystem::path& path,
                        const PackOptions& options = {});

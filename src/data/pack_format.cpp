@@ -1,6 +1,10 @@
 #include "data/pack_format.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "data/bad_image.hpp"
+#include "data/image_header.hpp"
 #include "support/checksum.hpp"
 
 namespace trainer {
@@ -41,33 +45,37 @@ std::string PackEncoder::finish(const Index& index, std::uint64_t stamp) {
   return tail;
 }
 
-PackView::PackView(std::string_view bytes) : bytes_(bytes) {
-  if (!bytes.starts_with(pack_magic)) throw FormatError("is neither a folder nor a pack");
-  if (bytes.size() < header_size + footer_size) damaged("it is cut short");
-  const std::uint64_t found = ByteReader(bytes.substr(pack_magic.size())).number();
+PackReader::PackReader(std::uint64_t file_size, ReadAt read_at)
+    : file_size_(file_size), read_at_(std::move(read_at)) {
+  const std::string header = read_at_(0, std::min<std::uint64_t>(header_size, file_size));
+  if (!header.starts_with(pack_magic)) throw FormatError("is neither a folder nor a pack");
+  if (file_size < header_size + footer_size) damaged("it is cut short");
+  const std::uint64_t found = ByteReader(std::string_view(header).substr(pack_magic.size())).number();
   if (found != format) {
     throw FormatError("is a pack of format " + std::to_string(found) + ", which this version cannot read");
   }
 
-  const std::size_t footer_start = bytes.size() - footer_size;
-  ByteReader footer(bytes.substr(footer_start));
-  for (std::uint64_t* field : {&table_, &size_, &stamp_, &checksum_}) *field = footer.number();
-  const bool table_fits = table_ >= header_size && table_ <= footer_start &&
-                          bytes.size() - table_ <= max_tail_size && size_ > 0 &&
-                          size_ <= (footer_start - table_) / entry_size;
-  if (!table_fits || table_entry(size_ - 1).number() != table_) {
+  const std::uint64_t footer_offset = file_size - footer_size;
+  const std::string footer = read_at_(footer_offset, footer_size);
+  ByteReader fields(footer);
+  for (std::uint64_t* field : {&table_offset_, &size_, &stamp_, &checksum_}) *field = fields.number();
+  const bool table_fits = table_offset_ >= header_size && table_offset_ <= footer_offset &&
+                          file_size - table_offset_ <= max_tail_size && size_ > 0 &&
+                          size_ <= (footer_offset - table_offset_) / entry_size;
+  if (table_fits) table_ = read_at_(table_offset_, size_ * entry_size);
+  if (!table_fits || table_entry(size_ - 1).number() != table_offset_) {
     damaged("it is cut short, or its footer is wrong");
   }
 }
 
-Index PackView::read_index() const {
-  const std::string_view tail = bytes_.substr(table_);
+Index PackReader::read_index() const {
+  const std::string bytes = read_at_(table_offset_, file_size_ - table_offset_);
+  const std::string_view tail = bytes;
   if (checksum(tail.substr(0, tail.size() - sizeof checksum_)) != checksum_) {
     damaged("its index fails its checksum");
   }
   try {
-    const std::size_t table_size = size_ * entry_size;
-    ByteReader reader(tail.substr(table_size, tail.size() - table_size - footer_size));
+    ByteReader reader(tail.substr(table_.size(), tail.size() - table_.size() - footer_size));
     Index index = Index::read(reader);
     if (index.size() != size_ || !reader.done()) throw FormatError("its index does not match its table");
     return index;
@@ -76,21 +84,20 @@ Index PackView::read_index() const {
   }
 }
 
-ByteReader PackView::table_entry(std::size_t image) const {
-  return ByteReader(bytes_.substr(table_ + image * entry_size, entry_size));
-}
-
-std::string_view PackView::locate(std::size_t image) const {
+std::string PackReader::read_image(std::size_t image) const {
   const std::uint64_t begin = image == 0 ? header_size : table_entry(image - 1).number();
-  const std::uint64_t end = table_entry(image).number();
-  if (begin > end || end > table_) throw BadImage("lies outside its pack");
-  return bytes_.substr(begin, end - begin);
+  ByteReader entry = table_entry(image);
+  const std::uint64_t end = entry.number();
+  if (begin > end || end > table_offset_ || end - begin > max_image_bytes) {
+    throw BadImage("lies outside its pack");
+  }
+  std::string bytes = read_at_(begin, end - begin);
+  if (checksum(bytes) != entry.number()) throw BadImage("fails its checksum");
+  return bytes;
 }
 
-void PackView::verify(std::size_t image, std::string_view bytes) const {
-  ByteReader entry = table_entry(image);
-  entry.number();
-  if (checksum(bytes) != entry.number()) throw BadImage("fails its checksum");
+ByteReader PackReader::table_entry(std::size_t image) const {
+  return ByteReader(std::string_view(table_).substr(image * entry_size, entry_size));
 }
 
 }  // namespace trainer

@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -34,32 +35,35 @@ class PackEncoder {
   std::uint64_t end_;
 };
 
-/// Reads a pack that lies in memory. Throws FormatError, whose message follows the file's name.
-class PackView {
+/// Reads a pack's header and table, and from then on an image with a single read. Throws FormatError, whose
+/// message follows the file's name.
+class PackReader {
  public:
-  /// Takes constant time.
-  explicit PackView(std::string_view bytes);
+  /// Returns exactly `size` bytes of the file, or throws. It is asked only for what lies within the file.
+  using ReadAt = std::function<std::string(std::uint64_t offset, std::size_t size)>;
+
+  PackReader(std::uint64_t file_size, ReadAt read_at);
 
   /// Checks all but the images themselves.
   Index read_index() const;
+  /// Throws BadImage.
+  std::string read_image(std::size_t image) const;
 
   std::size_t size() const { return size_; }
   std::uint64_t stamp() const { return stamp_; }
   /// Covers every image, name and label.
   std::uint64_t content_checksum() const { return checksum_; }
 
-  /// Where the image lies, without touching it. Throws BadImage, as does verify().
-  std::string_view locate(std::size_t image) const;
-  void verify(std::size_t image, std::string_view bytes) const;
-
  private:
   ByteReader table_entry(std::size_t image) const;
 
-  std::string_view bytes_;
-  std::uint64_t table_ = 0;
+  std::uint64_t file_size_;
+  ReadAt read_at_;
+  std::uint64_t table_offset_ = 0;
   std::uint64_t size_ = 0;
   std::uint64_t stamp_ = 0;
   std::uint64_t checksum_ = 0;
+  std::string table_;
 };
 
 }  // namespace trainer

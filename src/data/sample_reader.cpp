@@ -17,17 +17,21 @@ constexpr int max_substitutes = 100;
 
 }  // namespace
 
+std::size_t image_at(std::size_t position, int epoch, const Dataset& dataset, const LoaderOptions& options) {
+  return options.shuffle ? shuffled_image(position, dataset.size(), options.seed, epoch) : position;
+}
+
 SampleReader::SampleReader(const Dataset& dataset, FileCache& cache, const LoaderOptions& options)
     : dataset_(dataset), cache_(cache), options_(options), resampler_(options.image_size) {}
 
-Loaded SampleReader::load(int epoch, std::size_t position, PixelArena& arena) {
+Loaded SampleReader::load(int epoch, std::size_t position, const std::function<std::string()>& read_own_file,
+                          PixelArena& arena) {
   Random random{sample_stream, options_.seed, static_cast<std::uint64_t>(epoch), position};
-  Loaded loaded;
-  loaded.image =
-      options_.shuffle ? shuffled_image(position, dataset_.size(), options_.seed, epoch) : position;
+  Loaded loaded{.image = image_at(position, epoch, dataset_, options_)};
   for (int attempt = 0; attempt <= max_substitutes; ++attempt) {
     try {
-      loaded.sample = load_image(loaded.image, random, arena);
+      const std::string file = attempt == 0 ? read_own_file() : cache_.read(loaded.image);
+      loaded.sample = load_image(loaded.image, file, random, arena);
       return loaded;
     } catch (const BadImage& error) {
       if (attempt == 0) loaded.skipped = fmt::format("{} {}", dataset_.describe(loaded.image), error.what());
@@ -42,8 +46,8 @@ Loaded SampleReader::load(int epoch, std::size_t position, PixelArena& arena) {
                                loaded.skipped, max_substitutes));
 }
 
-Sample SampleReader::load_image(std::size_t image, Random& random, PixelArena& arena) {
-  decode_image(cache_.read(image, file_), decoded_);
+Sample SampleReader::load_image(std::size_t image, std::string_view file, Random& random, PixelArena& arena) {
+  decode_image(file, decoded_);
   const int size = options_.image_size;
   auto [x, y, sample] = plan_crop(options_.transform, decoded_.width, decoded_.height, size, random);
   const std::size_t stride = std::size_t{3} * decoded_.width;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,22 +37,26 @@ struct Loaded {
   std::string skipped;    ///< Names the position's own image and its fault, if it was bad
 };
 
+/// The image that is due at `position` of an epoch.
+std::size_t image_at(std::size_t position, int epoch, const Dataset& dataset, const LoaderOptions& options);
+
 /// Turns positions into samples. Each thread has its own.
 class SampleReader {
  public:
   SampleReader(const Dataset& dataset, FileCache& cache, const LoaderOptions& options);
 
-  Loaded load(int epoch, std::size_t position, PixelArena& arena);
+  /// `read_own_file` gives the bytes of the position's own image, as Dataset::read() does.
+  Loaded load(int epoch, std::size_t position, const std::function<std::string()>& read_own_file,
+              PixelArena& arena);
 
  private:
   /// Throws BadImage.
-  Sample load_image(std::size_t image, Random& random, PixelArena& arena);
+  Sample load_image(std::size_t image, std::string_view file, Random& random, PixelArena& arena);
 
   const Dataset& dataset_;
   FileCache& cache_;
   const LoaderOptions& options_;
   Resampler resampler_;
-  std::string file_;
   Image decoded_;
 };
 

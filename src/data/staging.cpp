@@ -4,7 +4,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <cerrno>
 #include <system_error>
 #include <thread>
@@ -13,7 +12,6 @@
 #include "data/dataset.hpp"
 #include "data/descriptor.hpp"
 #include "data/pack.hpp"
-#include "data/parallel.hpp"
 #include "data/store.hpp"
 #include "support/checksum.hpp"
 #include "support/clock.hpp"
@@ -58,11 +56,22 @@ class StagingLock {
   Stopwatch since_touch_;
 };
 
+/// The file's size and time, as bytes. They are zeros if it is missing.
+std::string version_of(const fs::path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) status = {};
+  ByteWriter writer;
+  for (const std::int64_t field : {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec}) {
+    writer.number(field);
+  }
+  return writer.take();
+}
+
 bool is_current(const fs::path& copy, std::uint64_t stamp) {
   try {
     const Pack pack(copy);
     pack.read_index();
-    return pack.view().stamp() == stamp;
+    return pack.reader().stamp() == stamp;
   } catch (const InputError&) {
     return false;
   }
@@ -75,44 +84,40 @@ fs::path Dataset::staged_path(const fs::path& root) const {
   return root / fmt::format("trainer-{}-{:016x}.pack", getuid(), checksum(path_.native(), fingerprint()));
 }
 
-std::uint64_t Dataset::stamp(const ProgressCallback& on_progress) const {
-  if (pack_) return pack_->view().content_checksum();
-  using Version = std::array<std::int64_t, 3>;
-  const auto version_of = [&](std::size_t image) {
-    struct stat status{};
-    if (stat((path_ / name(image)).c_str(), &status) != 0) return Version{};
-    return Version{status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-  };
+std::uint64_t Dataset::stamp(const StagingOptions& options) const {
+  if (pack_) return pack_->reader().content_checksum();
+  ReadAhead versions(options.reads);
+  versions.start(size(), [this](std::size_t image) { return version_of(path_ / name(image)); });
   std::uint64_t sum = 0;
-  produce_in_order(size(), version_of, [&](std::size_t, const Version& version) {
-    sum = checksum(std::as_bytes(std::span(version)), sum);
-    on_progress(0);
-  });
+  for (std::size_t image = 0; image < size(); ++image) {
+    sum = checksum(versions.take(image), sum);
+    options.on_progress(0);
+  }
   return sum;
 }
 
-void Dataset::stage(const fs::path& root, const ProgressCallback& on_progress) const {
+void Dataset::stage(const fs::path& root, std::uint64_t stamp, const StagingOptions& options) const {
   const fs::path copy = staged_path(root);
-  const ProgressCallback report = on_progress ? on_progress : [](std::size_t) {};
-  const std::uint64_t current = stamp(report);
-  if (is_current(copy, current)) return;
+  if (is_current(copy, stamp)) return;
 
   std::error_code ignored;  // A folder that cannot be made is reported below, when it is written to.
   fs::create_directories(root, ignored);
-  StagingLock lock(copy.string() + ".lock", report);
-  if (is_current(copy, current)) return;
+  StagingLock lock(copy.string() + ".lock", options.on_progress);
+  if (is_current(copy, stamp)) return;
   if (lock.held()) remove_partial_files(copy);
   require_writable(copy, "--root-dir");
-  write_pack(*this, copy,
-             {.bad_images = BadImages::keep, .stamp = current, .on_progress = [&](std::size_t done) {
-                lock.show_life();
-                report(done);
-              }});
+  const auto on_progress = [&](std::size_t done) {
+    lock.show_life();
+    options.on_progress(done);
+  };
+  write_pack(
+      *this, copy,
+      {.bad_images = BadImages::keep, .stamp = stamp, .reads = options.reads, .on_progress = on_progress});
 }
 
 void Dataset::use_staged(const fs::path& root) {
   auto copy = std::make_shared<Pack>(staged_path(root));
-  if (copy->view().size() != size()) {
+  if (copy->reader().size() != size()) {
     throw InputError(
         fmt::format("{} is not a copy of {}; delete it", staged_path(root).string(), path_.string()));
   }

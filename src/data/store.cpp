@@ -1,14 +1,13 @@
 #include "data/store.hpp"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cerrno>
 #include <system_error>
 
 #include "data/bad_image.hpp"
-#include "data/descriptor.hpp"
+#include "data/image_header.hpp"
 #include "support/error.hpp"
 
 namespace trainer {
@@ -16,14 +15,30 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr off_t max_file_size = 512 << 20;
+/// Without O_NONBLOCK a named pipe would hang the job.
+constexpr int read_flags = O_RDONLY | O_NONBLOCK;
+
+[[noreturn]] void blame_the_file_system(const fs::path& path, int error) {
+  throw Error(fmt::format("cannot read {}: {}; check the file system", path.string(),
+                          std::generic_category().message(error)));
+}
 
 /// A failing file system must not pass for bad images, which a run may be skipping.
-[[noreturn]] void fail_to_read(const fs::path& path) {
-  const int error = errno;
-  const std::string reason = std::generic_category().message(error);
-  if (error == ENOENT || error == EACCES || error == ELOOP) throw BadImage("cannot be read: " + reason);
-  throw Error(fmt::format("cannot read {}: {}; check the file system", path.string(), reason));
+[[noreturn]] void fail_to_read_image(const fs::path& path, int error) {
+  if (error != ENOENT && error != EACCES && error != ELOOP) blame_the_file_system(path, error);
+  throw BadImage("cannot be read: " + std::generic_category().message(error));
+}
+
+/// Returns fewer bytes only where the file ends.
+std::string read_range(const Descriptor& file, const fs::path& path, std::uint64_t offset, std::size_t size) {
+  std::string bytes(size, '\0');
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = pread(file.get(), &bytes[done], bytes.size() - done, offset + done);
+    if (count < 0 && errno != EINTR) blame_the_file_system(path, errno);
+    if (count == 0) bytes.resize(done);
+    if (count > 0) done += count;
+  }
+  return bytes;
 }
 
 template <class Read>
@@ -36,46 +51,43 @@ auto naming_the_pack(const fs::path& path, Read read) {
   }
 }
 
-/// Only a hint, so failure is harmless.
-void advise(std::string_view bytes, int advice) {
-  const std::size_t into_page = reinterpret_cast<std::uintptr_t>(bytes.data()) % getpagesize();
-  static_cast<void>(madvise(const_cast<char*>(bytes.data()) - into_page, bytes.size() + into_page, advice));
-}
-
 }  // namespace
 
-void read_image_file(const fs::path& path, std::string& bytes) {
-  const Descriptor file(path, O_RDONLY | O_NONBLOCK);  // A named pipe would hang the job otherwise.
+std::string read_image_file(const fs::path& path) {
+  const Descriptor file(path, read_flags);
   struct stat status{};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0) fail_to_read(path);
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) fail_to_read_image(path, errno);
   if (!S_ISREG(status.st_mode)) throw BadImage("is not a file");
-  if (status.st_size > max_file_size) {
-    throw BadImage(fmt::format("is past the limit of {} MiB a file", max_file_size >> 20));
+  if (static_cast<std::uint64_t>(status.st_size) > max_image_bytes) {
+    throw BadImage(fmt::format("is past the limit of {} MiB a file", max_image_bytes >> 20));
   }
-  bytes.resize(status.st_size);
-  for (std::size_t done = 0; done < bytes.size();) {
-    const ssize_t count = read(file.get(), &bytes[done], bytes.size() - done);
-    if (count < 0 && errno != EINTR) fail_to_read(path);
-    if (count == 0) bytes.resize(done);
-    if (count > 0) done += count;
-  }
+  return read_range(file, path, 0, status.st_size);
 }
 
-Pack::Pack(fs::path path)
-    : path_(std::move(path)),
-      file_(path_),
-      view_(naming_the_pack(path_, [&] { return PackView(file_.text()); })) {}
+Pack::Pack(fs::path path) : path_(std::move(path)), file_(path_, read_flags), reader_(open_reader()) {}
+
+PackReader Pack::open_reader() const {
+  struct stat status{};
+  const bool is_open = file_.get() >= 0 && fstat(file_.get(), &status) == 0;
+  if (!is_open || !S_ISREG(status.st_mode)) {
+    const std::string problem = is_open ? "it is not a file" : std::generic_category().message(errno);
+    throw InputError(fmt::format("cannot read {}: {}; check the path", path_.string(), problem));
+  }
+  return naming_the_pack(path_, [&] {
+    return PackReader(status.st_size,
+                      [this](std::uint64_t offset, std::size_t size) { return read_at(offset, size); });
+  });
+}
 
 Index Pack::read_index() const {
-  return naming_the_pack(path_, [&] { return view_.read_index(); });
+  return naming_the_pack(path_, [&] { return reader_.read_index(); });
 }
 
-std::string_view Pack::read(std::size_t image) const {
-  const std::string_view bytes = view_.locate(image);
-  // One request for just this image, where page faults would each fetch megabytes of its neighbours.
-  advise(bytes, MADV_WILLNEED);
-  view_.verify(image, bytes);
-  return bytes;
+std::string Pack::read_at(std::uint64_t offset, std::size_t size) const {
+  std::string bytes = read_range(file_, path_, offset, size);
+  if (bytes.size() == size) return bytes;
+  throw Error(fmt::format("{} was cut short while it was in use; restore it and run the same command again",
+                          path_.string()));
 }
 
 }  // namespace trainer

@@ -5,30 +5,32 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
-#include <string_view>
 
+#include "data/descriptor.hpp"
 #include "data/pack_format.hpp"
-#include "support/files.hpp"
 
 namespace trainer {
 
 /// Throws BadImage when the file is at fault, and Error when the file system is.
-void read_image_file(const std::filesystem::path& path, std::string& bytes);
+std::string read_image_file(const std::filesystem::path& path);
 
-/// A pack, mapped into memory. Throws InputError if it is damaged.
+/// An open pack. It is read with pread and not mapped: Lustre fetches a mapped image by several faults in a
+/// row, and a mapped file that is cut short kills its reader with SIGBUS.
 class Pack {
  public:
+  /// Throws InputError if it cannot be opened or is damaged, as does read_index().
   explicit Pack(std::filesystem::path path);
 
-  const PackView& view() const { return view_; }
+  const PackReader& reader() const { return reader_; }
   Index read_index() const;
-  /// Valid as long as the pack. Throws BadImage.
-  std::string_view read(std::size_t image) const;
 
  private:
+  PackReader open_reader() const;
+  std::string read_at(std::uint64_t offset, std::size_t size) const;
+
   std::filesystem::path path_;
-  MappedFile file_;
-  PackView view_;
+  Descriptor file_;
+  PackReader reader_;
 };
 
 }  // namespace trainer

@@ -8,9 +8,8 @@
 
 #include "comm/allreduce.hpp"
 #include "comm/collective.hpp"
-#include "doctor/pattern.hpp"
+#include "comm/pattern.hpp"
 #include "doctor/tcp_traffic.hpp"
-#include "train/tuning.hpp"
 
 namespace trainer {
 namespace {
@@ -33,40 +32,7 @@ void warn_of_tcp(const Job& job, std::size_t bytes_summed, Checklist& checklist)
       users.front()));
 }
 
-std::size_t count_wrong_sums(const Job& job, comm::Fabric& fabric, const comm::ExchangeOptions& options) {
-  NetworkBuilder builder(1);
-  const Activation features = builder.conv("conv", "norm", builder.input(), {512, 1, 1, true, {}});
-  const Network network = builder.head("fc", features, 512);
-  comm::Exchange exchange(fabric, job.ranks.seating(), network, options);
-
-  const Pattern pattern(job.ranks.rank(), job.ranks.size(), 0);
-  std::vector<float> values(network.flat_size());
-  pattern.fill(values);
-  const std::size_t bytes = values.size() * sizeof(float);
-  const std::shared_ptr<void> flat = fabric.allocate(bytes);
-  fabric.copy(flat.get(), values.data(), bytes);
-  for (std::size_t i = 0; i < exchange.buckets().size(); ++i)
-    exchange.start(i, static_cast<float*>(flat.get()));
-  for (std::size_t i = 0; i < exchange.buckets().size(); ++i) exchange.wait();
-  fabric.copy(values.data(), flat.get(), bytes);
-  return pattern.count_wrong(values, {0, values.size()});
-}
-
 }  // namespace
-
-void check_gpu_exchanges(const Job& job, comm::Fabric& fabric, Watchdog& watchdog, Checklist& checklist) {
-  using comm::Algorithm, comm::Number;
-  for (const auto& [algorithm, wire] : {std::pair{Algorithm::hierarchical, Number::fp32},
-                                        {Algorithm::hierarchical, Number::fp16},
-                                        {Algorithm::library, Number::fp16}}) {
-    watchdog.begin({"checking NCCL", Activity::Kind::shared_work});
-    const std::size_t wrong = count_wrong_sums(job, fabric, {.algorithm = algorithm, .wire = wire});
-    checklist.on_every_rank(
-        fmt::format("NCCL exchange, {} in {}", name_of(algorithm), wire == Number::fp16 ? "fp16" : "fp32"),
-        "every sum is right",
-        wrong == 0 ? "" : fmt::format("{} sums are wrong; try NCCL_P2P_DISABLE=1", wrong));
-  }
-}
 
 void check_allreduce(const Job& job, double megabytes, Watchdog& watchdog, Checklist& checklist) {
   const int ranks = job.ranks.size();

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "comm/collective.hpp"
-#include "doctor/pattern.hpp"
+#include "comm/pattern.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
 #include "train/device.hpp"
@@ -99,21 +99,13 @@ class Bench {
   std::shared_ptr<void> flat_;
 };
 
-/// A back end describes the device, so the smallest one is opened for that.
-DeviceInfo describe(Device& device) {
-  NetworkBuilder builder(1);
-  const Activation features = builder.conv("conv", "norm", builder.input(), {16, 1, 1, true, {}});
-  return device.open({builder.head("fc", features, 16), 0, 1, device.precision()}, {})->info();
-}
-
-Record first_record(const Config& config, const Job& job, const Network& network, Device& device) {
-  DeviceInfo info;
-  together(job.ranks, [&] { info = describe(device); });
+Record first_record(const Config& config, const Job& job, const Network& network, const Device& device) {
+  const DeviceInfo info = device.info();
   Record record{.command = config.command,
                 .layout = gather_layout(job, 1, info),
                 .parameters = network.learned_parameters(),
-                .gradient_bytes = network.flat_size() * sizeof(float),
-                .provenance = provenance_on(info)};
+                .gradient_bytes = network.flat_size() * sizeof(float)};
+  record.provenance = provenance_on(info, record.layout);
   record.config = {{"model", config.model},
                    {"stem", config.stem},
                    {"num_classes", config.num_classes},

@@ -11,10 +11,12 @@ namespace trainer {
 struct Binding {
   std::string host;
   int threads = 1;
-  int node_cores = 1;     ///< The physical cores that the job may use on this host
-  int numa_domains = 1;   ///< Those that `cpus` lie in
-  std::vector<int> cpus;  ///< Where the rank may run
-  int cores = 1;          ///< The physical cores of `cpus`
+  int node_cores = 1;      ///< The physical cores that the job may use on this host
+  int numa_domains = 1;    ///< Those that `cpus` lie in
+  std::vector<int> cpus;   ///< Where the rank may run
+  std::vector<int> cores;  ///< The physical cores of `cpus`, each by its first hardware thread
+
+  int core_count() const { return static_cast<int>(cores.size()); }
 };
 
 /// Of this process, which was given `cpus`.

@@ -1,5 +1,6 @@
 trainer_library(gpu SOURCES checks.cpp load.cpp PUBLIC trainer_conformance PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(trainer_gpu PROPERTIES CXX_STANDARD 17)
+set_source_files_properties(load.cpp PROPERTIES COMPILE_DEFINITIONS "TRAINER_CUDA_VERSIONS=\"${TRAINER_CUDA_VERSIONS}\"")
 if(NOT TRAINER_CUDA_FOUND)
   return()
 endif()
@@ -19,9 +20,9 @@ function(trainer_gpu_module name)
     LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map LINKER:--no-undefined)
 endfunction()
 
-trainer_gpu_module(trainer_cuda trainer_cuda_kernels CUDA::cudart_static CUDNN::cudnn NCCL::nccl)
+trainer_gpu_module(trainer_cuda trainer_cuda_kernels CUDA::cudart_static trainer_cudnn NCCL::nccl)
 set_target_properties(trainer_cuda PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib
   INSTALL_RPATH_USE_LINK_PATH ON
   BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS trainer_cuda LIBRARY DESTINATION lib)

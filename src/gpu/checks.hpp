@@ -15,7 +15,12 @@ std::vector<Precision> precisions_of(const Gpu& gpu);
 conformance::Outcome check_operations(Gpu& gpu, Precision precision,
                                       const cuda::BackendOptions& options = {});
 
+/// Makes the back end that `plan` would train with, and holds each of cuDNN's plans that it tries to the
+/// host.
+conformance::Outcome check_conv_plans(Gpu& gpu, const Plan& plan, cuda::BackendOptions options);
+
 /// Collective. Sums a gradient buffer of 16 MB, in buckets, and returns how many of its elements are wrong.
+/// It needs two ranks or more, since on one NCCL launches nothing.
 std::size_t count_wrong_sums(Gpu& gpu, comm::Fabric& fabric, int rank, int ranks);
 
 }  // namespace trainer::gpu

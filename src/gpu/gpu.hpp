@@ -18,6 +18,8 @@ class Gpu {
   virtual ~Gpu() = default;
 
   virtual const cuda::GpuIdentity& identity() const = 0;
+  /// What any back end on it would say of itself, apart from its memory.
+  virtual DeviceInfo info() const = 0;
   virtual std::size_t free_bytes() const = 0;
   /// The most that make_backend() would take of free_bytes().
   virtual std::size_t bytes_needed(const Plan& plan) const = 0;
@@ -41,6 +43,9 @@ class Library {
 
 /// Loads the library, which then stays. Throws if it was not built or cannot be loaded.
 Library& load_library();
+
+/// Whether the library was built, and against what. It is not loaded, so this works on a login node.
+std::string describe_build();
 
 }  // namespace trainer::gpu
 

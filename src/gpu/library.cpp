@@ -10,6 +10,7 @@ class CudaGpu final : public Gpu {
   explicit CudaGpu(int index) : device_(index, {{"nccl", nccl::version()}}) {}
 
   const cuda::GpuIdentity& identity() const override { return device_.identity(); }
+  DeviceInfo info() const override { return device_.info(); }
   std::size_t free_bytes() const override { return device_.free_bytes(); }
   std::size_t bytes_needed(const Plan& plan) const override { return cuda::bytes_needed(device_, plan); }
   std::unique_ptr<Backend> make_backend(const Plan& plan, const cuda::BackendOptions& options) override {

@@ -9,12 +9,16 @@
 namespace trainer::gpu {
 namespace {
 
+/// A build folder and an install both have bin/ and lib/ side by side.
+std::filesystem::path own_library_path() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() /
+         "lib/libtrainer_cuda.so";
+}
+
 std::filesystem::path library_path() {
   const char* named = std::getenv("TRAINER_CUDA_LIBRARY");
   if (named != nullptr && *named != '\0') return named;
-  // A build folder and an install both have bin/ and lib/ side by side.
-  const auto path =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/libtrainer_cuda.so";
+  const std::filesystem::path path = own_library_path();
   if (!std::filesystem::exists(path)) {
     throw Error("the CUDA back end was not built (there is no " + path.string() +
                 "); build again with -DTRAINER_CUDA=ON, which says what is missing, or give --no-cuda");
@@ -32,6 +36,14 @@ Library& load_library() {
                 "; load the modules for the CUDA, cuDNN and NCCL that it was built with, or give --no-cuda");
   }
   return *reinterpret_cast<decltype(&trainer_gpu_library)>(entry)();
+}
+
+std::string describe_build() {
+  const std::string versions = TRAINER_CUDA_VERSIONS;
+  if (versions.empty()) return "not built; -DTRAINER_CUDA=ON says what it lacks";
+  const std::filesystem::path path = own_library_path();
+  return "built against " + versions +
+         (std::filesystem::exists(path) ? "" : ", but " + path.string() + " is missing");
 }
 
 }  // namespace trainer::gpu

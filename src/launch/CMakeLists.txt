@@ -1,7 +1,13 @@
 trainer_library(launch
-  SOURCES cores.cpp slurm.cpp memory_limit.cpp signals.cpp world.cpp
+  SOURCES cores.cpp launcher.cpp memory_limit.cpp signals.cpp slurm.cpp world.cpp
   PUBLIC trainer_support
-  PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX)
+  PRIVATE OpenMP::OpenMP_CXX)
+if(TRAINER_MPI)
+  target_sources(trainer_launch PRIVATE mpi_runtime.cpp)
+  target_link_libraries(trainer_launch PRIVATE MPI::MPI_CXX)
+else()
+  target_sources(trainer_launch PRIVATE no_mpi.cpp)
+endif()
 if(PMIx_FOUND)
   target_sources(trainer_launch PRIVATE pmix.cpp)
   target_link_libraries(trainer_launch PRIVATE PMIx::PMIx)

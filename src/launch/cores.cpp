@@ -4,6 +4,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <set>
 
@@ -16,12 +17,17 @@ CpuSet::CpuSet(const std::vector<int>& cpus) {
   for (const int cpu : cpus) CPU_SET(cpu, &set_);
 }
 
-CpuSet CpuSet::of_process() {
+CpuSet CpuSet::of_thread() {
   CpuSet cpus;
   if (sched_getaffinity(0, sizeof(cpus.set_), &cpus.set_) != 0) {
     throw Error(
         fmt::format("cannot read this process's CPU affinity; at most {} CPUs are supported", CPU_SETSIZE));
   }
+  return cpus;
+}
+
+CpuSet CpuSet::of_process() {
+  CpuSet cpus = of_thread();
   // OpenMP's places are cut from the mask that the process started with.
   for (int place = 0; place < omp_get_num_places(); ++place) {
     std::vector<int> ids(omp_get_place_num_procs(place));
@@ -39,14 +45,28 @@ std::vector<int> CpuSet::list() const {
   return cpus;
 }
 
-int CpuSet::physical_cores() const {
+std::vector<int> CpuSet::physical_cores() const {
   std::set<int> first_siblings;
   for (const int cpu : list()) {
     std::ifstream siblings(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
     int first = 0;
     first_siblings.insert(siblings >> first ? first : cpu);
   }
-  return static_cast<int>(first_siblings.size());
+  return {first_siblings.begin(), first_siblings.end()};
+}
+
+std::vector<int> CpuSet::numa_domains() const {
+  std::set<int> domains;
+  for (const int cpu : list()) {
+    std::error_code unknown_topology;
+    const std::string folder = fmt::format("/sys/devices/system/cpu/cpu{}", cpu);
+    for (const auto& entry : std::filesystem::directory_iterator(folder, unknown_topology)) {
+      const std::string name = entry.path().filename();
+      if (name.starts_with("node")) domains.insert(std::stoi(name.substr(4)));
+    }
+  }
+  if (domains.empty()) return {0};
+  return {domains.begin(), domains.end()};
 }
 
 std::string CpuSet::to_string() const {
@@ -81,7 +101,7 @@ ThreadBudget choose_threads(std::optional<int> requested, const CpuSet& cpus, in
                                "give srun -c or mpirun --map-by more cores, or insist with --threads",
                                variable, asked, cpus.to_string(), sharers, share)};
   }
-  return {std::max(cpus.physical_cores() / sharers, 1)};
+  return {std::max(static_cast<int>(cpus.physical_cores().size()) / sharers, 1)};
 }
 
 }  // namespace trainer

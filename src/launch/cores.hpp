@@ -14,13 +14,17 @@ class CpuSet {
   CpuSet() = default;
   explicit CpuSet(const std::vector<int>& cpus);
 
+  /// Where the calling thread may run now.
+  static CpuSet of_thread();
   /// What the launcher gave this process, even where OMP_PROC_BIND has since narrowed the main thread.
   static CpuSet of_process();
 
   std::vector<int> list() const;
   int count() const { return CPU_COUNT(&set_); }
-  /// Hardware threads of one core count once. Only for this machine's CPUs.
-  int physical_cores() const;
+  /// Each core by its first hardware thread. Only for this machine's CPUs, like the next.
+  std::vector<int> physical_cores() const;
+  /// At least one: a kernel without NUMA has only domain 0.
+  std::vector<int> numa_domains() const;
   /// Such as "0-3,8".
   std::string to_string() const;
 

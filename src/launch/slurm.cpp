@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdio>
 #include <ctime>
+#include <fstream>
 #include <numeric>
 #include <vector>
 
@@ -34,6 +35,17 @@ std::optional<std::string> ask_squeue(long job) {
 }  // namespace
 
 std::optional<long> slurm_job_id() { return environment_number("SLURM_JOB_ID"); }
+
+bool runs_in_batch_script() {
+  // A task's parent is its step's slurmstepd, which calls itself "slurmstepd: [JOB.batch]" or "[JOB.STEP]".
+  std::ifstream status(fmt::format("/proc/{}/status", environment_number("SLURM_TASK_PID").value_or(0)));
+  std::string word, parent, title;
+  while (status >> word && word != "PPid:") {
+  }
+  status >> parent;
+  std::getline(std::ifstream(fmt::format("/proc/{}/cmdline", parent)), title, '\0');
+  return title.starts_with(fmt::format("slurmstepd: [{}.batch", slurm_job_id().value_or(0)));
+}
 
 std::optional<double> job_seconds_left() {
   const std::optional<long> job = slurm_job_id();

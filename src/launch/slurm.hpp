@@ -8,6 +8,10 @@ namespace trainer {
 
 std::optional<long> slurm_job_id();
 
+/// Whether this process descends from a job's batch script with no srun in between. False where /proc hides
+/// it.
+bool runs_in_batch_script();
+
 /// Empty outside a job, without a limit, or if SLURM does not answer. Older SLURM has to be asked, which
 /// loads its controller, so only one rank should call this.
 std::optional<double> job_seconds_left();

@@ -6,6 +6,7 @@
 
 #include "launch/cores.hpp"
 #include "launch/identity.hpp"
+#include "launch/mpi_runtime.hpp"
 #include "support/error.hpp"
 
 namespace trainer {
@@ -30,23 +31,19 @@ class World {
   World(const World&) = delete;
   World& operator=(const World&) = delete;
 
-  const Identity& identity() const { return identity_; }
+  const Identity& identity() const { return membership_.identity; }
   const CpuSet& cpus() const { return cpus_; }
   /// The ranks on this node that have exactly these CPUs, this one included.
-  int cpu_sharers() const { return cpu_sharers_; }
+  int cpu_sharers() const { return membership_.cpu_sharers; }
   /// By rank: the lowest rank on its node.
-  const std::vector<int>& node_leaders() const { return node_leaders_; }
+  const std::vector<int>& node_leaders() const { return membership_.node_leaders; }
 
   /// Name to version.
   static std::map<std::string, std::string> libraries();
 
  private:
-  void discover(bool has_pmix_server);
-
-  Identity identity_;
   CpuSet cpus_;
-  int cpu_sharers_ = 1;
-  std::vector<int> node_leaders_{0};
+  Membership membership_;
 };
 
 }  // namespace trainer

@@ -5,6 +5,7 @@
 #include <array>
 #include <charconv>
 #include <cstdlib>
+#include <new>
 
 namespace trainer {
 
@@ -19,6 +20,10 @@ std::optional<long> environment_number(const char* name) {
   long number = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
   return number;
+}
+
+void set_environment(const char* name, const std::string& value) {
+  if (setenv(name, value.c_str(), 1) != 0) throw std::bad_alloc();
 }
 
 std::string host_name() {

@@ -15,6 +15,8 @@ std::vector<std::string> split(std::istream&& text, char separator) {
   return parts;
 }
 
+}  // namespace
+
 std::string cpu_model() {
   std::ifstream cpus("/proc/cpuinfo");
   for (std::string line; std::getline(cpus, line);) {
@@ -26,18 +28,17 @@ std::string cpu_model() {
   return "unknown";
 }
 
-}  // namespace
-
 Provenance read_provenance() {
   Provenance provenance{
       .version = TRAINER_VERSION,
       .commit = TRAINER_COMMIT,
       .compiler = TRAINER_COMPILER,
-      .cpu = cpu_model(),
       .command_line = split(std::ifstream("/proc/self/cmdline"), '\0'),
       .modules = split(std::istringstream(environment("LOADEDMODULES").value_or("")), ':'),
   };
   for (const auto& [field, variable] : {std::pair{"job_id", "SLURM_JOB_ID"},
+                                        {"array_job_id", "SLURM_ARRAY_JOB_ID"},
+                                        {"array_task_id", "SLURM_ARRAY_TASK_ID"},
                                         {"job_name", "SLURM_JOB_NAME"},
                                         {"cluster", "SLURM_CLUSTER_NAME"},
                                         {"partition", "SLURM_JOB_PARTITION"},

@@ -19,8 +19,11 @@ struct Provenance {
   std::map<std::string, std::string> slurm;
 };
 
-/// What the build, the machine and the environment say. The caller adds what back ends and libraries do.
+/// What the build and the environment say. The caller adds the hardware and the libraries.
 Provenance read_provenance();
+
+/// Of this machine.
+std::string cpu_model();
 
 /// Such as "0.1.0 (3f2a9c1d77e0)".
 std::string version_and_commit();

@@ -1,10 +1,14 @@
 #include "telemetry/record.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <set>
 
 namespace trainer {
 namespace {
@@ -36,6 +40,12 @@ Json describe(const Layout& layout) {
                          {"threads", place.threads}});
     if (!place.device.empty()) placement.back()["device"] = place.device;
   }
+  Json node_kinds = Json::array();
+  for (const NodeKind& kind : layout.node_kinds) {
+    node_kinds.push_back(
+        {{"cpu", kind.cpu}, {"instruction_set", kind.instruction_set}, {"hosts", kind.hosts}});
+    if (!kind.gpu.empty()) node_kinds.back()["gpu"] = kind.gpu;
+  }
   return {{"backend", layout.backend},
           {"discovery", layout.discovery},
           {"nodes", layout.nodes},
@@ -43,7 +53,8 @@ Json describe(const Layout& layout) {
           {"threads_per_rank", layout.placement.at(0).threads},
           {"oversubscribed", layout.oversubscribed},
           {"emulated", layout.emulated},
-          {"placement", placement}};
+          {"placement", placement},
+          {"node_kinds", node_kinds}};
 }
 
 Json describe(const EpochSummary& epoch) {
@@ -133,6 +144,19 @@ void add_measurements(const Record& record, Json& json) {
 }
 
 }  // namespace
+
+std::string NodeKind::description() const {
+  const std::size_t named = std::min<std::size_t>(hosts.size(), 3);
+  return fmt::format("{}{}, {} on {}{}", gpu.empty() ? "" : gpu + " with ", cpu, instruction_set,
+                     fmt::join(hosts.begin(), hosts.begin() + named, ", "),
+                     named < hosts.size() ? fmt::format(" and {} more", hosts.size() - named) : "");
+}
+
+std::string Layout::list_of(std::string NodeKind::* field) const {
+  std::set<std::string> values;
+  for (const NodeKind& kind : node_kinds) values.insert(kind.*field);
+  return fmt::format("{}", fmt::join(values, " + "));
+}
 
 std::optional<TimeToTarget> time_to_target(const std::vector<EpochSummary>& epochs, double top1) {
   TimeToTarget time;

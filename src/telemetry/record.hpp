@@ -23,6 +23,17 @@ struct Placement {
   std::string device;
 };
 
+/// The hosts whose ranks compute on the same hardware. A host whose ranks differ is of several kinds.
+struct NodeKind {
+  std::string cpu;
+  std::string gpu;              ///< Empty on CPUs
+  std::string instruction_set;  ///< The one in use
+  std::vector<std::string> hosts;
+
+  /// Such as "AMD EPYC 9654, avx512_core_bf16 on nid1, nid2, nid3 and 13 more".
+  std::string description() const;
+};
+
 struct Layout {
   std::string backend;
   std::string discovery;
@@ -30,6 +41,10 @@ struct Layout {
   bool oversubscribed = false;
   bool emulated = false;
   std::vector<Placement> placement;  ///< By rank
+  std::vector<NodeKind> node_kinds;  ///< In the order of their first ranks
+
+  /// The field's distinct values, joined by " + ".
+  std::string list_of(std::string NodeKind::* field) const;
 };
 
 /// One rank's mean step.
@@ -41,6 +56,7 @@ struct RankMeasure {
   double optimizer = 0;
   double peak_rss_mb = 0;
   double device_memory_mb = 0;
+  bool is_bound_by_reads = false;  ///< Its loader waits longer for files than it takes to decode them
 };
 
 struct Accuracy {

@@ -4,8 +4,8 @@ trainer_library(tensor_files
   PRIVATE nlohmann_json::nlohmann_json)
 
 trainer_library(train
-  SOURCES announce.cpp bench.cpp checkpoint_store.cpp config.cpp device.cpp eval.cpp evaluate.cpp
-          first_weights.cpp gpu_choice.cpp introduce.cpp job.cpp memory_check.cpp memory_plan.cpp
+  SOURCES advice.cpp announce.cpp bench.cpp checkpoint_store.cpp config.cpp device.cpp eval.cpp evaluate.cpp
+          first_weights.cpp gpu_choice.cpp introduce.cpp io_threads.cpp job.cpp memory_check.cpp memory_plan.cpp
           predictions.cpp recorder.cpp resume.cpp roster.cpp schedule.cpp session.cpp splits.cpp step.cpp
           train.cpp watchdog.cpp
   PUBLIC trainer_backend trainer_comm trainer_data trainer_gpu trainer_telemetry trainer_tensor_files

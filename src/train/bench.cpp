@@ -47,6 +47,7 @@ class Benchmark {
     recorder.finish(Status::completed);
     if (session_.job.ranks.is_root()) {
       print_line("Record: " + recorder.path().string());
+      print_rate_per_rank(recorder.record(), rates);
       print_total_rate(recorder.record(), rates);
     }
   }

@@ -44,7 +44,7 @@ constexpr const char* format_version = "1";
 constexpr const char* version_key = "checkpoint_version";
 constexpr const char* state_key = "checkpoint_state";
 constexpr const char* tensors_key = "tensors_checksum";
-constexpr const char* metadata_key = "metadata_checksum";
+constexpr const char* metadata_checksum_key = "metadata_checksum";
 
 std::string checksum_of(const std::map<std::string, TensorView>& tensors) {
   std::uint64_t sum = 0;
@@ -55,7 +55,7 @@ std::string checksum_of(const std::map<std::string, TensorView>& tensors) {
 std::string checksum_of(const Metadata& metadata) {
   std::uint64_t sum = 0;
   for (const auto& [key, value] : metadata) {
-    if (key != metadata_key) sum = checksum(value, checksum(key, sum));
+    if (key != metadata_checksum_key) sum = checksum(value, checksum(key, sum));
   }
   return fmt::format("{:016x}", sum);
 }
@@ -75,7 +75,8 @@ TensorFile open_checkpoint(const std::filesystem::path& path, const MappedFile& 
   if (!metadata.contains(version_key) && !metadata.contains(state_key)) {
     throw refuse("not a checkpoint (to start from its weights, use --init-weights)");
   }
-  if (metadata[metadata_key] != checksum_of(metadata)) throw MalformedFile("its header fails its checksum");
+  if (metadata[metadata_checksum_key] != checksum_of(metadata))
+    throw MalformedFile("its header fails its checksum");
   if (metadata[version_key] != format_version) {
     throw refuse(
         fmt::format("a checkpoint of format {}, which needs a newer trainer", metadata[version_key]));
@@ -120,7 +121,7 @@ void write_checkpoint(const std::filesystem::path& path, const Network& network,
   file.metadata[version_key] = format_version;
   file.metadata[state_key] = serialize(checkpoint.state);
   file.metadata[tensors_key] = checksum_of(file.tensors);
-  file.metadata[metadata_key] = checksum_of(file.metadata);
+  file.metadata[metadata_checksum_key] = checksum_of(file.metadata);
   write_safetensors(path, file);
 }
 

@@ -13,6 +13,7 @@ Settings common_settings(const Config& config) {
       {"image_size", config.image_size},
       {"augment", config.augment},
       {"num_workers", config.num_workers},
+      {"io_threads", config.io_threads},
       {"skip_bad_images", config.skip_bad_images},
       {"node_local_storage", config.node_local_storage},
       {"root_dir", config.root_dir},
@@ -115,8 +116,8 @@ Settings settings_of(const Config& config) {
 std::string describe_shared_settings(const Config& config) {
   Settings settings = settings_of(config);
   // These fit a rank to its node, or only rank 0 acts on them.
-  for (const char* name : {"threads", "num_workers", "memory_limit_mb", "root_dir", "results_dir", "record",
-                           "log_dir", "checkpoint_format", "save_weights"}) {
+  for (const char* name : {"threads", "num_workers", "io_threads", "memory_limit_mb", "root_dir",
+                           "results_dir", "record", "log_dir", "checkpoint_format", "save_weights"}) {
     settings.erase(name);
   }
   // Only rank 0 writes these, but all ranks send it their part.

@@ -17,6 +17,7 @@ struct Config {
   int image_size = 224;
   std::string augment = "standard";
   int num_workers = 4;
+  int io_threads = -1;  ///< Negative for as many as suit the job
   bool skip_bad_images = false;
   bool node_local_storage = false;
   std::string root_dir;

@@ -1,8 +1,14 @@
 #include "train/device.hpp"
 
+#include <fmt/format.h>
+
+#include <utility>
+
 #include "backend/cpu/cpu.hpp"
 #include "comm/autotune.hpp"
 #include "comm/collective.hpp"
+#include "support/environment.hpp"
+#include "support/progress.hpp"
 #include "train/gpu_choice.hpp"
 #include "train/tuning.hpp"
 
@@ -48,6 +54,7 @@ class CpuDevice final : public Device {
         fabric_(ranks.make_fabric()) {}
 
   std::string backend_name() const override { return "cpu"; }
+  DeviceInfo info() const override { return cpu::describe(); }
   Precision precision() const override { return precision_; }
   std::size_t host_bytes(const Plan& plan) const override {
     return cpu::memory_needed(plan, threads_, algorithm_) +
@@ -97,6 +104,7 @@ class CudaDevice final : public Device {
   }
 
   std::string backend_name() const override { return "cuda"; }
+  DeviceInfo info() const override { return gpu_->info(); }
   Precision precision() const override { return precision_; }
   std::size_t host_bytes(const Plan& plan) const override {
     constexpr std::size_t allowance_for_libraries = std::size_t{1} << 30;
@@ -111,9 +119,18 @@ class CudaDevice final : public Device {
     return comm::Exchange::bytes_needed(seating_, network, exchange_) + (may_send ? allowance_for_sends : 0);
   }
   std::unique_ptr<Backend> open(const Plan& plan, const std::function<void()>& on_progress) override {
+    std::string last_named;
+    const auto warn_of_a_wrong_plan = [&](const cuda::PlanCheck& check) {
+      if (check.passed() || std::exchange(last_named, check.convolution) == check.convolution) return;
+      print_warning(
+          fmt::format("on {}, a plan of cuDNN's computed the {} wrongly, and is passed over; check this GPU "
+                      "with trainer doctor",
+                      host_name(), check.convolution));
+    };
     return gpu_->make_backend(plan, {.autotune = autotunes_,
                                      .reserved_bytes = gpu_exchange_bytes(plan.network),
-                                     .on_progress = on_progress});
+                                     .on_progress = on_progress,
+                                     .on_plan_checked = warn_of_a_wrong_plan});
   }
   comm::Fabric* fabric() const override { return fabric_.get(); }
   gpu::Gpu* gpu() override { return gpu_.get(); }
@@ -130,8 +147,12 @@ class CudaDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> choose_device(const Config& config, const Job& job, int threads) {
-  if (auto gpu = open_gpu(config.backend, job)) {
+  if (auto gpu = open_gpu(config, job))
     return std::make_unique<CudaDevice>(config, job.ranks, std::move(gpu));
+  if (!cpu::is_built()) {
+    throw SharedError(
+        "this build has no CPU back end; run it on a GPU with --backend cuda, or build with oneDNN",
+        ExitCode::bad_input);
   }
   return std::make_unique<CpuDevice>(config, job.ranks, threads);
 }

@@ -20,6 +20,8 @@ class Device {
 
   /// "cpu" or "cuda".
   virtual std::string backend_name() const = 0;
+  /// What a back end on it would say of itself, apart from its memory.
+  virtual DeviceInfo info() const = 0;
   /// What --precision and --mixed-precision come to here.
   virtual Precision precision() const = 0;
   /// What open() and the exchange of gradients would take of the host's memory.

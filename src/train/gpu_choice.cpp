@@ -24,6 +24,17 @@ bool may_have_a_gpu() {
          (environment("TRAINER_CUDA_LIBRARY") || std::filesystem::exists("/dev/nvidiactl", ignored));
 }
 
+/// Before CUDA starts threads that read the environment. The user's own settings stand.
+void set_nccl_defaults(const Config& config) {
+  const auto turn_off = [](const char* name) {
+    if (!environment(name)) set_environment(name, "0");
+  };
+  // NCCL would otherwise allocate for each algorithm at its first use, after the memory has been checked.
+  turn_off("NCCL_RUNTIME_CONNECT");
+  // Sums within an NVSwitch are reported not to repeat to the bit, which only --autotune gives up.
+  if (!config.autotune) turn_off("NCCL_NVLS_ENABLE");
+}
+
 void refuse_sharing(const Job& job, const cuda::GpuIdentity& own, int visible) {
   const Identity& self = job.world.identity();
   const std::vector<std::string> uuids = job.ranks.gather(own.uuid);
@@ -43,11 +54,12 @@ void refuse_sharing(const Job& job, const cuda::GpuIdentity& own, int visible) {
 
 }  // namespace
 
-std::unique_ptr<gpu::Gpu> open_gpu(const std::string& backend, const Job& job) {
-  if (backend == "cpu") return nullptr;
-  const bool required = backend == "cuda" || !on_all(job.ranks, !slurm_granted_a_gpu());
+std::unique_ptr<gpu::Gpu> open_gpu(const Config& config, const Job& job) {
+  if (config.backend == "cpu") return nullptr;
+  const bool required = config.backend == "cuda" || !on_all(job.ranks, !slurm_granted_a_gpu());
   if (!required && !on_all(job.ranks, may_have_a_gpu())) return nullptr;
 
+  set_nccl_defaults(config);
   int visible = 0;
   cuda::GpuIdentity own;
   try {

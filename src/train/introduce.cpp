@@ -5,6 +5,7 @@
 #include "data/decode.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
+#include "train/advice.hpp"
 #include "train/roster.hpp"
 
 namespace trainer {
@@ -16,7 +17,9 @@ Config effective_config(const Session& session, const Deal& deal) {
   config.backend = session.device->backend_name();
   config.precision = name_of(session.device->precision());
   config.threads = session.budget.threads;
-  config.num_workers = session.loader_options(Mode::training, session.plan_for(deal)).threads;
+  const LoaderOptions loader = session.loader_options(Mode::training, session.plan_for(deal));
+  config.num_workers = loader.threads;
+  config.io_threads = loader.io_threads;
   config.num_classes = session.card.num_classes;
   config.batch_size = deal.batch_size;
   config.batches_per_allreduce = deal.batches;
@@ -58,11 +61,11 @@ Record first_record(const Session& session, const Deal& deal, const DeviceInfo& 
                 .late_gradient_bytes = session.step ? session.step->late_bytes() : 0,
                 .flops_per_image = network.training_flops(),
                 .images_per_step = deal.images(),
-                .target_top1 = config.target_accuracy,
-                .provenance = provenance_on(info)};
+                .target_top1 = config.target_accuracy};
+  record.provenance = provenance_on(info, record.layout);
   if (session.trains()) record.config["scaling"] = config.global_batch_size > 0 ? "strong" : "weak";
   if (session.data.images() > 0) record.data = summary_of(session.data);
-  record.provenance.libraries["opencv"] = opencv_version();
+  record.provenance.libraries.insert(decoder_library());
   return record;
 }
 
@@ -74,6 +77,12 @@ void introduce(const Session& session, const Deal& deal, const Layout& layout) {
                          card.num_classes, name_of(session.device->precision()), layout.backend));
   print_line(describe_data(session, deal));
 
+  const auto warn = [](const std::optional<std::string>& advice) {
+    if (advice) print_warning(*advice);
+  };
+  if (session.config.command == "train") warn(advise_on_global_batch(session.data.training->size(), deal));
+  warn(advise_on_precision(layout, session.device->precision()));
+  warn(advise_on_node_kinds(layout));
   if (!session.budget.note.empty()) print_warning(session.budget.note);
   if (layout.oversubscribed)
     print_warning("there are more threads than cores, so timings say little about scaling");

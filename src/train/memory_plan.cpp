@@ -68,8 +68,9 @@ Budget node_budget(const Session& session, const Deal& deal) {
 /// To compute, to load, and to write checkpoints.
 std::size_t threads_to_start(const Session& session, const Deal& deal) {
   const int splits = (session.data.training ? 1 : 0) + (session.data.validation ? 1 : 0);
-  const int loaders = session.loader_options(Mode::training, session.plan_for(deal)).threads;
-  return session.budget.threads - 1 + splits * loaders + (session.config.command == "train" ? 1 : 0);
+  const LoaderOptions loader = session.loader_options(Mode::training, session.plan_for(deal));
+  return session.budget.threads - 1 + splits * (loader.threads + loader.io_threads) +
+         (session.config.command == "train" ? 1 : 0);
 }
 
 std::optional<Budget> process_budget(const Session& session, const Deal& deal) {

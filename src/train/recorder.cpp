@@ -14,6 +14,7 @@
 #include "launch/slurm.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
+#include "train/advice.hpp"
 
 namespace trainer {
 namespace {
@@ -35,12 +36,22 @@ std::filesystem::path record_path(const Config& config, const std::tm& start) {
                      job ? fmt::format("job{}-", *job) : "", std::random_device()());
 }
 
+const char* processor_of(const Record& record) { return record.layout.backend == "cuda" ? "GPU" : "CPU"; }
+
+double margin_of(const Record& record, std::span<const double> samples) {
+  const double mean = record.images_per_second();
+  double squares = 0;
+  for (const double sample : samples) squares += (sample - mean) * (sample - mean);
+  return 1.96 * std::sqrt(squares / samples.size());
+}
+
 }  // namespace
 
-Provenance provenance_on(const DeviceInfo& device) {
+Provenance provenance_on(const DeviceInfo& device, const Layout& layout) {
   Provenance provenance = read_provenance();
-  provenance.gpu = device.model;
-  provenance.instruction_set = device.instruction_set;
+  provenance.cpu = layout.list_of(&NodeKind::cpu);
+  provenance.gpu = layout.list_of(&NodeKind::gpu);
+  provenance.instruction_set = layout.list_of(&NodeKind::instruction_set);
   provenance.libraries = World::libraries();
   provenance.libraries.insert(device.libraries.begin(), device.libraries.end());
   return provenance;
@@ -132,10 +143,16 @@ void Recorder::gather(Status status) {
                         mean(Phase::communication),
                         mean(Phase::optimizer),
                         peak_resident_mb(),
-                        std::ldexp(backend_.info().memory_bytes, -20)};
+                        std::ldexp(backend_.info().memory_bytes, -20),
+                        loader_ != nullptr && loader_->is_bound_by_reads()};
   record_.ranks.clear();
   for (const std::string& bytes : job_.ranks.gather({reinterpret_cast<const char*>(&own), sizeof(own)})) {
     std::memcpy(&record_.ranks.emplace_back(), bytes.data(), sizeof(own));
+  }
+  if (loader_ == nullptr || has_warned_of_data_wait_ || !job_.ranks.is_root()) return;
+  if (const std::optional<std::string> advice = advise_on_data_wait(record_)) {
+    print_warning(*advice);
+    has_warned_of_data_wait_ = true;
   }
 }
 
@@ -153,14 +170,15 @@ void Recorder::write_or_warn() {
   }
 }
 
+void print_rate_per_rank(const Record& record, std::span<const double> samples) {
+  const double ranks = record.layout.placement.size();
+  print_line(fmt::format("Img/sec per {}: {:.1f} +-{:.1f}", processor_of(record),
+                         record.images_per_second() / ranks, margin_of(record, samples) / ranks));
+}
+
 void print_total_rate(const Record& record, std::span<const double> samples) {
-  const Layout& layout = record.layout;
-  const double mean = record.images_per_second();
-  double squares = 0;
-  for (const double sample : samples) squares += (sample - mean) * (sample - mean);
-  print_line(fmt::format("Total img/sec on {} {}(s): {:.1f} +-{:.1f}", layout.placement.size(),
-                         layout.backend == "cuda" ? "GPU" : "CPU", mean,
-                         1.96 * std::sqrt(squares / samples.size())));
+  print_line(fmt::format("Total img/sec on {} {}(s): {:.1f} +-{:.1f}", record.layout.placement.size(),
+                         processor_of(record), record.images_per_second(), margin_of(record, samples)));
 }
 
 }  // namespace trainer

@@ -4,14 +4,15 @@
 #include <span>
 
 #include "backend/backend.hpp"
+#include "data/loader.hpp"
 #include "support/clock.hpp"
 #include "train/config.hpp"
 #include "train/job.hpp"
 
 namespace trainer {
 
-/// With what MPI and the device say of themselves.
-Provenance provenance_on(const DeviceInfo& device);
+/// Rank 0's, with what MPI and its device say of themselves, and the hardware of every kind of node.
+Provenance provenance_on(const DeviceInfo& device, const Layout& layout);
 
 /// Times steps and keeps the run record current. Every rank has one, and rank 0's writes.
 class Recorder {
@@ -22,6 +23,9 @@ class Recorder {
   Record& record() { return record_; }
   const Record& record() const { return record_; }
   const std::filesystem::path& path() const { return path_; }
+
+  /// From now on rank 0 warns, once, if any rank waits long for `loader`'s images.
+  void watch_loader(const Loader& loader) { loader_ = &loader; }
 
   // Steps are timed back to back, so that whatever happens between two of them counts.
   void start_timing();
@@ -47,6 +51,8 @@ class Recorder {
 
   const Job& job_;
   Backend& backend_;
+  const Loader* loader_ = nullptr;
+  bool has_warned_of_data_wait_ = false;
   Record record_;
   std::filesystem::path path_;
   bool timing_ = false;
@@ -59,7 +65,9 @@ class Recorder {
 /// For rank 0. Sets started_at, and returns where the record goes. Throws InputError if it cannot be written.
 std::filesystem::path begin_record(const Config& config, Record& record);
 
-/// Horovod's closing line: the record's throughput, and 1.96 standard deviations of `samples` of it.
+/// The closing lines of Horovod's benchmark: the record's throughput, of one rank and of all, and 1.96
+/// standard deviations of `samples` of the latter.
+void print_rate_per_rank(const Record& record, std::span<const double> samples);
 void print_total_rate(const Record& record, std::span<const double> samples);
 
 }  // namespace trainer

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <fstream>
 #include <iterator>
+#include <set>
 #include <sstream>
+#include <tuple>
 
 #include "comm/collective.hpp"
 #include "support/progress.hpp"
@@ -24,11 +26,13 @@ struct Seat {
   std::string machine;
   CpuSet cpus;
   Placement placement;
+  NodeKind hardware;  ///< With no hosts
 };
 
 std::string to_text(const Seat& seat) {
   const Placement& place = seat.placement;
-  return fmt::format("{}\n{}\n{}\n{} {} {}", seat.machine, place.host, place.device, place.local_rank,
+  return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{} {} {}", seat.machine, place.host, place.device,
+                     seat.hardware.cpu, seat.hardware.gpu, seat.hardware.instruction_set, place.local_rank,
                      place.threads, fmt::join(seat.cpus.list(), " "));
 }
 
@@ -36,7 +40,10 @@ Seat parse_seat(const std::string& text) {
   std::istringstream fields(text);
   Seat seat;
   Placement& place = seat.placement;
-  for (std::string* line : {&seat.machine, &place.host, &place.device}) std::getline(fields, *line);
+  for (std::string* line : {&seat.machine, &place.host, &place.device, &seat.hardware.cpu, &seat.hardware.gpu,
+                            &seat.hardware.instruction_set}) {
+    std::getline(fields, *line);
+  }
   fields >> place.local_rank >> place.threads;
   seat.cpus = CpuSet({std::istream_iterator<int>(fields), std::istream_iterator<int>()});
   place.cpus = seat.cpus.to_string();
@@ -54,17 +61,33 @@ bool is_oversubscribed(const std::vector<Seat>& seats) {
   return std::ranges::any_of(load, [](const auto& cpu) { return cpu.second > 1 + 1e-6; });
 }
 
+std::vector<NodeKind> group_by_hardware(const std::vector<Seat>& seats) {
+  const auto key = [](const NodeKind& kind) { return std::tie(kind.cpu, kind.gpu, kind.instruction_set); };
+  std::vector<NodeKind> kinds;
+  std::set<std::pair<std::ptrdiff_t, std::string>> listed;
+  for (const Seat& seat : seats) {
+    auto kind = std::ranges::find(kinds, key(seat.hardware), key);
+    if (kind == kinds.end()) kind = kinds.insert(kind, seat.hardware);
+    if (listed.emplace(kind - kinds.begin(), seat.placement.host).second)
+      kind->hosts.push_back(seat.placement.host);
+  }
+  return kinds;
+}
+
 }  // namespace
 
 Layout gather_layout(const Job& job, int threads, const DeviceInfo& device) {
   const Identity& self = job.world.identity();
-  const Seat own{
-      machine_id(self.host), job.world.cpus(), {self.local_rank, self.host, {}, threads, device.device}};
+  const Seat own{machine_id(self.host),
+                 job.world.cpus(),
+                 {self.local_rank, self.host, {}, threads, device.device},
+                 {cpu_model(), device.model, device.instruction_set}};
   std::vector<Seat> seats;
   std::ranges::transform(job.ranks.gather(to_text(own)), std::back_inserter(seats), parse_seat);
 
   Layout layout{device.backend, self.discovery, self.nodes, is_oversubscribed(seats), device.emulated};
   std::ranges::transform(seats, std::back_inserter(layout.placement), &Seat::placement);
+  layout.node_kinds = group_by_hardware(seats);
   return layout;
 }
 

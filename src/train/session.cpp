@@ -9,6 +9,7 @@
 #include "comm/collective.hpp"
 #include "support/progress.hpp"
 #include "train/introduce.hpp"
+#include "train/io_threads.hpp"
 #include "train/memory_plan.hpp"
 #include "train/roster.hpp"
 
@@ -48,7 +49,8 @@ Session::Session(const Config& config, const Job& job, const std::vector<std::st
       watchdog(job.ranks, job.world, config.stall_timeout),
       budget(thread_budget(config, job.world)),
       device(choose_device(config, job, budget.threads)),
-      data(open_splits(config, classes, job, watchdog)),
+      reads(read_ahead_options(config, job, device->gpu() != nullptr)),
+      data(open_splits(config, classes, reads, job, watchdog)),
       card(card_for(config, data)),
       network(build_network(card)) {}
 
@@ -82,14 +84,15 @@ void Session::open(const Deal& deal) {
     step.emplace(Step::Parts{network, *backend, device->fabric(), job.ranks, *loader_, watchdog}, config,
                  deal);
   recorder.emplace(config, job, *backend, first_record(*this, deal, backend->info()));
+  if (data.training) recorder->watch_loader(*loader_);
   if (job.ranks.is_root()) introduce(*this, deal, recorder->record().layout);
 }
 
 ExitCode Session::describe(const Deal& deal, const std::string& work) {
   watchdog.begin({"planning"});
-  const gpu::Gpu* gpu = device->gpu();
-  const Layout layout = gather_layout(job, budget.threads,
-                                      {device->backend_name(), gpu != nullptr ? gpu->identity().model : ""});
+  DeviceInfo info = device->info();
+  info.device = info.model;
+  const Layout layout = gather_layout(job, budget.threads, info);
   together(job.ranks, [&] {
     check(deal);
     if (job.ranks.is_root()) {
@@ -187,8 +190,9 @@ LoaderOptions Session::loader_options(Mode mode, const Plan& plan) const {
           .shuffle = training,
           .seed = static_cast<std::uint64_t>(config.seed),
           .threads = std::min(config.num_workers, useful),
+          .io_threads = data.images() > 0 ? reads.threads : 0,
           .skip_bad_images = config.skip_bad_images,
-          .on_thread_start = [cpus = job.world.cpus()] { cpus.adopt(); }};
+          .on_thread_start = reads.on_thread_start};
 }
 
 void Session::open_loaders(const Plan& plan, std::size_t cache_bytes) {

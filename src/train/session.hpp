@@ -55,6 +55,7 @@ class Session {
   Watchdog watchdog;
   ThreadBudget budget;
   std::unique_ptr<Device> device;
+  ReadAhead::Options reads;
   Splits data;
   ModelCard card;
   Network network;

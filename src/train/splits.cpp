@@ -13,10 +13,9 @@ namespace {
 std::uint64_t sample_checksum(const Dataset& dataset) {
   constexpr std::size_t samples = 8;
   std::uint64_t sum = 0;
-  std::string buffer;
   for (std::size_t i = 0; i < samples; ++i) {
     try {
-      sum = checksum(dataset.read(i * (dataset.size() - 1) / (samples - 1), buffer), sum);
+      sum = checksum(dataset.read(i * (dataset.size() - 1) / (samples - 1)), sum);
     } catch (const InputError&) {
       sum = checksum("", sum);
     }
@@ -40,29 +39,39 @@ void require_same_files(const Dataset& dataset, const std::string& path, const J
   });
 }
 
-void stage(Dataset& dataset, const Config& config, const Job& job, Watchdog& watchdog) {
-  together(job.ranks, [&] {
-    if (job.world.identity().local_rank == 0) {
-      watchdog.begin({"staging the data", Activity::Kind::unbounded_work});
-      std::optional<Progress> progress;
-      if (job.ranks.is_root()) progress.emplace("Staging", dataset.size());
-      dataset.stage(config.root_dir, [&](std::size_t done) {
-        watchdog.beat();
-        if (job.signals.received()) {
-          throw Error("a signal came while the data was being staged; run the same command again",
-                      ExitCode::stopped_early);
-        }
-        if (progress) progress->show(done);
-      });
+void stage(Dataset& dataset, const Config& config, const ReadAhead::Options& reads, const Job& job,
+           Watchdog& watchdog) {
+  std::optional<Progress> progress;
+  const auto on_progress = [&](std::size_t done) {
+    watchdog.beat();
+    if (job.signals.received()) {
+      throw Error("a signal came while the data was being staged; run the same command again",
+                  ExitCode::stopped_early);
     }
-    watchdog.begin({"staging the data", Activity::Kind::unbounded_wait});
-  });
+    if (progress) progress->show(done);
+  };
+  const auto run_where = [&](bool works, const std::function<void()>& work) {
+    together(job.ranks, [&] {
+      if (works) {
+        watchdog.begin({"staging the data", Activity::Kind::unbounded_work});
+        work();
+      }
+      watchdog.begin({"staging the data", Activity::Kind::unbounded_wait});
+    });
+  };
+
+  std::uint64_t stamp = 0;
+  run_where(job.ranks.is_root(), [&] { stamp = dataset.stamp({reads, on_progress}); });
+  job.ranks.broadcast(std::as_writable_bytes(std::span(&stamp, 1)), 0);
+  if (job.ranks.is_root()) progress.emplace("Staging", dataset.size());
+  run_where(job.world.identity().local_rank == 0,
+            [&] { dataset.stage(config.root_dir, stamp, {reads, on_progress}); });
   watchdog.begin({"opening the staged data"});
   together(job.ranks, [&] { dataset.use_staged(config.root_dir); });
 }
 
 Dataset open_split(const std::string& path, const std::vector<std::string>& classes, const Config& config,
-                   const Job& job, Watchdog& watchdog) {
+                   const ReadAhead::Options& reads, const Job& job, Watchdog& watchdog) {
   watchdog.begin({"listing the data"});
   std::optional<Dataset> dataset;
   on_root(job.ranks, [&] {
@@ -77,19 +86,20 @@ Dataset open_split(const std::string& path, const std::vector<std::string>& clas
     });
   }
   require_same_files(*dataset, path, job);
-  if (config.node_local_storage && !config.dry_run) stage(*dataset, config, job, watchdog);
+  if (config.node_local_storage && !config.dry_run) stage(*dataset, config, reads, job, watchdog);
   return std::move(*dataset);
 }
 
 }  // namespace
 
-Splits open_splits(const Config& config, const std::vector<std::string>& classes, const Job& job,
-                   Watchdog& watchdog) {
+Splits open_splits(const Config& config, const std::vector<std::string>& classes,
+                   const ReadAhead::Options& reads, const Job& job, Watchdog& watchdog) {
   Splits splits;
-  if (!config.train_dir.empty()) splits.training = open_split(config.train_dir, {}, config, job, watchdog);
+  if (!config.train_dir.empty())
+    splits.training = open_split(config.train_dir, {}, config, reads, job, watchdog);
   if (!config.val_dir.empty()) {
     splits.validation = open_split(config.val_dir, splits.training ? splits.training->classes() : classes,
-                                   config, job, watchdog);
+                                   config, reads, job, watchdog);
   }
   return splits;
 }

@@ -21,7 +21,7 @@ struct Splits {
 /// Collective. Rank 0 lists the folders and shares the index, so a parallel file system sees one walk
 /// however many ranks there are. Stages them if asked to. Throws SharedError.
 /// Validation takes training's classes, or else rank 0's `classes`, or else keeps its own.
-Splits open_splits(const Config& config, const std::vector<std::string>& classes, const Job& job,
-                   Watchdog& watchdog);
+Splits open_splits(const Config& config, const std::vector<std::string>& classes,
+                   const ReadAhead::Options& reads, const Job& job, Watchdog& watchdog);
 
 }  // namespace trainer

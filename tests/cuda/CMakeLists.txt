@@ -8,7 +8,7 @@ add_library(trainer_emulator STATIC
   emulator/convolve.cpp emulator/cudnn.cpp emulator/device.cpp emulator/kernels.cpp emulator/memory.cpp
   emulator/nccl.cpp emulator/streams.cpp emulator/threads.cpp)
 target_include_directories(trainer_emulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(trainer_emulator PUBLIC trainer_cuda_headers trainer_backend PRIVATE trainer_support CUDNN::cudnn rt)
+target_link_libraries(trainer_emulator PUBLIC trainer_cuda_headers trainer_backend PRIVATE trainer_support trainer_cudnn rt)
 foreach(call Create Destroy SetStream GetVersion GetCudartVersion BackendSetAttribute BackendGetAttribute
              BackendDestroyDescriptor BackendExecute)
   target_link_options(trainer_emulator INTERFACE LINKER:--wrap=cudnn${call})

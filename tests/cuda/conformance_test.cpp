@@ -2,6 +2,8 @@
 // planted.
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "conformance/expect.hpp"
 #include "cuda/fixture.hpp"
 #include "model/initialize.hpp"
@@ -86,6 +88,25 @@ TEST_F(Emulated, APlanThatCannotRunIsPassedOver) {
   gpu.failing_plans = 100000;
   EXPECT_THAT([] { check_resnet(); },
               ThrowsMessage<Error>(HasSubstr("no plan that runs for the fp32 output")));
+}
+
+TEST_F(Emulated, APlanThatComputesWronglyIsPassedOver) {
+  gpu.wrong_plans = 1;
+  const Device device(0);
+  for (const bool autotune : {false, true}) {
+    std::set<std::string> wrong, right;
+    const auto sort = [&](const PlanCheck& check) {
+      (check.passed() ? right : wrong).insert(check.convolution);
+    };
+    const auto make = [&](const Plan& plan) {
+      return make_backend(device, plan, {.autotune = autotune, .on_plan_checked = sort});
+    };
+    const conformance::Case first = conformance::cases(pack_width).front();
+    EXPECT_TRUE(conforms(conformance::check(first, Precision::bf16, make)));
+    EXPECT_GT(2 * wrong.size(), right.size());
+  }
+  gpu.wrong_plans = 100000;
+  EXPECT_THAT([] { check_resnet(); }, ThrowsMessage<Error>(HasSubstr("its results are wrong")));
 }
 
 TEST_F(Emulated, TheLossScaleGrowsAfterManyGoodStepsAndNeverFallsBelowOne) {

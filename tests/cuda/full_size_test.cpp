@@ -59,6 +59,21 @@ TEST_P(CudnnPlans, ExistForBasicBlocksAndTheSmallStem) {
 
 INSTANTIATE_TEST_SUITE_P(Sm, CudnnPlans, ::testing::Values(80, 90), ::testing::PrintToStringParamName());
 
+/// It needs cuDNN 9.10 or older, with which tests/integration/test_cuda.py runs it.
+TEST_F(Emulated, DISABLED_AV100HasPlansAndAutotuneSeesCudnnsFirstChoices) {
+  gpu.capability = 70;
+  const Device device(0);
+  EXPECT_GE(expect_plans(device, resnet50(Precision::fp32)), 24 * 3 - 1);
+  EXPECT_GE(expect_plans(device, resnet50(Precision::fp16)), 24 * 3 - 1);
+  const Layout layout(resnet50(Precision::fp32, 256, 0), device.queue());
+  for (const Convolution& convolution : layout.convolutions()) {
+    const Determinism determinism =
+        convolution.direction == Direction::forward ? Determinism::required : Determinism::optional;
+    EXPECT_EQ(PlanSearch(device.cudnn(), convolution, determinism).next().value().heuristic_rank, 0)
+        << convolution.description();
+  }
+}
+
 /// The emulator aborts on an overflowing index, an overrun, or a launch outside CUDA's limits.
 TEST_F(Emulated, AFullSizedStepStaysWithinItsTensors) {
   gpu.last_block_only = 1;
@@ -66,7 +81,7 @@ TEST_F(Emulated, AFullSizedStepStaysWithinItsTensors) {
   const Sgd lars{.lars_trust = 0.001F};
   for (const Precision precision : {Precision::tf32, Precision::fp16}) {
     const Plan plan = resnet50(precision, 256, 0);
-    const auto backend = make_backend(device, plan, {.isolate_tensors = true});
+    const auto backend = make_backend(device, plan, {.isolate_tensors = true, .accepts_wrong_plans = true});
     walk_both_ways(plan, *backend, 0);
     backend->update({0, plan.network.flat_size()}, lars);
     backend->finish_update(lars);
@@ -80,7 +95,7 @@ TEST_F(Emulated, TheRecordedMemoryIsWhatWasAllocatedAndFitsA16GigabyteGpu) {
   gpu.last_block_only = 1;
   gpu.memory_mb = 15500;
   const Device device(0);
-  const auto backend = make_backend(device, resnet50(Precision::fp16));
+  const auto backend = make_backend(device, resnet50(Precision::fp16), {.accepts_wrong_plans = true});
   EXPECT_NEAR(backend->info().memory_bytes, emulator::allocated_bytes(), 4096);
   RecordProperty("memory_mb", static_cast<int>(backend->info().memory_bytes >> 20));
 }

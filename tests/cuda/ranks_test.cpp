@@ -32,8 +32,9 @@ class Rank {
       const std::vector<std::size_t>& boundaries = plan.network.boundaries;
       const Range bucket{boundaries[layer], boundaries[layer + 1] - boundaries[layer]};
       if (bucket.size == 0) return;
-      fabric->start({},
-                    [&](comm::Task& task) { task.sum({backend->gradients() + bucket.offset, bucket.size}); });
+      fabric->start({}, [&](comm::Task& task) {
+        task.sum({backend->gradients() + bucket.offset, bucket.size}, nullptr);
+      });
       buckets.push_back(bucket);
     });
     for (const Range bucket : buckets) {

@@ -1,7 +1,10 @@
-trainer_test(data SOURCES dataset_test.cpp loader_test.cpp pack_test.cpp resample_test.cpp
+trainer_test(data SOURCES dataset_test.cpp loader_test.cpp pack_test.cpp read_ahead_test.cpp resample_test.cpp
              LIBRARIES trainer_data OpenMP::OpenMP_CXX)
 target_compile_definitions(data_test PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 
 # Shows the Python tests what the loader makes of a split.
 add_executable(data_probe probe.cpp)
 target_link_libraries(data_probe PRIVATE trainer_data)
+
+add_library(slow_file_system MODULE slow_file_system.cpp)
+set_target_properties(slow_file_system PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -92,7 +92,8 @@ class Staging : public SplitTest {
   /// How many images this call had to copy.
   std::size_t stage(const Dataset& dataset) const {
     std::size_t copied = 0;
-    dataset.stage(root / "node", [&](std::size_t done) { copied = done; });
+    const StagingOptions options{{.threads = 3}, [&](std::size_t done) { copied = done; }};
+    dataset.stage(root / "node", dataset.stamp(options), options);
     return copied;
   }
 
@@ -130,6 +131,15 @@ TEST_F(Staging, AStaleOrCutCopyIsMadeAgain) {
   EXPECT_EQ(epoch_inputs(dataset), expected);
 }
 
+TEST_F(Staging, ACopyThatIsCutShortInARunGivesWayToTheOriginal) {
+  Dataset dataset = make_split(60);
+  const auto expected = epoch_inputs(dataset);
+  stage(dataset);
+  dataset.use_staged(root / "node");
+  fs::resize_file(staged_files(".pack").at(0), 1000);
+  EXPECT_EQ(epoch_inputs(dataset), expected);
+}
+
 TEST_F(Staging, BadImagesKeepTheirOwnNamesAndFaults) {
   Dataset dataset = make_split(3);
   fs::remove(root / "train/b/1.jpg");
@@ -141,11 +151,12 @@ TEST_F(Staging, BadImagesKeepTheirOwnNamesAndFaults) {
 TEST_F(Staging, AJobWaitsForAnotherThatIsCopying) {
   const Dataset dataset = make_split(6);
   std::future<std::size_t> second;
-  dataset.stage(root / "node", [&](std::size_t done) {
+  const auto start_second = [&](std::size_t done) {
     if (done != 3) return;
     second = std::async(std::launch::async, [&] { return stage(dataset); });
     EXPECT_EQ(second.wait_for(std::chrono::milliseconds(300)), std::future_status::timeout);
-  });
+  };
+  dataset.stage(root / "node", dataset.stamp({}), {.on_progress = start_second});
   EXPECT_EQ(second.get(), 0);
 }
 

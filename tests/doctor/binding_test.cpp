@@ -12,8 +12,10 @@ using ::testing::HasSubstr;
 std::vector<Binding> two_good_nodes() {
   std::vector<Binding> ranks;
   for (const char* host : {"a", "b"}) {
-    ranks.push_back({.host = host, .threads = 4, .node_cores = 8, .cpus = {0, 1, 2, 3}, .cores = 4});
-    ranks.push_back({.host = host, .threads = 4, .node_cores = 8, .cpus = {4, 5, 6, 7}, .cores = 4});
+    ranks.push_back(
+        {.host = host, .threads = 4, .node_cores = 8, .cpus = {0, 1, 2, 3}, .cores = {0, 1, 2, 3}});
+    ranks.push_back(
+        {.host = host, .threads = 4, .node_cores = 8, .cpus = {4, 5, 6, 7}, .cores = {4, 5, 6, 7}});
   }
   return ranks;
 }
@@ -34,13 +36,19 @@ TEST(Binding, NamesRanksThatOverlap) {
               ElementsAre(HasSubstr("ranks 2 and 3 overlap on CPU 3 of b")));
 }
 
+TEST(Binding, NamesRanksOnTheHardwareThreadsOfOneCore) {
+  EXPECT_THAT(faults_after([](Binding& rank) { rank.cores = {3, 5, 6, 7}; }),
+              ElementsAre(HasSubstr("ranks 2 and 3 have hardware threads of one core, that of CPU 3 of b"),
+                          HasSubstr("1 of 8 cores on b are idle")));
+}
+
 TEST(Binding, CountsIdleCores) {
   EXPECT_THAT(faults_after([](Binding& rank) { rank.threads = 1; }),
               ElementsAre(HasSubstr("3 of 8 cores on b are idle")));
 }
 
 TEST(Binding, HardwareThreadsAreNotCores) {
-  EXPECT_THAT(faults_after([](Binding& rank) { rank.cores = 2; }),
+  EXPECT_THAT(faults_after([](Binding& rank) { rank.cores = {4, 6}; }),
               ElementsAre(HasSubstr("rank 3 on b runs 4 threads on 2 core(s)"), HasSubstr("2 of 8 cores")));
 }
 

@@ -67,12 +67,15 @@ std::vector<char> resealed(std::string_view pack) {
 bool parse_pack(std::string_view input) {
   const std::vector<char> bytes = resealed(input);
   return accepts<FormatError>([&] {
-    const PackView pack({bytes.data(), bytes.size()});
+    const PackReader pack(bytes.size(), [&](std::uint64_t offset, std::size_t size) {
+      require(offset <= bytes.size() && size <= bytes.size() - offset);
+      return std::string(bytes.data() + offset, size);
+    });
     const Index index = pack.read_index();
     require(index.size() == pack.size());
     for (std::size_t i = 0; i < index.size(); ++i) {
       checksum(index.name(i), checksum(index.classes().at(index.label(i))));
-      accepts<BadImage>([&] { pack.verify(i, pack.locate(i)); });
+      accepts<BadImage>([&] { pack.read_image(i); });
     }
   });
 }

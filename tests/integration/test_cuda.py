@@ -17,6 +17,7 @@ from safetensors.numpy import load_file
 EMULATOR = ROOT / "build/tests/libtrainer_cuda_emulated.so"
 TINY = ["--model", "tiny", "--image-size", 16, "--batch-size", 16, "--threads", 1]
 BENCH = ["bench", *TINY, "--num-warmup-batches", 1, "--num-batches-per-iter", 1, "--num-iters", 1]
+DOCTOR = ["doctor", *TINY, "--allreduce-mb", 1]
 
 pytestmark = pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
 needs_no_driver = pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="needs a machine with no GPU")
@@ -177,13 +178,14 @@ def test_a_rank_that_freezes_ends_the_job(tmp_path):
 
 
 def test_doctor_checks_every_precision_and_nccl(tmp_path):
-    result = trainer(["doctor", "--backend", "cuda", "--allreduce-mb", 1], tmp_path, 2, env=emulated())
+    result = trainer([*DOCTOR, "--backend", "cuda"], tmp_path, 2, env=emulated())
     for check in (
         "end in fp32",
         "end in tf32",
         "end in bf16",
         "end in fp16",
-        "NCCL allreduce",
+        "plans for tiny at 16 px with 200 classes, batch 16, in tf32 match",
+        "NCCL allreduce: every sum",
         "hierarchical in fp32",
         "hierarchical in fp16",
         "library in fp16",
@@ -192,13 +194,84 @@ def test_doctor_checks_every_precision_and_nccl(tmp_path):
 
 
 def test_doctor_fails_on_a_gpu_that_computes_wrongly(tmp_path):
-    result = trainer(["doctor"], tmp_path, expect=1, env=emulated(capability=75, lost_barriers=1))
+    result = trainer(DOCTOR, tmp_path, expect=1, env=emulated(capability=75, lost_barriers=1))
     assert re.search("^FAIL .*CUDA back end in fp32", result.out, re.M), result
+    assert "no sum is checked" in result.out
+
+
+def test_doctor_fails_on_a_plan_that_is_wrong_only_at_trainings_batch(tmp_path):
+    faulty = emulated(capability=75, wrong_plans=1, wrong_from_batch=100)
+    result = trainer([*DOCTOR, "--batch-size", 100, "--mixed-precision"], tmp_path, expect=1, env=faulty)
+    (failure,) = re.findall("^FAIL +(.*)", result.out, re.M)
+    assert re.match("cuDNN plans: .* computes the fp16 output of 100x16x16x4 .* wrongly", failure)
+
+
+@pytest.mark.parametrize("flags", [[], ["--autotune"]])
+def test_training_passes_over_a_wrong_plan_and_says_so(demo_data, on_cpus, tmp_path, flags):
+    arguments = [*splits(demo_data), *TINY, "--epochs", 1, "--precision", "fp32", "--save-weights", "w.st"]
+    result = trainer([*arguments, *flags], tmp_path, 2, env=emulated(wrong_plans=1))
+    assert "wrongly, and is passed over" in result.err
+    assert distance(load_file(tmp_path / "w.st"), on_cpus[0]) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"), [([], 1), (["--precision", "fp32"], 1), (["--mixed-precision"], 0)]
+)
+def test_a_run_in_32_bits_says_once_that_16_are_faster(tmp_path, flags, said):
+    result = trainer([*BENCH, *flags], tmp_path, 2, env=emulated())
+    assert result.err.count("--mixed-precision is much faster") == said
+    assert "Img/sec per GPU: " in result.out
+
+
+def test_nccls_buffers_are_taken_before_the_memory_is_checked(tmp_path):
+    def free_megabytes(**settings):
+        shown = trainer([*BENCH, "--dry-run"], tmp_path, 2, env=emulated(**settings)).out
+        return int(re.search(r"of (\d+) MB, the limit of the free memory", shown)[1])
+
+    assert free_megabytes() - free_megabytes(nccl_mb=700) == 700
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "value"),
+    [([], {}, "0"), (["--autotune"], {}, "unset"), ([], {"NCCL_NVLS_ENABLE": 1}, "1")],
+)
+def test_sums_in_the_switch_are_left_to_runs_that_need_not_repeat(tmp_path, flags, variables, value):
+    result = trainer(
+        [*BENCH, *flags, "--dry-run"], tmp_path, 2, env=emulated() | variables | {"NCCL_DEBUG": "INFO"}
+    )
+    assert f"NCCL_NVLS_ENABLE is {value}" in result.out
+
+
+def test_cudnn_finds_cublaslt_where_the_system_does_not_list_it(tmp_path):
+    (loader,) = re.findall(r"^\s(/\S*ld-linux\S*)", run(["ldd", TRAINER], tmp_path).out, re.M)
+    # As a site installs it, in a folder of its own.
+    cudnn = Path(re.search(r"libcudnn\S* => (\S+)", run(["ldd", EMULATOR], tmp_path).out)[1])
+    for part in cudnn.parent.glob("libcudnn*"):
+        (tmp_path / part.name).symlink_to(part)
+    hidden = emulated(capability=90) | {"LD_LIBRARY_PATH": tmp_path}
+    run([loader, "--inhibit-cache", TRAINER, *BENCH, "--mixed-precision"], tmp_path, env=hidden)
+    assert "libcublasLt.so" in run(["objdump", "-p", ROOT / "build/lib/libtrainer_cuda.so"], tmp_path).out
+
+
+def test_the_last_cudnn_for_the_v100_plans_every_convolution(tmp_path):
+    folder = ROOT / ".deps/cudnn-9.10"
+    if not folder.exists():
+        pip = [
+            ROOT / ".deps/envs/reframe/bin/pip",
+            "install",
+            "--no-deps",
+            "--no-cache-dir",
+            "--target",
+            folder,
+        ]
+        run([*pip, "nvidia-cudnn-cu12==9.10.2.21", "nvidia-cublas-cu12"], tmp_path, timeout=900)
+    test = [ROOT / "build/tests/cuda_test", "--gtest_also_run_disabled_tests", "--gtest_filter=*V100Has*"]
+    assert "PASSED  ] 1 test" in run(test, tmp_path, env={"LD_LIBRARY_PATH": folder / "nvidia/cudnn/lib"}).out
 
 
 def test_doctor_fails_where_only_sends_and_receives_go_wrong(tmp_path):
     faulty = emulated(capability=75, garbled_receives=1)
-    result = trainer(["doctor", "--allreduce-mb", 1], tmp_path, 2, expect=1, env=faulty)
+    result = trainer(DOCTOR, tmp_path, 2, expect=1, env=faulty)
     assert re.findall("^FAIL +NCCL exchange, (.*? in fp..)", result.out, re.M) == [
         "hierarchical in fp32",
         "hierarchical in fp16",
@@ -235,16 +308,6 @@ def test_the_library_is_installed_and_the_emulator_is_not(tmp_path):
         [tmp_path / "p/bin/trainer", *BENCH, "--backend", "cuda"], tmp_path, 1, {"CUDA_VISIBLE_DEVICES": ""}
     )
     assert re.search("no NVIDIA driver|CUDA sees no GPU", result.err)
-
-
-def test_the_back_end_builds_and_runs_alone(tmp_path):
-    workload = {"MODEL": "tiny", "IMAGE_SIZE": 16, "BATCH_SIZE": 4, "STEPS": 3}
-    # The emulator was built with a newer GCC than the system's, which this build uses.
-    preload = {"LD_PRELOAD": ROOT / ".deps/lib/libstdc++.so.6"}
-    environment = emulated(capability=75) | preload | workload | {"BUILD_DIR": tmp_path, "CUDAARCHS": 80}
-    result = run([ROOT / "benchmarks/gpu/run.sh"], tmp_path, env=environment, timeout=900)
-    assert "fp16: 0 of" in result.out and re.search(r"trainer [\d.]+ images/s on the Emulated", result.out)
-    assert ".deps" not in (tmp_path / "CMakeCache.txt").read_text()
 
 
 def test_a_build_that_must_have_cuda_says_what_is_missing(tmp_path):

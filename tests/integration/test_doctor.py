@@ -1,7 +1,7 @@
 import os
 import re
 
-from harness import MPIRUN, TRAINER, run, trainer
+from harness import MPIRUN, ROOT, TINY, TRAINER, record, run, trainer
 
 DOCTOR = ["doctor", "--no-cuda", "--allreduce-mb", 4]
 
@@ -18,6 +18,9 @@ def test_alone_it_describes_the_build_and_checks_the_cpu(tmp_path):
     ((verdict, text),) = verdicts(result, "CPU back end")
     assert verdict == "ok" and int(text.split()[0]) > 100
     assert "are idle" in verdicts(result, "binding")[0][1]
+    built = r"built against CUDA [\d.]+, cuDNN [\d.]+, NCCL [\d.]+, for \d"
+    has_cuda = (ROOT / "build/lib/libtrainer_cuda.so").exists()
+    assert re.search(rf"^gpu back end +{built if has_cuda else 'not built'}", result.out, re.M), result
 
 
 def test_bound_ranks_on_one_node_use_shared_memory(tmp_path):
@@ -35,8 +38,34 @@ def test_bound_ranks_on_one_node_use_shared_memory(tmp_path):
     assert verdicts(result, "transport")[0][0] == "ok"
 
 
-def test_it_finds_overlapping_ranks_and_tcp_between_nodes(cluster, tmp_path):
-    result = run(["srun", "--mpi=pmix", "-N2", "-n3", TRAINER, *DOCTOR, "--threads", 1], tmp_path)
+ONE_NODE_HAS_ONLY_SSE = [
+    "bash",
+    "-c",
+    '[ $SLURM_NODEID = 0 ] || export ONEDNN_MAX_CPU_ISA=SSE41; exec "$@"',
+    "bash",
+]
+
+
+def test_the_record_has_each_kind_of_node(cluster, tmp_path):
+    srun = ["srun", "--mpi=pmix", "--nodelist=nid[1-3]", "-n6", *ONE_NODE_HAS_ONLY_SSE]
+    result = run([*srun, TRAINER, "bench", *TINY, "--num-iters", 1], tmp_path)
+    written = record(tmp_path)
+    best, limited = written["layout"]["node_kinds"]
+    assert (best["hosts"], limited["hosts"], limited["instruction_set"]) == (
+        ["nid1"],
+        ["nid2", "nid3"],
+        "sse41",
+    )
+    assert written["provenance"]["instruction_set"] == f"{best['instruction_set']} + sse41"
+    assert written["provenance"]["cpu"] == best["cpu"] == limited["cpu"]
+    assert "the nodes differ" in result.err
+
+
+def test_it_finds_overlapping_ranks_unlike_nodes_and_tcp_between_them(cluster, tmp_path):
+    srun = ["srun", "--mpi=pmix", "--nodelist=nid[1-2]", "-n3", *ONE_NODE_HAS_ONLY_SSE]
+    result = run([*srun, TRAINER, *DOCTOR, "--threads", 1], tmp_path)
+    assert re.search(r"^kind of node +.*, sse41 on nid2$", result.out, re.M), result
+    assert verdicts(result, "hardware")[0][0] == "warn"
     assert "ranks 0 and 1 overlap" in verdicts(result, "binding")[0][1]
     assert verdicts(result, "MPI allreduce")[0][0] == "ok"
     ((verdict, text),) = verdicts(result, "transport")
@@ -46,3 +75,4 @@ def test_it_finds_overlapping_ranks_and_tcp_between_nodes(cluster, tmp_path):
 def test_it_fails_when_a_gpu_is_wanted_and_none_is_usable(tmp_path):
     result = trainer(["doctor", "--backend", "cuda"], tmp_path, expect=None, env={"CUDA_VISIBLE_DEVICES": ""})
     assert result.code != 0 and "--no-cuda" in result.out + result.err
+    assert "gpu back end" in result.out

@@ -317,6 +317,24 @@ def test_a_node_of_four_ranks_sends_the_gradient_once(cluster, tmp_path, flags, 
         assert least <= int(counter.read_text()) - start <= 1.1 * least
 
 
+def test_the_librarys_sum_sends_only_each_ranks_share(cluster, tmp_path):
+    # Along a binomial tree, rank 0 would send the whole gradient twice.
+    counter = Path("/sys/class/net/mslurm-nid1/statistics/rx_bytes")
+    before = int(counter.read_text())
+    flags = [
+        "--no-cuda",
+        "--model",
+        "resnet18",
+        "--fusion-threshold-mb",
+        16,
+        "--allreduce-algorithm",
+        "library",
+    ]
+    run(["srun", "--mpi=pmix", "-N4", "--nodelist=nid[1-4]", TRAINER, *bench(2, *flags)], tmp_path)
+    least = 2 * 1.5 * record(tmp_path)["model"]["gradient_bytes"]
+    assert least <= int(counter.read_text()) - before <= 1.1 * least
+
+
 def spans(path):
     """By rank's name and track's name."""
     events = json.loads(path.read_text())["traceEvents"]

@@ -30,6 +30,9 @@ def test_a_site_build_trains_on_two_nodes(cluster, demo_data, tmp_path, mpi, lib
     assert not list(prefix.rglob("libmpi*")), "the site's MPI stays the site's"
     assert run(with_module(prefix, ["printenv", "SLURM_MPI_TYPE"]), tmp_path).out.strip() == plugin
 
+    no_gpu = run([prefix / "bin/trainer", "doctor", "--backend", "cuda"], tmp_path, expect=1)
+    assert "gpu back end     not built" in no_gpu.out
+
     train = ["srun", "-N2", "-n4", "--kill-on-bad-exit", "trainer", *TINY, *splits(demo_data), "--epochs", 1]
     run(with_module(prefix, train), tmp_path, timeout=600)
     result = record(tmp_path)

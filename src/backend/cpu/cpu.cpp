@@ -35,14 +35,9 @@ class CpuBackend final : public Backend {
   }
 
   void allocate() {
-    const auto resident = [&](std::size_t bytes) {
-      Pages pages(bytes);
-      pages.touch(workers_.threads());
-      return pages;
-    };
-    for (Pages& buffer : buffers_) buffer = resident(flat_bytes());
-    arena_ = resident(arena_bytes());
     workers_.allocate();
+    for (Pages& buffer : buffers_) buffer = workers_.allocate_shared(flat_bytes());
+    arena_ = workers_.allocate_shared(arena_bytes());
     if (training_) training_->bind(arena_.data(), flat());
     if (evaluation_) evaluation_->bind(arena_.data(), flat());
     resamplers_.assign(workers_.threads(), Resampler(plan_.network.image().height));
@@ -123,12 +118,9 @@ class CpuBackend final : public Backend {
   }
 
   DeviceInfo info() const override {
-    const dnnl_version_t& version = *dnnl::version();
-    return {.backend = "cpu",
-            .instruction_set = instruction_set(),
-            .libraries = {{"onednn", fmt::format("{}.{}.{}", version.major, version.minor, version.patch)},
-                          {"highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)}},
-            .memory_bytes = bytes()};
+    DeviceInfo info = describe();
+    info.memory_bytes = bytes();
+    return info;
   }
 
  private:
@@ -161,6 +153,16 @@ class CpuBackend final : public Backend {
 };
 
 }  // namespace
+
+bool is_built() { return true; }
+
+DeviceInfo describe() {
+  const dnnl_version_t& version = *dnnl::version();
+  return {.backend = "cpu",
+          .instruction_set = instruction_set(),
+          .libraries = {{"onednn", fmt::format("{}.{}.{}", version.major, version.minor, version.patch)},
+                        {"highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)}}};
+}
 
 std::unique_ptr<Backend> make_backend(const Plan& plan, int threads, ConvAlgorithm algorithm) {
   auto backend = std::make_unique<CpuBackend>(plan, threads, algorithm);

@@ -12,6 +12,12 @@ enum class ConvAlgorithm {
   direct,     ///< oneDNN's own convolutions
 };
 
+/// False in a build without oneDNN, which can neither make nor plan a back end.
+bool is_built();
+
+/// What any back end would say of itself, apart from its memory.
+DeviceInfo describe();
+
 /// Whether this CPU has instructions for bf16's products. Without them it is right, but slower than fp32.
 bool has_bf16();
 

@@ -1,8 +1,12 @@
 #include "backend/cpu/pages.hpp"
 
 #include <fmt/format.h>
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <limits>
 #include <utility>
 
 #include "support/error.hpp"
@@ -30,6 +34,19 @@ Pages& Pages::operator=(Pages&& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(bytes_, other.bytes_);
   return *this;
+}
+
+void Pages::interleave(const std::vector<int>& domains) const {
+  if (domains.size() < 2 || bytes_ == 0) return;
+  int policy = MPOL_DEFAULT;
+  if (syscall(SYS_get_mempolicy, &policy, nullptr, 0UL, nullptr, 0UL) != 0 || policy != MPOL_DEFAULT) return;
+
+  constexpr std::size_t word_bits = std::numeric_limits<unsigned long>::digits;
+  std::vector<unsigned long> mask(domains.back() / word_bits + 1);
+  for (const int domain : domains) mask[domain / word_bits] |= 1UL << domain % word_bits;
+  // The kernel reads one bit fewer than it is told. If it refuses, the memory is slower but as right.
+  static_cast<void>(
+      syscall(SYS_mbind, data_, bytes_, MPOL_INTERLEAVE, mask.data(), mask.size() * word_bits + 1, 0U));
 }
 
 void Pages::touch(int threads) const {

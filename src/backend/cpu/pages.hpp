@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 namespace trainer::cpu {
 
@@ -13,7 +14,11 @@ class Pages {
   Pages(Pages&& other) noexcept;
   Pages& operator=(Pages&& other) noexcept;
 
-  /// Makes it resident, an equal part near each thread, so that it spreads over their NUMA domains.
+  /// Has the pages that are not yet resident alternate between these NUMA domains, in rising order, so that
+  /// even a part of the memory has the bandwidth of all. A policy that the user has set, as with numactl,
+  /// stands.
+  void interleave(const std::vector<int>& domains) const;
+  /// Makes it resident. Unless it is interleaved, the i-th of `threads` equal parts lies near thread i.
   void touch(int threads) const;
 
   std::byte* data() const { return static_cast<std::byte*>(data_); }

@@ -3,8 +3,22 @@
 #include <algorithm>
 
 #include "backend/cpu/copy.hpp"
+#include "launch/cores.hpp"
 
 namespace trainer::cpu {
+namespace {
+
+/// Those in which the team may run. Pinned threads can leave some of the rank's CPUs unused.
+std::vector<int> numa_domains_of_team(int threads) {
+  if (threads == 1) return {};
+  CpuSet cpus;
+#pragma omp parallel num_threads(threads)
+#pragma omp critical
+  cpus |= CpuSet::of_thread();
+  return cpus.numa_domains();
+}
+
+}  // namespace
 
 Workers::Workers(int threads) : threads_(threads), regions_{{{1}, {1}, {threads}}} {
   // oneDNN plans for OpenMP's default team.
@@ -25,10 +39,20 @@ std::size_t Workers::reserved_bytes() const {
 }
 
 void Workers::allocate() {
+  numa_domains_ = numa_domains_of_team(threads_);
   for (Region& region : regions_) {
     region.pages = Pages(region.bytes());
+    // A thread's own scratch memory stays near it.
+    if (region.copies == 1) region.pages.interleave(numa_domains_);
     region.pages.touch(threads_);
   }
+}
+
+Pages Workers::allocate_shared(std::size_t bytes) const {
+  Pages pages(bytes);
+  pages.interleave(numa_domains_);
+  pages.touch(threads_);
+  return pages;
 }
 
 void Workers::sum(const float* from, long parts, long count, float* to, bool add) const {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <exception>
+#include <vector>
 
 #include "backend/cpu/pages.hpp"
 #include "backend/cpu/tiling.hpp"
@@ -31,6 +32,8 @@ class Workers {
   long reserved(Scratch kind) const { return regions_[static_cast<int>(kind)].floats; }
   std::size_t reserved_bytes() const;
   void allocate();
+  /// After allocate(): resident memory that any thread may use, spread evenly over the NUMA domains of all.
+  Pages allocate_shared(std::size_t bytes) const;
   float* scratch(Scratch kind, int thread = 0) const {
     const Region& region = regions_[static_cast<int>(kind)];
     return region.pages.floats() + thread * region.floats;
@@ -75,6 +78,7 @@ class Workers {
   };
 
   int threads_;
+  std::vector<int> numa_domains_;
   std::array<Region, 3> regions_;
 };
 

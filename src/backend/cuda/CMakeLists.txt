@@ -1,6 +1,6 @@
 target_sources(trainer_cuda_host PRIVATE
-  conv_plan.cpp convolutions.cpp cuda.cpp cudnn.cpp device.cpp layout.cpp optimizer.cpp profile.cpp runtime.cpp
-  uploader.cpp)
+  conv_plan.cpp conv_trial.cpp convolutions.cpp cuda.cpp cudnn.cpp device.cpp layout.cpp optimizer.cpp profile.cpp
+  runtime.cpp uploader.cpp)
 
 trainer_library(cuda_kernels
   SOURCES kernels/batch_norm_backward.cu kernels/batch_norm_forward.cu kernels/input.cu kernels/loss.cu

@@ -91,16 +91,19 @@ std::shared_ptr<ConvGraph> make_graph(cudnnHandle_t handle, const Convolution& c
   return parts;
 }
 
-bool is_acceptable(cudnnBackendNumericalNote_t note, Precision precision) {
+bool is_acceptable(cudnnBackendNumericalNote_t note, Precision precision, Determinism determinism) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:  // On fp32 data that means TF32
       return precision != Precision::fp32;
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:  // The fastest plans for the stem do this
       return element_bytes(precision) == 2;
-    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
+    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:  // In fp32 on a V100, nearly every fast filter gradient is
+      return determinism == Determinism::optional;
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD:  // With small tiles it rounds no worse than the CPU back end's
+      return precision == Precision::fp32;
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_FFT:
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13:
       return false;
     default:
       return true;
@@ -130,9 +133,10 @@ cudnnStatus_t ConvPlan::run(cudnnHandle_t handle, const Convolution& convolution
   return cudnnBackendExecute(handle, plan.get(), addresses.get());
 }
 
-PlanSearch::PlanSearch(cudnnHandle_t handle, const Convolution& convolution)
+PlanSearch::PlanSearch(cudnnHandle_t handle, const Convolution& convolution, Determinism determinism)
     : handle_(handle),
       precision_(convolution.input.precision),
+      determinism_(determinism),
       workspace_limit_(convolution.workspace_limit()),
       graph_(make_graph(handle, convolution)),
       modes_{CUDNN_HEUR_MODE_FALLBACK, CUDNN_HEUR_MODE_A} {}
@@ -146,6 +150,7 @@ std::optional<ConvPlan> PlanSearch::next() {
     }
     std::optional<ConvPlan> plan = build(std::move(configurations_.back()));
     configurations_.pop_back();
+    ++offered_;
     if (plan) return plan;
   }
   return std::nullopt;
@@ -165,10 +170,15 @@ std::optional<ConvPlan> PlanSearch::build(Descriptor configuration) const {
   const std::vector<Descriptor> engine =
       configuration.descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
   bool uses_tensor_cores = false;
+  bool may_round_partial_sums = false;
   for (const auto note : engine.at(0).values<cudnnBackendNumericalNote_t>(
            CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT)) {
-    if (!is_acceptable(note, precision_)) return std::nullopt;
+    if (!is_acceptable(note, precision_, determinism_)) return std::nullopt;
     uses_tensor_cores |= note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+    // Atomic additions go to the result itself, in its own type.
+    may_round_partial_sums |=
+        element_bytes(precision_) == 2 && (note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
+                                           note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
   }
 
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
@@ -178,7 +188,9 @@ std::optional<ConvPlan> PlanSearch::build(Descriptor configuration) const {
   const std::size_t workspace =
       plan.values<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64).at(0);
   if (workspace > workspace_limit_) return std::nullopt;
-  return ConvPlan{graph_, std::move(configuration), std::move(plan), workspace, uses_tensor_cores};
+  return ConvPlan{graph_,    std::move(configuration), std::move(plan),
+                  workspace, uses_tensor_cores,        may_round_partial_sums,
+                  offered_};
 }
 
 }  // namespace trainer::cuda

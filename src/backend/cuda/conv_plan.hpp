@@ -37,15 +37,19 @@ struct ConvPlan {
   Descriptor plan;
   std::size_t workspace_bytes = 0;
   bool uses_tensor_cores = false;
+  bool may_round_partial_sums = false;  ///< To 16 bits, which leaves a far larger error
+  int heuristic_rank = 0;               ///< 0 for cuDNN's first choice
 
   cudnnStatus_t run(cudnnHandle_t handle, const Convolution& convolution, void* workspace) const;
 };
 
-/// Goes through the plans that are deterministic and keep to the precision, in the order of cuDNN's
-/// heuristics.
+enum class Determinism { required, optional };
+
+/// Goes through the plans that keep to the precision, in the order of cuDNN's heuristics.
 class PlanSearch {
  public:
-  PlanSearch(cudnnHandle_t handle, const Convolution& convolution);
+  PlanSearch(cudnnHandle_t handle, const Convolution& convolution,
+             Determinism determinism = Determinism::required);
 
   std::optional<ConvPlan> next();
 
@@ -55,6 +59,8 @@ class PlanSearch {
 
   cudnnHandle_t handle_;
   Precision precision_;
+  Determinism determinism_;
+  int offered_ = 0;
   std::size_t workspace_limit_;
   std::shared_ptr<ConvGraph> graph_;
   std::vector<cudnnBackendHeurMode_t> modes_;  ///< Like the next, what is left, last first

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "backend/cuda/conv_trial.hpp"
 #include "support/error.hpp"
 
 namespace trainer::cuda {
@@ -29,30 +30,44 @@ double time_plan(const Device& device, const ConvPlan& plan, const Convolution& 
   return least;
 }
 
-ConvPlan choose_plan(const Device& device, Convolution trial, bool autotune) {
-  std::vector<DeviceArray<std::byte>> scratch;
-  for (Tensor* tensor : {&trial.input, &trial.filter, &trial.output}) {
-    tensor->data = scratch.emplace_back(tensor->bytes()).data();
-    device.stream().zero(tensor->data, tensor->bytes());
-  }
+/// For ConvTrial's error. Rounding the result to bf16 leaves 1/256, and a term in a hundred that is lost
+/// 1/10.
+double tolerance_of(const ConvPlan& plan) { return plan.may_round_partial_sums ? 1.0 / 8 : 1.0 / 64; }
 
-  PlanSearch search(device.cudnn(), trial);
+/// Returns why the plan will not do, or nothing if it will.
+std::optional<std::string> try_plan(const Device& device, const ConvPlan& plan, ConvTrial& trial,
+                                    void* workspace, const BackendOptions& options) {
+  trial.reset_result();
+  if (const cudnnStatus_t status = plan.run(device.cudnn(), trial.convolution(), workspace);
+      status != CUDNN_STATUS_SUCCESS) {
+    std::string reason = explain(status);
+    static_cast<void>(cudaGetLastError());
+    device.stream().synchronize();
+    return reason;
+  }
+  const PlanCheck check{trial.convolution().description(), trial.measure_error() / tolerance_of(plan)};
+  if (options.on_plan_checked) options.on_plan_checked(check);
+  if (check.passed() || options.accepts_wrong_plans) return std::nullopt;
+  return "its results are wrong, so the GPU or this cuDNN is faulty";
+}
+
+ConvPlan choose_plan(const Device& device, const Convolution& convolution, const BackendOptions& options) {
+  ConvTrial trial(device, convolution);
+  PlanSearch search(device.cudnn(), convolution,
+                    options.autotune ? Determinism::optional : Determinism::required);
   std::optional<ConvPlan> best;
   double best_seconds = 0;
   std::string last_failure = "it offers none that is deterministic";
-  for (int wanted = autotune ? tuned_plans : 1; wanted > 0;) {
+  for (int wanted = options.autotune ? tuned_plans : 1; wanted > 0;) {
     std::optional<ConvPlan> plan = search.next();
     if (!plan) break;
     const DeviceArray<std::byte> workspace(plan->workspace_bytes);
-    const cudnnStatus_t status = plan->run(device.cudnn(), trial, workspace.data());
-    if (status != CUDNN_STATUS_SUCCESS) {
-      last_failure = explain(status);
-      static_cast<void>(cudaGetLastError());
+    if (std::optional<std::string> failure = try_plan(device, *plan, trial, workspace.data(), options)) {
+      last_failure = std::move(*failure);
+      continue;
     }
-    device.stream().synchronize();
-    if (status != CUDNN_STATUS_SUCCESS) continue;
-
-    const double seconds = autotune ? time_plan(device, *plan, trial, workspace.data()) : 0;
+    const double seconds =
+        options.autotune ? time_plan(device, *plan, trial.convolution(), workspace.data()) : 0;
     if (!best || seconds < best_seconds) {
       best = std::move(plan);
       best_seconds = seconds;
@@ -60,7 +75,7 @@ ConvPlan choose_plan(const Device& device, Convolution trial, bool autotune) {
     --wanted;
   }
   if (best) return std::move(*best);
-  throw Error("cuDNN has no plan that runs for the " + trial.description() + ": " + last_failure +
+  throw Error("cuDNN has no plan that runs for the " + convolution.description() + ": " + last_failure +
               "; try another --precision or --batch-size, or a cuDNN that supports this GPU");
 }
 
@@ -72,7 +87,7 @@ Convolutions::Convolutions(const Device& device, const std::vector<Convolution>&
   for (const Convolution& convolution : convolutions) {
     std::string description = convolution.description();
     if (plans_.count(description) != 0) continue;
-    ConvPlan plan = choose_plan(device, convolution, options.autotune);
+    ConvPlan plan = choose_plan(device, convolution, options);
     if (options.on_progress) options.on_progress();
     workspace_bytes_ = std::max(workspace_bytes_, plan.workspace_bytes);
     plans_.emplace(std::move(description), std::move(plan));

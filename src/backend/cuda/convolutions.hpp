@@ -12,8 +12,9 @@ namespace trainer::cuda {
 /// The chosen plan for each of a network's convolutions, and the workspace that they share.
 class Convolutions {
  public:
-  /// Tries each plan on scratch tensors, so one that cannot run is passed over now and not met in a step.
-  /// Takes the first that runs, or with BackendOptions::autotune the fastest of the first few.
+  /// Tries each plan on random data, so one that cannot run or computes wrongly is passed over now and not
+  /// met in a step. Takes the first that is right, or with BackendOptions::autotune the fastest of the first
+  /// few.
   Convolutions(const Device& device, const std::vector<Convolution>& convolutions,
                const BackendOptions& options);
 

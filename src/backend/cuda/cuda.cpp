@@ -44,6 +44,7 @@ class CudaBackend final : public Backend {
         uploader_(device, plan),
         timer_(device.stream()),
         timeline_(device.stream()),
+        kernel_timer_(device.stream(), options.on_kernel_timed),
         memory_bytes_(planned_bytes(plan, layout_) + convolutions_.workspace_bytes()) {
     layout_.allocate(options.isolate_tensors);
   }
@@ -52,8 +53,10 @@ class CudaBackend final : public Backend {
     const NvtxRange range("input");
     const Phase phase = timer_.phase();
     timer_.enter(Phase::data_wait);
+    kernel_timer_.begin("wait for the upload");
     uploader_.upload(batch);
     timer_.enter(phase);
+    kernel_timer_.begin("resize and normalise");
     uploader_.transform(layout_.tensor(pass.mode, layer.output, Use::output));
     images_ = batch.size;
   }
@@ -62,17 +65,20 @@ class CudaBackend final : public Backend {
     const NvtxRange range(layer.name.c_str());
     convolve(layer, layer.filter, pass.mode);
     const kernels::BatchNorm norm = batch_norm(layer, pass.mode);
+    kernel_timer_.begin("batch norm: statistics");
     if (pass.mode == training) {
       kernels::use_batch_statistics(queue_, norm, sink(layer.mean, pass), sink(layer.variance, pass));
     } else {
       kernels::use_running_statistics(queue_, norm, weights(layer.mean), weights(layer.variance));
     }
+    kernel_timer_.begin("batch norm: apply");
     kernels::normalize(queue_, norm, layer.residual ? output(*layer.residual, pass.mode).data : nullptr,
                        output(layer.output, pass.mode).data);
   }
 
   void backward(const ConvLayer& layer, Pass pass) override {
     const NvtxRange range(layer.name.c_str());
+    kernel_timer_.begin("batch norm: backward");
     kernels::normalize_backward(queue_, batch_norm(layer, training), gradient(layer.output).data,
                                 layer.residual ? gradient(*layer.residual).data : nullptr,
                                 sink(layer.scale, pass), sink(layer.shift, pass));
@@ -81,12 +87,14 @@ class CudaBackend final : public Backend {
 
   void forward(const MaxPoolLayer& layer, Pass pass) override {
     const NvtxRange range("maxpool");
+    kernel_timer_.begin("max pool");
     kernels::max_pool(queue_, output(layer.input, pass.mode), output(layer.output, pass.mode),
                       layout_.address<std::uint8_t>(pass.mode, layer.output, Use::choices));
   }
 
   void backward(const MaxPoolLayer& layer, Pass /*pass*/) override {
     const NvtxRange range("maxpool");
+    kernel_timer_.begin("max pool: backward");
     kernels::max_pool_backward(queue_, gradient(layer.output),
                                layout_.address<std::uint8_t>(training, layer.output, Use::choices),
                                gradient(layer.input));
@@ -95,6 +103,7 @@ class CudaBackend final : public Backend {
   void forward(const HeadLayer& layer, Pass pass) override {
     const NvtxRange range("head");
     const Mode mode = pass.mode;
+    kernel_timer_.begin("average pool");
     kernels::average_pool(queue_, output(layer.input, mode),
                           layout_.address<void>(mode, layer.output, Use::features));
     convolve(layer, layer.weight, mode);
@@ -107,6 +116,7 @@ class CudaBackend final : public Backend {
                                      mode == training ? optimizer_.scale() : nullptr,
                                      layout_.address<float>(mode, layer.output, Use::output),
                                      layout_.address<kernels::ImageScore>(mode, layer.output, Use::scratch)};
+    kernel_timer_.begin("loss");
     kernels::cross_entropy(queue_, loss, score_.data(), std::exchange(has_score_, true));
     device_.stream().copy(host_score_.data(), score_.data(), 1);
     scored_.record(device_.stream());
@@ -114,14 +124,19 @@ class CudaBackend final : public Backend {
 
   void backward(const HeadLayer& layer, Pass pass) override {
     const NvtxRange range("head");
+    kernel_timer_.begin("bias gradient");
     kernels::bias_gradient(queue_, layout_.tensor(training, layer.output, Use::sums), layer.classes(),
                            sink(layer.bias, pass));
     convolve_backward(layer, layer.weight, pass);
+    kernel_timer_.begin("average pool: backward");
     kernels::average_pool_backward(queue_, layout_.address<void>(training, layer.output, Use::features),
                                    gradient(layer.input));
   }
 
-  void update(Range range, const Sgd& sgd) override { optimizer_.update(range, sgd); }
+  void update(Range range, const Sgd& sgd) override {
+    kernel_timer_.begin("update");
+    optimizer_.update(range, sgd);
+  }
   void finish_update(const Sgd& sgd) override { optimizer_.finish_update(sgd); }
 
   Score take_score() override {
@@ -150,19 +165,17 @@ class CudaBackend final : public Backend {
   }
 
   void enter(Phase phase) override { timer_.enter(phase); }
-  PhaseSeconds take_phase_seconds() override { return timer_.take_seconds(); }
+  PhaseSeconds take_phase_seconds() override {
+    kernel_timer_.report();
+    return timer_.take_seconds();
+  }
   void mark() override { timeline_.mark(); }
   std::vector<std::chrono::steady_clock::time_point> take_marks() override { return timeline_.take_marks(); }
 
   DeviceInfo info() const override {
-    const GpuIdentity& gpu = device_.identity();
-    return {"cuda",
-            "cuda:" + std::to_string(gpu.index) + " " + gpu.uuid.substr(0, gpu.uuid.find('-', 4)),
-            gpu.model,
-            "sm_" + std::to_string(gpu.capability),
-            device_.libraries(),
-            memory_bytes_,
-            gpu.emulated};
+    DeviceInfo info = device_.info();
+    info.memory_bytes = memory_bytes_;
+    return info;
   }
 
  private:
@@ -190,7 +203,9 @@ class CudaBackend final : public Backend {
   template <typename Kind>
   void convolve(const Kind& layer, Range filter, Mode mode) {
     const Convolution convolution = layout_.convolution(mode, layer, Direction::forward);
+    kernel_timer_.begin("pack filter");
     kernels::pack(queue_, weights(filter), filter_extent(layer), convolution.filter);
+    kernel_timer_.begin("convolution: forward");
     convolutions_.run(convolution);
   }
 
@@ -199,9 +214,12 @@ class CudaBackend final : public Backend {
   template <typename Kind>
   void convolve_backward(const Kind& layer, Range filter, Pass pass) {
     const Convolution to_filter = layout_.convolution(training, layer, Direction::filter_gradient);
+    kernel_timer_.begin("convolution: filter gradient");
     convolutions_.run(to_filter);
+    kernel_timer_.begin("unpack filter gradient");
     kernels::unpack(queue_, to_filter.filter, filter_extent(layer), sink(filter, pass));
     if (layer.input.index == 0) return;
+    kernel_timer_.begin("convolution: input gradient");
     convolutions_.run(layout_.convolution(training, layer, Direction::input_gradient));
   }
 
@@ -224,6 +242,7 @@ class CudaBackend final : public Backend {
   Uploader uploader_;
   PhaseTimer timer_;
   Timeline timeline_;
+  KernelTimer kernel_timer_;
   std::size_t memory_bytes_;
 
   int images_ = 0;  ///< In the current batch

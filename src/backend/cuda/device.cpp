@@ -115,6 +115,14 @@ Device::Device(int index, Versions libraries) : identity_(select(index)), librar
   cudnn_ = make_cudnn_handle(stream_);
 }
 
+DeviceInfo Device::info() const {
+  const GpuIdentity& gpu = identity_;
+  return {"cuda",      "cuda:" + std::to_string(gpu.index) + " " + gpu.uuid.substr(0, gpu.uuid.find('-', 4)),
+          gpu.model,   "sm_" + std::to_string(gpu.capability),
+          libraries_,  0,
+          gpu.emulated};
+}
+
 std::size_t Device::free_bytes() const {
   std::size_t free = 0;
   std::size_t total = 0;

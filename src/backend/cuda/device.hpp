@@ -30,7 +30,8 @@ class Device {
   kernels::Queue queue() const { return {stream_.get(), identity_.multiprocessors}; }
   cudnnHandle_t cudnn() const { return cudnn_.get(); }
 
-  const Versions& libraries() const { return libraries_; }
+  /// What any back end on it would say of itself, apart from its memory.
+  DeviceInfo info() const;
 
   std::size_t free_bytes() const;
 

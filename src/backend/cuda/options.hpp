@@ -31,8 +31,16 @@ struct GpuIdentity {
   }
 };
 
+/// How one of cuDNN's plans did against the host.
+struct PlanCheck {
+  std::string convolution;
+  double error = 0;  ///< As a share of the tolerance
+
+  bool passed() const { return error <= 1; }
+};
+
 struct BackendOptions {
-  /// Chooses cuDNN's plans by timing them, so bits may differ from run to run.
+  /// Chooses cuDNN's plans by timing them, nondeterministic ones too, so bits may differ from run to run.
   bool autotune = false;
   /// Gives each tensor an allocation of its own, where a memory checker can see an overrun.
   bool isolate_tensors = false;
@@ -40,6 +48,12 @@ struct BackendOptions {
   std::size_t reserved_bytes = 0;
   /// Called after each convolution is planned, since all of them can take minutes. May be empty.
   std::function<void()> on_progress;
+  /// Called for each plan that is tried. May be empty.
+  std::function<void(const PlanCheck&)> on_plan_checked;
+  /// For tests that compute no convolutions.
+  bool accepts_wrong_plans = false;
+  /// If set, every kernel is timed, and Backend::take_phase_seconds() passes each launch's seconds to it.
+  std::function<void(const std::string& kernel, double seconds)> on_kernel_timed;
 };
 
 /// Of the two buffers that batches go through, in pinned host memory and again on the GPU.

@@ -71,4 +71,20 @@ std::vector<std::chrono::steady_clock::time_point> Timeline::take_marks() {
   return times;
 }
 
+void KernelTimer::begin(const char* kernel) {
+  if (!report_) return;
+  timeline_.mark();
+  kernels_.push_back(kernel);
+}
+
+void KernelTimer::report() {
+  if (kernels_.empty()) return;
+  timeline_.mark();
+  const auto times = timeline_.take_marks();
+  for (std::size_t i = 0; i < kernels_.size(); ++i) {
+    report_(kernels_[i], std::chrono::duration<double>(times[i + 1] - times[i]).count());
+  }
+  kernels_.clear();
+}
+
 }  // namespace trainer::cuda

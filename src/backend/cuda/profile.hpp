@@ -5,7 +5,9 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "backend/backend.hpp"
@@ -65,6 +67,26 @@ class Timeline {
   const Stream& stream_;
   std::vector<Event> events_;
   std::size_t used_ = 0;
+};
+
+/// A kernel lasts from its event in the stream to the next, so time that the GPU idles counts towards the
+/// kernel before it. Events need no profiler, which many machines refuse to run.
+class KernelTimer {
+ public:
+  using Report = std::function<void(const std::string& kernel, double seconds)>;
+
+  /// With an empty `report` it does nothing.
+  KernelTimer(const Stream& stream, Report report) : timeline_(stream), report_(std::move(report)) {}
+
+  /// Comes just before the kernel's launch. `kernel` is a literal.
+  void begin(const char* kernel);
+  /// Waits for the stream, and reports the kernels since the last call.
+  void report();
+
+ private:
+  Timeline timeline_;
+  Report report_;
+  std::vector<const char*> kernels_;
 };
 
 }  // namespace trainer::cuda

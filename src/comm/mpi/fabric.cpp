@@ -94,14 +94,18 @@ class MpiTask final : public Task {
     call([kernel] { run_on_host(kernel); });
   }
 
-  void sum(Values values) override {
+  /// From a copy. Open MPI sums in place along a binomial tree, which sends whole buckets up and down; out of
+  /// place it takes Rabenseifner's algorithm for large sums, which sends each rank's share only.
+  void sum(Values values, void* scratch) override {
+    if (values.count == 0) return;
+    call([=] { std::memcpy(scratch, values.data, values.bytes()); });
     const bool is_native = values.type == Number::fp32;
-    allreduce(values.data, is_native ? values.count : values.count / Parameter::alignment,
+    allreduce(scratch, values.data, is_native ? values.count : values.count / Parameter::alignment,
               is_native ? MPI_FLOAT : handles_.group(), is_native ? MPI_SUM : handles_.add(values.type));
   }
 
   void maximum(std::uint32_t* values, std::size_t count) override {
-    allreduce(values, count, MPI_UINT32_T, MPI_MAX);
+    allreduce(MPI_IN_PLACE, values, count, MPI_UINT32_T, MPI_MAX);
   }
 
   /// Not MPI_Ireduce_scatter, which in Open MPI sums everything on one rank and scatters from there.
@@ -159,10 +163,9 @@ class MpiTask final : public Task {
     });
   }
 
-  void allreduce(void* values, std::size_t count, MPI_Datatype datatype, MPI_Op operation) {
+  void allreduce(const void* from, void* to, std::size_t count, MPI_Datatype datatype, MPI_Op operation) {
     operations_.emplace_back([=, world = world_](MPI_Request* request) {
-      return MPI_Iallreduce(MPI_IN_PLACE, values, static_cast<int>(count), datatype, operation, world,
-                            request);
+      return MPI_Iallreduce(from, to, static_cast<int>(count), datatype, operation, world, request);
     });
   }
 

@@ -38,7 +38,7 @@ class NcclTask final : public comm::Task {
     std::visit([&](const auto& kind) { cuda::kernels::run(queue_, kind); }, kernel);
   }
 
-  void sum(comm::Values values) override {
+  void sum(comm::Values values, void* /*scratch*/) override {
     allreduce(values.data, values.count, datatype_of(values.type), ncclSum);
   }
   void maximum(std::uint32_t* values, std::size_t count) override {

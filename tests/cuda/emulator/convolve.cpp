@@ -53,7 +53,7 @@ void multiply(const Convolution& conv, std::array<std::vector<float>, 3>& dense)
       if (row < 0 || row >= height || column < 0 || column >= width) continue;
       float* x =
           &dense[input][((pixel / (out_height * out_width) * height + row) * width + column) * channels];
-      for (std::int64_t k = 0; k < filters; ++k) {
+      for (std::int64_t k = 0; k < (conv.is_wrong ? filters / 2 : filters); ++k) {
         float* w = &dense[filter][(k * rows * columns + tap) * channels];
         const float y = dense[output][pixel * filters + k];
         if (conv.result == output) {

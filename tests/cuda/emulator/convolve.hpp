@@ -25,6 +25,7 @@ struct Convolution {
   float alpha = 1;
   float beta = 0;
   bool tensor_cores = false;  ///< They cut fp32 operands down to TF32
+  bool is_wrong = false;
 };
 
 /// A stream's work.

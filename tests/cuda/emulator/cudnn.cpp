@@ -144,6 +144,9 @@ Convolution recall(Descriptor plan, Descriptor addresses) {
   result.alpha = noted<float>(operation, name[4]);
   result.beta = noted<float>(operation, name[5]);
   result.tensor_cores = uses_tensor_cores(configuration);
+  result.is_wrong =
+      noted<std::int64_t>(configuration, CUDNN_ATTR_ENGINEHEUR_RESULTS) < settings().wrong_plans &&
+      result.operands[input].dimensions[0] >= settings().wrong_from_batch;
   return result;
 }
 
@@ -194,9 +197,10 @@ cudnnStatus_t __wrap_cudnnBackendSetAttribute(Descriptor descriptor, Name name,
 cudnnStatus_t __wrap_cudnnBackendGetAttribute(Descriptor descriptor, Name name,
                                               cudnnBackendAttributeType_t type, std::int64_t capacity,
                                               std::int64_t* count, void* values) {
-  // Each configuration that the heuristics fill in is for their graph.
+  // Each configuration that the heuristics fill in is for their graph, and has a place in their order.
   for (std::int64_t i = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < capacity; ++i) {
     attributes[static_cast<Descriptor*>(values)[i]] = attributes.at(descriptor);
+    note(static_cast<Descriptor*>(values)[i], name, &i, sizeof i);
   }
   return __real_cudnnBackendGetAttribute(descriptor, name, type, capacity, count, values);
 }

@@ -39,6 +39,9 @@ Settings read_settings() {
       {"lost_barriers", &result.lost_barriers},
       {"garbled_receives", &result.garbled_receives},
       {"failing_plans", &result.failing_plans},
+      {"wrong_plans", &result.wrong_plans},
+      {"wrong_from_batch", &result.wrong_from_batch},
+      {"nccl_mb", &result.nccl_mb},
   };
   for (const std::string& item : split(environment("TRAINER_EMULATOR").value_or(""))) {
     const std::size_t equals = item.find('=');

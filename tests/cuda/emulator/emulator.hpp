@@ -25,6 +25,9 @@ struct Settings {
   int cudnn = 0;       ///< The version that cuDNN reports; 0 for its own
   int cudnn_cuda = 0;  ///< The CUDA that it says it was built for; 0 for its own
 
+  /// What NCCL allocates: as it connects with NCCL_RUNTIME_CONNECT=0, and otherwise at its first large sum.
+  int nccl_mb = 0;
+
   /// Work runs only when the host waits, and only what that wait needs. But first this stream, counted in the
   /// order of creation, runs as far as it can.
   int first_stream = -1;
@@ -37,6 +40,10 @@ struct Settings {
   int lost_barriers = 0;
   int garbled_receives = 0;  ///< ncclRecv delivers a zero as each message's last byte
   int failing_plans = 0;     ///< So many of the next convolutions refuse to run
+  /// So many of cuDNN's first choices, for each convolution of a batch of `wrong_from_batch` or more, leave
+  /// out the second half of the filters.
+  int wrong_plans = 0;
+  int wrong_from_batch = 0;
 };
 
 Settings& settings();

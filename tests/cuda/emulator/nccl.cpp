@@ -21,6 +21,7 @@
 #include <vector>
 
 #include "cuda/emulator/emulator.hpp"
+#include "support/environment.hpp"
 
 namespace trainer::emulator {
 namespace {
@@ -92,6 +93,7 @@ class Communicator {
     std::byte hello{};
     collect(&hello, 1);
     shm_unlink(name);
+    if (environment("NCCL_RUNTIME_CONNECT") == "0") allocate_buffers();
     helper_ = std::jthread([this](const std::stop_token& stop) { help_peers(stop); });
   }
   Communicator(const Communicator&) = delete;
@@ -99,11 +101,13 @@ class Communicator {
   ~Communicator() {
     helper_ = {};
     *alive_ = false;
+    if (buffers_ != nullptr) release(buffers_);
     munmap(channels_, sizeof(Channels));
   }
 
   void start_reduction(Reduction reduction, const void* from, void* to, std::size_t count,
                        cudaStream_t stream) {
+    if (count > 1) allocate_buffers();
     start(stream, [=, this, bytes = count * reduction.element_bytes] {
       check_range(from, bytes, "ncclAllReduce");
       check_range(to, bytes, "ncclAllReduce");
@@ -123,6 +127,12 @@ class Communicator {
   }
 
  private:
+  void allocate_buffers() {
+    const std::lock_guard lock(device_mutex());
+    if (buffers_ == nullptr && settings().nccl_mb > 0)
+      buffers_ = allocate(std::size_t{1 << 20} * settings().nccl_mb);
+  }
+
   void start(cudaStream_t stream, const std::function<void()>& work) {
     const std::lock_guard lock(device_mutex());
     pending_.push_back(enqueue(stream, [work, this, alive = alive_] {
@@ -196,6 +206,7 @@ class Communicator {
   int size_;
   int rank_;
   Channels* channels_ = nullptr;
+  void* buffers_ = nullptr;
   std::deque<std::function<void()>> pending_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);
   std::jthread helper_;
@@ -244,6 +255,11 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int rank) {
   if (size > most_ranks || rank >= size || id.internal[100] != static_cast<char>(200))
     return ncclInvalidArgument;
+  // As the real one does with its settings.
+  if (trainer::environment("NCCL_DEBUG") == "INFO") {
+    std::printf("NCCL INFO NCCL_NVLS_ENABLE is %s\n",
+                trainer::environment("NCCL_NVLS_ENABLE").value_or("unset").c_str());
+  }
   *handle = reinterpret_cast<ncclComm_t>(new Communicator(id.internal, size, rank));
   return ncclSuccess;
 }

@@ -57,6 +57,6 @@ std::string encode_jpeg(const Image& image, bool greyscale) {
   return {file.begin(), file.end()};
 }
 
-std::string opencv_version() { return cv::getVersionString(); }
+std::pair<std::string, std::string> decoder_library() { return {"opencv", cv::getVersionString()}; }
 
 }  // namespace trainer

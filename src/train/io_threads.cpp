@@ -1,0 +1,32 @@
+#include "train/io_threads.hpp"
+
+#include <algorithm>
+
+#include "launch/memory_limit.hpp"
+
+namespace trainer {
+namespace {
+
+int default_io_threads(int num_workers, int local_ranks, bool feeds_a_gpu) {
+  if (num_workers == 0) return 0;
+  // A rank on each of 192 cores must stay within ulimit -u, which is often 4096.
+  constexpr std::size_t most_on_a_node = 512;
+  // Training's and validation's threads together take at most a tenth of what ulimit -d or -v leaves.
+  const std::size_t affordable =
+      process_memory_limit().bytes / 20 / (thread_stack_bytes() + thread_heap_bytes());
+  const std::size_t enough = feeds_a_gpu ? 64 : 32;
+  return std::max(num_workers,
+                  static_cast<int>(std::min({enough, most_on_a_node / local_ranks, affordable})));
+}
+
+}  // namespace
+
+ReadAhead::Options read_ahead_options(const Config& config, const Job& job, bool feeds_a_gpu) {
+  const int threads =
+      config.io_threads >= 0
+          ? config.io_threads
+          : default_io_threads(config.num_workers, job.world.identity().local_size, feeds_a_gpu);
+  return {.threads = threads, .on_thread_start = [cpus = job.world.cpus()] { cpus.adopt(); }};
+}
+
+}  // namespace trainer

@@ -1,0 +1,199 @@
+"""benchmarks/gpu/run.sh, rehearsed with the emulator where MPI, oneDNN, OpenCV and make cannot be found."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from harness import ROOT, TRAINER, run
+from jobs import quoted
+from PIL import Image
+from test_cuda import EMULATOR, emulated
+
+pytestmark = pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+
+SCRIPTS = ROOT / "benchmarks/gpu"
+TRAINING = 'model = "tiny"\nimage-size = 16\nbatch-size = 16\nepochs = 6\nlr = 0.05\nwarmup-epochs = 0\n'
+CMAKE_OPTIONS = [
+    *(f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("MPI", "dnnl", "hwy", "OpenCV")),
+    f"-DCMAKE_IGNORE_PREFIX_PATH={ROOT / '.deps'}",
+    "-DCMAKE_CXX_FLAGS_RELEASE=-O1",
+    "-DTRAINER_WERROR=ON",
+]
+
+
+def write_program(path, text):
+    path.write_text(f"#!/bin/bash\n{text}\n")
+    path.chmod(0o755)
+
+
+class BareMachine:
+    def __init__(self, folder):
+        self.folder, self.tools, self.trainer = folder, folder / "tools", folder / "build/bin/trainer"
+        self.tools.mkdir()
+        for program in Path("/usr/bin").iterdir():
+            if not re.search("make|mpi|ninja|pkg-?conf", program.name):
+                (self.tools / program.name).symlink_to(program)
+        for name in ("cmake", "ninja"):
+            (self.tools / name).symlink_to(ROOT / ".deps/bin" / name)
+        # PyTorch's part runs on the CPU, with its smallest model.
+        peer = quoted(sys.executable, SCRIPTS / "peer.py", "resnet18", 32, 2, "fp32", 1, "--device", "cpu")
+        write_program(
+            self.tools / "peer-python", f"[[ $1 == *peer.py ]] && exec {peer}\n[[ $2 == *is_available* ]]"
+        )
+        write_program(self.tools / "compute-sanitizer", '[[ $1 == --help ]] || exec "${@:9}"')
+        self.env = emulated(capability=75) | {
+            "PATH": self.tools,
+            "CUDACXX": shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc",
+            "CUDAARCHS": 80,
+            "PYTHON": "peer-python",
+            # The emulator was built with a newer GCC than the system's, which this build uses.
+            "LD_PRELOAD": ROOT / ".deps/lib/libstdc++.so.6",
+            "KIT_DIR": folder / "kit",
+            "BUILD_DIR": folder / "build",
+            "TOTAL_SECONDS": 3000,
+            "MODEL": "tiny",
+            "IMAGE_SIZE": "24 16",
+            "BATCH_SIZE": 4,
+            "STEPS": 3,
+            "PRECISION": "fp32 fp16",
+        }
+
+    def run_script(self, expect=0, **variables):
+        """Returns the summary."""
+        result = run(
+            [SCRIPTS / "run.sh", *CMAKE_OPTIONS], self.folder, expect, self.env | variables, timeout=3000
+        )
+        summary = result.out.split("== Result\n")[1]
+        assert summary == (Path((self.env | variables)["BUILD_DIR"]) / "results/summary.txt").read_text()
+        return summary
+
+
+@pytest.fixture(scope="module")
+def machine(demo_data, tmp_path_factory):
+    """After a whole run of the script."""
+    bare = BareMachine(tmp_path_factory.mktemp("bare"))
+    (bare.folder / "training.toml").write_text(TRAINING)
+    settings = {"KIT_DIR": bare.env["KIT_DIR"], "TRAINING": bare.folder / "training.toml", "TRAINER": TRAINER}
+    run([SCRIPTS / "prepare.sh", demo_data], bare.folder, env=settings)
+    bare.summary = bare.run_script()
+    return bare
+
+
+def test_every_stage_gives_its_result_in_order(machine):
+    expected = [
+        "fp32: 0 of [1-9]",
+        "fp16: 0 of [1-9]",
+        *[r"trainer [\d.]+ images/s on the Emulated [^;]*; PyTorch [\d.]+ images/s; ratio [\d.]+\n"] * 4,
+        r"Training in fp32: [\d.]+% top-1, against [\d.]+% on the CPU",
+        "Stopped and resumed: the same weights",
+        r"\| convolution: filter gradient \| [1-9]\d* \|",
+        "Two NCCL ranks on one GPU: every sum is right",
+        "synccheck: no errors",
+        "ok +cuDNN plans",
+    ]
+    assert re.search(".*".join(expected), machine.summary, re.S), machine.summary
+    assert "Not run" not in machine.summary
+
+
+def test_the_kit_is_small_and_the_trainer_needs_nothing_else(machine):
+    assert sum(path.lstat().st_size for path in machine.env["KIT_DIR"].rglob("*")) < 8 << 20
+    libraries = run(["ldd", machine.trainer], machine.folder).out
+    assert "libturbojpeg" in libraries and not re.search(r"mpi|dnnl|opencv|hwy|\.deps|not found", libraries)
+
+
+def test_a_failed_or_endless_stage_does_not_stop_the_next(machine):
+    write_program(machine.tools / "endless-python", "[[ $2 != *is_available* ]] || exec sleep 1000")
+    faults = {
+        "TRAINER_EMULATOR": "capability=75,lost_barriers=1",
+        "PRECISION": "fp32",
+        "PYTHON": "endless-python",
+    }
+    summary = machine.run_script(expect=1, STAGES="bench check ranks", TOTAL_SECONDS=60, **faults)
+    assert re.findall(r"FAILED: (\w+)", summary) == ["bench", "check"]
+    assert "bench, which was ended after" in summary and "every sum is right" in summary
+
+
+def test_training_that_falls_short_of_the_cpu_fails(machine, tmp_path):
+    log = machine.env["KIT_DIR"] / "cpu.log"
+    real = log.read_text()
+    log.write_text("Epoch 6/6  |  val loss 0.1  top-1 110.00%  top-5 100.00%\n")
+    try:
+        assert "FAILED: train" in machine.run_script(expect=1, STAGES="train")
+    finally:
+        log.write_text(real)
+
+
+def test_without_a_kit_the_back_end_is_still_checked_and_timed(machine):
+    summary = machine.run_script(
+        STAGES="bench train",
+        PRECISION="fp16",
+        IMAGE_SIZE=16,
+        KIT_DIR="missing",
+        BUILD_DIR=machine.folder / "build-alone",
+    )
+    assert re.search(r"trainer [\d.]+ images/s on the Emulated", summary) and "Not run: training" in summary
+
+
+def test_a_stage_that_there_is_not_is_refused(tmp_path):
+    result = run([SCRIPTS / "run.sh"], tmp_path, expect=2, env={"STAGES": "bnech", "BUILD_DIR": "build"})
+    assert "STAGES cannot hold 'bnech'" in result.err and not list(tmp_path.iterdir())
+
+
+def test_libjpeg_turbo_gives_the_pixels_of_the_full_build(machine, tmp_path):
+    picture = Image.merge("RGB", [Image.effect_noise((45, 37), 40 + 20 * i) for i in range(3)])
+    forms = [
+        ("RGB", {}),
+        ("RGB", {"subsampling": 0}),
+        ("RGB", {"progressive": True}),
+        ("L", {}),
+        ("CMYK", {}),
+    ]
+    for number, (mode, options) in enumerate(forms):
+        folder = tmp_path / ("inks" if mode == "CMYK" else "light") / str(number)
+        folder.mkdir(parents=True)
+        picture.convert(mode).save(folder / "image.jpg", **options)
+
+    def score(program, split, *flags, **options):
+        command = [
+            program,
+            "eval",
+            "--weights",
+            "w.st",
+            "--val-dir",
+            split,
+            "--classes",
+            "classes.txt",
+            *flags,
+        ]
+        return run([*command, "--precision", "fp32"], tmp_path, env=machine.env, **options)
+
+    (tmp_path / "classes.txt").write_text("4\n1\n2\n3\n")
+    for name, program in [("full", TRAINER), ("bare", machine.trainer)]:
+        flags = ["--model", "tiny", "--image-size", 32, "--batch-size", 4, "--epochs", 2]
+        outputs = ["--checkpoint-format", f"{name}-{{epoch}}", "--save-weights", f"{name}.st"]
+        run([program, "--train-dir", "light", *flags, *outputs], tmp_path, env=machine.env)
+    assert (tmp_path / "full.st").read_bytes() == (tmp_path / "bare.st").read_bytes()
+
+    (tmp_path / "full.st").rename(tmp_path / "w.st")
+    full, bare = (
+        float(re.search(r"loss (\S+)", score(p, "inks").out)[1]) for p in (TRAINER, machine.trainer)
+    )
+    assert bare == pytest.approx(full, abs=2e-3)
+
+    picture.save(tmp_path / "inks/4/other.png")
+    (error,) = score(machine.trainer, "inks", expect=2).errors
+    assert "other.png is not a JPEG, and a build without OpenCV" in error
+
+
+@pytest.mark.parametrize(
+    ("launcher", "flags", "message"),
+    [
+        ([], ["--no-cuda"], "no CPU back end"),
+        ([ROOT / ".deps/bin/mpirun", "-n", 2], [], "this build has no MPI"),
+    ],
+)
+def test_what_the_bare_build_lacks_is_refused(machine, tmp_path, launcher, flags, message):
+    (error,) = run([*launcher, machine.trainer, "bench", *flags], tmp_path, expect=2).errors
+    assert message in error

@@ -1,0 +1,87 @@
+"""Runs on a file system where every open and read takes milliseconds. benchmarks/slow_file_system.py has the
+speed; here reads are counted."""
+
+import re
+
+import pytest
+from harness import ROOT, TINY, TRAINER, record, run, trainer
+from PIL import Image
+from survival import unlike_ranks
+
+SHORT = [*TINY, "--epochs", 1, "--save-weights", "weights.safetensors"]
+
+
+def slow(folder, milliseconds):
+    return {
+        "LD_PRELOAD": ROOT / "build/tests/libslow_file_system.so",
+        "SLOW_FOLDER": folder,
+        "SLOW_MILLISECONDS": milliseconds,
+    }
+
+
+def counts(result):
+    """For each process, the most reads at once and the calls of stat()."""
+    return [tuple(map(int, pair)) for pair in re.findall(r"system: (\d+) at once, (\d+) stats", result.err)]
+
+
+@pytest.fixture(scope="module")
+def undelayed(demo_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undelayed")
+    trainer([*SHORT, "--train-dir", demo_data / "train", "--io-threads", 0], folder)
+    trainer(["pack", demo_data / "train", "train.pack"], folder)
+    return folder
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    ("flags", "reads"), [([], 32), (["--num-workers", 48], 48), (["--io-threads", 5], 5)]
+)
+def test_many_reads_are_under_way_and_change_no_bit(demo_data, undelayed, tmp_path, packed, flags, reads):
+    split = undelayed / "train.pack" if packed else demo_data / "train"
+    result = trainer([*SHORT, "--train-dir", split, *flags], tmp_path, env=slow(split, 50))
+    ((at_once, _),) = counts(result)
+    assert reads / 2 < at_once <= reads == record(tmp_path)["config"]["io_threads"]
+    assert (tmp_path / "weights.safetensors").read_bytes() == (undelayed / "weights.safetensors").read_bytes()
+
+
+def test_packing_keeps_many_reads_under_way(demo_data, undelayed, tmp_path):
+    result = trainer(["pack", demo_data / "train", "train.pack"], tmp_path, env=slow(demo_data, 50))
+    assert counts(result)[0][0] > 16
+    assert (tmp_path / "train.pack").read_bytes() == (undelayed / "train.pack").read_bytes()
+
+
+def test_only_one_node_asks_about_every_file_before_staging(cluster, demo_data, tmp_path):
+    staging = [TRAINER, *SHORT, "--train-dir", demo_data / "train", "--node-local-storage"]
+    on_its_own_disk = ["bash", "-c", 'exec "$@" --root-dir "disk-$SLURM_NODEID"', "bash", *staging]
+    preload = [f"{name}={value}" for name, value in slow(demo_data, 20).items()]
+    found = counts(run(["srun", "--mpi=pmix", "-N3", "env", *preload, *on_its_own_disk], tmp_path))
+    assert sorted(stats >= 128 for _, stats in found) == [False, False, True]
+    assert all(at_once > 16 for at_once, _ in found)
+    assert len(list(tmp_path.glob("disk-*/*.pack"))) == 3
+
+
+def waiting_warnings(result):
+    return re.findall(r"warning: waiting for data takes \d+% of a step on rank (\d+)\. (.*)", result.err)
+
+
+def test_a_rank_that_waits_for_reads_is_named_once_with_the_remedy(demo_data, undelayed, tmp_path):
+    delayed = ["env", *(f"{name}={value}" for name, value in slow(undelayed, 25).items())]
+    command = [TRAINER, *SHORT, "--train-dir", undelayed / "train.pack", "--epochs", 3, "--io-threads", 1]
+    ((rank, remedy),) = waiting_warnings(run(unlike_ranks(command, [*delayed, *command]), tmp_path))
+    assert rank == "1" and "raise --io-threads (now 1)" in remedy and "--node-local-storage" in remedy
+
+
+def test_slow_decoding_gets_its_own_remedy(tmp_path):
+    for name in "ab":
+        (tmp_path / "train" / name).mkdir(parents=True)
+        Image.effect_noise((2000, 2000), 64).save(tmp_path / "train" / name / "0.jpg")
+        for copy in range(1, 8):
+            (tmp_path / "train" / name / f"{copy}.jpg").hardlink_to(tmp_path / "train" / name / "0.jpg")
+    result = trainer([*SHORT, "--train-dir", "train", "--epochs", 12, "--num-workers", 0], tmp_path)
+    ((_, remedy),) = waiting_warnings(result)
+    assert remedy.startswith("Decoding is slow") and "--num-workers" in remedy
+
+
+def test_a_run_that_is_fed_in_time_says_nothing(demo_data, tmp_path):
+    heavy = ["--train-dir", demo_data / "train", "--model", "resnet18", "--image-size", 96]
+    assert not waiting_warnings(trainer([*SHORT, *heavy], tmp_path))
