@@ -57,7 +57,8 @@ def test_a_recipe_resumes_to_the_same_bits_and_names_what_changes(demo_data, tmp
     flags += ["--optimizer", "lars", "--lr", 1, "--label-smoothing", 0.1, "--zero-init-residual", *FEW_STEPS]
     train(demo_data, tmp_path / "undisturbed", *flags)
     train(demo_data, tmp_path, *flags, *ONE_STEP, expect=75)
-    assert "warning" not in train(demo_data, tmp_path, *flags).err
+    (only_warning,) = train(demo_data, tmp_path, *flags).err.splitlines()
+    assert "leaves only 4 step(s) an epoch" in only_warning
     assert results(tmp_path) == results(tmp_path / "undisturbed")
 
     (error,) = train(demo_data, tmp_path, *flags, "--stem", "standard", expect=2).errors

@@ -129,17 +129,8 @@ def test_a_gpu_sweep_starts_a_rank_a_gpu(cluster, tmp_path):
 
 
 def test_a_sweep_that_cannot_submit_one_job_leaves_none(cluster, tmp_path):
-    # The cluster has one node of this kind.
-    options = [
-        "--nodes",
-        8,
-        "--cores",
-        2,
-        "--ranks-per-node",
-        1,
-        "--sbatch=--hold",
-        "--sbatch=--constraint=a100",
-    ]
+    # The cluster has no eight nodes. The smaller jobs would wait in the queue for an hour.
+    options = ["--nodes", 8, "--cores", 2, "--ranks-per-node", 1, "--sbatch=--begin=now+3600"]
     result = run([SWEEP, *options, *WORK], tmp_path, expect=1)
-    assert "1 node(s): " in result.out and "sbatch refused the job of 2 node(s)" in result.err
     assert "sweep-" not in run(["squeue", "-h", "-o", "%j"], tmp_path).out
+    assert "4 node(s): " in result.out and "sbatch refused the job of 8 node(s)" in result.err
