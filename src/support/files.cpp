@@ -20,7 +20,9 @@ namespace fs = std::filesystem;
 
 std::string describe(int error) { return std::generic_category().message(error); }
 fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
-std::string partial_prefix(const fs::path& path) { return "." + path.filename().string() + ".partial-"; }
+std::string partial_prefix(const fs::path& path) {
+  return fmt::format(".{}.partial-", path.filename().string());
+}
 
 /// Makes a rename survive a power cut. Some parallel file systems refuse this, and do not need it.
 void sync_folder(const fs::path& folder) {
