@@ -16,7 +16,7 @@ CLASSES = 200
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["horovod", "channels_last"])
+    parser.add_argument("peer", choices=["horovod", "channels_last", "autocast"])
     for name in ("--image-size", "--batch-size", "--threads", "--warmup", "--steps"):
         parser.add_argument(name, type=int, required=True)
     options = parser.parse_args()
@@ -25,7 +25,7 @@ def main() -> None:
     model = torchvision.models.resnet50(num_classes=CLASSES)
     images = torch.randn(options.batch_size, 3, options.image_size, options.image_size)
     labels = torch.randint(CLASSES, (options.batch_size,))
-    if options.peer == "channels_last":
+    if options.peer != "horovod":
         model = model.to(memory_format=torch.channels_last)
         images = images.contiguous(memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9, weight_decay=5e-5)
@@ -41,7 +41,9 @@ def main() -> None:
         start = time.perf_counter()
         for _ in range(steps):
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(images), labels).backward()
+            with torch.autocast("cpu", dtype=torch.bfloat16, enabled=options.peer == "autocast"):
+                loss = torch.nn.functional.cross_entropy(model(images), labels)
+            loss.backward()
             optimizer.step()
         return time.perf_counter() - start
 

@@ -119,6 +119,9 @@ def compare(work: Work, options: argparse.Namespace) -> None:
         ),
         "FMA peak": partial(time_fma_peak, work),
     }
+    if options.bf16:
+        contestants["trainer, bf16"] = partial(time_trainer, work, "--precision", "bf16")
+        contestants["tuned PyTorch, bf16 autocast"] = partial(time_peer, work, "autocast")
     if options.data:
         contestants["trainer, real images"] = partial(
             time_trainer, work, "--train-dir", options.data / "train"
@@ -137,6 +140,9 @@ def compare(work: Work, options: argparse.Namespace) -> None:
         print(
             f"| {name} | {rate} | {spread(ratios(results['trainer'], measures))} | {peak:.0f} |", flush=True
         )
+    if options.bf16:
+        for other in ("trainer", "tuned PyTorch, bf16 autocast"):
+            print(f"bf16 against {other}: {spread(ratios(results['trainer, bf16'], results[other]))}")
 
 
 def main() -> None:
@@ -147,6 +153,7 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, help="a data set of at most 200 classes, to time real images too"
     )
+    parser.add_argument("--bf16", action="store_true", help="time bf16 too, beside PyTorch's autocast")
     parser.add_argument("--also", action="append", default=[], help="time the trainer with these flags too")
     options = parser.parse_args()
     for size in options.sizes:
