@@ -16,6 +16,7 @@ dependencies:
   - cli11
   - fmt
   - nlohmann_json
+  - tomlplusplus
   - xxhash
   - benchmark
   - gtest

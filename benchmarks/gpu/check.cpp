@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "gpu/checks.hpp"
+#include "runtime/gpu/checks.hpp"
 #include "program.hpp"
 
 int main(int argc, char** argv) {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "comm/exchange_check.hpp"
-#include "gpu/checks.hpp"
+#include "runtime/gpu/checks.hpp"
 #include "program.hpp"
 
 namespace trainer {

@@ -14,17 +14,9 @@
 
 #include "model/batch.hpp"
 #include "model/network.hpp"
+#include "model/precision.hpp"
 
 namespace trainer {
-
-enum class Precision { fp32, tf32, bf16, fp16 };
-inline constexpr std::array every_precision{Precision::fp32, Precision::tf32, Precision::bf16,
-                                            Precision::fp16};
-
-inline const char* name_of(Precision precision) {
-  constexpr std::array<const char*, 4> names{"fp32", "tf32", "bf16", "fp16"};
-  return names.at(static_cast<std::size_t>(precision));
-}
 
 /// The ranks whose batches batch norm treats as one. They all have the same Plan.
 class NormGroup {

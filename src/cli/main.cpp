@@ -12,7 +12,7 @@ namespace {
 Invocation agree_on_command(const Job& job, const std::vector<std::string>& arguments) {
   const Deadline deadline(Deadline::Waiting::for_mpi_to_start);
   Invocation invocation;
-  together(job.ranks, [&] { invocation = parse_command_line(arguments); });
+  run_collectively(job.ranks, [&] { invocation = parse_command_line(arguments); });
   require_agreement(job.ranks, invocation.shared_settings);
   return invocation;
 }

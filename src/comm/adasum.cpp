@@ -50,10 +50,10 @@ struct Tree {
 
 }  // namespace
 
-void adasum(Task& task, const Seating& seating, Pieces pieces, Values wire, AdasumScratch scratch) {
-  const int rank = seating.rank;
-  const int leaves = static_cast<int>(std::bit_floor(static_cast<unsigned>(seating.size())));
-  const int pairs = seating.size() - leaves;
+void adasum(Task& task, const Topology& topology, Pieces pieces, Values wire, AdasumScratch scratch) {
+  const int rank = topology.rank;
+  const int leaves = static_cast<int>(std::bit_floor(static_cast<unsigned>(topology.size())));
+  const int pairs = topology.size() - leaves;
   const bool is_paired = rank < 2 * pairs;
   if (is_paired && rank % 2 == 1) {
     task.swap(rank - 1, wire, {});

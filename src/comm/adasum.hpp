@@ -14,6 +14,6 @@ struct AdasumScratch {
 /// If the ranks are R more than a power of two, the first 2R merge in neighbouring pairs. Then neighbours
 /// merge, then neighbouring pairs, and so on. At each level a rank keeps half of what it had, so it sends
 /// the wire less than twice in all, and the ranks that hold parts of two vectors add up their dot products.
-void adasum(Task& task, const Seating& seating, Pieces pieces, Values wire, AdasumScratch scratch);
+void adasum(Task& task, const Topology& topology, Pieces pieces, Values wire, AdasumScratch scratch);
 
 }  // namespace trainer::comm

@@ -7,13 +7,11 @@ namespace trainer::comm {
 namespace {
 
 constexpr int preferred_width = 8;
-/// A large prime number of nodes makes one team of them all, whose messages are too many and too small.
-constexpr int widest_by_default = 64;
 
 /// The ranks of each node.
-std::vector<std::vector<int>> ranks_by_node(const Seating& seating) {
+std::vector<std::vector<int>> ranks_by_node(const Topology& topology) {
   std::map<int, std::vector<int>> found;
-  for (int rank = 0; rank < seating.size(); ++rank) found[seating.nodes[rank]].push_back(rank);
+  for (int rank = 0; rank < topology.size(); ++rank) found[topology.nodes[rank]].push_back(rank);
   std::vector<std::vector<int>> nodes;
   nodes.reserve(found.size());
   for (auto& node : found) nodes.push_back(std::move(node.second));
@@ -35,8 +33,8 @@ void append_factors(int number, std::vector<int>& factors) {
 }
 
 struct Grid {
-  explicit Grid(const Seating& seating)
-      : nodes(ranks_by_node(seating)), carriers(count_of(std::ranges::min(nodes, {}, count_of))) {
+  explicit Grid(const Topology& topology)
+      : nodes(ranks_by_node(topology)), carriers(count_of(std::ranges::min(nodes, {}, count_of))) {
     append_factors(carriers, widths);
     append_factors(static_cast<int>(nodes.size()), widths);
   }
@@ -49,14 +47,14 @@ struct Grid {
 
 }  // namespace
 
-std::vector<Team> plan_stages(const Seating& seating) {
-  const Grid grid(seating);
-  const auto home = std::ranges::find(grid.nodes, seating.nodes[seating.rank],
-                                      [&](const std::vector<int>& ranks) { return seating.nodes[ranks[0]]; });
-  const int local = static_cast<int>(std::ranges::find(*home, seating.rank) - home->begin());
+std::vector<RankGroup> plan_stages(const Topology& topology) {
+  const Grid grid(topology);
+  const auto home = std::ranges::find(grid.nodes, topology.nodes[topology.rank],
+                                      [&](const std::vector<int>& ranks) { return topology.nodes[ranks[0]]; });
+  const int local = static_cast<int>(std::ranges::find(*home, topology.rank) - home->begin());
 
-  std::vector<Team> stages;
-  Team handover{{}, local / grid.carriers, 1};
+  std::vector<RankGroup> stages;
+  RankGroup handover{{}, local / grid.carriers, 1};
   for (int i = local % grid.carriers; i < count_of(*home); i += grid.carriers) {
     handover.members.push_back((*home)[i]);
   }
@@ -65,7 +63,7 @@ std::vector<Team> plan_stages(const Seating& seating) {
 
   const int place = static_cast<int>(home - grid.nodes.begin()) * grid.carriers + local;
   for (int stride = 1; const int width : grid.widths) {
-    Team& team = stages.emplace_back(Team{{}, place / stride % width, width});
+    RankGroup& team = stages.emplace_back(RankGroup{{}, place / stride % width, width});
     for (int member = 0; member < width; ++member) {
       const int other = place + (member - team.self) * stride;
       team.members.push_back(grid.nodes[other / grid.carriers][other % grid.carriers]);
@@ -75,31 +73,29 @@ std::vector<Team> plan_stages(const Seating& seating) {
   return stages;
 }
 
-int widest_stage(const Seating& seating) {
-  const Grid grid(seating);
+int widest_stage(const Topology& topology) {
+  const Grid grid(topology);
   int widest = (count_of(std::ranges::max(grid.nodes, {}, count_of)) + grid.carriers - 1) / grid.carriers;
   for (const int width : grid.widths) widest = std::max(widest, width);
   return widest;
 }
 
-Allreduce::Allreduce(Fabric& fabric, const Seating& seating, Algorithm algorithm) : algorithm_(algorithm) {
-  if (algorithm == Algorithm::automatic) {
-    const bool library = fabric.knows_topology() || widest_stage(seating) > widest_by_default;
-    algorithm_ = library ? Algorithm::library : Algorithm::hierarchical;
-  }
-  if (algorithm_ == Algorithm::hierarchical) stages_ = plan_stages(seating);
-  for (const Team& team : stages_) fabric.assemble(team);
+Allreduce::Allreduce(Fabric& fabric, const Topology& topology, AllreduceAlgorithm algorithm) : algorithm_(algorithm) {
+  if (algorithm == AllreduceAlgorithm::automatic)
+    algorithm_ = default_allreduce(fabric.knows_topology(), widest_stage(topology));
+  if (algorithm_ == AllreduceAlgorithm::hierarchical) stages_ = plan_stages(topology);
+  for (const RankGroup& team : stages_) fabric.assemble(team);
 }
 
 void Allreduce::sum(Task& task, Values values, void* inbox) const {
-  if (algorithm_ == Algorithm::library) return task.sum(values, inbox);
+  if (algorithm_ == AllreduceAlgorithm::library) return task.sum(values, inbox);
   sum_from(0, task, values, inbox);
 }
 
 void Allreduce::sum_from(std::size_t stage, Task& task, Values values, void* inbox) const {
   // The members of a team have all had the same shares so far, so they agree on what is empty.
   if (stage == stages_.size() || values.count == 0) return;
-  const Team& team = stages_[stage];
+  const RankGroup& team = stages_[stage];
   const Values own = values.part(team.own_share(values.count));
   task.scatter(team, values, inbox);
   task.compute(Add{own, inbox, team.size() - 1});
@@ -107,9 +103,9 @@ void Allreduce::sum_from(std::size_t stage, Task& task, Values values, void* inb
   task.gather(team, values);
 }
 
-std::size_t Allreduce::inbox_size(const Seating& seating, std::size_t count) {
+std::size_t Allreduce::inbox_size(const Topology& topology, std::size_t count) {
   std::size_t size = count;
-  for (const Team& team : plan_stages(seating)) {
+  for (const RankGroup& team : plan_stages(topology)) {
     const std::size_t largest_share = count / team.owners + Parameter::alignment;
     size = std::max(size, (team.size() - 1) * largest_share);
   }

@@ -19,7 +19,7 @@ ExchangeOptions autotune(const Network& network, const ExchangeOptions& start, F
 
   if (freedom.algorithm) {
     ExchangeOptions other = start;
-    other.algorithm = start.algorithm == Algorithm::library ? Algorithm::hierarchical : Algorithm::library;
+    other.algorithm = start.algorithm == AllreduceAlgorithm::library ? AllreduceAlgorithm::hierarchical : AllreduceAlgorithm::library;
     consider(other);
   }
   if (!freedom.bucket_size) return best;

@@ -14,7 +14,7 @@ Value broadcast_value(Communicator& ranks, Value value, int root) {
 
 }  // namespace
 
-void together(Communicator& ranks, const std::function<void()>& action) {
+void run_collectively(Communicator& ranks, const std::function<void()>& action) {
   std::optional<Error> failure;
   try {
     action();
@@ -32,7 +32,7 @@ void together(Communicator& ranks, const std::function<void()>& action) {
 }
 
 void on_root(Communicator& ranks, const std::function<void()>& action) {
-  together(ranks, [&] {
+  run_collectively(ranks, [&] {
     if (ranks.is_root()) action();
   });
 }

@@ -17,7 +17,7 @@ class SharedError : public Error {
 
 /// Runs `action` on every rank. If it throws on any, all throw the lowest such rank's error as a
 /// SharedError. `action` itself must not communicate.
-void together(Communicator& ranks, const std::function<void()>& action);
+void run_collectively(Communicator& ranks, const std::function<void()>& action);
 
 /// The same for an action that only rank 0 runs.
 void on_root(Communicator& ranks, const std::function<void()>& action);

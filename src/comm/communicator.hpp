@@ -22,7 +22,7 @@ class Communicator {
   virtual int size() const = 0;
   bool is_root() const { return rank() == 0; }
   /// Not collective.
-  virtual comm::Seating seating() const = 0;
+  virtual comm::Topology topology() const = 0;
 
   virtual void broadcast(std::span<std::byte> bytes, int root) = 0;
   /// Every rank's text, by rank, on rank 0; nothing on the others.

@@ -24,10 +24,10 @@ void append_pieces(Range tensor, std::size_t first_piece, std::size_t& count, st
 
 }  // namespace
 
-Exchange::Manifest::Manifest(const Seating& seating, const Network& network, const ExchangeOptions& options) {
+Exchange::Manifest::Manifest(const Topology& topology, const Network& network, const ExchangeOptions& options) {
   const auto make_room = [&](std::size_t count, Number type) {
     if (!options.is_plain()) wire_bytes = std::max(wire_bytes, count * size_of(type));
-    inbox_bytes = std::max(inbox_bytes, Allreduce::inbox_size(seating, count) * size_of(type));
+    inbox_bytes = std::max(inbox_bytes, Allreduce::inbox_size(topology, count) * size_of(type));
   };
   const auto parcel_of = [&](Range range, bool of_statistics) {
     Parcel parcel{pieces.size()};
@@ -53,13 +53,13 @@ Exchange::Manifest::Manifest(const Seating& seating, const Network& network, con
   make_room(statistics.count, Number::fp32);
 }
 
-Exchange::Exchange(Fabric& fabric, Seating seating, const Network& network, const ExchangeOptions& options)
+Exchange::Exchange(Fabric& fabric, Topology topology, const Network& network, const ExchangeOptions& options)
     : fabric_(fabric),
-      seating_(std::move(seating)),
+      topology_(std::move(topology)),
       options_(options),
       buckets_(plan_buckets(network, options.bucket_bytes)),
-      manifest_(seating_, network, options),
-      allreduce_(fabric, seating_, options.algorithm) {
+      manifest_(topology_, network, options),
+      allreduce_(fabric, topology_, options.algorithm) {
   for (Scratch& scratch : scratch_) {
     scratch = {fabric.allocate(manifest_.wire_bytes), fabric.allocate(manifest_.inbox_bytes),
                fabric.allocate(manifest_.most_pieces * sizeof(std::uint32_t)),
@@ -70,9 +70,9 @@ Exchange::Exchange(Fabric& fabric, Seating seating, const Network& network, cons
   fabric.copy(pieces_.get(), manifest_.pieces.data(), manifest_.pieces.size() * sizeof(Piece));
 }
 
-std::size_t Exchange::bytes_needed(const Seating& seating, const Network& network,
+std::size_t Exchange::bytes_needed(const Topology& topology, const Network& network,
                                    const ExchangeOptions& options) {
-  const Manifest manifest(seating, network, options);
+  const Manifest manifest(topology, network, options);
   return Fabric::lanes * (manifest.wire_bytes + manifest.inbox_bytes) +
          manifest.pieces.size() * sizeof(Piece);
 }
@@ -120,14 +120,14 @@ Packing Exchange::packing(const Task& task, const Parcel& parcel, float* flat, N
           .wire = {scratch.wire.get(), parcel.count, type},
           .factor = 1 / options_.predivide,
           .peaks = static_cast<std::uint32_t*>(scratch.peaks.get()),
-          .headroom_bits = static_cast<int>(std::bit_width(static_cast<unsigned>(seating_.size() - 1)))};
+          .headroom_bits = static_cast<int>(std::bit_width(static_cast<unsigned>(topology_.size() - 1)))};
 }
 
 void Exchange::reduce_statistics(Task& task, float* flat) const {
   Packing all = packing(task, manifest_.statistics, flat, Number::fp32);
   task.compute(Pack{all});
   allreduce_.sum(task, all.wire, scratch_[task.lane()].inbox.get());
-  all.factor = options_.adasum ? 1.0F / seating_.size() : 1;
+  all.factor = options_.adasum ? 1.0F / topology_.size() : 1;
   task.compute(Unpack{all});
 }
 
@@ -140,7 +140,7 @@ void Exchange::reduce_learned(Task& task, const Parcel& parcel, float* flat) con
   }
   task.compute(Pack{bucket});
   if (options_.adasum) {
-    adasum(task, seating_, bucket.pieces, bucket.wire,
+    adasum(task, topology_, bucket.pieces, bucket.wire,
            {scratch.inbox.get(), static_cast<Dots*>(scratch.dots.get())});
   } else {
     allreduce_.sum(task, bucket.wire, scratch.inbox.get());

@@ -11,7 +11,7 @@ namespace trainer::comm {
 
 struct ExchangeOptions {
   std::size_t bucket_bytes = 0;  ///< Counted in fp32
-  Algorithm algorithm = Algorithm::automatic;
+  AllreduceAlgorithm algorithm = AllreduceAlgorithm::automatic;
   Number wire = Number::fp32;
   /// Values are divided by this before they are summed.
   float predivide = 1;
@@ -28,18 +28,18 @@ struct ExchangeOptions {
 class Exchange {
  public:
   /// Collective. `fabric` must outlive it.
-  Exchange(Fabric& fabric, Seating seating, const Network& network, const ExchangeOptions& options);
+  Exchange(Fabric& fabric, Topology topology, const Network& network, const ExchangeOptions& options);
 
   /// What the constructor would take of the device's memory.
-  static std::size_t bytes_needed(const Seating& seating, const Network& network,
+  static std::size_t bytes_needed(const Topology& topology, const Network& network,
                                   const ExchangeOptions& options);
 
   const std::vector<Bucket>& buckets() const { return buckets_; }
-  Algorithm algorithm() const { return allreduce_.algorithm(); }
+  AllreduceAlgorithm algorithm() const { return allreduce_.algorithm(); }
   /// What a rank contributes to a bucket's reduction, with the statistics if they go ahead of it.
   std::size_t wire_bytes(std::size_t bucket) const;
   /// Turns the result into the ranks' mean, or into their Adasum.
-  float scale() const { return options_.adasum ? 1 : options_.predivide / seating_.size(); }
+  float scale() const { return options_.adasum ? 1 : options_.predivide / topology_.size(); }
 
   /// Begins once the work issued to the device so far has finished. Does not block.
   void start(std::size_t bucket, float* flat);
@@ -58,7 +58,7 @@ class Exchange {
 
   /// The parcels, and the memory that they need.
   struct Manifest {
-    Manifest(const Seating& seating, const Network& network, const ExchangeOptions& options);
+    Manifest(const Topology& topology, const Network& network, const ExchangeOptions& options);
 
     std::vector<Piece> pieces;
     std::vector<Parcel> buckets;
@@ -78,7 +78,7 @@ class Exchange {
   void reduce_learned(Task& task, const Parcel& parcel, float* flat) const;
 
   Fabric& fabric_;
-  Seating seating_;
+  Topology topology_;
   ExchangeOptions options_;
   std::vector<Bucket> buckets_;
   Manifest manifest_;

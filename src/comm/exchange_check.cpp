@@ -4,13 +4,13 @@
 
 namespace trainer::comm {
 
-std::size_t count_wrong_sums(Fabric& fabric, const Seating& seating, const CheckedExchange& kind) {
+std::size_t count_wrong_sums(Fabric& fabric, const Topology& topology, const CheckedExchange& kind) {
   NetworkBuilder builder(1);
   const Activation features = builder.conv("conv", "norm", builder.input(), {512, 1, 1, true, {}});
   const Network network = builder.head("fc", features, 512);
-  Exchange exchange(fabric, seating, network, {.algorithm = kind.algorithm, .wire = kind.wire});
+  Exchange exchange(fabric, topology, network, {.algorithm = kind.algorithm, .wire = kind.wire});
 
-  const Pattern pattern(seating.rank, seating.size(), 0);
+  const Pattern pattern(topology.rank, topology.size(), 0);
   std::vector<float> values(network.flat_size());
   pattern.fill(values);
   const std::size_t bytes = values.size() * sizeof(float);

@@ -10,17 +10,17 @@ namespace trainer::comm {
 /// kernels.
 struct CheckedExchange {
   const char* name;
-  Algorithm algorithm;
+  AllreduceAlgorithm algorithm;
   Number wire;
 };
 
 inline constexpr std::array<CheckedExchange, 3> checked_exchanges{{
-    {"hierarchical in fp32", Algorithm::hierarchical, Number::fp32},
-    {"hierarchical in fp16", Algorithm::hierarchical, Number::fp16},
-    {"library in fp16", Algorithm::library, Number::fp16},
+    {"hierarchical in fp32", AllreduceAlgorithm::hierarchical, Number::fp32},
+    {"hierarchical in fp16", AllreduceAlgorithm::hierarchical, Number::fp16},
+    {"library in fp16", AllreduceAlgorithm::library, Number::fp16},
 }};
 
 /// Collective. Exchanges 1 MB of gradients, and returns how many of the sums are wrong.
-std::size_t count_wrong_sums(Fabric& fabric, const Seating& seating, const CheckedExchange& kind);
+std::size_t count_wrong_sums(Fabric& fabric, const Topology& topology, const CheckedExchange& kind);
 
 }  // namespace trainer::comm

@@ -10,7 +10,7 @@
 
 #include "backend/backend.hpp"
 #include "comm/kernels.hpp"
-#include "comm/team.hpp"
+#include "comm/topology.hpp"
 
 namespace trainer::comm {
 
@@ -31,9 +31,9 @@ class Task {
   virtual void maximum(std::uint32_t* values, std::size_t count) = 0;
 
   /// Sends each other member its share. Their terms of this rank's share arrive in `inbox`, back to back.
-  virtual void scatter(const Team& team, Values values, void* inbox) = 0;
+  virtual void scatter(const RankGroup& team, Values values, void* inbox) = 0;
   /// Sends this rank's share to the other members, and receives theirs.
-  virtual void gather(const Team& team, Values values) = 0;
+  virtual void gather(const RankGroup& team, Values values) = 0;
   /// With one rank, which does the reverse. Either count may be 0.
   virtual void swap(int peer, Values out, Values in) = 0;
 };
@@ -60,7 +60,7 @@ class Fabric : public NormGroup {
   /// Whether Task::sum() itself makes good use of the nodes' links.
   virtual bool knows_topology() const = 0;
   /// Collective over its members, while no task runs. A team needs it before its first use.
-  virtual void assemble(const Team& team) = 0;
+  virtual void assemble(const RankGroup& team) = 0;
 
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
   /// Between host and device, after the work issued to the device so far. Blocks.

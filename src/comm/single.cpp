@@ -10,7 +10,7 @@ class SingleCommunicator final : public Communicator {
  public:
   int rank() const override { return 0; }
   int size() const override { return 1; }
-  comm::Seating seating() const override { return {}; }
+  comm::Topology topology() const override { return {}; }
   void broadcast(std::span<std::byte> /*bytes*/, int /*root*/) override {}
   std::vector<std::string> gather(const std::string& text) override { return {text}; }
   void minimum(std::span<double> /*values*/) override {}

@@ -39,9 +39,9 @@ void check_allreduce(const Job& job, double megabytes, Watchdog& watchdog, Check
   constexpr std::size_t group_bytes = Parameter::alignment * sizeof(float);
   std::vector<float> values(static_cast<std::size_t>(megabytes * 1e6) / group_bytes * Parameter::alignment);
   const std::unique_ptr<comm::Fabric> fabric = job.ranks.make_fabric();
-  const comm::Seating seating = job.ranks.seating();
-  const comm::Allreduce allreduce(*fabric, seating, comm::Algorithm::automatic);
-  const auto inbox = fabric->allocate(comm::Allreduce::inbox_size(seating, values.size()) * sizeof(float));
+  const comm::Topology topology = job.ranks.topology();
+  const comm::Allreduce allreduce(*fabric, topology, AllreduceAlgorithm::automatic);
+  const auto inbox = fabric->allocate(comm::Allreduce::inbox_size(topology, values.size()) * sizeof(float));
   std::array<double, 5> seconds{};
   std::size_t wrong = 0;
   for (int round = 0; double& elapsed : seconds) {

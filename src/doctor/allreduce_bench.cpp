@@ -34,11 +34,11 @@ class Bench {
       : fabric_(fabric),
         ranks_(ranks),
         watchdog_(watchdog),
-        exchange_(fabric, ranks.seating(), network, exchange_options(config)),
+        exchange_(fabric, ranks.topology(), network, exchange_options(config)),
         host_(network.flat_size()),
         flat_(fabric.allocate(host_.size() * sizeof(float))) {}
 
-  comm::Algorithm algorithm() const { return exchange_.algorithm(); }
+  AllreduceAlgorithm algorithm() const { return exchange_.algorithm(); }
 
   std::vector<AllreduceTiming> run(int rounds) {
     const std::size_t buckets = exchange_.buckets().size();

@@ -6,7 +6,7 @@
 #include "backend/cpu/cpu.hpp"
 #include "comm/collective.hpp"
 #include "comm/exchange_check.hpp"
-#include "gpu/checks.hpp"
+#include "runtime/gpu/checks.hpp"
 #include "train/gpu_choice.hpp"
 
 namespace trainer {
@@ -59,15 +59,15 @@ void check_nccl(Session& session, Checklist& checklist) {
   for (const comm::CheckedExchange& kind : comm::checked_exchanges) {
     begin();
     checklist.on_every_rank(fmt::format("NCCL exchange, {}", kind.name), "every sum is right",
-                            failure(comm::count_wrong_sums(*fabric, ranks.seating(), kind)));
+                            failure(comm::count_wrong_sums(*fabric, ranks.topology(), kind)));
   }
 }
 
 }  // namespace
 
 void check_cpu(Session& session, Checklist& checklist) {
-  const cpu::ConvAlgorithm algorithm =
-      session.config.conv_algorithm == "direct" ? cpu::ConvAlgorithm::direct : cpu::ConvAlgorithm::automatic;
+  const ConvAlgorithm algorithm =
+      session.config.conv_algorithm == "direct" ? ConvAlgorithm::direct : ConvAlgorithm::automatic;
   const auto make_backend = [&](const Plan& plan) {
     session.watchdog.beat();  // Each case is progress, and on shared cores they take minutes together.
     return cpu::make_backend(plan, session.budget.threads, algorithm);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
 #include "model/network.hpp"
+#include "support/enum_names.hpp"
 
 namespace trainer {
 
@@ -16,6 +18,7 @@ enum class Stem {
   standard,  ///< 7x7 with stride 2, then a max pool
   small,     ///< 3x3 with stride 1 and no pool, for images of about 64 px
 };
+constexpr auto names_of(Stem /*tag*/) { return std::array{"standard", "small"}; }
 
 /// One of torchvision's ResNets.
 struct ResNet {

@@ -18,7 +18,7 @@ namespace {
 Precision cpu_precision(const Config& config, Communicator& ranks) {
   if (!config.mixed_precision && (config.precision.empty() || config.precision == "fp32"))
     return Precision::fp32;
-  together(ranks, [&] {
+  run_collectively(ranks, [&] {
     if (!config.mixed_precision && config.precision != "bf16") {
       throw InputError("CPUs train in fp32 or bf16, not " + config.precision +
                        "; drop --precision, or give bf16");
@@ -47,10 +47,10 @@ class CpuDevice final : public Device {
       : Device(config),
         precision_(cpu_precision(config, ranks)),
         threads_(threads),
-        algorithm_(config.conv_algorithm == "direct" ? cpu::ConvAlgorithm::direct
-                                                     : cpu::ConvAlgorithm::automatic),
+        algorithm_(config.conv_algorithm == "direct" ? ConvAlgorithm::direct
+                                                     : ConvAlgorithm::automatic),
         exchange_(largest_exchange(config)),
-        seating_(ranks.seating()),
+        topology_(ranks.topology()),
         fabric_(ranks.make_fabric()) {}
 
   std::string backend_name() const override { return "cpu"; }
@@ -58,7 +58,7 @@ class CpuDevice final : public Device {
   Precision precision() const override { return precision_; }
   std::size_t host_bytes(const Plan& plan) const override {
     return cpu::memory_needed(plan, threads_, algorithm_) +
-           (fabric_ ? comm::Exchange::bytes_needed(seating_, plan.network, exchange_) : 0);
+           (fabric_ ? comm::Exchange::bytes_needed(topology_, plan.network, exchange_) : 0);
   }
   std::unique_ptr<Backend> open(const Plan& plan, const std::function<void()>& /*on_progress*/) override {
     return cpu::make_backend(plan, threads_, algorithm_);
@@ -68,9 +68,9 @@ class CpuDevice final : public Device {
  private:
   Precision precision_;
   int threads_;
-  cpu::ConvAlgorithm algorithm_;
+  ConvAlgorithm algorithm_;
   comm::ExchangeOptions exchange_;
-  comm::Seating seating_;
+  comm::Topology topology_;
   std::unique_ptr<comm::Fabric> fabric_;
 };
 
@@ -78,7 +78,7 @@ class CpuDevice final : public Device {
 Precision gpu_precision(const Config& config, Communicator& ranks, const cuda::GpuIdentity& own) {
   for (const Precision precision : every_precision) {
     if (config.precision != name_of(precision)) continue;
-    together(ranks, [&] { own.require(precision); });
+    run_collectively(ranks, [&] { own.require(precision); });
     return precision;
   }
   if (on_all(ranks, own.supports(Precision::bf16)))
@@ -95,7 +95,7 @@ class CudaDevice final : public Device {
         precision_(gpu_precision(config, ranks, gpu_->identity())),
         autotunes_(config.autotune),
         exchange_(largest_exchange(config)),
-        seating_(ranks.seating()) {
+        topology_(ranks.topology()) {
     if (config.conv_algorithm != "auto") {
       throw SharedError("--conv-algorithm is for CPUs; drop it, or give --no-cuda", ExitCode::bad_input);
     }
@@ -114,9 +114,9 @@ class CudaDevice final : public Device {
     if (!fabric_) return 0;
     // NCCL makes its buffers for sends and receives only at the first one to each peer.
     constexpr std::size_t allowance_for_sends = std::size_t{256} << 20;
-    const bool may_send = exchange_.adasum || exchange_.algorithm == comm::Algorithm::hierarchical ||
-                          (autotunes_ && exchange_.algorithm == comm::Algorithm::automatic);
-    return comm::Exchange::bytes_needed(seating_, network, exchange_) + (may_send ? allowance_for_sends : 0);
+    const bool may_send = exchange_.adasum || exchange_.algorithm == AllreduceAlgorithm::hierarchical ||
+                          (autotunes_ && exchange_.algorithm == AllreduceAlgorithm::automatic);
+    return comm::Exchange::bytes_needed(topology_, network, exchange_) + (may_send ? allowance_for_sends : 0);
   }
   std::unique_ptr<Backend> open(const Plan& plan, const std::function<void()>& on_progress) override {
     std::string last_named;
@@ -140,7 +140,7 @@ class CudaDevice final : public Device {
   Precision precision_;
   bool autotunes_;
   comm::ExchangeOptions exchange_;
-  comm::Seating seating_;
+  comm::Topology topology_;
   std::unique_ptr<comm::Fabric> fabric_;
 };
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "backend/backend.hpp"
-#include "gpu/gpu.hpp"
+#include "runtime/gpu/gpu.hpp"
 #include "train/config.hpp"
 #include "train/job.hpp"
 

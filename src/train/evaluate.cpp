@@ -31,7 +31,7 @@ bool run_rounds(Communicator& ranks, std::size_t rounds, const std::function<voi
     ranks.wait_for_sum();
     if (progress) progress->show(done + 1);
   }
-  together(ranks, [&] {
+  run_collectively(ranks, [&] {
     if (failure) std::rethrow_exception(failure);
   });
   return done == rounds;

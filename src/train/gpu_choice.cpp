@@ -63,7 +63,7 @@ std::unique_ptr<gpu::Gpu> open_gpu(const Config& config, const Job& job) {
   int visible = 0;
   cuda::GpuIdentity own;
   try {
-    together(job.ranks, [&] {
+    run_collectively(job.ranks, [&] {
       gpu::Library& library = gpu::load_library();
       visible = library.count_gpus();
       if (visible == 0) {
@@ -86,7 +86,7 @@ std::unique_ptr<gpu::Gpu> open_gpu(const Config& config, const Job& job) {
   // OMP_PROC_BIND has put this thread on one core, and NCCL's threads would inherit that.
   job.world.cpus().adopt();
   std::unique_ptr<gpu::Gpu> gpu;
-  together(job.ranks, [&] { gpu = gpu::load_library().open(own.index); });
+  run_collectively(job.ranks, [&] { gpu = gpu::load_library().open(own.index); });
   return gpu;
 }
 

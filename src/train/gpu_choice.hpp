@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "gpu/gpu.hpp"
+#include "runtime/gpu/gpu.hpp"
 #include "train/config.hpp"
 #include "train/job.hpp"
 

@@ -113,7 +113,7 @@ void print_rank_table(const Layout& layout) {
 void require_agreement(Communicator& ranks, const std::string& settings) {
   const std::string own = fmt::format("version {}\n{}", version_and_commit(), settings);
   std::istringstream theirs(broadcast_text(ranks, own));
-  together(ranks, [&] {
+  run_collectively(ranks, [&] {
     std::istringstream ours(own);
     for (std::string line, first; std::getline(ours, line) && std::getline(theirs, first);) {
       if (line == first) continue;

@@ -57,7 +57,7 @@ Session::Session(const Config& config, const Job& job, const std::vector<std::st
 Deal Session::deal() {
   watchdog.begin({"planning"});
   Deal deal;
-  together(job.ranks, [&] {
+  run_collectively(job.ranks, [&] {
     deal = deal_for(config, job.ranks.size());
     if (config.has_auto_batch()) deal.batch_size = largest_batch(*this, deal);
   });
@@ -71,11 +71,11 @@ void Session::open(const Deal& deal) {
   deal_ = deal;
   watchdog.begin({"planning"});
   std::size_t cache_bytes = 0;
-  together(job.ranks, [&] {
+  run_collectively(job.ranks, [&] {
     check(deal);
     cache_bytes = require_host_memory(*this, deal);
   });
-  together(job.ranks, [&] {
+  run_collectively(job.ranks, [&] {
     const Plan plan = plan_for(deal);
     backend = device->open(plan, [this] { watchdog.beat(); });
     open_loaders(plan, cache_bytes);
@@ -93,7 +93,7 @@ ExitCode Session::describe(const Deal& deal, const std::string& work) {
   DeviceInfo info = device->info();
   info.device = info.model;
   const Layout layout = gather_layout(job, budget.threads, info);
-  together(job.ranks, [&] {
+  run_collectively(job.ranks, [&] {
     check(deal);
     if (job.ranks.is_root()) {
       introduce(*this, deal, layout);

@@ -30,7 +30,7 @@ void require_same_files(const Dataset& dataset, const std::string& path, const J
   const std::string own =
       self.local_rank == 0 || self.rank == 0 ? std::to_string(sample_checksum(dataset)) : "";
   const std::string first = broadcast_text(job.ranks, own);
-  together(job.ranks, [&] {
+  run_collectively(job.ranks, [&] {
     if (own.empty() || own == first) return;
     throw InputError(
         fmt::format("{} is missing on {} or holds other images than on rank 0's node; put the data set "
@@ -51,7 +51,7 @@ void stage(Dataset& dataset, const Config& config, const ReadAhead::Options& rea
     if (progress) progress->show(done);
   };
   const auto run_where = [&](bool works, const std::function<void()>& work) {
-    together(job.ranks, [&] {
+    run_collectively(job.ranks, [&] {
       if (works) {
         watchdog.begin({"staging the data", Activity::Kind::unbounded_work});
         work();
@@ -67,7 +67,7 @@ void stage(Dataset& dataset, const Config& config, const ReadAhead::Options& rea
   run_where(job.world.identity().local_rank == 0,
             [&] { dataset.stage(config.root_dir, stamp, {reads, on_progress}); });
   watchdog.begin({"opening the staged data"});
-  together(job.ranks, [&] { dataset.use_staged(config.root_dir); });
+  run_collectively(job.ranks, [&] { dataset.use_staged(config.root_dir); });
 }
 
 Dataset open_split(const std::string& path, const std::vector<std::string>& classes, const Config& config,
@@ -81,7 +81,7 @@ Dataset open_split(const std::string& path, const std::vector<std::string>& clas
   });
   if (job.ranks.size() > 1) {
     const std::string index = broadcast_text(job.ranks, dataset ? dataset->serialize() : "");
-    together(job.ranks, [&] {
+    run_collectively(job.ranks, [&] {
       if (!dataset) dataset = Dataset::deserialize(index);
     });
   }

@@ -67,7 +67,7 @@ Step::Step(Parts parts, const Config& config, const Deal& deal)
 
 void Step::use(const comm::ExchangeOptions& options, bool exchanges_gradients) {
   if (parts_.fabric != nullptr)
-    exchange_.emplace(*parts_.fabric, parts_.ranks.seating(), parts_.network, options);
+    exchange_.emplace(*parts_.fabric, parts_.ranks.topology(), parts_.network, options);
   exchanges_gradients_ = exchange_ && exchanges_gradients;
   const std::vector<Bucket> sent = plan_buckets(parts_.network, options.bucket_bytes);
   // Loss scaling must see all gradients before it applies any, and batch norm's sums would queue behind them.
@@ -185,7 +185,7 @@ void Step::settle() {
 StepResult Step::conclude(const Tally& tally) {
   steps_ = 0;
   if (tally.has_failure()) {
-    together(parts_.ranks, [&] {
+    run_collectively(parts_.ranks, [&] {
       if (failure_) std::rethrow_exception(failure_);
     });
   }

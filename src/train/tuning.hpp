@@ -18,17 +18,13 @@ struct Tuning {
   std::string backend;  ///< Likewise
 };
 
-/// By comm::Algorithm.
+/// By AllreduceAlgorithm.
 inline constexpr std::array<const char*, 3> algorithm_names{"auto", "hierarchical", "library"};
 
-inline const char* name_of(comm::Algorithm algorithm) {
-  return algorithm_names.at(static_cast<std::size_t>(algorithm));
-}
-
 /// A name that this version does not know comes to `automatic`.
-inline comm::Algorithm algorithm_named(const std::string& name) {
+inline AllreduceAlgorithm algorithm_named(const std::string& name) {
   const auto* const found = std::ranges::find(algorithm_names, name);
-  return static_cast<comm::Algorithm>(found == algorithm_names.end() ? 0 : found - algorithm_names.begin());
+  return static_cast<AllreduceAlgorithm>(found == algorithm_names.end() ? 0 : found - algorithm_names.begin());
 }
 
 inline std::size_t bytes_of(double megabytes) { return static_cast<std::size_t>(megabytes * (1 << 20)); }

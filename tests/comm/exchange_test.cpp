@@ -1,5 +1,5 @@
 // Every kind of reduction against its formula in fp64, on as many ranks as mpirun starts: over MPI, or over
-// NCCL if TRAINER_CUDA_LIBRARY is set. A Seating is only data, so one machine can play any layout of nodes.
+// NCCL if TRAINER_CUDA_LIBRARY is set. A Topology is only data, so one machine can play any layout of nodes.
 #include "comm/exchange.hpp"
 
 #include <gtest/gtest.h>
@@ -10,7 +10,7 @@
 #include <numeric>
 
 #include "comm/collective.hpp"
-#include "gpu/gpu.hpp"
+#include "runtime/gpu/gpu.hpp"
 #include "launch/world.hpp"
 #include "support/checksum.hpp"
 #include "support/environment.hpp"
@@ -87,10 +87,10 @@ class Ranks : public ::testing::Test {
   }
 
   /// As the optimiser would see it.
-  Floats reduce(Floats values, const Seating& seating, const ExchangeOptions& options) const {
+  Floats reduce(Floats values, const Topology& topology, const ExchangeOptions& options) const {
     const std::size_t bytes = values.size() * sizeof(float);
     const std::shared_ptr<void> flat = fabric->allocate(bytes);
-    Exchange exchange(*fabric, seating, network, options);
+    Exchange exchange(*fabric, topology, network, options);
     fabric->copy(flat.get(), values.data(), bytes);
     for (std::size_t i = 0; i < exchange.buckets().size(); ++i)
       exchange.start(i, static_cast<float*>(flat.get()));
@@ -101,8 +101,8 @@ class Ranks : public ::testing::Test {
     return values;
   }
 
-  void check(const Seating& seating, const ExchangeOptions& options) const {
-    const Floats result = reduce(all[ranks->rank()], seating, options);
+  void check(const Topology& topology, const ExchangeOptions& options) const {
+    const Floats result = reduce(all[ranks->rank()], topology, options);
     // Half a unit in the last place for each term, and for each of the sums.
     const double rounding =
         options.wire == Number::fp16 ? 0x1p-11 : (options.wire == Number::bf16 ? 0x1p-8 : 0x1p-22);
@@ -117,7 +117,7 @@ class Ranks : public ::testing::Test {
       }
       EXPECT_LE(std::sqrt(error / norm), 3 * (is_learned ? rounding : 0x1p-22))
           << parameter.name << ", wire " << static_cast<int>(options.wire) << ", algorithm "
-          << static_cast<int>(options.algorithm) << ", nodes " << ::testing::PrintToString(seating.nodes);
+          << static_cast<int>(options.algorithm) << ", nodes " << ::testing::PrintToString(topology.nodes);
     }
   }
 
@@ -137,35 +137,35 @@ TEST_F(Ranks, TheHierarchicalSumIsRightOnAnyNodes) {
       [](int) { return 0; }, [](int rank) { return rank; }, [](int rank) { return rank / 2; },
       [](int rank) { return rank % 2; }, [=](int rank) { return rank / last; }};
   for (const auto& node_of : layouts) {
-    Seating seating{ranks->rank(), {}};
-    for (int rank = 0; rank <= last; ++rank) seating.nodes.push_back(node_of(rank));
-    for (const Number wire : every_number) check(seating, {0, Algorithm::hierarchical, wire});
+    Topology topology{ranks->rank(), {}};
+    for (int rank = 0; rank <= last; ++rank) topology.nodes.push_back(node_of(rank));
+    for (const Number wire : every_number) check(topology, {0, AllreduceAlgorithm::hierarchical, wire});
   }
 }
 
 TEST_F(Ranks, TheLibrarysSumIsRight) {
-  for (const Number wire : every_number) check(ranks->seating(), {1 << 20, Algorithm::library, wire});
+  for (const Number wire : every_number) check(ranks->topology(), {1 << 20, AllreduceAlgorithm::library, wire});
 }
 
 TEST_F(Ranks, PredividingChangesNothingButKeepsASumInRange) {
-  for (const Number wire : every_number) check(ranks->seating(), {0, Algorithm::automatic, wire, 7});
+  for (const Number wire : every_number) check(ranks->topology(), {0, AllreduceAlgorithm::automatic, wire, 7});
 
   const Floats huge(network.flat_size(), 0x1p127F);
-  EXPECT_TRUE(std::isinf(reduce(huge, ranks->seating(), {})[0]));
-  EXPECT_FLOAT_EQ(reduce(huge, ranks->seating(), {.predivide = 16})[0], 0x1p127F);
+  EXPECT_TRUE(std::isinf(reduce(huge, ranks->topology(), {})[0]));
+  EXPECT_FLOAT_EQ(reduce(huge, ranks->topology(), {.predivide = 16})[0], 0x1p127F);
 }
 
 TEST_F(Ranks, AdasumMatchesItsFormula) {
   for (const Number wire : every_number) {
     for (const std::size_t bucket_bytes : {0, 1 << 20})
-      check(ranks->seating(), {bucket_bytes, Algorithm::automatic, wire, 1, true});
+      check(ranks->topology(), {bucket_bytes, AllreduceAlgorithm::automatic, wire, 1, true});
   }
 }
 
 TEST_F(Ranks, TheLargestFp16OnEveryRankDoesNotOverflow) {
   const Floats largest(network.flat_size(), largest_fp16);
-  for (const Algorithm algorithm : {Algorithm::hierarchical, Algorithm::library}) {
-    EXPECT_NEAR(reduce(largest, ranks->seating(), {0, algorithm, Number::fp16})[0], largest_fp16, 100);
+  for (const AllreduceAlgorithm algorithm : {AllreduceAlgorithm::hierarchical, AllreduceAlgorithm::library}) {
+    EXPECT_NEAR(reduce(largest, ranks->topology(), {0, algorithm, Number::fp16})[0], largest_fp16, 100);
   }
 }
 
@@ -177,7 +177,7 @@ TEST_F(Ranks, AnOverflowOnOneRankReachesAll) {
     for (const Number wire : every_number) {
       for (const bool adasum : {false, true}) {
         EXPECT_FALSE(
-            std::isfinite(reduce(values, ranks->seating(), {0, Algorithm::automatic, wire, 1, adasum})[3]));
+            std::isfinite(reduce(values, ranks->topology(), {0, AllreduceAlgorithm::automatic, wire, 1, adasum})[3]));
       }
     }
   }

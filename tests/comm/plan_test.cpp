@@ -9,23 +9,23 @@
 namespace trainer::comm {
 namespace {
 
-Seating in_blocks(const std::vector<int>& ranks_by_node) {
-  Seating seating{0, {}};
+Topology in_blocks(const std::vector<int>& ranks_by_node) {
+  Topology topology{0, {}};
   for (int node = 0; const int ranks : ranks_by_node)
-    seating.nodes.insert(seating.nodes.end(), ranks, node++);
-  return seating;
+    topology.nodes.insert(topology.nodes.end(), ranks, node++);
+  return topology;
 }
 
 /// The elements that each node's link carries outwards in a hierarchical sum of `count`.
-std::map<int, std::size_t> sent_by_node(Seating seating, std::size_t count) {
+std::map<int, std::size_t> sent_by_node(Topology topology, std::size_t count) {
   std::map<int, std::size_t> sent;
-  for (seating.rank = 0; seating.rank < seating.size(); ++seating.rank) {
-    const int home = seating.nodes[seating.rank];
+  for (topology.rank = 0; topology.rank < topology.size(); ++topology.rank) {
+    const int home = topology.nodes[topology.rank];
     std::size_t held = count;
-    for (const Team& team : plan_stages(seating)) {
-      EXPECT_EQ(team.members.at(team.self), seating.rank);
+    for (const RankGroup& team : plan_stages(topology)) {
+      EXPECT_EQ(team.members.at(team.self), topology.rank);
       for (int member = 0; member < team.size(); ++member) {
-        if (seating.nodes[team.members[member]] == home) continue;
+        if (topology.nodes[team.members[member]] == home) continue;
         sent[home] += team.share(member, held).size + team.own_share(held).size;
       }
       held = team.own_share(held).size;
@@ -36,10 +36,10 @@ std::map<int, std::size_t> sent_by_node(Seating seating, std::size_t count) {
 
 TEST(Stages, EachNodeSendsTheMinimumHoweverManyRanksItHolds) {
   constexpr std::size_t count = 1 << 24;
-  for (const Seating& seating :
+  for (const Topology& topology :
        {in_blocks({4, 4}), in_blocks({3, 1}), in_blocks({8, 5, 6}), in_blocks(std::vector(11, 12)),
-        in_blocks(std::vector(48, 8)), Seating{0, {0, 1, 2, 0, 1, 2, 0}}}) {
-    const std::map<int, std::size_t> sent = sent_by_node(seating, count);
+        in_blocks(std::vector(48, 8)), Topology{0, {0, 1, 2, 0, 1, 2, 0}}}) {
+    const std::map<int, std::size_t> sent = sent_by_node(topology, count);
     const double nodes = static_cast<double>(sent.size());
     ASSERT_GT(nodes, 1);
     for (const auto& [node, elements] : sent)
@@ -48,10 +48,10 @@ TEST(Stages, EachNodeSendsTheMinimumHoweverManyRanksItHolds) {
 }
 
 TEST(Stages, ARankOf8192HasFewPeersAndNoMoreMemoryThanOneOf16) {
-  Seating large = in_blocks(std::vector(1024, 8));
+  Topology large = in_blocks(std::vector(1024, 8));
   large.rank = 5000;
   int peers = 0;
-  for (const Team& team : plan_stages(large)) peers += team.size() - 1;
+  for (const RankGroup& team : plan_stages(large)) peers += team.size() - 1;
   EXPECT_EQ(peers, 29);
   EXPECT_EQ(widest_stage(large), 8);
   EXPECT_EQ(widest_stage(in_blocks(std::vector(67, 8))), 67);
@@ -74,17 +74,17 @@ TEST(Buckets, TheLateOnesAreAQuarterOfResNet50AndNeededLate) {
 
 TEST(Autotune, FindsTheFastestOfWhatIsLeftOpen) {
   const Network network = build_network(find_model("resnet50"), 64, 200);
-  const ExchangeOptions start{16 << 20, Algorithm::hierarchical};
+  const ExchangeOptions start{16 << 20, AllreduceAlgorithm::hierarchical};
   const TimeStep time = [](const ExchangeOptions& options) {
-    return (options.algorithm == Algorithm::library ? 1 : 2) + (options.bucket_bytes == 4 << 20 ? 0 : 0.5);
+    return (options.algorithm == AllreduceAlgorithm::library ? 1 : 2) + (options.bucket_bytes == 4 << 20 ? 0 : 0.5);
   };
   const auto choice = [&](Freedom freedom) {
     const ExchangeOptions best = autotune(network, start, freedom, time);
     return std::pair(best.algorithm, best.bucket_bytes >> 20);
   };
-  EXPECT_EQ(choice({true, true}), std::pair(Algorithm::library, 4UL));
-  EXPECT_EQ(choice({false, true}), std::pair(Algorithm::hierarchical, 4UL));
-  EXPECT_EQ(choice({true, false}), std::pair(Algorithm::library, 16UL));
+  EXPECT_EQ(choice({true, true}), std::pair(AllreduceAlgorithm::library, 4UL));
+  EXPECT_EQ(choice({false, true}), std::pair(AllreduceAlgorithm::hierarchical, 4UL));
+  EXPECT_EQ(choice({true, false}), std::pair(AllreduceAlgorithm::library, 16UL));
 }
 
 }  // namespace

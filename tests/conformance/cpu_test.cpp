@@ -7,7 +7,7 @@ namespace trainer::conformance {
 namespace {
 
 void expect_conformance(Precision precision, int threads,
-                        cpu::ConvAlgorithm algorithm = cpu::ConvAlgorithm::automatic) {
+                        ConvAlgorithm algorithm = ConvAlgorithm::automatic) {
   const auto make = [&](const Plan& plan) { return cpu::make_backend(plan, threads, algorithm); };
   for (const Case& test_case : cases()) EXPECT_TRUE(conforms(check(test_case, precision, make)));
 }
@@ -61,12 +61,12 @@ TEST_P(Blocks, ConformWithAStoredWinogradFilterOfSeveralSteps) {
 }
 
 TEST(DirectConvolutions, ConformInFp32) {
-  expect_conformance(Precision::fp32, 3, cpu::ConvAlgorithm::direct);
+  expect_conformance(Precision::fp32, 3, ConvAlgorithm::direct);
 }
 
 TEST(DirectConvolutions, ConformInBf16OrAreRefused) {
   try {
-    expect_conformance(Precision::bf16, 3, cpu::ConvAlgorithm::direct);
+    expect_conformance(Precision::bf16, 3, ConvAlgorithm::direct);
   } catch (const InputError& error) {
     EXPECT_FALSE(cpu::has_bf16()) << error.what();
   }

@@ -19,7 +19,7 @@ int main(int argc, char** argv) {
   const int count = static_cast<int>(images.size());
   const Network network = build_network(find_model(argv[1]), size, std::stoi(argv[2]));
   const auto algorithm =
-      std::string(argv[7]) == "direct" ? cpu::ConvAlgorithm::direct : cpu::ConvAlgorithm::automatic;
+      std::string(argv[7]) == "direct" ? ConvAlgorithm::direct : ConvAlgorithm::automatic;
   const bool trains = std::string(argv[8]) == "all";
   const auto backend = cpu::make_backend({network, trains ? count : 0, count}, std::stoi(argv[6]), algorithm);
   backend->write(Buffer::weights, WeightsFile(argv[3]).load(network).data());

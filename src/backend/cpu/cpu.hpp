@@ -4,13 +4,9 @@
 #include <memory>
 
 #include "backend/backend.hpp"
+#include "config/choices.hpp"
 
 namespace trainer::cpu {
-
-enum class ConvAlgorithm {
-  automatic,  ///< Winograd or matrix products, chosen by the layer's shape alone
-  direct,     ///< oneDNN's own convolutions
-};
 
 /// False in a build without oneDNN, which can neither make nor plan a back end.
 bool is_built();

@@ -25,7 +25,7 @@ class MpiCommunicator final : public Communicator {
 
   int rank() const override { return world_.identity().rank; }
   int size() const override { return world_.identity().size; }
-  comm::Seating seating() const override { return {rank(), world_.node_leaders()}; }
+  comm::Topology topology() const override { return {rank(), world_.node_leaders()}; }
 
   void broadcast(std::span<std::byte> bytes, int root) override {
     constexpr std::size_t largest_message = 1 << 30;  // MPI counts in int

@@ -37,7 +37,7 @@ class Handles {
   }
 
   /// Only the members take part, so its cost does not grow with the job.
-  void create(const Team& team) {
+  void create(const RankGroup& team) {
     if (teams_.contains(team.members)) return;
     MPI_Group everyone = MPI_GROUP_NULL, members = MPI_GROUP_NULL;
     // From the very communicator that is divided, or MPICH 4.0 crashes.
@@ -60,7 +60,7 @@ class Handles {
   }
 
   MPI_Comm world(int lane) const { return world_[lane]; }
-  MPI_Comm team(const Team& team, int lane) const { return teams_.at(team.members)[lane]; }
+  MPI_Comm team(const RankGroup& team, int lane) const { return teams_.at(team.members)[lane]; }
   MPI_Datatype group() const { return group_; }
   MPI_Op add(Number type) const { return type == Number::fp16 ? add_fp16_ : add_bf16_; }
 
@@ -109,7 +109,7 @@ class MpiTask final : public Task {
   }
 
   /// Not MPI_Ireduce_scatter, which in Open MPI sums everything on one rank and scatters from there.
-  void scatter(const Team& team, Values values, void* inbox) override {
+  void scatter(const RankGroup& team, Values values, void* inbox) override {
     const std::size_t own = team.own_share(values.count).size;
     Portions out, in;
     for (int member = 0; member < team.size(); ++member) {
@@ -121,7 +121,7 @@ class MpiTask final : public Task {
   }
 
   /// Not MPI_Iallgatherv, which in Open MPI receives before it sends: see swap().
-  void gather(const Team& team, Values values) override {
+  void gather(const RankGroup& team, Values values) override {
     const Range own = team.own_share(values.count);
     // MPI refuses two buffers at one address, even where their portions lie apart.
     const std::size_t first = own.offset == 0 ? own.size : 0;
@@ -156,7 +156,7 @@ class MpiTask final : public Task {
   std::vector<Operation> take_operations() { return std::move(operations_); }
 
  private:
-  void trade(const Team& team, Values from, const Portions& out, void* to, const Portions& in) {
+  void trade(const RankGroup& team, Values from, const Portions& out, void* to, const Portions& in) {
     operations_.emplace_back([=, members = handles_.team(team, lane_)](MPI_Request* request) {
       return MPI_Ialltoallv(from.data, out.counts.data(), out.offsets.data(), datatype_of(from), to,
                             in.counts.data(), in.offsets.data(), datatype_of(from), members, request);
@@ -201,7 +201,7 @@ class MpiFabric final : public Fabric {
   }
 
   bool knows_topology() const override { return false; }
-  void assemble(const Team& team) override {
+  void assemble(const RankGroup& team) override {
     call([&] { handles_.create(team); });
   }
 

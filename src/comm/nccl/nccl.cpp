@@ -76,7 +76,7 @@ class NcclFabric final : public comm::Fabric {
   }
 
   bool knows_topology() const override { return true; }
-  void assemble(const comm::Team& /*team*/) override {}
+  void assemble(const comm::RankGroup& /*team*/) override {}
 
   std::shared_ptr<void> allocate(std::size_t bytes) override { return cuda::allocate_on_device(bytes); }
   void copy(void* to, const void* from, std::size_t bytes) override {

@@ -45,7 +45,7 @@ class NcclTask final : public comm::Task {
     allreduce(values, count, ncclUint32, ncclMax);
   }
 
-  void scatter(const comm::Team& team, comm::Values values, void* inbox) override {
+  void scatter(const comm::RankGroup& team, comm::Values values, void* inbox) override {
     const std::size_t own = team.own_share(values.count).size;
     const comm::Values terms{inbox, (team.size() - 1) * own, values.type};
     with_each(team, [&](int member) {
@@ -54,7 +54,7 @@ class NcclTask final : public comm::Task {
     });
   }
 
-  void gather(const comm::Team& team, comm::Values values) override {
+  void gather(const comm::RankGroup& team, comm::Values values) override {
     with_each(team, [&](int member) {
       trade(team.members[member], values.part(team.own_share(values.count)),
             values.part(team.share(member, values.count)));
@@ -88,7 +88,7 @@ class NcclTask final : public comm::Task {
   }
 
   template <typename Trade>
-  void with_each(const comm::Team& team, Trade trade_with) {
+  void with_each(const comm::RankGroup& team, Trade trade_with) {
     at_once([&] {
       for (int member = 0; member < team.size(); ++member) {
         if (member != team.self) trade_with(member);

@@ -9,8 +9,8 @@ endif()
 add_library(trainer_cuda_host OBJECT library.cpp)
 target_link_libraries(trainer_cuda_host PUBLIC trainer_backend trainer_cuda_headers Threads::Threads)
 set_target_properties(trainer_cuda_host PROPERTIES CXX_STANDARD 17)
-add_subdirectory(../backend/cuda cuda)
-add_subdirectory(../comm/nccl nccl)
+add_subdirectory(../../backend/cuda cuda)
+add_subdirectory(../../comm/nccl nccl)
 
 # trainer_gpu_module(NAME TARGET...) makes libNAME.so from the host's code and the targets.
 function(trainer_gpu_module name)

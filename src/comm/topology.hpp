@@ -8,7 +8,7 @@
 namespace trainer::comm {
 
 /// Where the job's ranks are.
-struct Seating {
+struct Topology {
   int rank = 0;
   /// By rank: any number that the ranks of a node share with no others.
   std::vector<int> nodes{0};
@@ -17,7 +17,7 @@ struct Seating {
 };
 
 /// Ranks that cut an array into shares, each of which one of them sums.
-struct Team {
+struct RankGroup {
   std::vector<int> members;
   int self = 0;    ///< This rank's place among them
   int owners = 0;  ///< So many of the first have a share

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "gpu/gpu.hpp"
+#include "runtime/gpu/gpu.hpp"
 #include "support/error.hpp"
 
 namespace trainer::gpu {

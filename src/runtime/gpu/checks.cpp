@@ -1,4 +1,4 @@
-#include "gpu/checks.hpp"
+#include "runtime/gpu/checks.hpp"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backend/conformance/conformance.hpp"
-#include "gpu/gpu.hpp"
+#include "runtime/gpu/gpu.hpp"
 
 namespace trainer::gpu {
 

@@ -1,6 +1,6 @@
 #include "backend/cuda/cuda.hpp"
 #include "comm/nccl/nccl.hpp"
-#include "gpu/gpu.hpp"
+#include "runtime/gpu/gpu.hpp"
 
 namespace trainer::gpu {
 namespace {

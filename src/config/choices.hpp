@@ -1,0 +1,49 @@
+// The values of the flags that choose among a few named alternatives. The CUDA library includes this as C++17.
+#pragma once
+
+#include <array>
+
+#include "support/enum_names.hpp"
+
+namespace trainer {
+
+enum class Augment {
+  standard,  ///< Random crops and flips in training, and a centre crop in validation.
+  none,      ///< The whole image is resized.
+};
+constexpr auto names_of(Augment /*tag*/) { return std::array{"standard", "none"}; }
+
+enum class LrSchedule { step, cosine };
+constexpr auto names_of(LrSchedule /*tag*/) { return std::array{"step", "cosine"}; }
+
+enum class OptimizerKind { sgd, lars };
+constexpr auto names_of(OptimizerKind /*tag*/) { return std::array{"sgd", "lars"}; }
+
+enum class BackendKind { automatic, cpu, cuda };
+constexpr auto names_of(BackendKind /*tag*/) { return std::array{"auto", "cpu", "cuda"}; }
+
+enum class ConvAlgorithm {
+  automatic,  ///< Winograd or matrix products, chosen by the layer's shape alone.
+  direct,     ///< oneDNN's own convolutions.
+};
+constexpr auto names_of(ConvAlgorithm /*tag*/) { return std::array{"auto", "direct"}; }
+
+enum class AllreduceAlgorithm {
+  automatic,
+  /// Reduce-scatter within each node, then across nodes, and allgather back up. Each of M nodes sends
+  /// 2(M-1)/M of the bytes, and every sum is taken by one rank in a fixed order.
+  hierarchical,
+  /// One MPI_Iallreduce or ncclAllReduce.
+  library,
+};
+constexpr auto names_of(AllreduceAlgorithm /*tag*/) { return std::array{"auto", "hierarchical", "library"}; }
+
+/// Resolves `automatic`. `widest_stage` is the largest number of ranks in one stage of the hierarchical sum.
+constexpr AllreduceAlgorithm default_allreduce(bool library_knows_topology, int widest_stage) {
+  // A large prime number of nodes makes one stage of them all, whose messages are too many and too small.
+  constexpr int widest_useful_stage = 64;
+  return library_knows_topology || widest_stage > widest_useful_stage ? AllreduceAlgorithm::library
+                                                                      : AllreduceAlgorithm::hierarchical;
+}
+
+}  // namespace trainer
