@@ -1,4 +1,4 @@
-# What run.sh and test.sh install into .deps/.
+# run.sh and test.sh install these packages into .deps/.
 channels:
   - conda-forge
   - nodefaults
@@ -7,10 +7,10 @@ dependencies:
   - cmake
   - ninja
   - onednn=3.13*=omp*
-  # The last Open MPI package that ships pmix.h.
+  # This is the last Open MPI package that ships pmix.h.
   - openmpi=5.0.5
   - libopencv=4.*=headless*
-  # For OpenCV, which only links it. OpenBLAS would start a thread, and map 128 MB, for each core.
+  # OpenCV links a BLAS that trainer never calls. OpenBLAS would start a thread, and map 128 MB, for each core.
   - libblas=*=*netlib
   - libhwy
   - cli11

@@ -30,8 +30,8 @@ done
 (($# == 1)) || refuse "'$2' is no option; see --help"
 
 install_build_tools
-configure -DTRAINER_TESTS=OFF -DTRAINER_BENCHMARKS=OFF
-build all
+configure
+build programs
 bin=$root/build/bin
 if ((build_only)); then echo "Built $bin/trainer and $bin/scaling-report." && exit; fi
 

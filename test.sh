@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the tests. Arguments go to pytest, such as: ./test.sh -k resume
-# --build-only stops before the tests.
+# Without arguments it runs all tests, two at a time. --build-only stops before the tests.
 # As root it starts a private SLURM cluster for the tests that need one; otherwise they are skipped.
 set -euo pipefail
 # shellcheck source=scripts/deps.sh
@@ -10,12 +10,15 @@ cd "$root"
 install_build_tools
 install_environment "$deps/envs/torch" tests/environment.yml
 install_packages "$deps/envs/horovod" horovod pytorch torchvision
-if [[ ! -x $deps/envs/reframe/bin/reframe ]]; then # conda-forge lacks it
+if [[ ! -x $deps/envs/reframe/bin/reframe ]]; then # conda-forge has no ReFrame.
   "$deps/envs/torch/bin/python" -m venv "$deps/envs/reframe"
   "$deps/envs/reframe/bin/pip" install --quiet 'reframe-hpc==4.*'
 fi
 if ((EUID == 0)); then tests/install-system-packages.sh; fi
-configure -DTRAINER_TESTS=ON -DTRAINER_BENCHMARKS=ON -DTRAINER_WERROR=ON
+options=(-DTRAINER_TESTS=ON -DTRAINER_BENCHMARKS=ON)
+# Adding -Werror recompiles everything, so outside CI a build/ that run.sh made goes on without it.
+if [[ ${CI:-} || ! -f build/CMakeCache.txt ]]; then options+=(-DTRAINER_WERROR=ON); fi
+configure "${options[@]}"
 build all
 if [[ ${1:-} == --build-only ]]; then exit; fi
 
@@ -28,6 +31,9 @@ fi
 # Tests run more threads than there are cores, where spinning at a barrier only wastes time.
 export GOMP_SPINCOUNT=1000
 status=0
-if (($# == 0)); then "$deps/bin/ctest" --test-dir build --output-on-failure --parallel 2 || status=1; fi
+if (($# == 0)); then
+  "$deps/bin/ctest" --preset default || status=1
+  set -- --numprocesses 2
+fi
 "$deps/envs/torch/bin/python" -m pytest "$@" || status=1
 exit $status

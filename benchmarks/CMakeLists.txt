@@ -9,16 +9,20 @@ endfunction()
 
 trainer_benchmark(loader trainer_data)
 trainer_benchmark(startup trainer_data)
+trainer_benchmark(real_images trainer_cpu trainer_data)
+
+# The benchmarks of CPU kernels share a main() that selects the instruction set first.
 add_library(kernels_main OBJECT kernels/main.cpp)
 target_include_directories(kernels_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(kernels_main PUBLIC trainer_cpu benchmark::benchmark DNNL::dnnl fmt::fmt hwy::hwy)
 add_executable(layers_benchmark kernels/convolution.cpp)
 add_executable(optimizer_benchmark kernels/optimizer.cpp)
-add_executable(kernels_benchmark kernels/copy.cpp kernels/filters.cpp kernels/max_pool.cpp kernels/peak.cpp
-               kernels/product.cpp kernels/streams.cpp kernels/winograd_transforms.cpp)
+add_executable(kernels_benchmark kernels/filters.cpp kernels/gemm.cpp kernels/matrix_copy.cpp kernels/max_pool.cpp
+               kernels/peak.cpp kernels/source_sink.cpp kernels/winograd_transforms.cpp)
+# Highway includes this file again for each instruction set.
 set_source_files_properties(kernels/peak.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(name layers optimizer kernels)
   target_link_libraries(${name}_benchmark PRIVATE kernels_main)
 endforeach()
+
 include(gpu/programs.cmake)
-trainer_benchmark(real_images trainer_cpu trainer_data)

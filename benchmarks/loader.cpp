@@ -15,7 +15,7 @@
 namespace trainer {
 namespace {
 
-/// Training batches, epoch after epoch.
+/// Yields training batches for any number of epochs.
 class Stream {
  public:
   Stream(const Dataset& dataset, int image_size, int threads, std::size_t cache_bytes = 0)
@@ -43,7 +43,7 @@ class Stream {
   std::size_t taken_ = 0;
 };
 
-/// Read, decode and crop: all that a loader thread does, and all that the CPU does for a GPU.
+/// Times reading, decoding and cropping, which is all that the CPU does when a GPU trains.
 void load(benchmark::State& state, const Dataset& dataset) {
   Stream stream(dataset, state.range(0), 0);
   std::int64_t images = 0;
@@ -51,7 +51,7 @@ void load(benchmark::State& state, const Dataset& dataset) {
   state.SetItemsProcessed(images);
 }
 
-/// With the back end's resize, flip and normalisation into a whole batch: the work of torchvision's pipeline.
+/// Adds the back end's resize, flip and normalisation, to match the work of torchvision's pipeline.
 void load_and_normalize(benchmark::State& state, const Dataset& dataset) {
   const int size = state.range(0);
   const std::size_t image_floats = 3 * size * size;
@@ -70,7 +70,7 @@ void load_and_normalize(benchmark::State& state, const Dataset& dataset) {
   state.SetItemsProcessed(images);
 }
 
-/// Resident memory after a tenth of a long run with threads and a cache, and at its end.
+/// Reports resident memory after a tenth of a long run with threads and a cache, and at its end.
 void long_run(benchmark::State& state, const Dataset& dataset) {
   Stream stream(dataset, 224, 2, 4 << 20);
   std::int64_t images = 0;

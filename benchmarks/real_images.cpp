@@ -1,5 +1,5 @@
-// real_images_benchmark SPLIT IMAGE_SIZE: what real images cost a CPU step, against random ones.
-// The two take turns step by step in one process, which resolves a difference that a drifting machine hides
+// real_images_benchmark SPLIT IMAGE_SIZE measures what real images cost a CPU step, against random ones. The
+// two take turns step by step in one process, which resolves a difference that a drifting machine hides
 // between whole runs.
 #include <fmt/format.h>
 #include <omp.h>
@@ -26,7 +26,7 @@ int main(int argc, char** argv) {
   const int classes = static_cast<int>(split.classes().size());
   const Network network = build_network(find_model("resnet50"), size, classes);
   const auto backend = cpu::make_backend({network, batch}, omp_get_max_threads());
-  backend->write(Buffer::weights, initial_weights(network, 0).data());
+  backend->parameters().write(Buffer::weights, initial_weights(network, 0).data());
 
   const auto random = make_random_loader(size, batch, classes, 0);
   const auto real = make_loader(
@@ -41,9 +41,9 @@ int main(int argc, char** argv) {
   // Taking a batch wakes the loader, so its work falls within the step that pays for it.
   const auto time_step = [&](Loader& loader) {
     const Stopwatch stopwatch;
-    walk_forward(network, *backend, loader.next(), {});
-    walk_backward(network, *backend, {});
-    backend->update({0, network.flat_size()}, {.rate = 1e-4F, .momentum = 0.9F});
+    walk_forward(network, backend->compute(), loader.next(), {});
+    walk_backward(network, backend->compute(), {});
+    backend->parameters().update({0, network.flat_size()}, {.rate = 1e-4F, .momentum = 0.9F});
     return stopwatch.seconds();
   };
   std::vector<double> ratios(steps);

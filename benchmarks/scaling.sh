@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs Horovod, builds, and compares the two from one node of the test cluster to two. Needs root, for the
+# Installs Horovod, builds, and compares the two from one node of the test cluster to two. It needs root, for the
 # cluster and its links. Arguments go to scaling.py.
 set -euo pipefail
 # shellcheck source=scripts/deps.sh

@@ -1,4 +1,4 @@
-// What it costs to open a split of up to ImageNet's size. The trees are hard links in $TMPDIR, which
+// Measures the cost of opening a split of up to ImageNet's size. The trees are hard links in $TMPDIR, which
 // needs 1 GB; point it at the file system of interest.
 #include <benchmark/benchmark.h>
 #include <fmt/format.h>
@@ -6,9 +6,9 @@
 #include <filesystem>
 
 #include "data/dataset.hpp"
-#include "data/decode.hpp"
-#include "data/descriptor.hpp"
+#include "data/images/decode.hpp"
 #include "data/pack.hpp"
+#include "data/storage/file_descriptor.hpp"
 #include "process_memory.hpp"
 #include "support/clock.hpp"
 #include "support/files.hpp"
@@ -64,7 +64,7 @@ void open_split(benchmark::State& state) {
   }
   state.counters["peak_mb"] = memory_mb("VmHWM:") - before;
 
-  if (posix_fadvise(Descriptor(split.pack(), O_RDONLY).get(), 0, 0, POSIX_FADV_DONTNEED) == 0) {
+  if (posix_fadvise(FileDescriptor(split.pack(), O_RDONLY).get(), 0, 0, POSIX_FADV_DONTNEED) == 0) {
     state.counters["pack_uncached_s"] = seconds_to_open(split.pack());
   }
   state.counters["pack_cached_s"] = seconds_to_open(split.pack());

@@ -1,18 +1,20 @@
-# Finds nvcc, cuDNN and NCCL. Sets TRAINER_CUDA_FOUND, and then defines TRAINER_CUDA_VERSIONS, trainer_cudnn,
-# NCCL::nccl and trainer_cuda_headers. CUDNN_ROOT and NCCL_ROOT name folders with include/ and lib/, such as
-# those of the Python packages that come with PyTorch.
+# Finds nvcc, cuDNN and NCCL, and sets TRAINER_CUDA_FOUND. If that is on, it also defines TRAINER_CUDA_VERSIONS,
+# trainer_cudnn, NCCL::nccl and trainer_cuda_headers. CUDNN_ROOT and NCCL_ROOT name folders with include/ and lib/,
+# such as those of the Python packages that come with PyTorch.
 
 set(TRAINER_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON (fail if anything is missing) or OFF")
 set_property(CACHE TRAINER_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(TRAINER_CUDA_ALL_ARCHITECTURES "Compile for every supported GPU; OFF compiles for this machine's, and PTX" ON)
 set(TRAINER_CUDA_FOUND OFF)
 if(NOT TRAINER_CUDA)
   message(STATUS "CUDA back end: not built, since TRAINER_CUDA is ${TRAINER_CUDA}")
   return()
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/CudaArchitectures.cmake)
 set(cuda_missing "")
 
-# nvcc accepts only some versions of GCC. The kernels take plain data, so they need not share ours.
+# nvcc accepts only some versions of GCC. The kernels take plain data, so their compiler may differ from the rest's.
 set(cuda_architectures_given "${CMAKE_CUDA_ARCHITECTURES}$ENV{CUDAARCHS}")
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   find_program(TRAINER_NVCC nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
@@ -32,7 +34,7 @@ elseif(NOT TRAINER_NVCC_WORKS)
   foreach(host IN ITEMS ${CMAKE_CUDA_HOST_COMPILER} $ENV{CUDAHOSTCXX} ${CMAKE_CXX_COMPILER} ${TRAINER_PATH_GXX}
                         /usr/bin/g++)
     execute_process(COMMAND ${nvcc} -ccbin ${host} -std=c++17 -c ${probe} -o ${probe}.o
-      RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE complaint)
+      RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE nvcc_error)
     if(status EQUAL 0)
       set(CMAKE_CUDA_COMPILER ${nvcc} CACHE FILEPATH "nvcc")
       set(CMAKE_CUDA_HOST_COMPILER ${host} CACHE FILEPATH "The C++ compiler that nvcc uses" FORCE)
@@ -41,21 +43,15 @@ elseif(NOT TRAINER_NVCC_WORKS)
     endif()
   endforeach()
   if(NOT TRAINER_NVCC_WORKS)
-    string(REGEX MATCH "[^\n;]*(error|fatal)[^\n;]*" complaint "${complaint}")
-    list(APPEND cuda_missing "a GCC that ${nvcc} accepts (load an older one, or set CUDAHOSTCXX: ${complaint})")
+    string(REGEX MATCH "[^\n;]*(error|fatal)[^\n;]*" nvcc_error "${nvcc_error}")
+    list(APPEND cuda_missing "a GCC that ${nvcc} accepts (load an older one, or set CUDAHOSTCXX: ${nvcc_error})")
   endif()
 endif()
 
 if(TRAINER_NVCC_WORKS)
   if(NOT cuda_architectures_given)
-    # Machine code for each GPU from the V100 to the H100, and the last one's PTX for those that follow.
-    execute_process(COMMAND ${nvcc} --list-gpu-code OUTPUT_VARIABLE codes COMMAND_ERROR_IS_FATAL ANY)
-    string(REGEX MATCHALL "sm_([78][0-9]|90)\n" codes "${codes}")
-    list(TRANSFORM codes REPLACE "sm_([0-9]+)\n" "\\1")
-    list(SORT codes)
-    list(POP_BACK codes newest)
-    list(TRANSFORM codes APPEND -real)
-    set(CMAKE_CUDA_ARCHITECTURES ${codes} ${newest} CACHE STRING "The GPUs to compile for")
+    choose_cuda_architectures(${nvcc} architectures)
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "The GPUs to compile for")
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit QUIET)
@@ -66,8 +62,8 @@ if(TRAINER_NVCC_WORKS)
   endif()
 endif()
 
-# find_nvidia_library(NAME HEADER LEAST_VERSION) defines NAME::name, or adds to cuda_missing.
-function(find_nvidia_library name header least)
+# find_nvidia_library(NAME HEADER MIN_VERSION) defines NAME::name, or adds to cuda_missing.
+function(find_nvidia_library name header min_version)
   string(TOLOWER ${name} library)
   set(roots ${${name}_ROOT} $ENV{${name}_ROOT} $ENV{${name}_HOME} $ENV{${name}_PATH})
   find_path(${name}_INCLUDE_DIR ${header} HINTS ${roots} PATH_SUFFIXES include NO_DEFAULT_PATH)
@@ -78,15 +74,15 @@ function(find_nvidia_library name header least)
     string(REGEX MATCHALL "[0-9]+" numbers "${lines}")
     list(JOIN numbers . version)
     list(GET numbers 0 major)
-    # By its versioned name, which ties it to the header, and is the only one that Python's packages have.
+    # The versioned name ties the library to the header, and is the only name that Python's packages have.
     find_library(${name}_LIBRARY lib${library}.so.${major} HINTS ${${name}_INCLUDE_DIR}/..
       PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH)
     find_library(${name}_LIBRARY lib${library}.so.${major} HINTS ENV LD_LIBRARY_PATH)
   endif()
-  if(version VERSION_LESS least OR NOT ${name}_LIBRARY)
+  if(version VERSION_LESS min_version OR NOT ${name}_LIBRARY)
     unset(${name}_INCLUDE_DIR CACHE)
     unset(${name}_LIBRARY CACHE)
-    set(cuda_missing ${cuda_missing} "lib${library} ${least} or newer (set ${name}_ROOT)" PARENT_SCOPE)
+    set(cuda_missing ${cuda_missing} "lib${library} ${min_version} or newer (set ${name}_ROOT)" PARENT_SCOPE)
     return()
   endif()
   add_library(${name}::${library} SHARED IMPORTED)
@@ -111,8 +107,8 @@ target_include_directories(trainer_cuda_headers SYSTEM INTERFACE
   ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS} ${NVTX_INCLUDE_DIR})
 target_link_libraries(trainer_cuda_headers INTERFACE ${CMAKE_DL_LIBS})
 
-# cuDNN opens these by name while it runs, where our RUNPATH does not count. Linking them has them loaded by
-# then. Python's packages keep them in folders beside cuDNN's.
+# cuDNN opens cuBLASLt and NVRTC with dlopen, which ignores our RUNPATH. Linking them loads them beforehand.
+# Python's packages keep them in folders beside cuDNN's.
 add_library(trainer_cudnn INTERFACE)
 target_link_libraries(trainer_cudnn INTERFACE CUDNN::cudnn)
 cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)

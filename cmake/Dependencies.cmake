@@ -3,12 +3,20 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(CLI11 2 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json 3.10 CONFIG REQUIRED)
+find_package(tomlplusplus 3 CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Where GNU libiconv is installed, as in a conda environment, its iconv.h hides the C library's and needs libiconv.
+find_library(TRAINER_GNU_ICONV iconv)
+if(TRAINER_GNU_ICONV)
+  set(Iconv_IS_BUILT_IN OFF)
+endif()
+find_package(Iconv REQUIRED)
 
 if(TRAINER_OPENCV)
   find_package(OpenCV 4 CONFIG REQUIRED COMPONENTS core imgproc imgcodecs)
 else()
-  # Not by its CMake package, which names the folder that it was first installed in.
+  # Its CMake package is not used, because that names the folder where it was first installed.
   find_path(TURBOJPEG_INCLUDE_DIR turbojpeg.h REQUIRED)
   find_library(TURBOJPEG_LIBRARY turbojpeg REQUIRED)
 endif()
@@ -19,7 +27,7 @@ endif()
 
 if(TRAINER_ONEDNN OR TRAINER_MPI)
   find_package(hwy 1.2 CONFIG REQUIRED)
-  # The instruction sets that vector code is compiled for. SVE's vectors cannot be kept in arrays.
+  # Vector code is compiled for these instruction sets. SVE is left out, since its vectors cannot be kept in arrays.
   target_compile_definitions(hwy::hwy INTERFACE
     "HWY_DISABLED_TARGETS=~(HWY_AVX3_ZEN4|HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_ALL_NEON|HWY_EMU128|HWY_SCALAR)")
 endif()

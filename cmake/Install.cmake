@@ -1,4 +1,5 @@
-# `cmake --install` and `cpack`. The tree needs neither the checkout nor the build folder, and may be moved.
+# Defines what `cmake --install` and `cpack` do. The installed tree needs neither the checkout nor the build folder,
+# and may be moved.
 
 set(TRAINER_BUNDLE_FROM ${PROJECT_SOURCE_DIR}/.deps CACHE PATH
   "The conda-forge environment whose libraries an install takes along, if the build uses it")
@@ -7,7 +8,7 @@ string(REPLACE ":" ";" loaded_modules "$ENV{LOADEDMODULES}")
 list(FILTER loaded_modules EXCLUDE REGEX "^trainer(/|$)")
 set(TRAINER_MODULES "${loaded_modules}" CACHE STRING "What the modulefile loads; at first, the modules now loaded")
 
-# A folder of its own, so that a shared prefix's other programs never meet our libstdc++ or mpirun.
+# The bundle has its own folder, so that other programs in a shared prefix never find our libstdc++ or mpirun.
 set(bundle lib/trainer)
 set(bundle_from "")
 if(TRAINER_BUNDLE_FROM IN_LIST CMAKE_PREFIX_PATH)
@@ -26,12 +27,21 @@ foreach(program IN LISTS programs)
   list(APPEND program_files $<TARGET_FILE:${program}>)
 endforeach()
 
+# This target builds all that is installed, and leaves out the tests and benchmarks.
+add_custom_target(programs)
+add_dependencies(programs ${programs})
+if(TARGET trainer_cuda)
+  add_dependencies(programs trainer_cuda)
+endif()
+
 install(TARGETS ${programs} RUNTIME DESTINATION bin)
 install(DIRECTORY jobscripts DESTINATION share/trainer USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs recipes DESTINATION share/trainer)
-# --config looks for recipes beside the program, in the build folder too.
+# trainer looks for recipes and jobscripts in ../share/trainer, in the build folder too.
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/trainer)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/recipes ${CMAKE_BINARY_DIR}/share/trainer/recipes SYMBOLIC)
+foreach(folder IN ITEMS jobscripts recipes)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${CMAKE_BINARY_DIR}/share/trainer/${folder} SYMBOLIC)
+endforeach()
 install(PROGRAMS datasets/fetch-tiny-imagenet.sh DESTINATION share/trainer)
 install(CODE "
   cmake_policy(VERSION 3.24)

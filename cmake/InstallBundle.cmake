@@ -1,11 +1,11 @@
-# Run by Install.cmake while installing: copies what the programs need of the conda-forge environment.
-# Its libraries find each other through $ORIGIN, so they work wherever they lie together.
+# Install.cmake runs this while installing. It copies what the programs need from the conda-forge environment.
+# Those libraries find each other through $ORIGIN, so they work in any one folder.
 if(NOT bundle_from)
   return()
 endif()
 set(destination ${prefix}/${bundle})
 
-# bundle_libraries_of(FILE...) follows only what the environment has; the system and the site keep their own.
+# bundle_libraries_of(FILE...) copies the environment's libraries that the files load, and none of the system's.
 function(bundle_libraries_of)
   set(pending ${ARGN})
   set(seen "")
@@ -28,12 +28,12 @@ message(STATUS "Installing: ${destination}")
 bundle_libraries_of(${programs})
 
 # Open MPI from the environment comes with its plug-ins and its launcher. They look for each other where they
-# were first installed unless told otherwise, which trainer does, and a script in front of each tool.
+# were first installed, so trainer and a wrapper script for each tool tell them the new prefix.
 if(EXISTS ${destination}/lib/libmpi.so.40)
   foreach(part IN ITEMS openmpi pmix prte)
     file(COPY ${bundle_from}/share/${part} DESTINATION ${destination}/share PATTERN rst EXCLUDE)
     file(COPY ${bundle_from}/etc/${part}-mca-params.conf DESTINATION ${destination}/etc)
-    # Without UCX and CUDA, which are large and which this package turns off.
+    # The UCX and CUDA plug-ins are left out. They are large, and conda-forge's package turns them off.
     file(COPY ${bundle_from}/lib/${part} DESTINATION ${destination}/lib REGEX "(_uc[xct]|cuda)[.]so$" EXCLUDE)
   endforeach()
   file(GLOB open_mpi_files ${destination}/lib/*/*.so)

@@ -1,4 +1,4 @@
-# Run by Install.cmake while installing: fills in the modulefile.
+# Install.cmake runs this while installing. It fills in the modulefile.
 if(mpi_plugin STREQUAL "auto")
   execute_process(
     COMMAND bash -c [[source "$0" && mpi_plugin_for "$1"]] ${source}/jobscripts/common.sh ${prefix}/bin/trainer

@@ -11,7 +11,7 @@
 #include <fstream>
 #include <numbers>
 
-#include "data/decode.hpp"
+#include "data/images/decode.hpp"
 #include "support/error.hpp"
 #include "support/random.hpp"
 
@@ -28,15 +28,15 @@ constexpr int side = 64;
 constexpr int greyscale_every = 53;
 constexpr double turn = 2 * std::numbers::pi;
 
-struct Options {
+struct DemoOptions {
   fs::path folder;
   int classes = 10;
   int train_per_class = 100;
   int val_per_class = 20;
 };
 
-Options parse_options(int argc, char** argv) {
-  Options options;
+DemoOptions parse_options(int argc, char** argv) {
+  DemoOptions options;
   const std::array values{&options.classes, &options.train_per_class, &options.val_per_class};
   const std::array<option, 4> flags{{{"classes", required_argument, nullptr, 0},
                                      {"train-per-class", required_argument, nullptr, 1},
@@ -81,7 +81,7 @@ Image draw(int label, int classes, Random random) {
   return image;
 }
 
-/// Not write_file(): thousands of syncs would take longer than all the rest.
+/// This avoids write_file(), because thousands of syncs would dominate the run time.
 void save(const fs::path& path, std::string_view bytes) {
   fs::create_directories(path.parent_path());
   std::ofstream file(path, std::ios::binary);
@@ -89,7 +89,7 @@ void save(const fs::path& path, std::string_view bytes) {
     throw Error(fmt::format("cannot write {}; check the space left", path.string()));
 }
 
-void generate(const Options& options) {
+void generate(const DemoOptions& options) {
   const fs::path& root = options.folder;
   if (fs::exists(root) && !fs::is_empty(root) && !fs::exists(root / marker)) {
     throw InputError(fmt::format("{} holds other files; name a new or empty folder", root.string()));

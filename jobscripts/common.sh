@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the jobscripts, the sweep and the site install share. Source it; it only defines things.
+# The jobscripts, the sweep and the site install source this file. It defines functions and runs nothing.
 
 jobscripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
@@ -9,7 +9,7 @@ refuse() {
   exit 2
 }
 
-# load_site NAME reads sites/generic.sh, then over it the site that $TRAINER_SITE names, else NAME.
+# load_site NAME reads sites/generic.sh, and then the site that $TRAINER_SITE names, or else the site NAME.
 load_site() {
   local site=${TRAINER_SITE:-$1}
   [[ $site == */* || $site == *.sh ]] || site=$jobscripts/sites/$site.sh
@@ -22,11 +22,12 @@ load_site() {
 
 # The programs carry the paths of their libraries, so a module that has gone need not stop a job.
 load_site_modules() {
-  [[ :${LOADEDMODULES:-} != *:trainer/* ]] || return 0 # which loaded those of its build
+  # The trainer module has already loaded the modules of its build.
+  [[ :${LOADEDMODULES:-} != *:trainer/* ]] || return 0
   site_modules || say "warning: could not load the site's modules; TRAINER_SITE=generic asks for none"
 }
 
-# find_program NAME prints the one of this install or checkout, else the one on the PATH.
+# find_program NAME prints the path of that program in this install or checkout, or else on the PATH.
 find_program() {
   local folder=$jobscripts/../build/bin
   if [[ $jobscripts == */share/trainer/jobscripts ]]; then folder=$jobscripts/../../../bin; fi
@@ -43,7 +44,7 @@ find_mpirun() {
     refuse "cannot find ${MPIRUN:-mpirun}; load the MPI that trainer was built with, or set MPIRUN"
 }
 
-# mpi_plugin_for PROGRAM prints what srun --mpi needs for it. Nothing means the site's default, as for Cray's.
+# mpi_plugin_for PROGRAM prints the value for srun --mpi. It prints nothing if the cluster's default is right, as on a Cray.
 mpi_plugin_for() {
   case $(ldd "$1") in
     *libopen-pal*) if [[ $(srun --mpi=list 2>&1 || echo pmix) == *pmix* ]]; then echo pmix; fi ;;
@@ -51,10 +52,10 @@ mpi_plugin_for() {
   esac
 }
 
-# Only for ranks with cores of their own: unbound ranks would all pin their threads to the same first cores.
+# Call this only if each rank has cores of its own. Unbound ranks would all pin their threads to the same cores.
 pin_threads() { export OMP_PLACES=${OMP_PLACES:-cores} OMP_PROC_BIND=${OMP_PROC_BIND:-close}; }
 
-# A job that was submitted from inside another has that one's variables, which srun would take for options.
+# A job that was submitted from inside another inherits that job's variables, which srun would take for options.
 forget_inherited_options() {
   if [[ ${SLURM_MEM_PER_NODE:-} ]]; then unset SLURM_MEM_PER_CPU; fi
   if [[ ${SLURM_STEP_ID:-} ]]; then unset "${!SLURM_CPU_BIND@}" "${!SLURM_MEM_BIND@}" SLURM_DISTRIBUTION; fi
@@ -69,65 +70,63 @@ prepare_srun() {
   if [[ $(scontrol show config | grep '^TaskPlugin ') == *affinity* ]]; then pin_threads; fi
 }
 
-# choose_work [TRAINER FLAG...] sets `work` to the flags for EPOCHS and BATCH_SIZE, and `defaults` to 1. Flags
-# override a --config file, so with one the script's defaults stand back, and only the environment counts.
-# shellcheck disable=SC2034 # for the jobscripts
+# prepare_job SITE loads the site and its modules, sets TRAINER unless it is set, and prepares srun under SLURM.
+prepare_job() {
+  load_site "$1"
+  load_site_modules
+  TRAINER=${TRAINER:-$(find_program trainer)} || exit
+  if [[ ${SLURM_JOB_ID:-} ]]; then prepare_srun; fi
+}
+
+# has_flag FLAG [TRAINER FLAG...] succeeds if FLAG is among the others, in any spelling that the trainer takes.
+has_flag() {
+  local word
+  for word in "${@:2}"; do
+    word=${word%%=*}
+    if [[ ${word//_/-} == "$1" ]]; then return; fi
+  done
+  return 1
+}
+
+# choose_work [TRAINER FLAG...] sets `work` to the flags for EPOCHS and BATCH_SIZE. It sets `defaults` to 1 unless
+# there is a --config file, which replaces the script's defaults but not the variables of the environment.
+# shellcheck disable=SC2034 # The jobscripts use these variables.
 choose_work() {
   defaults=1
-  if [[ " $* " == *" --config"[\ =]* ]]; then defaults=; fi
+  if has_flag --config "$@"; then defaults=; fi
   : "${EPOCHS:=${defaults:+5}}" "${BATCH_SIZE:=${defaults:+256}}"
   work=(${EPOCHS:+--epochs "$EPOCHS"} ${BATCH_SIZE:+--batch-size "$BATCH_SIZE"})
 }
 
-# configured_flags [TRAINER FLAG...] prints the flags that the --config files among them set, each between spaces.
-configured_flags() {
-  local word previous='' file
-  for word; do
-    if [[ $previous == --config || $word == --config=* ]]; then
-      file=${word#--config=}
-      [[ -f $file ]] || file=$jobscripts/../recipes/${file%.toml}.toml
-      # Without NULs and bytes beyond ASCII, UTF-16 and a byte order mark read as plain text.
-      [[ ! -f $file ]] || LC_ALL=C tr -d '\0\200-\377' <"$file" | tr '_\r' '-\n' |
-        sed -nE 's/^\s*(--)?([a-z][a-z0-9-]*).*/ --\2 /p'
-    fi
-    previous=$word
-  done
-}
-
-# choose_paths [TRAINER FLAG...] sets `inputs` and `outputs` to the flags for DATA_DIR and RUN_DIR. What those flags
-# or a --config file set is left out, unless the environment has that variable.
-# shellcheck disable=SC2034 # for the jobscripts
+# choose_paths [TRAINER FLAG...] sets `inputs` and `outputs` to the flags for DATA_DIR and RUN_DIR. A variable that
+# the user set becomes flags, which override a --config file. Anything else is a --default, which the file overrides.
 choose_paths() {
-  local configured of_data='' of_run='' typed=("${@%%=*}")
-  configured="$(configured_flags "$@") ${typed[*]//_/-} "
-  [[ ${DATA_DIR:-} ]] || of_data=$configured
-  [[ ${RUN_DIR:-} ]] || of_run=$configured
-  : "${DATA_DIR:=$site_data_dir}" "${RUN_DIR:=checkpoints/${SLURM_JOB_ID:-$JOB_ID}}"
-  inputs=() outputs=()
-  # The site's validation images do not go with other training images.
-  if [[ $of_data != *" --train-dir "* ]]; then
-    [[ $DATA_DIR ]] || refuse "set DATA_DIR to a folder with train/ and val/"
-    inputs+=(--train-dir "$DATA_DIR/train")
-    [[ $of_data == *" --val-dir "* ]] || inputs+=(--val-dir "$DATA_DIR/val")
+  inputs=()
+  if [[ ${DATA_DIR:-} ]]; then
+    inputs=(--train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val")
+  elif [[ $site_data_dir ]]; then
+    DATA_DIR=$site_data_dir
+    inputs=(--default "train-dir=$DATA_DIR/train" --default "val-dir=$DATA_DIR/val")
+  elif ! has_flag --train-dir "$@" && ! has_flag --config "$@"; then
+    refuse "set DATA_DIR to a folder with train/ and val/"
   fi
-  if [[ ${SLURM_CPUS_PER_TASK:-} && $configured != *" --num-workers "* ]]; then
-    inputs+=(--num-workers "$SLURM_CPUS_PER_TASK")
+  if [[ ${SLURM_CPUS_PER_TASK:-} ]]; then inputs+=(--default "num-workers=$SLURM_CPUS_PER_TASK"); fi
+
+  local checkpoint='checkpoint-{epoch}.safetensors'
+  if [[ ${RUN_DIR:-} ]]; then
+    [[ -d $RUN_DIR ]] || refuse "RUN_DIR is $RUN_DIR, which is no folder; name an earlier job's checkpoints, or unset it"
+    outputs=(--checkpoint-format "$RUN_DIR/$checkpoint" --log-dir "$RUN_DIR/logs")
+  else
+    RUN_DIR=checkpoints/${SLURM_JOB_ID:-$JOB_ID}
+    outputs=(--default "checkpoint-format=$RUN_DIR/$checkpoint" --default "log-dir=$RUN_DIR/logs")
   fi
-  [[ $of_run == *" --checkpoint-format "* ]] || outputs+=(--checkpoint-format "$RUN_DIR/checkpoint-{epoch}.safetensors")
-  [[ $of_run == *" --log-dir "* ]] || outputs+=(--log-dir "$RUN_DIR/logs")
 }
 
-# start_job SITE [TRAINER FLAG...] sets TRAINER, DATA_DIR and RUN_DIR, unless the environment has, the work and the paths.
+# start_job SITE [TRAINER FLAG...] prepares the job, and sets `work`, `defaults`, `inputs` and `outputs`.
 start_job() {
-  load_site "$1"
-  load_site_modules
-  TRAINER=${TRAINER:-$(find_program trainer)} || exit
-  if [[ ${RUN_DIR:-} && ! -d $RUN_DIR ]]; then
-    refuse "RUN_DIR is $RUN_DIR, which is no folder; name an earlier job's checkpoints, or unset it"
-  fi
+  prepare_job "$1"
   choose_work "${@:2}"
   choose_paths "${@:2}"
-  if [[ ${SLURM_JOB_ID:-} ]]; then prepare_srun; fi
   if [[ ${SLURM_NTASKS_PER_NODE:-} && ${SLURM_NTASKS:-} ]] && ((SLURM_NTASKS < SLURM_NNODES * SLURM_NTASKS_PER_NODE)); then
     say "warning: $SLURM_NTASKS tasks do not fill $SLURM_NNODES node(s); scale with sbatch --nodes, not --ntasks"
   fi
@@ -135,9 +134,12 @@ start_job() {
   trap 'cancelled=1' TERM
 }
 
+# A flag or a --config file may have sent the checkpoints elsewhere, and then the default RUN_DIR is of no use.
 say_how_to_continue() {
   local how=''
-  if [[ ${outputs[0]:-} == --checkpoint-format ]]; then how=" with RUN_DIR=$(realpath "$RUN_DIR")"; fi
+  if [[ ${outputs[0]:-} == --checkpoint-format ]] || compgen -G "$RUN_DIR/checkpoint-*" >/dev/null; then
+    how=" with RUN_DIR=$(realpath "$RUN_DIR")"
+  fi
   say "not requeued; to continue, submit it again$how"
 }
 
@@ -146,7 +148,7 @@ say_how_to_continue() {
 requeue_if_stopped_early() {
   local job
   if (($1 != 75 || ${cancelled:-0})); then exit "$1"; fi
-  # One task of an array has the array's id as its own, which names them all. %i is ARRAY_TASK for a task.
+  # One task of an array has the array's id, which would requeue all its tasks. %i prints ARRAY_TASK for a task.
   job=$(squeue -h -t running -j "$SLURM_JOB_ID" -o '%A %i' | sed -n "s/^$SLURM_JOB_ID //p")
   [[ $job ]] || exit "$1"
   if ((${SLURM_RESTART_COUNT:-0} < ${MAX_REQUEUES:-20})); then

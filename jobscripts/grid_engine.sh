@@ -1,11 +1,11 @@
 #!/bin/bash
-# Grid Engine with Open MPI: DATA_DIR=DIR qsub [-pe NAME SLOTS] grid_engine.sh [TRAINER FLAGS]
+# Trains under Grid Engine with Open MPI: DATA_DIR=DIR qsub [-pe NAME SLOTS] grid_engine.sh [TRAINER FLAGS]
 # Each host runs one rank with a thread a slot, so choose a parallel environment that gives hosts equal shares.
 #$ -N resnet50
 #$ -pe mpi 32
 #$ -l h_rt=05:00:00
 #$ -S /bin/bash -cwd -V -j y -r y
-time_limit=04:55:00 # keep it under h_rt
+time_limit=04:55:00 # Keep this shorter than h_rt.
 
 # shellcheck source=jobscripts/common.sh
 source "${TRAINER_JOBSCRIPTS:-jobscripts}/common.sh" || exit 2

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Four A100s of one Ibex node: sbatch ibex_4gpu.sh [TRAINER FLAGS]
+# Trains on four A100s of one Ibex node: sbatch ibex_4gpu.sh [TRAINER FLAGS]
 #SBATCH --job-name=resnet50
 #SBATCH --nodes=1
 #SBATCH --ntasks=4
@@ -11,7 +11,7 @@
 #SBATCH --time=3:0:0
 #SBATCH --signal=USR1@120 --requeue --open-mode=append
 
-script=$(squeue -h -j "$SLURM_JOB_ID" -o %o | head -n 1) # sbatch runs a copy, so $0 leads nowhere
+script=$(squeue -h -j "$SLURM_JOB_ID" -o %o | head -n 1) # sbatch runs a copy, so $0 is not this file.
 # shellcheck source=jobscripts/common.sh
 source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" 2>/dev/null ||
   { echo "cannot find common.sh; module load trainer, or submit the script by its path in jobscripts/" >&2 && exit 2; }

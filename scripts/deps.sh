@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by the scripts that install from conda-forge or build. Sets $root and $deps.
+# The scripts that build or install from conda-forge source this file. It sets $root and $deps.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 deps=$root/.deps
@@ -44,13 +44,13 @@ install_build_tools() { install_environment "$deps" "$root/environment.yml"; }
 # configure CMAKE_OPTION... sets up build/ with the compiler and libraries in .deps/.
 configure() {
   mkdir -p "$root/build"
-  PATH=$deps/bin:$PATH cmake -S "$root" -B "$root/build" -G Ninja -DCMAKE_PREFIX_PATH="$deps" \
-    -DCMAKE_CXX_COMPILER="$deps/bin/$(uname -m)-conda-linux-gnu-g++" -DMPI_HOME="$deps" "$@" \
+  # CMake itself reads CUDAARCHS only when it configures a folder for the first time.
+  "$deps/bin/cmake" -S "$root" --preset default ${CUDAARCHS:+"-DCMAKE_CUDA_ARCHITECTURES=$CUDAARCHS"} "$@" \
     >"$root/build/configure.log" || die "CMake failed; its log is in build/configure.log"
 }
 
-# A login node may have hundreds of cores and many other users.
+# The default is at most 16 jobs, since a login node has many other users.
 build_jobs() { echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(($(nproc) < 16 ? $(nproc) : 16))}"; }
 
-# build TARGET...
+# build TARGET... builds in build/.
 build() { "$deps/bin/cmake" --build "$root/build" --parallel "$(build_jobs)" --target "${@:-all}"; }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds against a site's compiler and MPI, and installs with a modulefile. Needs no root.
-set -eo pipefail # not -u, which the module command does not survive everywhere
+# Builds against a site's compiler and MPI, and installs with a modulefile. It needs no root.
+set -eo pipefail # -u would break some sites' module command.
 # shellcheck source=scripts/deps.sh
 source "$(dirname "$0")/deps.sh"
 # shellcheck source=jobscripts/common.sh
@@ -42,7 +42,7 @@ mpicxx=$(type -P "$site_mpicxx") || refuse "there is no $site_mpicxx; load the s
 options=(-DCMAKE_CXX_COMPILER="$cxx" -DMPI_CXX_COMPILER="$mpicxx" -DTRAINER_CUDA="$gpu"
   -DTRAINER_SLURM_MPI="${site_mpi_plugin:-auto}")
 
-# pinned PACKAGE... prints each as environment.yml has it.
+# pinned PACKAGE... prints each package with the version that environment.yml asks for.
 pinned() {
   local package
   for package; do sed -n "s/^  - \($package\(=.*\)\?\)$/\1/p" "$root/environment.yml"; done
@@ -74,7 +74,7 @@ fetch_missing_libraries() {
     -DCMAKE_EXE_LINKER_FLAGS="${LDFLAGS:-} -L\"$environment/lib\"")
 }
 
-# cuDNN opens its parts while it runs, so this environment stays whole, in the prefix.
+# cuDNN opens its sub-libraries while it runs, so this whole environment is installed into the prefix.
 fetch_missing_gpu_libraries() {
   local environment=$prefix/lib/trainer-gpu missing
   read -ra missing <"$build_dir/probe/missing-gpu.txt"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every linter on the given files, or on all that git tracks. Needs a build/ made by test.sh.
+# Runs every linter on the given files, or on all that git tracks. It needs a build/ made by test.sh.
 set -euo pipefail
 # shellcheck source=scripts/deps.sh
 source "$(dirname "$0")/deps.sh"
@@ -32,6 +32,7 @@ on_files() {
   local -n list=$1
   if ((${#list[@]})); then printf '%s\0' "${list[@]}" | xargs -0 "${@:2}" || status=1; fi
 }
+python3 scripts/check_layout.py || status=1
 on_files cpp clang-format --dry-run --Werror
 on_files shell shellcheck --external-sources
 on_files python ruff check --quiet

@@ -13,18 +13,21 @@ function(trainer_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
+add_subdirectory(support)
 add_subdirectory(core)
 add_subdirectory(survival)
 add_subdirectory(data)
 add_subdirectory(comm)
 add_subdirectory(conformance)
 add_subdirectory(cuda)
+add_subdirectory(train)
 add_subdirectory(doctor)
 add_subdirectory(report)
 add_subdirectory(fuzz)
 
 # What a build without MPI, oneDNN and OpenCV has instead. It is listed here so that clang-tidy can read it.
-set(stand_ins backend/cpu/no_onednn.cpp comm/no_mpi.cpp data/decode_turbojpeg.cpp launch/no_mpi.cpp launch/no_pmix.cpp)
+set(stand_ins backend/cpu/no_onednn.cpp comm/no_mpi.cpp data/images/decode_turbojpeg.cpp
+              launch/no_mpi.cpp launch/no_pmix.cpp)
 list(TRANSFORM stand_ins PREPEND ${TRAINER_SOURCES}/)
 add_library(stand_ins OBJECT EXCLUDE_FROM_ALL ${stand_ins})
 target_link_libraries(stand_ins PRIVATE trainer_support)

@@ -1,4 +1,4 @@
-# The tests' peer and runner. test.sh installs it into .deps/envs/torch.
+# test.sh installs pytest, and the PyTorch that the tests compare with, into .deps/envs/torch.
 channels:
   - conda-forge
   - nodefaults
@@ -10,3 +10,4 @@ dependencies:
   - safetensors
   - tensorboard
   - pytest
+  - pytest-xdist

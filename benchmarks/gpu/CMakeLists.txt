@@ -1,4 +1,4 @@
-# What run.sh builds on a machine that has nvcc, cuDNN and NCCL, and little else.
+# run.sh builds this project on a machine that has nvcc, cuDNN and NCCL, and little else.
 cmake_minimum_required(VERSION 3.24)
 project(trainer_gpu_alone LANGUAGES CXX)
 

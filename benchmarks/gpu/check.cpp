@@ -1,11 +1,11 @@
-// gpu_check [--isolate] [PRECISION...]: every operation in those precisions, or in all that the GPU has.
-// --isolate gives each tensor an allocation of its own, where compute-sanitizer can see an overrun.
+// gpu_check [--isolate] [PRECISION...] checks every operation in those precisions, or in all that the GPU
+// has. --isolate gives each tensor an allocation of its own, where compute-sanitizer can see an overrun.
 // gpu_check --identify only names the GPU.
 #include <string>
 #include <vector>
 
-#include "runtime/gpu/checks.hpp"
 #include "program.hpp"
+#include "runtime/gpu/checks.hpp"
 
 int main(int argc, char** argv) {
   using namespace trainer;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# On a machine with a network: gathers what run.sh needs to build the whole trainer on one without.
+# Gathers, on a machine with a network, what run.sh needs to build the whole trainer on a machine without one.
 set -euo pipefail
 # shellcheck source=scripts/deps.sh
 source "$(dirname "$0")/../../scripts/deps.sh"
@@ -13,8 +13,8 @@ fi
 install_build_tools
 mkdir -p "$kit"
 kit=$(realpath "$kit")
-(cd "$deps" && cp --archive --parents include/{CLI,fmt,nlohmann,jconfig.h,turbojpeg.h,xxhash.h} \
-  lib/{libfmt*,libturbojpeg.so*,cmake/fmt} share/cmake/{CLI11,nlohmann_json} "$kit")
+(cd "$deps" && cp --archive --parents include/{CLI,fmt,nlohmann,toml++,jconfig.h,turbojpeg.h,xxhash.h} \
+  lib/{libfmt*,libturbojpeg.so*,cmake/fmt,cmake/tomlplusplus} share/cmake/{CLI11,nlohmann_json} "$kit")
 
 if (($#)); then
   if [[ -z ${TRAINER:-} ]]; then

@@ -9,7 +9,7 @@
 
 namespace trainer::gpu {
 
-/// Throws InputError if the GPU lacks it.
+/// Throws InputError if the name is unknown or the GPU lacks that precision.
 inline Precision precision_named(const Gpu& gpu, const std::string& name) {
   for (const Precision precision : every_precision) {
     if (name == name_of(precision) && gpu.identity().supports(precision)) return precision;
@@ -19,7 +19,7 @@ inline Precision precision_named(const Gpu& gpu, const std::string& name) {
 
 /// Opens the first visible GPU for `body`, and turns what either throws into a message and an exit code.
 inline int run_on_first_gpu(const std::function<void(Library&, Gpu&)>& body) {
-  // A stage that runs out of time is killed, and must have shown what it had.
+  // Output is line-buffered, so that a program which is killed at its time limit has shown what it had.
   static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ));
   try {
     Library& library = load_library();

@@ -1,4 +1,4 @@
-// gpu_ranks: NCCL's sums, and our exchanges over it, between two processes that share the first GPU.
+// gpu_ranks checks NCCL's sums, and our exchanges over it, between two processes that share the first GPU.
 // NCCL refuses two ranks on one GPU of a host, so each claims a host of its own, and they meet over sockets.
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,8 +8,8 @@
 #include <string>
 
 #include "comm/exchange_check.hpp"
-#include "runtime/gpu/checks.hpp"
 #include "program.hpp"
+#include "runtime/gpu/checks.hpp"
 
 namespace trainer {
 namespace {
@@ -47,7 +47,7 @@ void check_sums(gpu::Library& library, gpu::Gpu& gpu, int rank, int pipe_end) {
 
 int main() {
   using namespace trainer;
-  // Before CUDA starts, since it does not survive a fork.
+  // The fork comes before CUDA starts, since CUDA does not survive one.
   std::array<int, 2> pipe_ends{};
   const pid_t child = pipe(pipe_ends.data()) == 0 ? fork() : -1;
   if (child < 0) {

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Builds the trainer on a machine that has little more than a GPU, nvcc and PyTorch, and checks and times it there.
-# The stages come in the order of their worth. Each is bounded in time, and none stops those after it.
+# The most useful stages come first. Each has a time limit, and a failure does not stop the later ones.
 # Arguments go to CMake. docs/gpu.md lists the stages and the variables.
 set -uo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 export BUILD_DIR=${BUILD_DIR:-$here/../../build-gpu}
 export RESULTS_DIR=${RESULTS_DIR:-$BUILD_DIR/results}
 total_seconds=${TOTAL_SECONDS:-570}
-# In thousandths of the total. They add up to more, since most stages end well within theirs.
+# A stage's time limit is given in thousandths of the total. The sum is larger, since most stages end early.
 declare -A shares=([build]=400 [check]=150 [bench]=450 [train]=200 [kernels]=100 [ranks]=80 [sanitize]=250 [doctor]=250)
 grace_seconds=5
 
@@ -35,7 +35,7 @@ run_stage() {
   fi
   shown=$(wc -c <"$log")
   printf '\n== %s, at %d s\n' "$1" $SECONDS >>"$log"
-  # Into a file and not a pipe, which a process that hangs in the driver would hold open.
+  # The output goes to a file, because a process that hangs in the driver would hold a pipe open.
   timeout --kill-after $grace_seconds "$limit" "$here/stage.sh" "$@" </dev/null >>"$log" 2>&1 &
   running=$!
   tail --bytes "+$((shown + 1))" --follow --sleep-interval 0.1 --pid $running "$log" &

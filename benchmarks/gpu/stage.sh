@@ -29,7 +29,7 @@ use_python_package() {
 
 stage_build() {
   local nvcc_major torch_major targets=(trainer_cuda gpu_check gpu_ranks gpu_step) options=(-DTRAINER_KIT=)
-  # PyTorch's libraries go with PyTorch's CUDA, which must then be nvcc's too.
+  # PyTorch's libraries can be used only if PyTorch and nvcc have the same major version of CUDA.
   nvcc_major=$("${CUDACXX:-nvcc}" --version 2>/dev/null | sed -n 's/.*release \([0-9]*\).*/\1/p') || true
   torch_major=$("$python" -c 'import torch; print(torch.version.cuda.split(".")[0])' 2>/dev/null) || true
   if [[ -n $torch_major && $torch_major == "$nvcc_major" ]]; then
@@ -57,7 +57,7 @@ stage_check() {
   return $status
 }
 
-# time_trainer SIZE PRECISION sets $ours to the images a second.
+# time_trainer SIZE PRECISION sets $ours to the images per second.
 time_trainer() {
   if ! has_trainer; then
     show "$bin/gpu_step" "$model" "$1" "$batch" "$2" "$steps" && ours=$(tail -n 1 "$work/out")
@@ -85,7 +85,7 @@ stage_bench() {
       summarise "trainer $ours images/s on the $gpu"
       ((has_peer)) || continue
       show "$python" "$here/peer.py" "$model" "$size" "$batch" "$precision" "$steps" || { status=1 && continue; }
-      # The line is completed, so that our own figure is saved even if PyTorch runs out of time.
+      # PyTorch's figure is appended to the line, so that ours is saved even if PyTorch runs out of time.
       sed -i "\$s|\$|$(awk -v ours="$ours" 'END { printf "; PyTorch %s images/s; ratio %.2f", $1, ours / $1 }' "$work/out")|" \
         "$RESULTS_DIR/summary.txt"
     done
@@ -147,7 +147,7 @@ stage_sanitize() {
     summarise "Not run: compute-sanitizer, which is not on PATH"
     return
   fi
-  # Only our kernels: races in cuDNN's are not ours to judge, and take hours to look for.
+  # Only our kernels are checked, because checking cuDNN's would take hours.
   if [[ $(compute-sanitizer --help) != *--kernel-name* ]]; then filter=--kernel-regex; fi
   for tool in memcheck racecheck synccheck; do
     if show compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no "$filter" kns=trainer \

@@ -1,6 +1,6 @@
-// gpu_step MODEL IMAGE_SIZE BATCH_SIZE PRECISION STEPS [--kernels]: whole training steps on one GPU, from
-// uint8 images in host memory to updated weights. The last line is the images per second. --kernels adds a
-// table of the time by kernel, whose events slow the steps a little.
+// gpu_step MODEL IMAGE_SIZE BATCH_SIZE PRECISION STEPS [--kernels] times whole training steps on one GPU,
+// from uint8 images in host memory to updated weights. The last line is the images per second. --kernels adds
+// a table of the time by kernel, whose events slow the steps a little.
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -18,11 +18,11 @@ namespace trainer {
 namespace {
 
 constexpr int classes = 1000;
-/// Enough for fp16's loss scale to come down to where steps are no longer skipped.
+/// This is enough for fp16's loss scale to come down to where steps are no longer skipped.
 constexpr int warmup_steps = 15;
 constexpr Sgd sgd{0.01F, 0.9F, 5e-5F};
 
-int positive(const std::string& text) {
+int parse_positive(const std::string& text) {
   char* end = nullptr;
   const long value = std::strtol(text.c_str(), &end, 10);
   if (*end != '\0' || value < 1 || value > 100000) throw InputError("'" + text + "' is not from 1 to 100000");
@@ -47,6 +47,16 @@ void print_kernel_table(const std::map<std::string, KernelTime>& kernels, int st
   }
 }
 
+/// Planning can take minutes, so a batch that cannot fit is refused before it.
+void require_memory(const gpu::Gpu& gpu, const Plan& plan) {
+  const std::size_t needed = gpu.bytes_needed(plan);
+  const std::size_t free = gpu.free_bytes();
+  if (needed <= free) return;
+  throw InputError("a batch of " + std::to_string(plan.training_batch) + " needs " +
+                   std::to_string(needed >> 20) + " MB, but the " + gpu.identity().model + " has " +
+                   std::to_string(free >> 20) + " MB free; give a smaller BATCH_SIZE");
+}
+
 void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps, bool times_kernels) {
   const int size = plan.network.image().width;
   Random random{1};
@@ -54,7 +64,7 @@ void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps, bool times_kernels) 
   for (std::uint8_t& value : pixels) value = static_cast<std::uint8_t>(random.bits());
   std::vector<Sample> samples(plan.training_batch);
   for (int i = 0; i < plan.training_batch; ++i) {
-    samples[i] = {i * plan.network.image().size(), size, size, size, size, 0, 0, i % classes, i % 2 == 1};
+    samples[i] = {i * plan.network.image().size(), size, size, size, size, 0, 0, {i % classes}, i % 2 == 1};
   }
 
   cuda::BackendOptions options;
@@ -69,28 +79,28 @@ void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps, bool times_kernels) 
   const Stopwatch planning;
   const std::unique_ptr<Backend> backend = gpu.make_backend(plan, options);
   std::printf("Planned in %.1f s, with %zu MB\n", planning.seconds(), backend->info().memory_bytes >> 20);
-  backend->write(Buffer::weights, initial_weights(plan.network, 1).data());
+  backend->parameters().write(Buffer::weights, initial_weights(plan.network, 1).data());
 
   const auto step = [&] {
-    backend->enter(Phase::forward);
-    walk_forward(plan.network, *backend, {pixels.data(), samples.data(), plan.training_batch}, {});
-    backend->enter(Phase::backward);
-    walk_backward(plan.network, *backend, {});
-    backend->enter(Phase::optimizer);
-    backend->update({0, plan.network.flat_size()}, sgd);
-    backend->finish_update(sgd);
-    backend->enter(Phase::other);
-    return backend->take_score().loss / plan.training_batch;
+    backend->profiler().enter(Phase::forward);
+    walk_forward(plan.network, backend->compute(), {pixels.data(), samples.data(), plan.training_batch}, {});
+    backend->profiler().enter(Phase::backward);
+    walk_backward(plan.network, backend->compute(), {});
+    backend->profiler().enter(Phase::optimizer);
+    backend->parameters().update({0, plan.network.flat_size()}, sgd);
+    backend->parameters().finish_update(sgd);
+    backend->profiler().enter(Phase::other);
+    return backend->compute().take_score().loss / plan.training_batch;
   };
   const double first_loss = step();
   for (int i = 1; i < warmup_steps; ++i) step();
-  backend->take_phase_seconds();
+  backend->profiler().take_phase_seconds();
   kernels.clear();
 
   const Stopwatch stopwatch;
   double loss = 0;
   for (int i = 0; i < steps; ++i) loss = step();
-  const PhaseSeconds phases = backend->take_phase_seconds();
+  const PhaseSeconds phases = backend->profiler().take_phase_seconds();
   const double seconds = stopwatch.seconds();
 
   const auto milliseconds = [&](Phase phase) {
@@ -115,8 +125,9 @@ int main(int argc, char** argv) {
     if (argc != 6 && !times_kernels) {
       throw InputError("usage: gpu_step MODEL IMAGE_SIZE BATCH_SIZE PRECISION STEPS [--kernels]");
     }
-    const Plan plan{build_network(find_model(argv[1]), positive(argv[2]), classes), positive(argv[3]), 0,
-                    gpu::precision_named(gpu, argv[4])};
-    time_steps(gpu, plan, positive(argv[5]), times_kernels);
+    const Plan plan{build_network(find_model(argv[1]), parse_positive(argv[2]), classes),
+                    parse_positive(argv[3]), 0, gpu::precision_named(gpu, argv[4])};
+    require_memory(gpu, plan);
+    time_steps(gpu, plan, parse_positive(argv[5]), times_kernels);
   });
 }

@@ -1,5 +1,6 @@
-// One SGD update of all of ResNet50. It is bound by memory: three buffers read and two written.
-#include "backend/cpu/optimizer.hpp"
+// Times one SGD update of all of ResNet50. It is bound by memory, since it reads three buffers and writes
+// two.
+#include "backend/cpu/layers/optimizer.hpp"
 
 #include <benchmark/benchmark.h>
 
@@ -12,11 +13,11 @@ using namespace trainer::cpu;
 
 void update(benchmark::State& state) {
   const Network network = build_network(find_model("resnet50"), 224, 200);
-  const Workers workers(omp_get_max_threads());
-  Optimizer optimizer(workers, network);
+  const ThreadTeam team(omp_get_max_threads());
+  Optimizer optimizer(team, network);
   const std::size_t bytes = network.flat_size() * sizeof(float);
-  const Pages weights(bytes), gradients(bytes), momentum(bytes);
-  for (const Pages* buffer : {&weights, &gradients, &momentum}) buffer->touch(workers.threads());
+  const MappedMemory weights(bytes), gradients(bytes), momentum(bytes);
+  for (const MappedMemory* buffer : {&weights, &gradients, &momentum}) buffer->touch(team.threads());
 
   for ([[maybe_unused]] auto iteration : state) {
     optimizer.update(

@@ -1,4 +1,4 @@
-// What all threads can do with nothing but multiply-adds on registers.
+// Measures the peak FLOP/s of all threads, with nothing but multiply-adds on registers.
 #include <omp.h>
 
 #include "kernels/tensors.hpp"
@@ -7,14 +7,14 @@
 #define HWY_TARGET_INCLUDE "kernels/peak.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/simd.hpp"
+#include "backend/cpu/runtime/simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace trainer::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Returns how many operations it did.
-double spin(float factor) {
+/// Returns the number of floating-point operations that it did.
+double run_fma_chains(float factor) {
   constexpr int chains = 12, steps = 1 << 20;
   Vector sums[chains];
   for (int i = 0; i < chains; ++i) sums[i] = splat(factor * i);
@@ -34,14 +34,14 @@ HWY_AFTER_NAMESPACE();
 namespace trainer::cpu {
 namespace {
 
-HWY_EXPORT(spin);
+HWY_EXPORT(run_fma_chains);
 
 void fma_peak(benchmark::State& state) {
   double flops = 0;
   for ([[maybe_unused]] auto iteration : state) {
     flops = 0;
 #pragma omp parallel reduction(+ : flops)
-    flops = HWY_DYNAMIC_DISPATCH(spin)(0.5F);
+    flops = HWY_DYNAMIC_DISPATCH(run_fma_chains)(0.5F);
   }
   count_flops(state, flops);
 }

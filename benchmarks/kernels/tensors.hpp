@@ -2,23 +2,23 @@
 
 #include <benchmark/benchmark.h>
 
-#include "backend/cpu/matrix.hpp"
-#include "backend/cpu/pages.hpp"
+#include "backend/cpu/runtime/mapped_memory.hpp"
+#include "backend/cpu/runtime/matrix.hpp"
 
 namespace trainer::cpu {
 
-/// Small numbers, whether they are read as fp32 or as bf16.
-inline Pages filled(long floats) {
-  Pages pages(floats * sizeof(float));
-  for (long i = 0; i < floats; ++i) pages.floats()[i] = static_cast<float>(i % 17 - 8) / 64;
-  return pages;
+/// Returns memory filled with numbers that are small whether they are read as fp32 or as bf16.
+inline MappedMemory filled_memory(long floats) {
+  MappedMemory memory(floats * sizeof(float));
+  for (long i = 0; i < floats; ++i) memory.floats()[i] = static_cast<float>(i % 17 - 8) / 64;
+  return memory;
 }
 
 struct OwnedTensor {
-  OwnedTensor(long pixels, long channels, Type type = Type::fp32)
-      : pages(filled(pixels * padded(channels))), view{pages.data(), padded(channels), type} {}
+  OwnedTensor(long pixels, long channels, ElementType type = ElementType::fp32)
+      : memory(filled_memory(pixels * padded(channels))), view{memory.data(), padded(channels), type} {}
 
-  Pages pages;
+  MappedMemory memory;
   Tensor view;
 };
 

@@ -1,27 +1,27 @@
-// One thread's transforms for each side of a block, in its cache, in channels of a block a second.
-#include "backend/cpu/winograd_transforms.hpp"
+// Times one thread's Winograd transforms in its cache for each block size, in channels of a block per second.
+#include "backend/cpu/conv/winograd_transforms.hpp"
 
 #include "kernels/tensors.hpp"
 
 namespace trainer::cpu {
 namespace {
 
-void winograd(benchmark::State& state, Transform which) {
+void winograd(benchmark::State& state, WinogradTransform which) {
   constexpr long points = 49, channels = 128, stride = Matrix::stride_for(channels);
-  const Pages from = filled(points * stride), to = filled(points * stride);
+  const MappedMemory from = filled_memory(points * stride), to = filled_memory(points * stride);
   for ([[maybe_unused]] auto iteration : state) {
-    transform(which, state.range(0), {from.floats(), stride}, channels, {to.floats(), stride});
+    winograd_transform(which, state.range(0), {from.floats(), stride}, channels, {to.floats(), stride});
   }
   state.SetItemsProcessed(state.iterations() * channels);
 }
 
 void each_side(benchmark::Benchmark* run) { run->ArgName("side")->Arg(2)->Arg(4)->Arg(5); }
 
-BENCHMARK_CAPTURE(winograd, input, Transform::input)->Apply(each_side);
-BENCHMARK_CAPTURE(winograd, output_gradient, Transform::output_gradient)->Apply(each_side);
-BENCHMARK_CAPTURE(winograd, filter, Transform::filter)->Apply(each_side);
-BENCHMARK_CAPTURE(winograd, output, Transform::output)->Apply(each_side);
-BENCHMARK_CAPTURE(winograd, filter_gradient, Transform::filter_gradient)->Apply(each_side);
+BENCHMARK_CAPTURE(winograd, input, WinogradTransform::input)->Apply(each_side);
+BENCHMARK_CAPTURE(winograd, output_gradient, WinogradTransform::output_gradient)->Apply(each_side);
+BENCHMARK_CAPTURE(winograd, filter, WinogradTransform::filter)->Apply(each_side);
+BENCHMARK_CAPTURE(winograd, output, WinogradTransform::output)->Apply(each_side);
+BENCHMARK_CAPTURE(winograd, filter_gradient, WinogradTransform::filter_gradient)->Apply(each_side);
 
 }  // namespace
 }  // namespace trainer::cpu

@@ -1,4 +1,4 @@
-# For scripts/install.sh: writes down the conda-forge names of the libraries that this site lacks.
+# scripts/install.sh configures this project to learn the conda-forge names of the libraries that a site lacks.
 cmake_minimum_required(VERSION 3.24)
 project(probe LANGUAGES CXX)
 
@@ -12,6 +12,7 @@ endmacro()
 look_for(cli11 CLI11 2)
 look_for(fmt fmt 9)
 look_for(nlohmann_json nlohmann_json 3.10)
+look_for(tomlplusplus tomlplusplus 3)
 look_for(libopencv OpenCV 4 COMPONENTS core imgproc imgcodecs)
 look_for(onednn dnnl 3)
 look_for(libhwy hwy 1.2)

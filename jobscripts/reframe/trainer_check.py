@@ -22,13 +22,13 @@ class TrainerResNet50(rfm.RunOnlyRegressionTest):
     num_cpus_per_task = 5
     time_limit = "1h"
 
-    #: A folder with train/. Without one the test times random data.
+    #: The test trains on this folder's train/. If it is empty, the test times random data.
     data_dir = variable(str, value="")
     epochs = variable(int, value=5)
     batch_size = variable(int, value=256)
-    #: Further flags for the trainer, which override those above.
+    #: These flags go to the trainer last, so they override the variables above.
     flags = variable(str, value="")
-    #: For sbatch --mem; 0 is the whole node's.
+    #: This is the value for sbatch --mem, where 0 asks for all of a node's memory.
     memory = variable(str, value="0")
 
     @run_before("run")

@@ -1,16 +1,16 @@
 # shellcheck shell=bash disable=SC2034
-# Any cluster. Every other site file starts from these values, so copy it and keep what you change.
+# This site fits any cluster. Every other site starts from these values, so copy the file and keep what you change.
 
-# What a build and a job need. It is skipped once the trainer module is loaded, which brings its build's.
+# This loads the modules that a build and a job need. A job skips it if the trainer module has loaded those of its build.
 site_modules() { :; }
 site_cxx=${CXX:-g++}
 site_mpicxx=${MPICXX:-mpicxx}
-# For srun --mpi. Empty means pmix for Open MPI, pmi2 for MPICH, and otherwise the cluster's default.
+# This is the value for srun --mpi. Empty means pmix for Open MPI, pmi2 for MPICH, and otherwise the cluster's default.
 site_mpi_plugin=
-# A folder with train/ and val/.
+# The jobscripts train on this folder's train/ and val/ unless DATA_DIR is set.
 site_data_dir=
 
-# For the sweep. Where the cores are empty it asks sinfo, and where the ranks are, it takes one a socket.
+# The sweep uses the rest. If the cores are empty it asks sinfo, and then empty ranks mean one for each socket.
 site_cores_per_node=
 site_ranks_per_node=
 site_gpus_per_node=4

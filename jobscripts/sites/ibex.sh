@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# KAUST's Ibex, A100 nodes, from KSL's documentation. It has not been run there.
+# This describes the A100 nodes of KAUST's Ibex, from KSL's documentation. It has not been run there.
 
 # To choose versions, load them before scripts/install.sh; a module that is loaded stays.
 site_modules() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# KAUST's Shaheen III, CPU nodes, from KSL's documentation. It has not been run there.
+# This describes the CPU nodes of KAUST's Shaheen III, from KSL's documentation. It has not been run there.
 # Compute nodes see no home folder, so install and submit under /scratch.
 
 site_modules() { [[ ${LOADEDMODULES:-} == *PrgEnv-gnu* ]] || module swap PrgEnv-cray PrgEnv-gnu; }
@@ -9,4 +9,4 @@ site_mpicxx=CC
 site_data_dir=/scratch/reference/ai/CV/tiny_imagenet
 
 site_cores_per_node=192
-site_ranks_per_node=8 # one a NUMA domain
+site_ranks_per_node=8 # Each NUMA domain gets one rank.

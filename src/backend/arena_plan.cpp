@@ -5,7 +5,7 @@
 
 namespace trainer {
 
-// Largest first, each into the lowest gap that fits.
+// The largest tensor is placed first, and each goes into the lowest gap that fits.
 ArenaPlan plan_arena(const std::vector<Lifetime>& tensors, std::size_t alignment) {
   std::vector<std::size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);
@@ -16,7 +16,7 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& tensors, std::size_t alignment
   };
 
   ArenaPlan plan{std::vector<std::size_t>(tensors.size()), 0};
-  std::vector<std::size_t> placed;  // by rising offset
+  std::vector<std::size_t> placed;  // It is sorted by offset.
   for (const std::size_t i : order) {
     std::size_t offset = 0;
     for (const std::size_t other : placed) {

@@ -13,7 +13,7 @@ struct Lifetime {
 };
 
 struct ArenaPlan {
-  std::vector<std::size_t> offsets;  ///< One for each lifetime, in their order
+  std::vector<std::size_t> offsets;  ///< Each tensor's offset in bytes, in the order given
   std::size_t bytes = 0;
 };
 

@@ -2,17 +2,17 @@
 
 #include <functional>
 
-#include "backend/backend.hpp"
+#include "backend/compute.hpp"
 
 namespace trainer {
 
-/// Called with a layer's index when its operation has been issued.
+/// A walk calls this with a layer's index once it has issued that layer's operation.
 using AfterLayer = std::function<void(int)>;
 
-void walk_forward(const Network& network, Backend& backend, const Batch& batch, Pass pass,
+void walk_forward(const Network& network, Compute& compute, const Batch& batch, Pass pass,
                   const AfterLayer& after_layer = {});
 
 /// After layer i, the gradient buffer is final from network.boundaries[i] on. Layer 0 has no backward.
-void walk_backward(const Network& network, Backend& backend, Pass pass, const AfterLayer& after_layer = {});
+void walk_backward(const Network& network, Compute& compute, Pass pass, const AfterLayer& after_layer = {});
 
 }  // namespace trainer

@@ -1,15 +1,14 @@
-# What is written once for every fabric, and needs no MPI.
+# This code is written once for every fabric, and needs no MPI.
 trainer_library(exchange
   SOURCES adasum.cpp allreduce.cpp autotune.cpp buckets.cpp exchange.cpp exchange_check.cpp
   PUBLIC trainer_model)
 
 trainer_library(comm
-  SOURCES averaging.cpp collective.cpp single.cpp timeline.cpp
-  PUBLIC trainer_exchange trainer_launch
-  PRIVATE nlohmann_json::nlohmann_json)
+  SOURCES collective.cpp gradient_sync.cpp single.cpp
+  PUBLIC trainer_exchange trainer_launch)
 if(TRAINER_MPI)
   target_sources(trainer_comm PRIVATE
-    mpi/communicator.cpp mpi/fabric.cpp mpi/kernels.cpp mpi/progress_thread.cpp mpi/roll_call.cpp)
+    mpi/communicator.cpp mpi/fabric.cpp mpi/kernels.cpp mpi/progress_thread.cpp mpi/heartbeat.cpp)
   set_source_files_properties(mpi/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(trainer_comm PRIVATE hwy::hwy MPI::MPI_CXX)
 else()

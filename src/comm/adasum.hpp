@@ -5,15 +5,16 @@
 namespace trainer::comm {
 
 struct AdasumScratch {
-  void* inbox = nullptr;  ///< As large as the wire
-  Dots* dots = nullptr;   ///< Two for each piece
+  void* recv_buffer = nullptr;  ///< It must be as large as the wire buffer.
+  DotProducts* dots = nullptr;  ///< It must have two entries for each chunk.
 };
 
-/// Merges each tensor of `wire` over all ranks, pairwise up a tree, and leaves the same bits on each.
+/// Merges each tensor of `wire` over all ranks by recursive halving, and leaves the same bits on each.
 ///
-/// If the ranks are R more than a power of two, the first 2R merge in neighbouring pairs. Then neighbours
-/// merge, then neighbouring pairs, and so on. At each level a rank keeps half of what it had, so it sends
-/// the wire less than twice in all, and the ranks that hold parts of two vectors add up their dot products.
-void adasum(Task& task, const Topology& topology, Pieces pieces, Values wire, AdasumScratch scratch);
+/// If the rank count exceeds a power of two by R, the first 2R ranks first merge in neighbouring pairs. Then
+/// neighbours merge, then neighbouring pairs, and so on. At each level a rank keeps half of its data, so it
+/// sends less than twice the buffer in total. Ranks that hold parts of the same two vectors sum their dot
+/// products.
+void adasum(Task& task, const Topology& topology, ChunkList chunks, DeviceSpan wire, AdasumScratch scratch);
 
 }  // namespace trainer::comm

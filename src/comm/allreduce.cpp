@@ -8,7 +8,7 @@ namespace {
 
 constexpr int preferred_width = 8;
 
-/// The ranks of each node.
+/// Returns the ranks of each node.
 std::vector<std::vector<int>> ranks_by_node(const Topology& topology) {
   std::map<int, std::vector<int>> found;
   for (int rank = 0; rank < topology.size(); ++rank) found[topology.nodes[rank]].push_back(rank);
@@ -32,41 +32,43 @@ void append_factors(int number, std::vector<int>& factors) {
   }
 }
 
-struct Grid {
-  explicit Grid(const Topology& topology)
-      : nodes(ranks_by_node(topology)), carriers(count_of(std::ranges::min(nodes, {}, count_of))) {
-    append_factors(carriers, widths);
+struct RankGrid {
+  explicit RankGrid(const Topology& topology)
+      : nodes(ranks_by_node(topology)), active_per_node(count_of(std::ranges::min(nodes, {}, count_of))) {
+    append_factors(active_per_node, widths);
     append_factors(static_cast<int>(nodes.size()), widths);
   }
 
   std::vector<std::vector<int>> nodes;
-  int carriers;
-  /// Of each stage. A carrier's place, node * carriers + its local number, has a digit for each.
+  int active_per_node;
+  /// Holds the group size of each stage. An active rank's position, node * active_per_node + its local index,
+  /// is a mixed-radix number with one digit for each stage.
   std::vector<int> widths;
 };
 
 }  // namespace
 
 std::vector<RankGroup> plan_stages(const Topology& topology) {
-  const Grid grid(topology);
-  const auto home = std::ranges::find(grid.nodes, topology.nodes[topology.rank],
-                                      [&](const std::vector<int>& ranks) { return topology.nodes[ranks[0]]; });
-  const int local = static_cast<int>(std::ranges::find(*home, topology.rank) - home->begin());
+  const RankGrid grid(topology);
+  const auto own_node =
+      std::ranges::find(grid.nodes, topology.nodes[topology.rank],
+                        [&](const std::vector<int>& ranks) { return topology.nodes[ranks[0]]; });
+  const int local = static_cast<int>(std::ranges::find(*own_node, topology.rank) - own_node->begin());
 
   std::vector<RankGroup> stages;
-  RankGroup handover{{}, local / grid.carriers, 1};
-  for (int i = local % grid.carriers; i < count_of(*home); i += grid.carriers) {
-    handover.members.push_back((*home)[i]);
+  RankGroup fold_in{{}, local / grid.active_per_node, 1};
+  for (int i = local % grid.active_per_node; i < count_of(*own_node); i += grid.active_per_node) {
+    fold_in.members.push_back((*own_node)[i]);
   }
-  if (handover.size() > 1) stages.push_back(handover);
-  if (local >= grid.carriers) return stages;
+  if (fold_in.size() > 1) stages.push_back(fold_in);
+  if (local >= grid.active_per_node) return stages;
 
-  const int place = static_cast<int>(home - grid.nodes.begin()) * grid.carriers + local;
+  const int position = static_cast<int>(own_node - grid.nodes.begin()) * grid.active_per_node + local;
   for (int stride = 1; const int width : grid.widths) {
-    RankGroup& team = stages.emplace_back(RankGroup{{}, place / stride % width, width});
+    RankGroup& group = stages.emplace_back(RankGroup{{}, position / stride % width, width});
     for (int member = 0; member < width; ++member) {
-      const int other = place + (member - team.self) * stride;
-      team.members.push_back(grid.nodes[other / grid.carriers][other % grid.carriers]);
+      const int other = position + (member - group.self) * stride;
+      group.members.push_back(grid.nodes[other / grid.active_per_node][other % grid.active_per_node]);
     }
     stride *= width;
   }
@@ -74,40 +76,42 @@ std::vector<RankGroup> plan_stages(const Topology& topology) {
 }
 
 int widest_stage(const Topology& topology) {
-  const Grid grid(topology);
-  int widest = (count_of(std::ranges::max(grid.nodes, {}, count_of)) + grid.carriers - 1) / grid.carriers;
+  const RankGrid grid(topology);
+  int widest = (count_of(std::ranges::max(grid.nodes, {}, count_of)) + grid.active_per_node - 1) /
+               grid.active_per_node;
   for (const int width : grid.widths) widest = std::max(widest, width);
   return widest;
 }
 
-Allreduce::Allreduce(Fabric& fabric, const Topology& topology, AllreduceAlgorithm algorithm) : algorithm_(algorithm) {
+Allreduce::Allreduce(Fabric& fabric, const Topology& topology, AllreduceAlgorithm algorithm)
+    : algorithm_(algorithm) {
   if (algorithm == AllreduceAlgorithm::automatic)
     algorithm_ = default_allreduce(fabric.knows_topology(), widest_stage(topology));
   if (algorithm_ == AllreduceAlgorithm::hierarchical) stages_ = plan_stages(topology);
-  for (const RankGroup& team : stages_) fabric.assemble(team);
+  for (const RankGroup& group : stages_) fabric.prepare_group(group);
 }
 
-void Allreduce::sum(Task& task, Values values, void* inbox) const {
-  if (algorithm_ == AllreduceAlgorithm::library) return task.sum(values, inbox);
-  sum_from(0, task, values, inbox);
+void Allreduce::sum(Task& task, DeviceSpan values, void* recv_buffer) const {
+  if (algorithm_ == AllreduceAlgorithm::library) return task.sum(values, recv_buffer);
+  sum_from(0, task, values, recv_buffer);
 }
 
-void Allreduce::sum_from(std::size_t stage, Task& task, Values values, void* inbox) const {
-  // The members of a team have all had the same shares so far, so they agree on what is empty.
+void Allreduce::sum_from(std::size_t stage, Task& task, DeviceSpan values, void* recv_buffer) const {
+  // The members of a group have owned the same shards so far, so they agree on whether `values` is empty.
   if (stage == stages_.size() || values.count == 0) return;
-  const RankGroup& team = stages_[stage];
-  const Values own = values.part(team.own_share(values.count));
-  task.scatter(team, values, inbox);
-  task.compute(Add{own, inbox, team.size() - 1});
-  sum_from(stage + 1, task, own, inbox);
-  task.gather(team, values);
+  const RankGroup& group = stages_[stage];
+  const DeviceSpan own = values.part(group.own_shard(values.count));
+  task.scatter(group, values, recv_buffer);
+  task.compute(AddTerms{own, recv_buffer, group.size() - 1});
+  sum_from(stage + 1, task, own, recv_buffer);
+  task.gather(group, values);
 }
 
-std::size_t Allreduce::inbox_size(const Topology& topology, std::size_t count) {
+std::size_t Allreduce::recv_buffer_size(const Topology& topology, std::size_t count) {
   std::size_t size = count;
-  for (const RankGroup& team : plan_stages(topology)) {
-    const std::size_t largest_share = count / team.owners + Parameter::alignment;
-    size = std::max(size, (team.size() - 1) * largest_share);
+  for (const RankGroup& group : plan_stages(topology)) {
+    const std::size_t largest_shard = count / group.owners + Parameter::alignment;
+    size = std::max(size, (group.size() - 1) * largest_shard);
   }
   return size;
 }

@@ -7,31 +7,31 @@
 
 namespace trainer::comm {
 
-/// This rank's teams for the hierarchical sum, outermost first.
+/// Returns this rank's group for each stage of the hierarchical sum, outermost first.
 ///
-/// Each node has as many carriers as the smallest node has ranks, and any further rank hands its values to
-/// one of them. The carriers form a grid, of those on a node by the nodes, whose sides are cut into factors
-/// of at most 8 where they have such. So a rank's peers grow only with the logarithm of the job's size.
+/// Each node has as many active ranks as the smallest node has ranks, and any further rank sends its values
+/// to one of them. The active ranks form a grid of local ranks by nodes. Each side is split into factors of
+/// at most 8 where possible, so a rank's peer count grows only with the logarithm of the job's size.
 std::vector<RankGroup> plan_stages(const Topology& topology);
 
-/// The size of the largest team of any rank.
+/// Returns the size of the largest group of any rank.
 int widest_stage(const Topology& topology);
 
 /// A sum over all ranks, which leaves the same bits on each.
 class Allreduce {
  public:
-  /// Collective.
+  /// The constructor is collective.
   Allreduce(Fabric& fabric, const Topology& topology, AllreduceAlgorithm algorithm);
 
-  /// Never `automatic`.
+  /// The result is never `automatic`.
   AllreduceAlgorithm algorithm() const { return algorithm_; }
-  void sum(Task& task, Values values, void* inbox) const;
+  void sum(Task& task, DeviceSpan values, void* recv_buffer) const;
 
-  /// The elements that `inbox` needs for a sum of `count`, with any algorithm.
-  static std::size_t inbox_size(const Topology& topology, std::size_t count);
+  /// Returns how many elements `recv_buffer` needs for a sum of `count` elements, with any algorithm.
+  static std::size_t recv_buffer_size(const Topology& topology, std::size_t count);
 
  private:
-  void sum_from(std::size_t stage, Task& task, Values values, void* inbox) const;
+  void sum_from(std::size_t stage, Task& task, DeviceSpan values, void* recv_buffer) const;
 
   AllreduceAlgorithm algorithm_;
   std::vector<RankGroup> stages_;

@@ -4,9 +4,9 @@
 
 namespace trainer::comm {
 
-ExchangeOptions autotune(const Network& network, const ExchangeOptions& start, Freedom freedom,
+ExchangeOptions autotune(const Network& network, const ExchangeOptions& start, SearchSpace space,
                          const TimeStep& time) {
-  if (!freedom.algorithm && !freedom.bucket_size) return start;
+  if (!space.algorithm && !space.bucket_size) return start;
   ExchangeOptions best = start;
   double best_seconds = time(best);
   const auto consider = [&](const ExchangeOptions& candidate) {
@@ -17,12 +17,13 @@ ExchangeOptions autotune(const Network& network, const ExchangeOptions& start, F
     best_seconds = seconds;
   };
 
-  if (freedom.algorithm) {
+  if (space.algorithm) {
     ExchangeOptions other = start;
-    other.algorithm = start.algorithm == AllreduceAlgorithm::library ? AllreduceAlgorithm::hierarchical : AllreduceAlgorithm::library;
+    other.algorithm = start.algorithm == AllreduceAlgorithm::library ? AllreduceAlgorithm::hierarchical
+                                                                     : AllreduceAlgorithm::library;
     consider(other);
   }
-  if (!freedom.bucket_size) return best;
+  if (!space.bucket_size) return best;
   const std::vector<Bucket> timed = plan_buckets(network, start.bucket_bytes);
   for (const std::size_t bytes : {largest_tuned_bucket_bytes / 16, largest_tuned_bucket_bytes}) {
     if (std::ranges::equal(plan_buckets(network, bytes), timed, {}, &Bucket::first_layer,

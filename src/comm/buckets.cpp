@@ -20,8 +20,8 @@ std::vector<Bucket> plan_buckets(const Network& network, std::size_t threshold_b
 }
 
 Range late_buckets(const Network& network, const std::vector<Bucket>& buckets) {
-  // Three quarters of forward take over a third of backward's time. So a link that could have sent everything
-  // behind backward is not held up by this share either.
+  // Three quarters of the forward pass take more than a third of the backward pass's time. A link fast enough
+  // to hide all buckets behind backward can therefore hide this fraction behind forward.
   const int earliest_layer = static_cast<int>(network.layers.size()) * 3 / 4;
   const std::size_t most = network.flat_size() * 3 / 10;
   Range late;

@@ -13,13 +13,13 @@ struct Bucket {
   int first_layer = 0;
 };
 
-/// Cuts the buffer in backward's order. A bucket closes once it has `threshold_bytes`, or sooner near the
-/// end, because nothing is left to hide the last one behind.
+/// Splits the gradient buffer in backward order. A bucket closes once it has `threshold_bytes`. Buckets near
+/// the end close sooner, because no computation is left to overlap with the last one.
 std::vector<Bucket> plan_buckets(const Network& network, std::size_t threshold_bytes);
 
-/// The buckets that are sent after the step, to travel during the next forward pass, while a link would
-/// otherwise be idle. They are as many as that can hide, and of layers that it reaches late. The first bucket
-/// is never one of them, since the link would wait for the second.
+/// Returns the buckets whose reduction is deferred to overlap with the next forward pass, when the link would
+/// be idle. They belong to layers that forward reaches late, and are limited to what it can hide. The first
+/// bucket is never deferred, since the link would idle until the second is ready.
 Range late_buckets(const Network& network, const std::vector<Bucket>& buckets);
 
 }  // namespace trainer

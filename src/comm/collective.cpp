@@ -23,12 +23,13 @@ void run_collectively(Communicator& ranks, const std::function<void()>& action) 
   }
   std::array<double, 1> lowest{static_cast<double>(failure ? ranks.rank() : ranks.size())};
   ranks.minimum(lowest);
-  const int culprit = static_cast<int>(lowest[0]);
-  if (culprit == ranks.size()) return;
+  const int failed_rank = static_cast<int>(lowest[0]);
+  if (failed_rank == ranks.size()) return;
 
-  const std::string message = broadcast_text(ranks, failure ? failure->what() : "", culprit);
-  const ExitCode code = broadcast_value(ranks, failure ? failure->code() : ExitCode::failed, culprit);
-  throw SharedError(culprit == 0 ? message : "on rank " + std::to_string(culprit) + ": " + message, code);
+  const std::string message = broadcast_text(ranks, failure ? failure->what() : "", failed_rank);
+  const ExitCode code = broadcast_value(ranks, failure ? failure->code() : ExitCode::failed, failed_rank);
+  throw SharedError(failed_rank == 0 ? message : "on rank " + std::to_string(failed_rank) + ": " + message,
+                    code);
 }
 
 void on_root(Communicator& ranks, const std::function<void()>& action) {

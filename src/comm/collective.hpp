@@ -1,4 +1,4 @@
-// Conveniences over Communicator, above all the way that one rank's error becomes everybody's.
+// Collective helpers built on Communicator, including the propagation of one rank's error to all ranks.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace trainer {
 
-/// An error that all ranks throw together, so rank 0 alone prints it and all exit in good order.
+/// All ranks throw this error together, so only rank 0 prints it and all shut down cleanly.
 class SharedError : public Error {
  public:
   using Error::Error;
@@ -19,16 +19,16 @@ class SharedError : public Error {
 /// SharedError. `action` itself must not communicate.
 void run_collectively(Communicator& ranks, const std::function<void()>& action);
 
-/// The same for an action that only rank 0 runs.
+/// Works like run_collectively(), but only rank 0 runs the action.
 void on_root(Communicator& ranks, const std::function<void()>& action);
 
-/// Rank `root`'s text, on every rank.
+/// Returns the text of rank `root` on every rank.
 std::string broadcast_text(Communicator& ranks, std::string text, int root = 0);
 
-/// Whether the condition holds on every rank.
+/// Returns whether the condition holds on every rank.
 bool on_all(Communicator& ranks, bool condition);
 
-/// Whether all ranks have the same value.
+/// Returns whether all ranks have the same value.
 bool all_equal(Communicator& ranks, std::uint64_t value);
 
 void sum(Communicator& ranks, std::span<double> values);

@@ -10,81 +10,81 @@
 namespace trainer::comm {
 
 struct ExchangeOptions {
-  std::size_t bucket_bytes = 0;  ///< Counted in fp32
+  std::size_t bucket_bytes = 0;  ///< The size is counted in fp32, whatever the wire type.
   AllreduceAlgorithm algorithm = AllreduceAlgorithm::automatic;
-  Number wire = Number::fp32;
+  DataType wire = DataType::fp32;
   /// Values are divided by this before they are summed.
   float predivide = 1;
   bool adasum = false;
 
-  /// Then a bucket is summed where it lies.
-  bool is_plain() const { return wire == Number::fp32 && predivide == 1 && !adasum; }
+  /// Returns whether buckets are summed in place, without packing.
+  bool is_plain() const { return wire == DataType::fp32 && predivide == 1 && !adasum; }
 };
 
 /// Reduces a flat buffer over all ranks, bucket by bucket and in the background, to the same bits on each.
 ///
-/// Unless the sum is plain, a bucket's learned tensors are packed to travel. Batch norm's statistics are no
-/// gradients, so they go ahead of the first bucket, all together, and are always summed in fp32.
+/// Unless the sum is plain, a bucket's learned tensors are packed into a wire buffer. Batch norm's statistics
+/// are not gradients, so they are then sent together before the first bucket and summed in fp32.
 class Exchange {
  public:
-  /// Collective. `fabric` must outlive it.
+  /// The constructor is collective. `fabric` must outlive this object.
   Exchange(Fabric& fabric, Topology topology, const Network& network, const ExchangeOptions& options);
 
-  /// What the constructor would take of the device's memory.
+  /// Returns the device memory that the constructor would allocate.
   static std::size_t bytes_needed(const Topology& topology, const Network& network,
                                   const ExchangeOptions& options);
 
   const std::vector<Bucket>& buckets() const { return buckets_; }
   AllreduceAlgorithm algorithm() const { return allreduce_.algorithm(); }
-  /// What a rank contributes to a bucket's reduction, with the statistics if they go ahead of it.
+  /// Returns the bytes that a rank contributes to a bucket's reduction, including statistics sent before it.
   std::size_t wire_bytes(std::size_t bucket) const;
-  /// Turns the result into the ranks' mean, or into their Adasum.
+  /// Returns the factor that turns the result into the ranks' mean, or into their Adasum.
   float scale() const { return options_.adasum ? 1 : options_.predivide / topology_.size(); }
 
-  /// Begins once the work issued to the device so far has finished. Does not block.
+  /// Starts the bucket's reduction once the work issued to the device so far has finished. It does not block.
   void start(std::size_t bucket, float* flat);
-  /// Whether wait() would hold nothing up.
+  /// Returns whether the oldest bucket not yet waited for has finished.
   bool is_ready();
   /// Work issued to the device from now on sees the result of the oldest bucket not yet waited for.
   void wait();
 
  private:
-  /// Tensors that travel together.
-  struct Parcel {
-    std::size_t first_piece = 0;
-    int pieces = 0;
+  /// The tensors that are packed into one wire buffer.
+  struct PackedBucket {
+    std::size_t first_chunk = 0;
+    int chunks = 0;
     std::size_t count = 0;
   };
 
-  /// The parcels, and the memory that they need.
-  struct Manifest {
-    Manifest(const Topology& topology, const Network& network, const ExchangeOptions& options);
+  /// The layout of every packed bucket, and the scratch memory that they need.
+  struct PackPlan {
+    PackPlan(const Topology& topology, const Network& network, const ExchangeOptions& options);
 
-    std::vector<Piece> pieces;
-    std::vector<Parcel> buckets;
-    Parcel statistics;
-    // Of each lane.
+    std::vector<TensorChunk> chunks;
+    std::vector<PackedBucket> buckets;
+    PackedBucket statistics;
+    // These sizes are per lane.
     std::size_t wire_bytes = 0;
-    std::size_t inbox_bytes = 0;
-    std::size_t most_pieces = 0;
+    std::size_t recv_buffer_bytes = 0;
+    std::size_t max_chunks = 0;
   };
 
-  struct Scratch {
-    std::shared_ptr<void> wire, inbox, peaks, dots;
+  struct LaneBuffers {
+    std::shared_ptr<void> wire, recv_buffer, abs_max, dots;
   };
 
-  Packing packing(const Task& task, const Parcel& parcel, float* flat, Number type) const;
+  PackArgs packing(const Task& task, const PackedBucket& packed, float* flat, DataType type) const;
   void reduce_statistics(Task& task, float* flat) const;
-  void reduce_learned(Task& task, const Parcel& parcel, float* flat) const;
+  void reduce_learned(Task& task, const PackedBucket& packed, float* flat) const;
 
   Fabric& fabric_;
   Topology topology_;
   ExchangeOptions options_;
   std::vector<Bucket> buckets_;
-  Manifest manifest_;
+  PackPlan plan_;
   Allreduce allreduce_;
-  std::shared_ptr<void> pieces_;
-  std::array<Scratch, Fabric::lanes> scratch_;
+  std::shared_ptr<void> chunks_;
+  std::array<LaneBuffers, Fabric::lanes> scratch_;
   bool statistics_pending_ = false;
 };
 

@@ -1,6 +1,6 @@
 #include "comm/exchange_check.hpp"
 
-#include "comm/pattern.hpp"
+#include "comm/sum_pattern.hpp"
 
 namespace trainer::comm {
 
@@ -10,7 +10,7 @@ std::size_t count_wrong_sums(Fabric& fabric, const Topology& topology, const Che
   const Network network = builder.head("fc", features, 512);
   Exchange exchange(fabric, topology, network, {.algorithm = kind.algorithm, .wire = kind.wire});
 
-  const Pattern pattern(topology.rank, topology.size(), 0);
+  const SumPattern pattern(topology.rank, topology.size(), 0);
   std::vector<float> values(network.flat_size());
   pattern.fill(values);
   const std::size_t bytes = values.size() * sizeof(float);

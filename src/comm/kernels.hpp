@@ -1,6 +1,6 @@
-// The arithmetic around a reduction, as plain data that the host or a GPU carries out. All pointers are to
-// the device's memory, and all offsets and counts are multiples of Parameter::alignment. .cu files include
-// this.
+// The kernels around a reduction, described as plain data that the host or a GPU executes. All pointers refer
+// to device memory, and all offsets and counts are multiples of Parameter::alignment. The "wire" is the
+// buffer that is sent between ranks. nvcc must be able to compile this header.
 #pragma once
 
 #include <cstddef>
@@ -17,100 +17,101 @@
 
 namespace trainer::comm {
 
-enum class Number { fp32, fp16, bf16 };
+enum class DataType { fp32, fp16, bf16 };
 
-constexpr std::size_t size_of(Number type) { return type == Number::fp32 ? 4 : 2; }
+constexpr std::size_t size_of(DataType type) { return type == DataType::fp32 ? 4 : 2; }
 
-struct Values {
+struct DeviceSpan {
   void* data = nullptr;
   std::size_t count = 0;
-  Number type = Number::fp32;
+  DataType type = DataType::fp32;
 
   std::size_t bytes() const { return count * size_of(type); }
-  Values part(Range range) const {
+  DeviceSpan part(Range range) const {
     return {static_cast<std::byte*>(data) + range.offset * size_of(type), range.size, type};
   }
 };
 
-/// A run of one tensor's elements, small enough for one block of a GPU.
-struct Piece {
-  static constexpr std::size_t largest = 16384;
+/// A contiguous part of one tensor, small enough for one GPU thread block.
+struct TensorChunk {
+  static constexpr std::size_t max_size = 16384;
 
-  std::size_t flat = 0;  ///< Its offset in the flat buffer
-  std::size_t wire = 0;  ///< And among the values that travel, where pieces follow each other
+  std::size_t flat = 0;  ///< This is its offset in the flat buffer.
+  std::size_t wire = 0;  ///< This is its offset in the wire buffer, where chunks are contiguous.
   std::size_t size = 0;
-  /// The pieces of its tensor, in the same list.
+  /// These delimit the chunks of the same tensor within the list.
   int tensor_begin = 0;
   int tensor_end = 0;
 };
 
-struct Pieces {
-  const Piece* list = nullptr;
+struct ChunkList {
+  const TensorChunk* list = nullptr;
   int count = 0;
 };
 
-/// wire = factor * flat, or the other way round. In fp16 the wire also carries wire_scale().
-struct Packing {
-  Pieces pieces;
+/// Packing computes wire = factor * flat, and unpacking flat = factor * wire. An fp16 wire is also scaled by
+/// wire_scale().
+struct PackArgs {
+  ChunkList chunks;
   float* flat = nullptr;
-  Values wire;
+  DeviceSpan wire;
   float factor = 1;
-  /// The bits of each piece's largest magnitude, which order as the floats do and put NaN on top.
-  std::uint32_t* peaks = nullptr;
-  int headroom_bits = 0;  ///< The sum may be this much larger than any term
+  /// Holds the bits of each chunk's largest magnitude. As integers they order like the floats, with NaN last.
+  std::uint32_t* abs_max = nullptr;
+  int headroom_bits = 0;  ///< The sum may exceed every term by this many bits.
 };
 
-struct FindPeaks : Packing {};
-struct Pack : Packing {};
-struct Unpack : Packing {};
+struct FindAbsMax : PackArgs {};
+struct PackTensors : PackArgs {};
+struct UnpackTensors : PackArgs {};
 
-/// Adds `terms` arrays that follow each other to `sum`, in order and in fp32.
-struct Add {
-  Values sum;
+/// Adds `terms` consecutive arrays to `sum`, in order and in fp32.
+struct AddTerms {
+  DeviceSpan sum;
   const void* from = nullptr;
   int terms = 0;
 };
 
-struct Dots {
+struct DotProducts {
   double aa = 0;
   double ab = 0;
   double bb = 0;
 };
 
-/// Two ranks' wires, of which only `window` is looked at.
-struct Pair {
-  Pieces pieces;
+/// The wire buffers of two ranks. Only the elements in `window` are used.
+struct AdasumPair {
+  ChunkList chunks;
   Range window;
-  Number type = Number::fp32;
+  DataType type = DataType::fp32;
   const void* a = nullptr;
   const void* b = nullptr;
-  Dots* dots = nullptr;  ///< By piece
+  DotProducts* dots = nullptr;  ///< There is one entry for each chunk.
 };
 
-struct FindDots : Pair {};
+struct ComputeDots : AdasumPair {};
 struct AddDots {
-  Dots* sum = nullptr;
-  const Dots* from = nullptr;
+  DotProducts* sum = nullptr;
+  const DotProducts* from = nullptr;
   int count = 0;
 };
-/// Adasum of each tensor. `result` may be a or b.
-struct Merge : Pair {
+/// Computes the Adasum of each tensor. `result` may alias `a` or `b`.
+struct AdasumMerge : AdasumPair {
   void* result = nullptr;
 };
 
 inline constexpr float largest_fp16 = 65504;
 
-/// The power of two that lifts a tensor as far from fp16's underflow as it can go while its sum stays under
-/// 2^15, which leaves a factor of two for rounding.
-TRAINER_ON_ANY_DEVICE inline float wire_scale(const Packing& packing, const Piece& piece) {
-  if (packing.wire.type != Number::fp16) return 1;
-  std::uint32_t peak = 0;
-  for (int i = piece.tensor_begin; i < piece.tensor_end; ++i) {
-    if (packing.peaks[i] > peak) peak = packing.peaks[i];
+/// Returns the largest power of two that keeps a tensor's scaled sum under 2^15. That minimizes fp16
+/// underflow and leaves a factor of two for rounding.
+TRAINER_ON_ANY_DEVICE inline float wire_scale(const PackArgs& packing, const TensorChunk& chunk) {
+  if (packing.wire.type != DataType::fp16) return 1;
+  std::uint32_t max_bits = 0;
+  for (int i = chunk.tensor_begin; i < chunk.tensor_end; ++i) {
+    if (packing.abs_max[i] > max_bits) max_bits = packing.abs_max[i];
   }
   constexpr int mantissa_bits = 23, bias = 127, limit = 100;
-  const int above_peak = static_cast<int>(peak >> mantissa_bits) - bias + 1;
-  const int wanted = 15 - packing.headroom_bits - above_peak;
+  const int max_exponent = static_cast<int>(max_bits >> mantissa_bits) - bias + 1;
+  const int wanted = 15 - packing.headroom_bits - max_exponent;
   const int exponent = wanted > limit ? limit : (wanted < 1 - bias ? 1 - bias : wanted);
   const std::uint32_t bits = static_cast<std::uint32_t>(exponent + bias) << mantissa_bits;
   float scale = 0;
@@ -118,27 +119,27 @@ TRAINER_ON_ANY_DEVICE inline float wire_scale(const Packing& packing, const Piec
   return scale;
 }
 
-/// Offsets on the wire.
-struct Overlap {
+/// A half-open interval of offsets in the wire buffer.
+struct WireInterval {
   std::size_t begin = 0;
   std::size_t end = 0;
 };
 
-TRAINER_ON_ANY_DEVICE inline Overlap overlap(const Piece& piece, const Range& window) {
-  const std::size_t piece_end = piece.wire + piece.size, window_end = window.offset + window.size;
-  return {piece.wire > window.offset ? piece.wire : window.offset,
-          piece_end < window_end ? piece_end : window_end};
+TRAINER_ON_ANY_DEVICE inline WireInterval overlap(const TensorChunk& chunk, const Range& window) {
+  const std::size_t chunk_end = chunk.wire + chunk.size, window_end = window.offset + window.size;
+  return {chunk.wire > window.offset ? chunk.wire : window.offset,
+          chunk_end < window_end ? chunk_end : window_end};
 }
 
-struct Weights {
+struct AdasumWeights {
   float a = 1;
   float b = 1;
 };
 
-/// 1 - a.b / 2|a|^2 for a, and likewise for b (Maleki et al., 2021).
-TRAINER_ON_ANY_DEVICE inline Weights adasum_weights(const Dots* dots, const Piece& piece) {
-  Dots sum;
-  for (int i = piece.tensor_begin; i < piece.tensor_end; ++i) {
+/// The weight of a is 1 - a.b / (2 a.a), and that of b is 1 - a.b / (2 b.b) (Maleki et al., 2021).
+TRAINER_ON_ANY_DEVICE inline AdasumWeights adasum_weights(const DotProducts* dots, const TensorChunk& chunk) {
+  DotProducts sum;
+  for (int i = chunk.tensor_begin; i < chunk.tensor_end; ++i) {
     sum.aa += dots[i].aa;
     sum.ab += dots[i].ab;
     sum.bb += dots[i].bb;

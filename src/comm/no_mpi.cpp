@@ -1,4 +1,4 @@
-// For a build without MPI, whose jobs have one rank.
+// A build without MPI uses this file. Its jobs have one rank.
 #include <stdexcept>
 
 #include "comm/communicator.hpp"

@@ -7,32 +7,32 @@
 
 namespace trainer::comm {
 
-/// Where the job's ranks are.
+/// Describes which node each rank is on.
 struct Topology {
   int rank = 0;
-  /// By rank: any number that the ranks of a node share with no others.
+  /// Maps each rank to a node id, which may be any number that is unique to the node.
   std::vector<int> nodes{0};
 
   int size() const { return static_cast<int>(nodes.size()); }
 };
 
-/// Ranks that cut an array into shares, each of which one of them sums.
+/// A group of ranks that split an array into shards. One member sums each shard.
 struct RankGroup {
   std::vector<int> members;
-  int self = 0;    ///< This rank's place among them
-  int owners = 0;  ///< So many of the first have a share
+  int self = 0;    ///< This rank is members[self].
+  int owners = 0;  ///< The first `owners` members each own a shard.
 
   int size() const { return static_cast<int>(members.size()); }
 
-  Range share(int member, std::size_t count) const {
+  Range shard(int member, std::size_t count) const {
     const std::size_t groups = count / Parameter::alignment;
-    const auto edge = [&](int place) {
-      return groups * std::min(place, owners) / owners * Parameter::alignment;
+    const auto edge = [&](int position) {
+      return groups * std::min(position, owners) / owners * Parameter::alignment;
     };
     return {edge(member), edge(member + 1) - edge(member)};
   }
-  Range own_share(std::size_t count) const { return share(self, count); }
-  /// Where a member's term lies among those of all members but this one.
+  Range own_shard(std::size_t count) const { return shard(self, count); }
+  /// Returns the index of a member's term in the receive buffer, which omits this rank's own.
   int slot_of(int member) const { return member < self ? member : member - 1; }
 };
 

@@ -1,4 +1,5 @@
-// The values of the flags that choose among a few named alternatives. The CUDA library includes this as C++17.
+// The values of the flags that choose among a few named alternatives. The CUDA library includes this as
+// C++17.
 #pragma once
 
 #include <array>

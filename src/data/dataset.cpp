@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <map>
 
-#include "data/store.hpp"
-#include "data/tree.hpp"
+#include "data/storage/image_files.hpp"
+#include "data/storage/tree.hpp"
 #include "support/error.hpp"
 
 namespace trainer {
 
 namespace fs = std::filesystem;
 
-Dataset Dataset::open_as_it_is(const fs::path& path) {
+Dataset Dataset::open_with_own_classes(const fs::path& path) {
   Dataset dataset;
   std::error_code error;
   dataset.path_ = fs::absolute(path, error);
@@ -21,7 +21,7 @@ Dataset Dataset::open_as_it_is(const fs::path& path) {
   if (!dataset.path_.has_filename()) dataset.path_ = dataset.path_.parent_path();
 
   if (fs::is_regular_file(dataset.path_, error)) {
-    dataset.pack_ = std::make_shared<Pack>(dataset.path_);
+    dataset.pack_ = std::make_shared<PackFile>(dataset.path_);
     dataset.index_ = dataset.pack_->read_index();
   } else {
     dataset.index_ = index_tree(dataset.path_);
@@ -30,12 +30,12 @@ Dataset Dataset::open_as_it_is(const fs::path& path) {
 }
 
 Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& classes) {
-  Dataset dataset = open_as_it_is(path);
+  Dataset dataset = open_with_own_classes(path);
   if (!classes.empty()) {
-    dataset.adopt_classes(classes);
+    dataset.use_classes(classes);
     return dataset;
   }
-  // Most often this is a copy that stopped halfway.
+  // An empty class usually means that a copy of the data set was interrupted.
   const std::vector<std::size_t> counts = dataset.index_.images_per_class();
   const auto empty = std::find(counts.begin(), counts.end(), 0);
   if (empty != counts.end()) {
@@ -45,7 +45,7 @@ Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& clas
   return dataset;
 }
 
-void Dataset::adopt_classes(const std::vector<std::string>& classes) {
+void Dataset::use_classes(const std::vector<std::string>& classes) {
   std::map<std::string_view, int> numbers;
   for (std::size_t i = 0; i < classes.size(); ++i) numbers.emplace(classes[i], i);
   std::vector<int> labels;
@@ -74,7 +74,7 @@ Dataset Dataset::deserialize(std::string_view bytes) {
   Dataset dataset;
   dataset.path_ = reader.text();
   if (reader.number() != 0) {
-    dataset.pack_ = std::make_shared<Pack>(dataset.path_);
+    dataset.pack_ = std::make_shared<PackFile>(dataset.path_);
     if (dataset.pack_->reader().content_checksum() != reader.number()) {
       throw InputError(
           fmt::format("{} is not the same pack on every node; copy it again", dataset.path_.string()));
@@ -89,7 +89,7 @@ std::string Dataset::describe(std::size_t image) const {
 }
 
 std::string Dataset::read(std::size_t image) const {
-  // What staging could not read is empty in the copy. The original then says what is wrong with it.
+  // An image that staging could not read is empty in the copy. Reading the original then reports the cause.
   if (staged_) {
     try {
       std::string copy = staged_->reader().read_image(image);

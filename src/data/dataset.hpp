@@ -9,19 +9,19 @@
 #include <string_view>
 #include <vector>
 
-#include "data/index.hpp"
-#include "data/read_ahead.hpp"
+#include "data/storage/index.hpp"
+#include "data/storage/read_ahead.hpp"
 
 namespace trainer {
 
-class Pack;
+class PackFile;
 
-/// Told now and then how many images are done, on the thread that started the task.
+/// Receives the number of finished images periodically, on the thread that started the task.
 using ProgressCallback = std::function<void(std::size_t done)>;
 
 struct StagingOptions {
   ReadAhead::Options reads;
-  /// Also called, with 0, while nothing is being copied. It may throw to give up.
+  /// It is also called, with 0, while nothing is being copied. It may throw to cancel staging.
   ProgressCallback on_progress = [](std::size_t /*done*/) {};
 };
 
@@ -31,45 +31,45 @@ class Dataset {
   /// Opens a tree of class folders, Tiny ImageNet's flat val/, or a pack. Class numbers follow `classes`
   /// if given (a validation split takes training's), else the sorted class names. Throws InputError.
   static Dataset open(const std::filesystem::path& path, const std::vector<std::string>& classes = {});
-  /// With its own classes, which may have no images, as in a validation split.
-  static Dataset open_as_it_is(const std::filesystem::path& path);
+  /// Opens a split with the classes found in it. Unlike open(), it accepts classes without images.
+  static Dataset open_with_own_classes(const std::filesystem::path& path);
 
   std::string serialize() const;
   static Dataset deserialize(std::string_view bytes);
 
-  /// Changes when any image's file does. It asks the file system about every one, so one rank of a job calls
-  /// it and tells the others.
+  /// Returns a hash that changes when any image file does. It calls stat() on every file, so one rank should
+  /// compute it and broadcast it.
   std::uint64_t stamp(const StagingOptions& options) const;
-  /// Copies the images under `root`, on this node's own disk, unless an earlier job has done so at the same
-  /// stamp(). One rank a node calls it; other jobs may do so at the same time.
+  /// Copies the images to node-local storage under `root`, unless a copy with the same stamp() is there. One
+  /// rank on each node calls it, and other jobs may do so concurrently.
   void stage(const std::filesystem::path& root, std::uint64_t stamp, const StagingOptions& options) const;
-  /// Reads from now on from the copy that stage() made.
+  /// Redirects later reads to the copy that stage() made.
   void use_staged(const std::filesystem::path& root);
 
   std::size_t size() const { return index_.size(); }
   const std::vector<std::string>& classes() const { return index_.classes(); }
-  /// Of the names and labels: the same wherever the split lies, and for its pack.
+  /// Returns a hash of the names and labels. It does not depend on the split's location or on packing.
   std::uint64_t fingerprint() const { return index_.fingerprint(); }
 
-  /// The image's path within the split.
+  /// Returns the image's path within the split.
   std::string_view name(std::size_t image) const { return index_.name(image); }
   int label(std::size_t image) const { return index_.label(image); }
-  /// Says in a message where the user finds the image.
+  /// Returns the image's location for use in messages.
   std::string describe(std::size_t image) const;
 
-  /// The bytes of the image's file. Thread-safe. Throws BadImage.
+  /// Returns the bytes of the image's file, or throws BadImage. It is thread-safe.
   std::string read(std::size_t image) const;
-  /// True when reads come from a pack, which the kernel keeps in memory once for the whole node.
+  /// Returns whether reads come from a pack, which the page cache holds once for the whole node.
   bool is_packed() const { return pack_ || staged_; }
 
  private:
-  void adopt_classes(const std::vector<std::string>& classes);
+  void use_classes(const std::vector<std::string>& classes);
   std::filesystem::path staged_path(const std::filesystem::path& root) const;
 
   std::filesystem::path path_;
   Index index_;
-  std::shared_ptr<const Pack> pack_;
-  std::shared_ptr<const Pack> staged_;
+  std::shared_ptr<const PackFile> pack_;
+  std::shared_ptr<const PackFile> staged_;
 };
 
 }  // namespace trainer

@@ -9,13 +9,13 @@
 
 namespace trainer {
 
-/// Keeps the files that are read first until its memory is spent. It evicts nothing: every epoch reads in
-/// a new order, so no file is worth more than another. Thread-safe.
+/// Caches files until its budget is spent, and is thread-safe. It never evicts, because every epoch reads in
+/// a new order and so all files are equally likely to be needed.
 class FileCache {
  public:
-  FileCache(const Dataset& dataset, std::size_t bytes) : dataset_(dataset), room_(bytes) {}
+  FileCache(const Dataset& dataset, std::size_t bytes) : dataset_(dataset), free_bytes_(bytes) {}
 
-  /// As Dataset::read().
+  /// Has the same contract as Dataset::read().
   std::string read(std::size_t image) {
     if (dataset_.is_packed()) return dataset_.read(image);
     std::unique_lock lock(mutex_);
@@ -29,7 +29,7 @@ class FileCache {
     std::string bytes = dataset_.read(image);
     const std::size_t cost = bytes.size() + overhead_per_file;
     lock.lock();
-    if (cost <= room_ && files_.emplace(image, bytes).second) room_ -= cost;
+    if (cost <= free_bytes_ && files_.emplace(image, bytes).second) free_bytes_ -= cost;
     return bytes;
   }
 
@@ -39,7 +39,7 @@ class FileCache {
   const Dataset& dataset_;
   std::mutex mutex_;
   std::unordered_map<std::size_t, std::string> files_;
-  std::size_t room_;
+  std::size_t free_bytes_;
 };
 
 }  // namespace trainer

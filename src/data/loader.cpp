@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
-#include "data/read_ahead.hpp"
 #include "data/sample_reader.hpp"
+#include "data/storage/read_ahead.hpp"
 #include "support/clock.hpp"
 #include "support/progress.hpp"
 
@@ -22,7 +22,7 @@ namespace {
 
 constexpr std::size_t max_warnings = 10;
 
-/// The batch in use, and two ahead of it.
+/// The ring holds the batch in use and two prefetched ones.
 std::size_t ring_size(const LoaderOptions& options) { return options.threads > 0 ? 3 : 1; }
 
 std::size_t batch_bytes(const LoaderOptions& options) {
@@ -65,8 +65,8 @@ class PrefetchingLoader final : public Loader {
     Lock lock(mutex_);
     if (returned_ >= sequence_.batches) throw std::logic_error("the loader has no batch left");
     open_free_slots();
-    const Slot& slot = slot_of(returned_);
-    // A late batch leaves this core idle, so it lends a hand.
+    const BatchSlot& slot = slot_of(returned_);
+    // If the batch is late, the caller's thread helps to load it instead of idling.
     while (claim_batch_ == returned_) load_one(reader_, lock);
     loaded_.wait(lock, [&] { return slot.missing == 0; });
     ++returned_;
@@ -85,25 +85,24 @@ class PrefetchingLoader final : public Loader {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  struct Item {
-    Loaded loaded;
+  struct BatchItem {
+    LoadedSample loaded;
     std::exception_ptr error;
   };
 
-  struct Slot {
-    explicit Slot(const LoaderOptions& options) : pixels(batch_bytes(options)) {}
+  struct BatchSlot {
+    explicit BatchSlot(const LoaderOptions& options) : pixels(batch_bytes(options)) {}
 
     PixelArena pixels;
-    std::vector<Item> items;
+    std::vector<BatchItem> items;
     std::size_t missing = 0;
     std::chrono::steady_clock::time_point begun;
   };
 
-  Slot& slot_of(std::size_t batch) { return ring_[batch % ring_.size()]; }
+  BatchSlot& slot_of(std::size_t batch) { return ring_[batch % ring_.size()]; }
   std::size_t first_position(std::size_t batch) const { return sequence_.first + batch * sequence_.stride; }
 
-  /// Item i of batch k is number k * batch_size + i to the read-ahead. A batch that is cut short by the end
-  /// of the data set leaves gaps.
+  /// Item i of batch k has the read-ahead index k * batch_size + i. A short last batch leaves gaps.
   void start_reading() {
     const std::size_t size = options_.batch_size;
     files_.start(sequence_.batches * size, [this, size, sequence = sequence_](std::size_t item) {
@@ -113,10 +112,10 @@ class PrefetchingLoader final : public Loader {
     });
   }
 
-  /// Only while the caller holds no batch.
+  /// Call this only while the loader's user holds no batch.
   void open_free_slots() {
     for (; open_batches_ < std::min(returned_ + ring_.size(), sequence_.batches); ++open_batches_) {
-      Slot& slot = slot_of(open_batches_);
+      BatchSlot& slot = slot_of(open_batches_);
       slot.missing =
           std::min<std::size_t>(options_.batch_size, dataset_.size() - first_position(open_batches_));
       slot.items.assign(slot.missing, {});
@@ -127,8 +126,8 @@ class PrefetchingLoader final : public Loader {
 
   /// Claims the next image, and loads it with the lock released.
   void load_one(SampleReader& reader, Lock& lock) {
-    Slot& slot = slot_of(claim_batch_);
-    Item& item = slot.items[claim_item_];
+    BatchSlot& slot = slot_of(claim_batch_);
+    BatchItem& item = slot.items[claim_item_];
     const std::size_t position = first_position(claim_batch_) + claim_item_;
     const std::size_t file = claim_batch_ * options_.batch_size + claim_item_;
     if (claim_item_ == 0) slot.begun = std::chrono::steady_clock::now();
@@ -174,8 +173,8 @@ class PrefetchingLoader final : public Loader {
     }
   }
 
-  /// In order of position, so that the error reported does not depend on timing.
-  Batch collect(const Slot& slot) {
+  /// Visits the items in order of position, so that the reported error does not depend on timing.
+  Batch collect(const BatchSlot& slot) {
     samples_.clear();
     images_.clear();
     for (const auto& [loaded, error] : slot.items) {
@@ -211,18 +210,18 @@ class PrefetchingLoader final : public Loader {
   mutable std::mutex mutex_;
   std::condition_variable_any opened_;
   std::condition_variable loaded_;
-  std::deque<Slot> ring_;
-  BatchSequence sequence_;  ///< Changes only while no thread is busy
+  std::deque<BatchSlot> ring_;
+  BatchSequence sequence_;  ///< It changes only while no thread is busy.
   std::size_t returned_ = 0;
   std::size_t open_batches_ = 0;
   std::size_t claim_batch_ = 0;
   std::size_t claim_item_ = 0;
   int busy_ = 0;
-  double loading_seconds_ = 0;  ///< Summed over the threads that decode
-  double reading_seconds_ = 0;  ///< The part of that spent waiting for files
+  double loading_seconds_ = 0;  ///< This is summed over the decoding threads.
+  double reading_seconds_ = 0;  ///< This part of it was spent waiting for files.
   std::exception_ptr thread_error_;
 
-  std::vector<std::jthread> threads_;  ///< Last, so that they end before what they use
+  std::vector<std::jthread> threads_;  ///< Declared last, so that the threads are joined first.
 };
 
 }  // namespace

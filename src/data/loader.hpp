@@ -1,4 +1,4 @@
-// Batches as a pure function of (seed, epoch, position): the number of ranks and threads changes nothing.
+// Batches are a pure function of (seed, epoch, position), whatever the number of ranks and threads.
 #pragma once
 
 #include <chrono>
@@ -15,9 +15,9 @@ namespace trainer {
 class Dataset;
 
 enum class Transform {
-  random_crop,  ///< torchvision's RandomResizedCrop and RandomHorizontalFlip
-  center_crop,  ///< Resize(image_size * 256 / 224) and CenterCrop
-  resize,       ///< The whole image to image_size x image_size
+  random_crop,  ///< Matches torchvision's RandomResizedCrop and RandomHorizontalFlip.
+  center_crop,  ///< Matches Resize(image_size * 256 / 224) and CenterCrop.
+  resize,       ///< Resizes the whole image to image_size x image_size.
 };
 
 struct LoaderOptions {
@@ -26,12 +26,12 @@ struct LoaderOptions {
   Transform transform = Transform::resize;
   bool shuffle = false;
   std::uint64_t seed = 0;
-  /// Those that decode. They sleep whenever they are far enough ahead. With 0, next() does the work itself.
+  /// The number of decoding threads, which sleep when they are far enough ahead. With 0, next() decodes.
   int threads = 1;
-  /// Reads to keep under way. With 0, whoever decodes a file reads it.
+  /// The number of concurrent reads. With 0, the thread that decodes a file also reads it.
   int io_threads = 0;
   bool skip_bad_images = false;
-  /// Memory that it may spend to keep files that it has read.
+  /// The memory budget for caching files.
   std::size_t cache_bytes = 0;
   /// Each loader thread calls it first, for instance to widen the affinity that it inherited.
   /// It must not throw.
@@ -53,26 +53,27 @@ class Loader {
  public:
   virtual ~Loader() = default;
 
-  /// Drops what is left of the last sequence and starts to load ahead.
+  /// Discards the rest of the previous sequence and starts prefetching this one.
   virtual void start(const BatchSequence& sequence) = 0;
-  /// Valid until the next call of next() or start(). Throws InputError that names a bad image.
+  /// The batch is valid until the next call of next() or start(). A bad image throws an InputError that names
+  /// it.
   virtual Batch next() = 0;
-  /// Bad images in the batches returned so far. Shuffled batches get another image in their place. Others
-  /// only shrink, perhaps to nothing, so that no image counts twice.
+  /// Counts the bad images in the batches returned so far. A shuffled batch gets a substitute for each. An
+  /// unshuffled batch shrinks, possibly to nothing, so that no image counts twice.
   virtual std::size_t skipped_images() const = 0;
-  /// The data set's number for each sample of the last batch. Empty for random data.
+  /// Returns the data set index of each sample in the last batch. It is empty for random data.
   virtual std::span<const std::size_t> last_images() const { return {}; }
-  /// Whether decoding has so far spent longer waiting for files than working on them.
+  /// Returns whether the decoding threads have spent more time waiting for files than decoding them.
   virtual bool is_bound_by_reads() const { return false; }
 };
 
 /// `dataset` must outlive the loader.
 std::unique_ptr<Loader> make_loader(const Dataset& dataset, const LoaderOptions& options);
 
-/// Random pixels and labels, made once, for benchmarks.
+/// Returns a loader for benchmarks, which repeats one batch of random pixels and labels.
 std::unique_ptr<Loader> make_random_loader(int image_size, int batch_size, int classes, std::uint64_t seed);
 
-/// The most that a loader holds in batches and in files read ahead, apart from its cache.
+/// Returns the peak bytes of a loader's batches and read-ahead buffer, excluding its cache.
 std::size_t loader_memory(const LoaderOptions& options);
 
 }  // namespace trainer

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "data/bad_image.hpp"
-#include "data/decode.hpp"
-#include "data/pack_format.hpp"
+#include "data/images/bad_image.hpp"
+#include "data/images/decode.hpp"
 #include "data/parallel.hpp"
+#include "data/storage/pack_format.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
@@ -16,14 +16,14 @@ namespace {
 /// Parallel file systems are slow at small writes.
 constexpr std::size_t write_size = 4 << 20;
 
-struct Checked {
+struct CheckedImage {
   std::string bytes;
   std::string problem;
 };
 
-Checked check(const Dataset& dataset, ReadAhead& files, std::size_t image, BadImages policy) {
+CheckedImage check(const Dataset& dataset, ReadAhead& files, std::size_t image, BadImages policy) {
   try {
-    Checked checked{.bytes = files.take(image)};
+    CheckedImage checked{.bytes = files.take(image)};
     Image decoded;
     if (policy != BadImages::keep) decode_image(checked.bytes, decoded);
     return checked;
@@ -41,7 +41,7 @@ std::size_t write_pack(const Dataset& dataset, const std::filesystem::path& path
   Index index(dataset.classes());
   std::string pending = PackEncoder::header();
 
-  const auto append = [&](std::size_t image, const Checked& checked) {
+  const auto append = [&](std::size_t image, const CheckedImage& checked) {
     if (options.on_progress) options.on_progress(image + 1);
     if (!checked.problem.empty() && options.bad_images == BadImages::refuse) {
       throw InputError(checked.problem + "; replace or remove it, or pass --skip-bad-images");

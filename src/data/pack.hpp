@@ -9,9 +9,9 @@
 namespace trainer {
 
 enum class BadImages {
-  refuse,     ///< Decode every image, and throw InputError at the first bad one
-  leave_out,  ///< Decode every image, and warn of each bad one
-  keep,       ///< Copy without decoding. What cannot be read becomes an empty image
+  refuse,     ///< Decodes every image, and throws InputError at the first bad one.
+  leave_out,  ///< Decodes every image, and skips each bad one with a warning.
+  keep,       ///< Copies without decoding. An unreadable file becomes an empty image.
 };
 
 struct PackOptions {
@@ -21,12 +21,12 @@ struct PackOptions {
   ProgressCallback on_progress;
 };
 
-/// Writes the split as one file, whole or not at all, decoding on the OpenMP threads. Returns how many images
-/// it holds.
+/// Writes the split atomically as one file, decoding on the OpenMP threads. Returns the number of images
+/// written.
 std::size_t write_pack(const Dataset& dataset, const std::filesystem::path& path,
                        const PackOptions& options = {});
 
-/// True for a pack of any format, even a damaged one.
+/// Returns true for a pack of any format version, even a damaged one.
 bool looks_like_pack(const std::filesystem::path& path);
 
 }  // namespace trainer

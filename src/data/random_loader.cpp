@@ -1,7 +1,7 @@
 #include <vector>
 
 #include "data/loader.hpp"
-#include "data/order.hpp"
+#include "data/shuffle.hpp"
 
 namespace trainer {
 namespace {
@@ -19,7 +19,7 @@ class RandomLoader final : public Loader {
                           .height = image_size,
                           .resized_width = image_size,
                           .resized_height = image_size,
-                          .label = static_cast<int>(random.below(classes))});
+                          .target = {.label = static_cast<int>(random.below(classes))}});
     }
   }
 

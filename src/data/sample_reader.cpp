@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "data/bad_image.hpp"
-#include "data/order.hpp"
+#include "data/images/bad_image.hpp"
+#include "data/shuffle.hpp"
 #include "data/transform.hpp"
 #include "support/error.hpp"
 
@@ -24,10 +24,10 @@ std::size_t image_at(std::size_t position, int epoch, const Dataset& dataset, co
 SampleReader::SampleReader(const Dataset& dataset, FileCache& cache, const LoaderOptions& options)
     : dataset_(dataset), cache_(cache), options_(options), resampler_(options.image_size) {}
 
-Loaded SampleReader::load(int epoch, std::size_t position, const std::function<std::string()>& read_own_file,
-                          PixelArena& arena) {
+LoadedSample SampleReader::load(int epoch, std::size_t position,
+                                const std::function<std::string()>& read_own_file, PixelArena& arena) {
   Random random{sample_stream, options_.seed, static_cast<std::uint64_t>(epoch), position};
-  Loaded loaded{.image = image_at(position, epoch, dataset_, options_)};
+  LoadedSample loaded{.image = image_at(position, epoch, dataset_, options_)};
   for (int attempt = 0; attempt <= max_substitutes; ++attempt) {
     try {
       const std::string file = attempt == 0 ? read_own_file() : cache_.read(loaded.image);
@@ -61,12 +61,12 @@ Sample SampleReader::load_image(std::size_t image, std::string_view file, Random
       std::copy_n(corner + row * stride, row_bytes, arena.data() + sample.offset + row * row_bytes);
     }
   } else {
-    // Going all the way to the input's size filters the image once, as torchvision does.
+    // Resizing straight to the input size filters the image only once, as torchvision does.
     const std::size_t offset = arena.take(std::size_t{3} * size * size);
     resampler_.render(sample, corner, stride, arena.data() + offset);
     sample = {.offset = offset, .width = size, .height = size, .resized_width = size, .resized_height = size};
   }
-  sample.label = dataset_.label(image);
+  sample.target.label = dataset_.label(image);
   return sample;
 }
 

@@ -8,15 +8,15 @@
 #include <optional>
 #include <string>
 
-#include "data/decode.hpp"
 #include "data/file_cache.hpp"
+#include "data/images/decode.hpp"
 #include "data/loader.hpp"
 #include "model/resample.hpp"
 #include "support/random.hpp"
 
 namespace trainer {
 
-/// A batch's pixels. Threads take room as they need it, so only the pages that small images fill are used.
+/// A bump allocator for a batch's pixels, shared by the threads. Small images touch only the pages they fill.
 class PixelArena {
  public:
   explicit PixelArena(std::size_t bytes) : pixels_(std::make_unique_for_overwrite<std::uint8_t[]>(bytes)) {}
@@ -30,14 +30,14 @@ class PixelArena {
   std::atomic<std::size_t> used_ = 0;
 };
 
-/// What one position of an epoch yields.
-struct Loaded {
+/// The result of loading one position of an epoch.
+struct LoadedSample {
   std::optional<Sample> sample;
-  std::size_t image = 0;  ///< That the sample shows
-  std::string skipped;    ///< Names the position's own image and its fault, if it was bad
+  std::size_t image = 0;  ///< This is the index of the image that the sample shows.
+  std::string skipped;    ///< If the position's own image was bad, this names it and the cause.
 };
 
-/// The image that is due at `position` of an epoch.
+/// Returns the index of the image at `position` of an epoch.
 std::size_t image_at(std::size_t position, int epoch, const Dataset& dataset, const LoaderOptions& options);
 
 /// Turns positions into samples. Each thread has its own.
@@ -46,8 +46,8 @@ class SampleReader {
   SampleReader(const Dataset& dataset, FileCache& cache, const LoaderOptions& options);
 
   /// `read_own_file` gives the bytes of the position's own image, as Dataset::read() does.
-  Loaded load(int epoch, std::size_t position, const std::function<std::string()>& read_own_file,
-              PixelArena& arena);
+  LoadedSample load(int epoch, std::size_t position, const std::function<std::string()>& read_own_file,
+                    PixelArena& arena);
 
  private:
   /// Throws BadImage.

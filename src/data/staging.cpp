@@ -1,5 +1,5 @@
-// A staged copy is a pack. It appears by rename, so any number of jobs may make it at once; the lock only
-// saves them from all doing the work.
+// A staged copy is a pack. It is renamed into place, so any number of jobs may write it at once. The lock
+// only avoids duplicate work.
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "data/dataset.hpp"
-#include "data/descriptor.hpp"
 #include "data/pack.hpp"
-#include "data/store.hpp"
+#include "data/storage/file_descriptor.hpp"
+#include "data/storage/image_files.hpp"
 #include "support/checksum.hpp"
 #include "support/clock.hpp"
 #include "support/error.hpp"
@@ -22,28 +22,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The holder touches the file as it works. A job that is stopped while it holds the lock hangs no other.
+/// The holder touches the lock file as it works. Waiters give up when that stops, so a suspended job cannot
+/// block the others.
 class StagingLock {
  public:
   StagingLock(const fs::path& path, const ProgressCallback& while_waiting)
       : path_(path), file_(path, O_RDWR | O_CREAT) {
-    constexpr double patience_seconds = 45;
-    Stopwatch silence;
+    constexpr double timeout_seconds = 45;
+    Stopwatch since_change;
     fs::file_time_type last_touch;
-    while (silence.seconds() < patience_seconds) {
+    while (since_change.seconds() < timeout_seconds) {
       held_ = flock(file_.get(), LOCK_EX | LOCK_NB) == 0;
       if (held_ || errno != EWOULDBLOCK) return;
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
       while_waiting(0);
       std::error_code ignored;
-      const fs::file_time_type touch = fs::last_write_time(path_, ignored);
-      if (std::exchange(last_touch, touch) != touch) silence.lap();
+      const fs::file_time_type modified = fs::last_write_time(path_, ignored);
+      if (std::exchange(last_touch, modified) != modified) since_change.lap();
     }
   }
 
   bool held() const { return held_; }
 
-  void show_life() {
+  void touch() {
     if (since_touch_.seconds() < 1) return;
     since_touch_.lap();
     static_cast<void>(futimens(file_.get(), nullptr));
@@ -51,12 +52,12 @@ class StagingLock {
 
  private:
   fs::path path_;
-  Descriptor file_;
+  FileDescriptor file_;
   bool held_ = false;
   Stopwatch since_touch_;
 };
 
-/// The file's size and time, as bytes. They are zeros if it is missing.
+/// Returns the file's size and modification time as bytes, or zeros if it is missing.
 std::string version_of(const fs::path& file) {
   struct stat status{};
   if (stat(file.c_str(), &status) != 0) status = {};
@@ -69,7 +70,7 @@ std::string version_of(const fs::path& file) {
 
 bool is_current(const fs::path& copy, std::uint64_t stamp) {
   try {
-    const Pack pack(copy);
+    const PackFile pack(copy);
     pack.read_index();
     return pack.reader().stamp() == stamp;
   } catch (const InputError&) {
@@ -107,7 +108,7 @@ void Dataset::stage(const fs::path& root, std::uint64_t stamp, const StagingOpti
   if (lock.held()) remove_partial_files(copy);
   require_writable(copy, "--root-dir");
   const auto on_progress = [&](std::size_t done) {
-    lock.show_life();
+    lock.touch();
     options.on_progress(done);
   };
   write_pack(
@@ -116,7 +117,7 @@ void Dataset::stage(const fs::path& root, std::uint64_t stamp, const StagingOpti
 }
 
 void Dataset::use_staged(const fs::path& root) {
-  auto copy = std::make_shared<Pack>(staged_path(root));
+  auto copy = std::make_shared<PackFile>(staged_path(root));
   if (copy->reader().size() != size()) {
     throw InputError(
         fmt::format("{} is not a copy of {}; delete it", staged_path(root).string(), path_.string()));

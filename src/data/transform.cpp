@@ -11,7 +11,7 @@ constexpr double min_area = 0.08;
 constexpr double max_aspect = 4.0 / 3;
 constexpr int attempts = 10;
 
-/// Halves go to the even neighbour, as in Python.
+/// Rounds half to even, as Python does.
 int nearest(double value) { return static_cast<int>(std::lrint(value)); }
 
 Crop random_region(int width, int height, Random& random) {

@@ -1,4 +1,4 @@
-// The geometry of torchvision's transforms. The pixels are the back end's work.
+// Computes the geometry of torchvision's transforms. The back end resamples the pixels.
 #pragma once
 
 #include "data/loader.hpp"
@@ -7,7 +7,8 @@
 
 namespace trainer {
 
-/// The part of an image that starts at (x, y) and has the sample's width and height, and what to do with it.
+/// A region that starts at (x, y) and has the sample's width and height. `sample` also says how to resize and
+/// flip it.
 struct Crop {
   int x = 0;
   int y = 0;

@@ -80,8 +80,8 @@ std::string CpuSet::to_string() const {
   return text;
 }
 
-void CpuSet::adopt() const {
-  // If the system refuses, the thread keeps a set that also works.
+void CpuSet::bind_this_thread() const {
+  // A failure is harmless, since the thread keeps its current affinity.
   static_cast<void>(sched_setaffinity(0, sizeof(set_), &set_));
 }
 

@@ -8,28 +8,30 @@
 
 namespace trainer {
 
-/// A set of logical CPUs. Trivially copyable, so that ranks can exchange it as bytes.
+/// A set of logical CPUs. It is trivially copyable, so that ranks can exchange it as bytes.
 class CpuSet {
  public:
   CpuSet() = default;
   explicit CpuSet(const std::vector<int>& cpus);
 
-  /// Where the calling thread may run now.
+  /// Returns the calling thread's current affinity.
   static CpuSet of_thread();
-  /// What the launcher gave this process, even where OMP_PROC_BIND has since narrowed the main thread.
+  /// Returns the affinity that the launcher gave this process, even if OMP_PROC_BIND has since narrowed the
+  /// main thread's.
   static CpuSet of_process();
 
   std::vector<int> list() const;
   int count() const { return CPU_COUNT(&set_); }
-  /// Each core by its first hardware thread. Only for this machine's CPUs, like the next.
+  /// Returns the first hardware thread of each core. The set must describe this machine's CPUs.
   std::vector<int> physical_cores() const;
-  /// At least one: a kernel without NUMA has only domain 0.
+  /// Returns the NUMA domains of these CPUs, which must be this machine's. Without NUMA it returns {0}.
   std::vector<int> numa_domains() const;
-  /// Such as "0-3,8".
+  /// Formats the set as a CPU list, such as "0-3,8".
   std::string to_string() const;
 
-  /// Lets the calling thread run on any of them. A new thread starts with its creator's narrower set.
-  void adopt() const;
+  /// Sets the calling thread's affinity to this set. A new thread needs this because it inherits its
+  /// creator's affinity, which may be a single core.
+  void bind_this_thread() const;
 
   bool operator==(const CpuSet& other) const { return CPU_EQUAL(&set_, &other.set_); }
   CpuSet& operator|=(const CpuSet& other);
@@ -40,11 +42,12 @@ class CpuSet {
 
 struct ThreadBudget {
   int threads = 1;
-  std::string note;  ///< Why that is not what the job asked for; empty if it is
+  std::string note;  ///< Explains why `threads` differs from the request, and is otherwise empty.
 };
 
-/// `requested` (--threads) is taken as it is. OMP_NUM_THREADS or else SLURM_CPUS_PER_TASK is capped at the
-/// rank's share of `cpus`, which `sharers` ranks have. The default is its share of the physical cores.
+/// Chooses a rank's thread count. `requested` (--threads) is used unchanged. Otherwise OMP_NUM_THREADS or
+/// else SLURM_CPUS_PER_TASK is capped at the rank's share of `cpus`, which `sharers` ranks divide. The
+/// default is its share of the physical cores.
 ThreadBudget choose_threads(std::optional<int> requested, const CpuSet& cpus, int sharers);
 
 }  // namespace trainer

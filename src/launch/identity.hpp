@@ -4,9 +4,9 @@
 
 namespace trainer {
 
-/// Who this process is among the job's ranks.
+/// This process's rank and node within the job.
 struct Identity {
-  std::string discovery = "single";  ///< Who said so: "pmix", "mpi" or "single"
+  std::string discovery = "single";  ///< The source of these values is "pmix", "mpi" or "single".
   int rank = 0;
   int size = 1;
   int local_rank = 0;

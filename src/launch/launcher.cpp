@@ -11,7 +11,8 @@ namespace {
 
 using Kind = Launcher::Kind;
 
-/// A launcher's name, a variable that only it sets, and those that hold its count of tasks and this task.
+/// `marker` is a variable that only this launcher sets. The variables `tasks` and `task` hold the task count
+/// and this task's index.
 struct ForeignLauncher {
   const char *name, *marker, *tasks, *task;
 };
@@ -57,7 +58,7 @@ Launcher detect_mpi_launcher() {
 Launcher detect_launcher() {
   Launcher launcher = detect_mpi_launcher();
   for (const auto& [name, marker, tasks, task] : foreign_launchers) {
-    // With one task under each of srun's, MPI still connects them all.
+    // If the launcher starts one task under each srun task, MPI still connects them all.
     if (environment(marker) && number_or(tasks, 1) > launcher.tasks) {
       return {Kind::foreign, name, number_or(tasks, 1), number_or(task, 0)};
     }

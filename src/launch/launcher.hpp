@@ -1,4 +1,4 @@
-// What the environment says of the program that started this one.
+// Detects from environment variables which launcher started this process.
 #pragma once
 
 #include <string>
@@ -10,14 +10,14 @@ struct Launcher {
     none,
     srun,
     mpirun,
-    foreign,  ///< It starts tasks that find each other without MPI, as torchrun does
+    foreign,  ///< Its tasks connect without MPI, as torchrun's do.
   };
 
   Kind kind = Kind::none;
   std::string name;
   long tasks = 1;
   long task = 0;
-  /// Whether there is a PMI or PMIx server through which MPI could connect those tasks.
+  /// True if there is a PMI or PMIx server through which MPI could connect the tasks.
   bool has_process_manager = false;
 };
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <limits>
 #include <optional>
@@ -19,7 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 
-/// From a line "NAME N kB" of a file in /proc.
+/// Reads the line "NAME N kB" of a file in /proc.
 std::optional<std::size_t> bytes_in(const char* file, std::string_view name) {
   std::ifstream lines(file);
   std::size_t kilobytes = 0;
@@ -29,7 +30,7 @@ std::optional<std::size_t> bytes_in(const char* file, std::string_view name) {
   return std::nullopt;
 }
 
-void tighten(MemoryLimit& limit, std::size_t bytes, const char* source) {
+void lower_limit(MemoryLimit& limit, std::size_t bytes, const char* source) {
   if (bytes > 0 && bytes < limit.bytes) limit = {bytes, source};
 }
 
@@ -44,21 +45,21 @@ void apply_control_groups(MemoryLimit& limit, const fs::path& root) {
     for (const fs::path& part : fs::path(path)) {
       folder /= part.relative_path();
       std::ifstream file(folder / (version_2 ? "memory.max" : "memory.limit_in_bytes"));
-      if (std::size_t bytes = 0; file >> bytes) tighten(limit, bytes, "its control group");
+      if (std::size_t bytes = 0; file >> bytes) lower_limit(limit, bytes, "its control group");
     }
   }
 }
 
 }  // namespace
 
-MemoryLimit node_memory_limit(const fs::path& root) {
+MemoryLimit node_memory_limit(const std::string& root) {
   MemoryLimit limit{static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE), "the node"};
-  // --mem=0 means the whole node, which tighten() ignores.
+  // --mem=0 means the whole node, and lower_limit() ignores a zero.
   const auto number = [](const char* name) { return environment_number(name).value_or(0); };
   const long by_share = std::max(number("SLURM_MEM_PER_CPU") * number("SLURM_CPUS_ON_NODE"),
                                  number("SLURM_MEM_PER_GPU") * number("SLURM_GPUS_ON_NODE"));
   const long megabytes = environment_number("SLURM_MEM_PER_NODE").value_or(by_share);
-  tighten(limit, static_cast<std::size_t>(megabytes) << 20, "the SLURM job (--mem)");
+  lower_limit(limit, static_cast<std::size_t>(megabytes) << 20, "the SLURM job (--mem)");
   apply_control_groups(limit, root);
   return limit;
 }
@@ -70,7 +71,7 @@ MemoryLimit process_memory_limit() {
     rlimit allowed{};
     if (getrlimit(resource, &allowed) != 0 || allowed.rlim_cur == RLIM_INFINITY) continue;
     const std::size_t mapped = bytes_in("/proc/self/status", used).value_or(0);
-    tighten(limit, allowed.rlim_cur > mapped ? allowed.rlim_cur - mapped : 1, source);
+    lower_limit(limit, allowed.rlim_cur > mapped ? allowed.rlim_cur - mapped : 1, source);
   }
   return limit;
 }
@@ -93,7 +94,7 @@ std::size_t thread_heap_bytes() {
 std::size_t available_memory() { return bytes_in("/proc/meminfo", "MemAvailable:").value_or(unlimited); }
 
 double peak_resident_mb() {
-  // Not getrusage(), whose peak can be that of the program which started this one.
+  // getrusage() is unsuitable, because its peak can be that of the parent process.
   return static_cast<double>(bytes_in("/proc/self/status", "VmHWM:").value_or(0)) / (1 << 20);
 }
 

@@ -1,28 +1,27 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
 #include <string>
 
 namespace trainer {
 
 struct MemoryLimit {
   std::size_t bytes = 0;
-  std::string source;  ///< Completes "the limit of ..."
+  std::string source;  ///< Completes the phrase "the limit of ..." in messages.
 };
 
-/// The tightest of the node's memory, the control groups above this process, and what SLURM granted. It
-/// holds for all of the node's ranks together. `root` is where /proc and /sys are.
-MemoryLimit node_memory_limit(const std::filesystem::path& root = "/");
+/// Returns the smallest of the node's memory, this process's control group limits and the SLURM allocation.
+/// The limit covers all ranks on the node together. /proc and /sys are looked up under `root`.
+MemoryLimit node_memory_limit(const std::string& root = "/");
 
-/// What ulimit -d and -v leave to this process alone, beyond what it has mapped already.
+/// Returns how much more this process may map under ulimit -d and -v.
 MemoryLimit process_memory_limit();
-/// What a new thread takes of that, however little of it is used.
+/// Returns the stack size of a new thread, all of which counts against those limits.
 std::size_t thread_stack_bytes();
-/// What malloc also reserves for a new thread where it can, if a ulimit counts that.
+/// Returns the size of the malloc arena of a new thread if ulimit -v counts it, and 0 otherwise.
 std::size_t thread_heap_bytes();
 
-/// What the kernel could hand out now without swapping.
+/// Returns the bytes that the kernel could allocate now without swapping.
 std::size_t available_memory();
 
 double peak_resident_mb();

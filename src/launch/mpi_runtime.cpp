@@ -14,7 +14,7 @@
 namespace trainer {
 namespace {
 
-/// An install may carry its own Open MPI, which would look for its plug-ins where it was first put.
+/// An install may bundle Open MPI, which by default looks for its plug-ins under its build prefix.
 void point_to_bundled_open_mpi() {
   std::error_code error;
   const auto bundle = std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / "../lib/trainer";
@@ -39,9 +39,9 @@ void initialize_mpi() {
   }
 }
 
-Membership ask_mpi(const CpuSet& cpus) {
-  Membership membership{.identity = {.discovery = "mpi", .nodes = 0, .host = host_name()}};
-  Identity& self = membership.identity;
+RankLayout query_mpi(const CpuSet& cpus) {
+  RankLayout layout{.identity = {.discovery = "mpi", .nodes = 0, .host = host_name()}};
+  Identity& self = layout.identity;
   check_mpi(MPI_Comm_rank(MPI_COMM_WORLD, &self.rank));
   check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &self.size));
 
@@ -54,13 +54,13 @@ Membership ask_mpi(const CpuSet& cpus) {
   int leader = self.rank;
   check_mpi(MPI_Bcast(&leader, 1, MPI_INT, 0, node));
   check_mpi(MPI_Comm_free(&node));
-  membership.cpu_sharers = static_cast<int>(std::ranges::count(neighbors, cpus));
+  layout.cpu_sharers = static_cast<int>(std::ranges::count(neighbors, cpus));
 
-  std::vector<int>& leaders = membership.node_leaders;
+  std::vector<int>& leaders = layout.node_leaders;
   leaders.resize(self.size);
   check_mpi(MPI_Allgather(&leader, 1, MPI_INT, leaders.data(), 1, MPI_INT, MPI_COMM_WORLD));
   for (int rank = 0; rank < self.size; ++rank) self.nodes += leaders[rank] == rank ? 1 : 0;
-  return membership;
+  return layout;
 }
 
 }  // namespace
@@ -83,22 +83,22 @@ std::string mpi_version() {
   return version;
 }
 
-Membership start_mpi(const CpuSet& cpus) {
-  const bool has_pmix_server = environment("PMIX_NAMESPACE").has_value();  // MPI_Init may set it
+RankLayout start_mpi(const CpuSet& cpus) {
+  const bool has_pmix_server = environment("PMIX_NAMESPACE").has_value();  // MPI_Init may set it.
   point_to_bundled_open_mpi();
   provide_home();
 
   const Deadline deadline(Deadline::Waiting::for_mpi_to_start);
   // OMP_PROC_BIND has put this thread on one core, and the threads that MPI starts would inherit that.
   const CpuSet own_cpus = CpuSet::of_thread();
-  cpus.adopt();
+  cpus.bind_this_thread();
   initialize_mpi();
-  own_cpus.adopt();
-  Membership membership = ask_mpi(cpus);
-  Identity& self = membership.identity;
-  const std::optional<Identity> from_pmix = has_pmix_server ? ask_pmix() : std::nullopt;
+  own_cpus.bind_this_thread();
+  RankLayout layout = query_mpi(cpus);
+  Identity& self = layout.identity;
+  const std::optional<Identity> from_pmix = has_pmix_server ? query_pmix() : std::nullopt;
   if (from_pmix && from_pmix->rank == self.rank && from_pmix->size == self.size) self = *from_pmix;
-  return membership;
+  return layout;
 }
 
 void stop_mpi() {

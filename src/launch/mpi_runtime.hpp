@@ -1,5 +1,5 @@
-// The MPI library's start and end, and what it knows of the ranks. A build without MPI has no_mpi.cpp
-// instead.
+// Starts and stops MPI, and queries the layout of the ranks. A build without MPI implements this in
+// no_mpi.cpp.
 #pragma once
 
 #include <string>
@@ -13,17 +13,17 @@ namespace trainer {
 enum class MpiFamily { none, open_mpi, other };
 
 MpiFamily mpi_family();
-/// Empty if the build has no MPI.
+/// Returns an empty string if the build has no MPI.
 std::string mpi_version();
 
-struct Membership {
+struct RankLayout {
   Identity identity;
-  int cpu_sharers = 1;               ///< The ranks on this node that have exactly this rank's CPUs
-  std::vector<int> node_leaders{0};  ///< By rank: the lowest rank on its node
+  int cpu_sharers = 1;               ///< Counts the local ranks with exactly this rank's CPUs.
+  std::vector<int> node_leaders{0};  ///< Maps each rank to the lowest rank on its node.
 };
 
-/// Collective. `cpus` are this rank's.
-Membership start_mpi(const CpuSet& cpus);
+/// Initializes MPI and is collective. `cpus` is this rank's affinity.
+RankLayout start_mpi(const CpuSet& cpus);
 void stop_mpi();
 
 }  // namespace trainer

@@ -1,4 +1,4 @@
-// For a build without MPI, whose jobs have one rank.
+// A build without MPI uses this file. Its jobs have one rank.
 #include <stdexcept>
 
 #include "launch/mpi_runtime.hpp"
@@ -7,7 +7,7 @@ namespace trainer {
 
 MpiFamily mpi_family() { return MpiFamily::none; }
 std::string mpi_version() { return {}; }
-Membership start_mpi(const CpuSet& /*cpus*/) { throw std::logic_error("this build has no MPI to start"); }
+RankLayout start_mpi(const CpuSet& /*cpus*/) { throw std::logic_error("this build has no MPI to start"); }
 void stop_mpi() {}
 
 }  // namespace trainer

@@ -1,9 +1,9 @@
-// For an MPI that has no PMIx.
+// A build whose MPI has no PMIx uses this file.
 #include "launch/pmix.hpp"
 
 namespace trainer {
 
-std::optional<Identity> ask_pmix() { return std::nullopt; }
+std::optional<Identity> query_pmix() { return std::nullopt; }
 std::string pmix_version() { return {}; }
 
 }  // namespace trainer

@@ -7,14 +7,14 @@
 namespace trainer {
 namespace {
 
-/// MPI holds its own reference to the client, so ours can end as soon as it has its answers.
-class Client {
+/// MPI holds its own reference to the PMIx client, so this one can be finalized right after the queries.
+class PmixClient {
  public:
-  Client() : connected_(PMIx_Init(&self_, nullptr, 0) == PMIX_SUCCESS) {}
-  // A failed PMIx_Init needs this too.
-  ~Client() { static_cast<void>(PMIx_Finalize(nullptr, 0)); }
-  Client(const Client&) = delete;
-  Client& operator=(const Client&) = delete;
+  PmixClient() : connected_(PMIx_Init(&self_, nullptr, 0) == PMIX_SUCCESS) {}
+  // PMIx_Finalize is required even after a failed PMIx_Init.
+  ~PmixClient() { static_cast<void>(PMIx_Finalize(nullptr, 0)); }
+  PmixClient(const PmixClient&) = delete;
+  PmixClient& operator=(const PmixClient&) = delete;
 
   bool connected() const { return connected_; }
   pmix_rank_t rank() const { return self_.rank; }
@@ -55,8 +55,8 @@ class Client {
 
 }  // namespace
 
-std::optional<Identity> ask_pmix() {
-  const Client client;
+std::optional<Identity> query_pmix() {
+  const PmixClient client;
   Identity identity{.discovery = "pmix", .rank = static_cast<int>(client.rank())};
   const bool complete = client.connected() && client.get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, identity.size) &&
                         client.get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, identity.local_size) &&

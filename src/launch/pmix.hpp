@@ -7,11 +7,11 @@
 
 namespace trainer {
 
-/// Empty if the build has no PMIx or its server does not know. Call it after MPI_Init: no other order works
-/// on both Open MPI 4 and 5.
-std::optional<Identity> ask_pmix();
+/// Returns nothing if the build has no PMIx or the server lacks a value. Call it after MPI_Init, since no
+/// other order works on both Open MPI 4 and 5.
+std::optional<Identity> query_pmix();
 
-/// Empty if the build has no PMIx.
+/// Returns an empty string if the build has no PMIx.
 std::string pmix_version();
 
 }  // namespace trainer

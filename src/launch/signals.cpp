@@ -13,30 +13,30 @@ namespace {
 
 constexpr std::array stop_signals{SIGUSR1, SIGTERM, SIGINT};
 
-// A handler can reach nothing but a global. Blocking the signals and polling for them would need none,
-// but libraries start threads before main() that would not have them blocked.
+// A signal handler can reach only globals. Blocking the signals and polling would avoid the global, but
+// libraries start threads before main() that would not have them blocked.
 std::atomic<int> received_signal{0};
 
 void note_signal(int signal) { received_signal = signal; }
 
-[[noreturn]] void leave_saying(std::string_view message) {
+[[noreturn]] void exit_with_message(std::string_view message) {
   [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());
   _exit(static_cast<int>(ExitCode::failed));
 }
 
-void leave_unstarted(int /*signal*/) {
-  leave_saying(
+void on_startup_timeout(int /*signal*/) {
+  exit_with_message(
       "trainer: error: the ranks have not met after 10 minutes of start-up; one has probably died or cannot "
       "be reached. Look for its error above, and give srun --kill-on-bad-exit\n");
 }
 
-void leave_unfinished(int /*signal*/) {
-  leave_saying(
+void on_shutdown_timeout(int /*signal*/) {
+  exit_with_message(
       "trainer: error: a rank has not answered for 2 minutes of shut-down. Ending the job; all that it had "
       "to save is saved\n");
 }
 
-void leave(int /*signal*/) { _exit(static_cast<int>(ExitCode::failed)); }
+void on_abort_timeout(int /*signal*/) { _exit(static_cast<int>(ExitCode::failed)); }
 
 struct sigaction install(int signal, void (*handler)(int), unsigned flags = 0) {
   struct sigaction action{};
@@ -51,7 +51,7 @@ struct sigaction install(int signal, void (*handler)(int), unsigned flags = 0) {
 
 StopSignals::StopSignals() {
   received_signal = 0;
-  install(SIGXFSZ, SIG_IGN);  // so that ulimit -f gives a failed write, like a full disk
+  install(SIGXFSZ, SIG_IGN);  // Exceeding ulimit -f then fails the write, like a full disk.
   for (std::size_t i = 0; i < stop_signals.size(); ++i) {
     previous_[i] = install(stop_signals[i], note_signal, stop_signals[i] == SIGINT ? SA_RESETHAND : 0);
   }
@@ -59,7 +59,7 @@ StopSignals::StopSignals() {
 
 bool StopSignals::received() const { return received_signal != 0; }
 
-void StopSignals::give_back() const {
+void StopSignals::restore() const {
   for (std::size_t i = 0; i < stop_signals.size(); ++i) {
     static_cast<void>(sigaction(stop_signals[i], &previous_[i], nullptr));
   }
@@ -68,7 +68,7 @@ void StopSignals::give_back() const {
 
 Deadline::Deadline(Waiting waiting) {
   constexpr std::array<std::pair<unsigned, void (*)(int)>, 3> by_waiting{
-      {{600, leave_unstarted}, {120, leave_unfinished}, {5, leave}}};
+      {{600, on_startup_timeout}, {120, on_shutdown_timeout}, {5, on_abort_timeout}}};
   const auto [seconds, handler] = by_waiting.at(static_cast<std::size_t>(waiting));
   install(SIGALRM, handler);
   alarm(seconds);

@@ -5,8 +5,8 @@
 
 namespace trainer {
 
-/// From here on, SIGUSR1, SIGTERM and a first SIGINT only ask the process to stop. That lasts until it exits,
-/// so that a late signal cannot spoil its exit code.
+/// After construction, SIGUSR1, SIGTERM and the first SIGINT only set a stop flag. The handlers stay
+/// installed until the process exits, so that a late signal cannot change its exit code.
 class StopSignals {
  public:
   StopSignals();
@@ -15,14 +15,15 @@ class StopSignals {
 
   bool received() const;
 
-  /// For a command with nothing to save: the signals act as before, starting with any that has come.
-  void give_back() const;
+  /// Restores the previous handlers and raises any signal already received. Commands with nothing to save
+  /// call this.
+  void restore() const;
 
  private:
   std::array<struct sigaction, 3> previous_{};
 };
 
-/// Ends the process if it lives too long. It guards the MPI calls that no watchdog can.
+/// Ends the process if this object outlives its timeout. It guards MPI calls that the watchdog cannot cover.
 class Deadline {
  public:
   enum class Waiting { for_mpi_to_start, for_mpi_to_end, for_mpi_to_abort };

@@ -3,20 +3,19 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <charconv>
-#include <cmath>
 #include <cstdio>
 #include <ctime>
 #include <fstream>
-#include <numeric>
-#include <vector>
+#include <string>
+#include <string_view>
 
+#include "support/duration.hpp"
 #include "support/environment.hpp"
 
 namespace trainer {
 namespace {
 
-std::optional<std::string> ask_squeue(long job) {
+std::optional<std::string> query_squeue(long job) {
   const std::string command =
       fmt::format("timeout 10 squeue -h -t running -j {} -o '%A %L' 2>/dev/null", job);
   // NOLINTNEXTLINE(bugprone-command-processor): the command holds nothing but a number.
@@ -50,42 +49,12 @@ bool runs_in_batch_script() {
 std::optional<double> job_seconds_left() {
   const std::optional<long> job = slurm_job_id();
   if (!job) return std::nullopt;
-  // Since SLURM 23.02. It is stale once a job has been extended or suspended, so squeue comes first.
+  // SLURM sets this since 23.02. It is stale once a job has been extended or suspended, so squeue comes
+  // first.
   const std::optional<long> end = environment_number("SLURM_JOB_END_TIME");
 
-  if (const std::optional<std::string> left = ask_squeue(*job)) return parse_time(*left);
+  if (const std::optional<std::string> left = query_squeue(*job)) return parse_time(*left);
   if (end && *end > std::time(nullptr)) return static_cast<double>(*end - std::time(nullptr));
-  return std::nullopt;
-}
-
-std::optional<double> parse_time(std::string_view text) {
-  std::vector<double> numbers;
-  std::string separators;
-  for (const char *at = text.data(), *end = at + text.size(); at != end;) {
-    double number = 0;
-    const auto [next, error] = std::from_chars(at, end, number, std::chars_format::fixed);
-    if (error != std::errc() || !std::isfinite(number) || number < 0) return std::nullopt;
-    numbers.push_back(number);
-    at = next;
-    if (at != end) separators += *at++;
-  }
-
-  constexpr double minute = 60, hour = 60 * minute, day = 24 * hour;
-  const std::array<std::pair<std::string_view, std::vector<double>>, 9> forms{
-      {{"", {minute}},
-       {":", {minute, 1}},
-       {"::", {hour, minute, 1}},
-       {"-", {day, hour}},
-       {"-:", {day, hour, minute}},
-       {"-::", {day, hour, minute, 1}},
-       {"s", {1}},
-       {"m", {minute}},
-       {"h", {hour}}}};
-  for (const auto& [form, units] : forms) {
-    if (form == separators && units.size() == numbers.size()) {
-      return std::inner_product(numbers.begin(), numbers.end(), units.begin(), 0.0);
-    }
-  }
   return std::nullopt;
 }
 

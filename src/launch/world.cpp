@@ -19,7 +19,7 @@ std::string how_to_connect(const Launcher& launcher) {
   return "use the mpirun of the MPI that trainer was built with: " + mpi_version();
 }
 
-[[noreturn]] void refuse(const Launcher& launcher) {
+[[noreturn]] void throw_disconnected(const Launcher& launcher) {
   throw DisconnectedError(
       fmt::format("{} started {} tasks that MPI did not connect, so each would train a model of its own; {}",
                   launcher.name, launcher.tasks, how_to_connect(launcher)),
@@ -34,13 +34,13 @@ bool should_start_mpi(const Launcher& launcher) {
 
 }  // namespace
 
-World::World() : cpus_(CpuSet::of_process()), membership_{.identity = {.host = host_name()}} {
+World::World() : cpus_(CpuSet::of_process()), layout_{.identity = {.host = host_name()}} {
   const Launcher launcher = detect_launcher();
   const bool uses_mpi = should_start_mpi(launcher);
-  if (uses_mpi) membership_ = start_mpi(cpus_);
+  if (uses_mpi) layout_ = start_mpi(cpus_);
   if (identity().size > 1 || launcher.tasks == 1) return;
   if (uses_mpi) stop_mpi();
-  refuse(launcher);
+  throw_disconnected(launcher);
 }
 
 World::~World() {

@@ -11,8 +11,8 @@
 
 namespace trainer {
 
-/// The launcher started several tasks, but MPI did not join them. With no way to agree on who reports
-/// it, they go by the launcher's numbering.
+/// The launcher started several tasks, but MPI did not connect them. They cannot communicate, so the
+/// launcher's first task reports the error.
 class DisconnectedError : public InputError {
  public:
   DisconnectedError(const std::string& message, bool first_task)
@@ -23,7 +23,8 @@ class DisconnectedError : public InputError {
   bool first_task_;
 };
 
-/// This process's place in the job, and MPI's lifetime. Without a launcher MPI is never started.
+/// Owns MPI's lifetime and describes this process's place in the job. Without a launcher, MPI is never
+/// started.
 class World {
  public:
   World();
@@ -31,19 +32,19 @@ class World {
   World(const World&) = delete;
   World& operator=(const World&) = delete;
 
-  const Identity& identity() const { return membership_.identity; }
+  const Identity& identity() const { return layout_.identity; }
   const CpuSet& cpus() const { return cpus_; }
-  /// The ranks on this node that have exactly these CPUs, this one included.
-  int cpu_sharers() const { return membership_.cpu_sharers; }
-  /// By rank: the lowest rank on its node.
-  const std::vector<int>& node_leaders() const { return membership_.node_leaders; }
+  /// Returns how many ranks on this node have exactly these CPUs, including this one.
+  int cpu_sharers() const { return layout_.cpu_sharers; }
+  /// Maps each rank to the lowest rank on its node.
+  const std::vector<int>& node_leaders() const { return layout_.node_leaders; }
 
-  /// Name to version.
+  /// Maps the name of each library in use to its version.
   static std::map<std::string, std::string> libraries();
 
  private:
   CpuSet cpus_;
-  Membership membership_;
+  RankLayout layout_;
 };
 
 }  // namespace trainer

@@ -10,12 +10,12 @@ namespace {
 
 template <typename Draw>
 void fill_randomly(std::vector<float>& weights, Range range, std::uint64_t seed, Draw draw) {
-  constexpr std::uint64_t purpose = 0x696e6974;
+  constexpr std::uint64_t stream_id = 0x696e6974;
 #ifdef _OPENMP
 #pragma omp parallel for
 #endif
   for (std::size_t i = range.offset; i < range.end(); ++i) {
-    Random random{purpose, seed, i};
+    Random random{stream_id, seed, i};
     weights[i] = static_cast<float>(draw(random));
   }
 }
@@ -35,7 +35,7 @@ std::vector<float> initial_weights(const Network& network, std::uint64_t seed, L
   for (const Parameter& parameter : network.parameters) {
     const Range range = parameter.range;
     if (parameter.role == Role::filter) {
-      const double deviation = std::sqrt(2.0 * parameter.shape[1] / range.size);  // Kaiming, fan-out
+      const double deviation = std::sqrt(2.0 * parameter.shape[1] / range.size);  // Kaiming's fan-out rule
       fill_randomly(weights, range, seed, [=](Random& random) { return deviation * random.normal(); });
     } else if (parameter.role == Role::classifier || parameter.role == Role::bias) {
       fill_randomly(weights, range, seed,

@@ -7,11 +7,12 @@
 
 namespace trainer {
 
-/// The first scale of each block's last batch norm. Zero makes the block start as its shortcut (Goyal et al.,
-/// 2017).
+/// The initial scale of each block's last batch norm. Zero makes the block start as its shortcut (Goyal et
+/// al., 2017).
 enum class LastScale { one, zero };
 
-/// Flat weights drawn as torchvision draws them. They depend on the seed alone, so every rank makes its own.
+/// Returns flat weights drawn as torchvision draws them. They depend on the seed alone, so every rank can
+/// make its own.
 std::vector<float> initial_weights(const Network& network, std::uint64_t seed,
                                    LastScale last_scale = LastScale::one);
 

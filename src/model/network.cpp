@@ -5,7 +5,7 @@
 namespace trainer {
 namespace {
 
-/// With padding kernel / 2 and an odd kernel, the kernel drops out.
+/// With an odd kernel and padding kernel / 2, the output's size does not depend on the kernel.
 Shape strided(const Shape& input, int stride, int channels) {
   return {(input.height - 1) / stride + 1, (input.width - 1) / stride + 1, channels};
 }

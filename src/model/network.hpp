@@ -1,7 +1,7 @@
-// A network as plain data: a list of fused layers over numbered activations and one flat buffer.
+// A network is plain data: a list of fused layers over numbered activations and one flat buffer.
 //
-// Weights, gradients and momentum all use the same flat layout, in layer order. Backward therefore
-// finishes the gradient buffer from its end, and a bucket is a contiguous range.
+// Every Buffer uses the same flat layout, in layer order. Backward therefore finishes the gradient buffer
+// from its end, and a bucket is a contiguous range.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ namespace trainer {
 inline constexpr double batch_norm_epsilon = 1e-5;
 inline constexpr float batch_norm_momentum = 0.1F;
 
-/// One image's activation.
+/// The dimensions of one image's activation.
 struct Shape {
   int height = 0;
   int width = 0;
@@ -32,7 +32,7 @@ struct Activation {
   Shape shape;
 };
 
-/// Elements of a flat buffer.
+/// A contiguous run of a flat buffer's elements.
 struct Range {
   std::size_t offset = 0;
   std::size_t size = 0;
@@ -51,8 +51,8 @@ struct Parameter {
   /// Every parameter starts on a multiple of this many elements. The gaps stay zero.
   static constexpr std::size_t alignment = 16;
 
-  std::string name;                 ///< torchvision's
-  std::vector<std::int64_t> shape;  ///< torchvision's; a filter is stored [output][row][column][input]
+  std::string name;                 ///< torchvision's name
+  std::vector<std::int64_t> shape;  ///< torchvision's shape; a filter is stored [output][row][column][input]
   Role role = Role::filter;
   Range range;
 };
@@ -67,28 +67,31 @@ struct ConvLayer {
   std::string name;
   Activation input;
   Activation output;
-  /// No later layer reads the residual, so backward overwrites its gradient. Only used with `relu`.
+  /// No later layer reads the residual, so backward overwrites its gradient. A residual needs `relu`.
   std::optional<Activation> residual;
   int kernel = 1;
   int stride = 1;
   bool relu = true;
-  /// A later layer reads the input too, so backward adds to its gradient instead of overwriting it.
+  /// If this is set, a later layer reads the input too, so backward adds to the input's gradient instead of
+  /// overwriting it.
   bool shares_input = false;
   Range filter, scale, shift, mean, variance;
 
   int padding() const { return kernel / 2; }
   bool needs_input_gradient() const { return input.index != 0; }
-  /// Of one pass over one image.
+  /// Returns the floating-point operations of one pass over one image.
   double flops() const { return 2.0 * output.shape.pixels() * filter.size; }
 };
 
-/// 3x3, stride 2, padding 1. Ties go to the first in row-major order. Nothing else reads its input.
+/// The window is 3x3, with stride 2 and padding 1. Ties go to the first element in row-major order. No other
+/// layer reads the input.
 struct MaxPoolLayer {
   Activation input;
   Activation output;
 };
 
-/// Global average pool, classifier [class][feature] and cross-entropy. Its output is the logits.
+/// Applies a global average pool, a classifier stored as [class][feature], and cross-entropy. Its output is
+/// the logits.
 struct HeadLayer {
   Activation input;
   Activation output;
@@ -111,7 +114,8 @@ struct Network {
   const Shape& image() const { return output_of(layers.front()).shape; }
   const HeadLayer& head() const { return std::get<HeadLayer>(layers.back()); }
   std::size_t learned_parameters() const;
-  /// Of a training step's direct convolutions and classifier, for one image.
+  /// Returns a training step's floating-point operations for one image, counting the classifier and the
+  /// convolutions as if they were computed directly.
   double training_flops() const;
 };
 
@@ -131,7 +135,7 @@ class NetworkBuilder {
   Activation conv(const std::string& conv_name, const std::string& norm_name, Activation input,
                   const ConvOptions& options);
   Activation max_pool(Activation input);
-  /// Ends the network.
+  /// Adds the last layer and returns the network. The builder must not be used afterwards.
   Network head(const std::string& name, Activation input, int classes);
 
  private:

@@ -1,4 +1,5 @@
-// A row at a time: blend the source rows that it covers, then the columns of that. Both stay in L1.
+// Each output row is made by blending the source rows that it covers, and then the columns of that blend.
+// Both stay in the L1 cache.
 #include "model/resample.hpp"
 
 #include <cmath>
@@ -7,7 +8,7 @@
 namespace trainer {
 namespace {
 
-/// One SSE or NEON register: red, green, blue, and a lane that is ignored.
+/// A pixel fills one SSE or NEON register with red, green, blue and a lane that is ignored.
 using Pixel = float __attribute__((vector_size(16)));
 
 struct Affine {
@@ -24,7 +25,7 @@ Affine normalization() {
   return affine;
 }
 
-/// Taps is the filter's length, which the compiler unrolls, or 0 for any length.
+/// `Taps` is the filter's length, so that the compiler can unroll it, or 0 for any length.
 template <int Taps, class Filter>
 void blend_columns(const Filter& filter, const float* row, Affine affine, float* out) {
   const int taps = Taps > 0 ? Taps : filter.taps;

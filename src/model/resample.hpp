@@ -9,17 +9,17 @@
 
 namespace trainer {
 
-/// No side of a stored image is longer, however thin the image is.
+/// Returns the longest side that a stored image may have, however thin the image is.
 inline int max_sample_side(int image_size) { return std::max(4 * image_size, 256); }
 
-/// Turns Samples into network input on the CPU. Each thread has its own; only construction allocates,
-/// unless an image is past max_sample_side().
+/// Turns Samples into network input on the CPU. Each thread needs its own. Only the constructor allocates,
+/// unless an image exceeds max_sample_side().
 class Resampler {
  public:
   explicit Resampler(int image_size);
 
   /// Writes rows [first_row, end_row) of the normalised input [row][column][3] that starts at `image`.
-  /// `pixels` is the Batch's.
+  /// `pixels` is Batch::pixels.
   void normalize(const Sample& sample, const std::uint8_t* pixels, int first_row, int end_row, float* image);
 
   /// Writes the whole input as 8-bit RGB, not normalised. The sample's rows start at `source` and lie
@@ -33,7 +33,8 @@ class Resampler {
     std::vector<int> starts;
     std::vector<float> weights;
 
-    /// For the outputs [first, first + count) of `input` points resized to `resized`, perhaps last to first.
+    /// Plans the outputs [first, first + count) of an axis that is resized from `input` pixels to `resized`.
+    /// With `reversed` they run from last to first.
     void plan(int input, int resized, int first, int count, bool reversed);
   };
 

@@ -24,11 +24,12 @@ constexpr auto names_of(Stem /*tag*/) { return std::array{"standard", "small"}; 
 struct ResNet {
   std::string name;
   Block block = Block::bottleneck;
-  std::vector<int> blocks;  ///< In each stage
+  std::vector<int> blocks;  ///< The number of blocks in each stage
   int width = 64;           ///< Channels of the stem and of the first stage's 3x3 convolutions
 };
 
-/// What --model accepts. The tiny ones have every kind of layer at a thousandth of the cost, to try a set-up.
+/// Returns the models that --model accepts. The tiny ones have every kind of layer at a thousandth of the
+/// cost, which suits trying out a set-up.
 std::vector<ResNet> known_models();
 
 /// Throws InputError for a name that is not known.

@@ -1,9 +1,18 @@
+# A report is written once for each sweep, so further optimisation would cost more time than it saves.
+add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
+
 trainer_library(report
   SOURCES
-    canvas.cpp chart.cpp collection.cpp csv.cpp curve.cpp fields.cpp figures.cpp findings.cpp html.cpp markdown.cpp
-    network.cpp plan.cpp record.cpp regression.cpp report.cpp step_model.cpp tables.cpp text.cpp
-  PUBLIC trainer_support
+    records/curve_options.cpp records/json_fields.cpp records/record_set.cpp records/run.cpp records/text.cpp
+    analysis/allreduce_model.cpp analysis/curve.cpp analysis/findings.cpp analysis/job_sizing.cpp
+    analysis/number_format.cpp analysis/regression.cpp analysis/step_time_model.cpp
+    render/chart.cpp render/csv.cpp render/figures.cpp render/html.cpp render/markdown.cpp render/svg_canvas.cpp
+    render/tables.cpp render/xml.cpp
+    report.cpp
+  PUBLIC trainer_options trainer_support
   PRIVATE nlohmann_json::nlohmann_json)
+# One translation unit instantiates the shared templates once.
+set_target_properties(trainer_report PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 add_executable(scaling-report main.cpp)
-target_link_libraries(scaling-report PRIVATE trainer_report CLI11::CLI11)
+target_link_libraries(scaling-report PRIVATE trainer_report trainer_config)

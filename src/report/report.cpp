@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "report/chart.hpp"
-#include "report/csv.hpp"
-#include "report/figures.hpp"
-#include "report/findings.hpp"
-#include "report/tables.hpp"
-#include "report/text.hpp"
+#include "report/analysis/findings.hpp"
+#include "report/analysis/number_format.hpp"
+#include "report/render/chart.hpp"
+#include "report/render/csv.hpp"
+#include "report/render/figures.hpp"
+#include "report/render/tables.hpp"
 #include "support/files.hpp"
 
 namespace trainer::report {
@@ -23,18 +23,18 @@ constexpr std::size_t max_plotted = 12;
 
 std::string file_suffix(std::size_t index) { return index == 0 ? "" : fmt::format("-{}", index + 1); }
 
-std::string describe_work(const Work& work) {
-  return describe_task(work) + "; " + describe_hardware(work) + ".";
+std::string describe_workload(const Workload& workload) {
+  return describe_task(workload) + "; " + describe_hardware(workload) + ".";
 }
 
-/// The runs with epochs by their work, longest and then newest first. A resumed run lists the earlier epochs
-/// too, so it stands for the runs that it continues.
-std::map<Work, std::vector<const Run*>> trainings(const std::vector<Run>& runs) {
-  std::map<Work, std::vector<const Run*>> groups;
+/// Groups the runs that have epochs by their workload, longest and then newest first. A resumed run lists the
+/// earlier epochs too, so it stands for the runs that it continues.
+std::map<Workload, std::vector<const Run*>> group_training_runs(const std::vector<Run>& runs) {
+  std::map<Workload, std::vector<const Run*>> groups;
   for (const Run& run : runs) {
-    if (!run.epochs.empty()) groups[run.work].push_back(&run);
+    if (!run.epochs.empty()) groups[run.workload].push_back(&run);
   }
-  for (auto& [work, group] : groups) {
+  for (auto& [workload, group] : groups) {
     std::ranges::stable_sort(group, std::greater{}, [](const Run* run) {
       return std::pair<std::size_t, std::string_view>(run->epochs.size(), run->provenance.started_at);
     });
@@ -52,13 +52,13 @@ std::map<Work, std::vector<const Run*>> trainings(const std::vector<Run>& runs) 
 }
 
 /// Lays out the page and, from the same blocks, the shorter summary.
-class Composer {
+class ReportBuilder {
  public:
-  Composer(const Collection& collection, const std::optional<Goal>& goal,
-           const std::optional<Acceptance>& acceptance)
-      : collection_(collection), goal_(goal), curves_(make_curves(collection.runs)) {
-    add_findings(acceptance);
-    if (acceptance) add_comparisons(*acceptance);
+  ReportBuilder(const RecordSet& records, const std::optional<SizingGoal>& goal,
+                const std::optional<RegressionCheck>& regression)
+      : collection_(records), goal_(goal), curves_(make_curves(records.runs)) {
+    add_findings(regression);
+    if (regression) add_comparisons(*regression);
     for (std::size_t i = 0; i < curves_.size(); ++i) add_curve(i);
     add_allreduces();
     add_trainings();
@@ -66,74 +66,76 @@ class Composer {
     add_provenance();
   }
 
-  Report finish() const {
-    Report report{.files = {{"report.html", to_html(page_)},
-                            {"report.md", to_markdown(page_)},
-                            {"scaling.csv", to_csv(curves_, collection_.runs)}},
-                  .summary = to_text(summary_)};
+  RenderedReport finish() const {
+    RenderedReport report{.files = {{"report.html", to_html(page_)},
+                                    {"report.md", to_markdown(page_)},
+                                    {"scaling.csv", to_csv(curves_, collection_.runs)}},
+                          .summary = to_text(summary_)};
     const auto add_files = [&](const Figures& figures) {
       for (const Figure& figure : figures) report.files[figure.file] = figure.svg;
     };
     if (curves_.empty()) add_files(empty_throughput_figure());
-    for (const Block& block : page_) {
+    for (const DocumentBlock& block : page_) {
       if (const auto* figures = std::get_if<Figures>(&block)) add_files(*figures);
     }
     return report;
   }
 
  private:
-  void add(Block block) { page_.push_back(std::move(block)); }
+  void add(DocumentBlock block) { page_.push_back(std::move(block)); }
 
   void add_figures(Figures figures) {
     if (!figures.empty()) add(std::move(figures));
   }
 
-  void add_to_both(const Block& block) {
+  void add_to_page_and_summary(const DocumentBlock& block) {
     page_.push_back(block);
     summary_.push_back(block);
   }
 
   std::string title_of(std::size_t index) const {
-    return (curves_.size() > 1 ? fmt::format("Curve {}: ", index + 1) : "") + curves_[index].scaling();
+    return (curves_.size() > 1 ? fmt::format("Curve {}: ", index + 1) : "") +
+           curves_[index].describe_scaling();
   }
 
-  void add_findings(const std::optional<Acceptance>& acceptance) {
+  void add_findings(const std::optional<RegressionCheck>& regression) {
     add(Heading{1, "Scaling report"});
     const bool several = curves_.size() > 1;
-    if (curves_.size() == 1) add(Paragraph{curves_[0].scaling() + "; " + describe_work(curves_[0].key.work)});
+    if (curves_.size() == 1)
+      add(Paragraph{curves_[0].describe_scaling() + "; " + describe_workload(curves_[0].key.workload)});
     if (several)
       add(Paragraph{fmt::format("{} curves: runs of different work are kept apart.", curves_.size())});
     add(Heading{2, "Findings"});
-    if (acceptance) add_to_both(Findings{finding_of(*acceptance)});
+    if (regression) add_to_page_and_summary(Findings{finding_of(*regression)});
 
     for (std::size_t i = 0; i < std::min(curves_.size(), max_plotted); ++i) {
-      if (several) add_to_both(Heading{3, title_of(i)});
-      if (several) add(Paragraph{describe_work(curves_[i].key.work)});
+      if (several) add_to_page_and_summary(Heading{3, title_of(i)});
+      if (several) add(Paragraph{describe_workload(curves_[i].key.workload)});
       if (curves_[i].points.size() > 1) add(highlights_of(curves_[i]));
       Findings findings = findings_of(curves_[i]);
       if (goal_) {
-        const Plan plan(curves_[i], *goal_, collection_.allreduces);
-        findings.push_back({"For " + plan.question() + ":", plan.verdict()});
+        const JobSizing sizing(curves_[i], *goal_, collection_.allreduce_runs);
+        findings.push_back({"For " + sizing.question() + ":", sizing.verdict()});
       }
-      add_to_both(findings);
+      add_to_page_and_summary(findings);
     }
     Findings general = findings_of(collection_);
     if (goal_ && curves_.empty())
       general.push_back({"No estimate:", "sizing a job takes a measured run.", Tone::warning});
     if (general.empty()) return;
-    if (several) add_to_both(Heading{3, "All runs"});
-    add_to_both(general);
+    if (several) add_to_page_and_summary(Heading{3, "All runs"});
+    add_to_page_and_summary(general);
   }
 
-  void add_comparisons(const Acceptance& acceptance) {
-    add_to_both(Heading{2, "Against the baseline"});
-    for (std::span<const Comparison> rest = acceptance.comparisons; !rest.empty();) {
-      const std::string& work = rest.front().work;
+  void add_comparisons(const RegressionCheck& regression) {
+    add_to_page_and_summary(Heading{2, "Against the baseline"});
+    for (std::span<const PointComparison> rest = regression.comparisons; !rest.empty();) {
+      const std::string& workload = rest.front().workload;
       const std::size_t alike =
-          std::ranges::find_if(rest, [&](const Comparison& pair) { return pair.work != work; }) -
+          std::ranges::find_if(rest, [&](const PointComparison& pair) { return pair.workload != workload; }) -
           rest.begin();
-      add_to_both(Paragraph{work.empty() ? "Layouts with no measured run." : work + "."});
-      add_to_both(comparison_table(rest.first(alike)));
+      add_to_page_and_summary(Paragraph{workload.empty() ? "Layouts with no measured run." : workload + "."});
+      add_to_page_and_summary(comparison_table(rest.first(alike)));
       rest = rest.subspan(alike);
     }
   }
@@ -142,66 +144,68 @@ class Composer {
     const Curve& curve = curves_[index];
     const std::string suffix = file_suffix(index);
     const bool plotted = index < max_plotted;
-    add_to_both(Heading{2, title_of(index)});
-    summary_.emplace_back(Paragraph{describe_work(curve.key.work)});
+    add_to_page_and_summary(Heading{2, title_of(index)});
+    summary_.emplace_back(Paragraph{describe_workload(curve.key.workload)});
     if (plotted) {
       add_figures(throughput_figure(curve, suffix));
       add_figures(scaling_figures(curve, suffix));
     } else {
-      add(Paragraph{describe_work(curve.key.work)});
+      add(Paragraph{describe_workload(curve.key.workload)});
     }
-    add_to_both(points_table(curve));
-    const Point &baseline = curve.baseline(), &node = curve.headline_baseline();
-    add_to_both(Paragraph{fmt::format(
+    add_to_page_and_summary(points_table(curve));
+    const Point &baseline = curve.baseline(), &node = curve.main_baseline();
+    add_to_page_and_summary(Paragraph{fmt::format(
         "Images/s is the median of the runs. Speed-up and efficiency are against {}{}.",
-        curve.name_of(baseline),
-        &node == &baseline ? "" : "; the last column is efficiency against " + curve.name_of(node))});
+        curve.describe_point(baseline),
+        &node == &baseline ? "" : "; the last column is efficiency against " + curve.describe_point(node))});
     if (!plotted) return;
     add_figures(phases_figure(curve, suffix));
-    add_plan(curve, suffix);
+    add_sizing(curve, suffix);
   }
 
-  void add_plan(const Curve& curve, const std::string& suffix) {
-    const Plan plan(curve, goal_.value_or(Goal{}), collection_.allreduces);
-    if (!plan.model) return;
-    add(Heading{3, fmt::format("How many {}s does a job need?", plan.unit)});
-    add(Findings{{"For " + plan.question() + ":", plan.verdict()}});
-    add_figures(plan_figure(plan, suffix));
-    add(plan_table(plan));
+  void add_sizing(const Curve& curve, const std::string& suffix) {
+    const JobSizing sizing(curve, goal_.value_or(SizingGoal{}), collection_.allreduce_runs);
+    if (!sizing.model) return;
+    add(Heading{3, fmt::format("How many {}s does a job need?", sizing.unit)});
+    add(Findings{{"For " + sizing.question() + ":", sizing.verdict()}});
+    add_figures(sizing_figure(sizing, suffix));
+    add(sizing_table(sizing));
     add(Paragraph{fmt::format(
         "Projections are not measurements. They come from a model of one step, where x is the size as a "
         "multiple of "
         "{}: {}. It is within {} of every point that it was fitted to. Times leave out start-up, validation "
         "and "
         "checkpoints{}.{} Size another job with --epochs, --images and --hours.",
-        plan.fitted_from, plan.model->formula(), percent(plan.model->misfit(), 1),
-        curve.key.work.data.empty() ? ", and on random data the reading of images" : "",
-        curve.key.strong ? ""
-                         : " The batch grows with the machine, and a very large one may need more epochs.")});
-    if (plan.benchmarked_nodes == 0) return;
+        sizing.fitted_from, sizing.model->formula(), format_percent(sizing.model->max_relative_error(), 1),
+        curve.key.workload.data.empty() ? ", and on random data the reading of images" : "",
+        curve.key.is_strong_scaling
+            ? ""
+            : " The batch grows with the machine, and a very large one may need more epochs.")});
+    if (sizing.benchmarked_nodes == 0) return;
     add(Paragraph{
         "A projected step lasts at least until backward begins, and then for as long as the exchange takes "
         "by the allreduce benchmark, which ran on up to " +
-        count(plan.benchmarked_nodes, "node") + ", less what can travel during the next forward pass."});
+        format_count(sizing.benchmarked_nodes, "node") +
+        ", less what can travel during the next forward pass."});
   }
 
   void add_allreduces() {
-    if (collection_.allreduces.empty()) return;
-    add_to_both(Heading{2, "Allreduce benchmark"});
-    add_to_both(allreduce_table(collection_.allreduces));
+    if (collection_.allreduce_runs.empty()) return;
+    add_to_page_and_summary(Heading{2, "Allreduce benchmark"});
+    add_to_page_and_summary(allreduce_table(collection_.allreduce_runs));
   }
 
   void add_trainings() {
     std::size_t index = 0;
-    for (const auto& [work, runs] : trainings(collection_.runs)) {
+    for (const auto& [workload, runs] : group_training_runs(collection_.runs)) {
       if (index == 0) add(Heading{2, "Training"});
-      add(Paragraph{describe_work(work)});
+      add(Paragraph{describe_workload(workload)});
       const std::span plotted = std::span(runs).first(std::min(runs.size(), colour_count));
       if (index < max_plotted) add_figures(training_figures(plotted, file_suffix(index)));
       add(training_table(runs));
       if (std::ranges::any_of(runs, [](const Run* run) { return run->target.has_value(); })) {
-        summary_.insert(summary_.end(), {Heading{2, "Time to accuracy"}, Paragraph{describe_work(work)},
-                                         training_table(runs)});
+        summary_.insert(summary_.end(), {Heading{2, "Time to accuracy"},
+                                         Paragraph{describe_workload(workload)}, training_table(runs)});
       }
       ++index;
     }
@@ -210,8 +214,8 @@ class Composer {
   void add_left_out() {
     const Table runs = left_out_table(collection_.runs);
     if (!runs.rows.empty()) {
-      add_to_both(Heading{2, "Runs kept out of the efficiency figures"});
-      add_to_both(runs);
+      add_to_page_and_summary(Heading{2, "Runs kept out of the efficiency figures"});
+      add_to_page_and_summary(runs);
     }
     if (!collection_.skipped.empty()) {
       add(Heading{2, "Skipped files"});
@@ -222,7 +226,7 @@ class Composer {
   void add_provenance() {
     add(Heading{2, "Provenance"});
     add(Paragraph{
-        "Made from " + count(collection_.runs.size(), "run record") +
+        "Made from " + format_count(collection_.runs.size(), "run record") +
         ". Throughput is all ranks' images over the wall time of whole training steps, with the wait for "
         "data and without warm-up. Efficiency is the speed-up divided by the growth in cores or GPUs."});
     const Table provenance = provenance_table(collection_.runs);
@@ -230,8 +234,8 @@ class Composer {
     add(records_table(collection_.runs));
   }
 
-  const Collection& collection_;
-  std::optional<Goal> goal_;
+  const RecordSet& collection_;
+  std::optional<SizingGoal> goal_;
   std::vector<Curve> curves_;
   Document page_;
   Document summary_;
@@ -239,17 +243,17 @@ class Composer {
 
 }  // namespace
 
-Report make_report(const Collection& collection, const std::optional<Goal>& goal,
-                   const std::optional<Acceptance>& acceptance) {
-  return Composer(collection, goal, acceptance).finish();
+RenderedReport make_report(const RecordSet& records, const std::optional<SizingGoal>& goal,
+                           const std::optional<RegressionCheck>& regression) {
+  return ReportBuilder(records, goal, regression).finish();
 }
 
-void write_report(const Report& report, const fs::path& folder) {
+void write_report(const RenderedReport& report, const fs::path& folder) {
   for (const auto& [name, contents] : report.files) write_file(folder / name, contents);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     if (report.files.contains(name) || !is_figure_name(name) || !entry.is_regular_file()) continue;
-    if (MappedFile(entry).text().starts_with(chart_signature)) fs::remove(entry);
+    if (MappedFile(entry).text().starts_with(svg_signature)) fs::remove(entry);
   }
 }
 

@@ -5,23 +5,23 @@
 #include <optional>
 #include <string>
 
-#include "report/collection.hpp"
-#include "report/plan.hpp"
-#include "report/regression.hpp"
+#include "report/analysis/job_sizing.hpp"
+#include "report/analysis/regression.hpp"
+#include "report/records/record_set.hpp"
 
 namespace trainer::report {
 
-struct Report {
-  std::map<std::string, std::string> files;  ///< Name to contents.
-  std::string summary;                       ///< The findings and main tables, for standard output.
+struct RenderedReport {
+  std::map<std::string, std::string> files;  ///< Each file's name maps to its contents.
+  std::string summary;                       ///< These findings and tables go to standard output.
 };
 
-/// `collection` has at least one run. Without a goal, curves that have a model are given the default one.
+/// `records` must have at least one run. Without a goal, curves that have a model are given the default one.
 /// The same input gives the same bytes.
-Report make_report(const Collection& collection, const std::optional<Goal>& goal = {},
-                   const std::optional<Acceptance>& acceptance = {});
+RenderedReport make_report(const RecordSet& records, const std::optional<SizingGoal>& goal = {},
+                           const std::optional<RegressionCheck>& regression = {});
 
-/// Also removes the plots of an earlier report that this one lacks.
-void write_report(const Report& report, const std::filesystem::path& folder);
+/// Writes the files, and removes the plots of an earlier report that this one lacks.
+void write_report(const RenderedReport& report, const std::filesystem::path& folder);
 
 }  // namespace trainer::report

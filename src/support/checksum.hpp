@@ -7,7 +7,8 @@
 
 namespace trainer {
 
-/// XXH3, 64 bits: detects damage, not tampering. Pass an earlier result as `seed` to chain pieces.
+/// Returns the 64-bit XXH3 hash, which detects damage but not tampering. To hash several buffers as a chain,
+/// pass the previous result as `seed`.
 std::uint64_t checksum(std::span<const std::byte> bytes, std::uint64_t seed = 0);
 
 inline std::uint64_t checksum(std::string_view text, std::uint64_t seed = 0) {

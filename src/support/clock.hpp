@@ -4,7 +4,7 @@
 
 namespace trainer {
 
-/// Seconds of monotonic time since construction or the last lap.
+/// Measures seconds of monotonic time since construction or the last lap().
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

@@ -1,5 +1,5 @@
-// The names by which users and files know an enum's values. An enum provides them with a function names_of()
-// in its own namespace, which returns one name for each enumerator, in order.
+// Converts between an enum's values and their names in flags and files. An enum opts in with a function
+// names_of() in its own namespace, which returns one name for each enumerator, in order.
 #pragma once
 
 #include <cstddef>

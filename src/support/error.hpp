@@ -8,7 +8,7 @@ namespace trainer {
 
 enum class ExitCode { done = 0, failed = 1, bad_input = 2, stopped_early = 75 };
 
-/// A failure to show the user as it is. The message names the cause and then the fix.
+/// An error whose message is shown to the user unchanged. The message names the cause and then the fix.
 class Error : public std::runtime_error {
  public:
   explicit Error(const std::string& message, ExitCode code = ExitCode::failed)
@@ -25,7 +25,7 @@ class InputError : public Error {
   explicit InputError(const std::string& message) : Error(message, ExitCode::bad_input) {}
 };
 
-/// The exception being handled, whatever its type, as an Error.
+/// Converts the exception being handled to an Error. Call it only inside a catch block.
 inline Error current_error() {
   try {
     throw;

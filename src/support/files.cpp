@@ -38,7 +38,7 @@ AtomicFile::AtomicFile(fs::path path)
     : path_(std::move(path)),
       partial_(folder_of(path_) / fmt::format("{}{}-{}", partial_prefix(path_), host_name(), getpid())) {
   std::error_code error;
-  // The rename would replace a device or a pipe, and /dev/null is a tempting path.
+  // The rename would replace a device or a pipe, and users do pass /dev/null as an output path.
   if (const fs::file_status there = fs::status(path_, error);
       fs::exists(there) && !fs::is_regular_file(there))
     throw Error(fmt::format("cannot write {}: it is {}", path_.string(),

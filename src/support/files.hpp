@@ -8,8 +8,9 @@
 
 namespace trainer {
 
-/// A file that appears whole or not at all: written beside its path, synced, then renamed into place.
-/// Makes missing folders. Without commit() it leaves nothing behind, and an older file stays as it was.
+/// Writes a file atomically: the bytes go to a temporary file in the same folder, which commit() syncs and
+/// renames. Missing folders are created. Without commit(), the temporary file is removed and any older file
+/// is unchanged.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
@@ -34,10 +35,10 @@ void write_file(const std::filesystem::path& path, std::string_view text);
 /// Throws InputError, naming `flag` as the fix, unless a file could be made at `path`.
 void require_writable(const std::filesystem::path& path, std::string_view flag);
 
-/// Deletes what killed writers of `path` left behind. No other process may be writing it.
+/// Deletes the temporary files left by killed writers of `path`. No other process may be writing it.
 void remove_partial_files(const std::filesystem::path& path);
 
-/// A whole file, read-only in memory. Throws InputError when it cannot be read.
+/// Maps a whole file read-only. The constructor throws InputError if the file cannot be read.
 class MappedFile {
  public:
   explicit MappedFile(const std::filesystem::path& path);

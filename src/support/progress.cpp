@@ -37,14 +37,14 @@ bool is_terminal(int descriptor) {
   if (isatty(descriptor) != 1 || environment("TERM") == "dumb") return false;
   if (environment("OMPI_COMM_WORLD_SIZE")) {
     std::error_code error;
-    const auto launchers =
+    const auto launcher_output =
         std::filesystem::read_symlink(fmt::format("/proc/{}/fd/{}", getppid(), descriptor), error);
-    return launchers.string().starts_with("/dev/pts/");
+    return launcher_output.string().starts_with("/dev/pts/");
   }
   return terminal_columns(descriptor) || !environment("SLURM_STEP_ID");
 }
 
-void complain(std::string_view severity, std::string_view message) {
+void print_diagnostic(std::string_view severity, std::string_view message) {
   emit(stderr,
        fmt::format("{}trainer: {}: {}\n", is_terminal(STDERR_FILENO) ? wipe_line : "", severity, message));
 }
@@ -89,7 +89,7 @@ std::string format_duration(double seconds) {
 
 void print_line(std::string_view line) { emit(stdout, fmt::format("{}\n", line)); }
 
-void print_warning(std::string_view message) { complain("warning", message); }
-void print_error(std::string_view message) { complain("error", message); }
+void print_warning(std::string_view message) { print_diagnostic("warning", message); }
+void print_error(std::string_view message) { print_diagnostic("error", message); }
 
 }  // namespace trainer

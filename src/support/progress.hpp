@@ -8,8 +8,8 @@
 
 namespace trainer {
 
-/// Progress of one long task on standard output: a bar on a terminal, which is wiped when the task ends,
-/// and in a job's log a plain line every half minute.
+/// Shows the progress of one long task on standard output. A terminal gets a bar that is erased when the task
+/// ends, and a job's log gets a plain line every half minute.
 class Progress {
  public:
   /// `done` is where a resumed task starts.
@@ -18,7 +18,7 @@ class Progress {
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
 
-  /// True when show() would print, so that callers format nothing in between.
+  /// Returns whether show() would print now, so that callers can skip formatting the details.
   bool due() const { return since_shown_.seconds() >= interval_; }
   void show(std::size_t done, std::string_view details = {});
 
@@ -32,7 +32,7 @@ class Progress {
   Stopwatch since_shown_;
 };
 
-/// 75 becomes "1:15", and 3675 "1:01:15".
+/// Formats 75 seconds as "1:15", and 3675 as "1:01:15".
 std::string format_duration(double seconds);
 
 /// Prints a line and flushes it, since a job's log is read while the job runs.

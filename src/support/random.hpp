@@ -6,8 +6,8 @@
 
 namespace trainer {
 
-/// SplitMix64 keyed by a list of integers, so that any draw can be made without making those before it.
-/// The standard library's distributions differ between implementations; these do not.
+/// A SplitMix64 generator seeded by a list of integers, so that any stream can be created independently of
+/// the others. Unlike the standard library's distributions, these are the same in every implementation.
 class Random {
  public:
   Random(std::initializer_list<std::uint64_t> keys) {
@@ -21,15 +21,15 @@ class Random {
     return z ^ (z >> 31);
   }
 
-  /// In [0, bound). The bias is at most bound / 2^64.
+  /// Returns a value in [0, bound). The bias is at most bound / 2^64.
   std::uint64_t below(std::uint64_t bound) { return bits() % bound; }
 
-  /// In [low, high).
+  /// Returns a value in [low, high).
   double uniform(double low = 0, double high = 1) {
     return low + (high - low) * static_cast<double>(bits() >> 11) * 0x1p-53;
   }
 
-  /// Mean 0, variance 1.
+  /// Returns a normal variate with mean 0 and variance 1.
   double normal() {
     constexpr double two_pi = 6.283185307179586;
     const double radius = std::sqrt(-2 * std::log(1 - uniform()));

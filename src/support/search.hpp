@@ -2,8 +2,8 @@
 
 namespace trainer {
 
-/// The largest number below `too_large` that `fits`, or 0 if none from 1 does. Whatever is smaller than a
-/// number that fits must fit too.
+/// Finds by bisection the largest positive number below `too_large` that `fits`, or returns 0 if there is
+/// none. If a number fits, every smaller one must fit too.
 template <typename Predicate>
 int largest_that_fits(int too_large, const Predicate& fits) {
   int largest = 0;

@@ -1,9 +1,13 @@
 #include "support/text_file.hpp"
 
 #include <fmt/format.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <cstdint>
+#include <memory>
 #include <sstream>
 
 #include "support/error.hpp"
@@ -12,28 +16,35 @@
 namespace trainer {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  constexpr std::array<char32_t, 4> first_byte{0, 0xc0, 0xe0, 0xf0};
-  int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(first_byte.at(more) | code >> 6 * more);
-  while (more-- > 0) text += static_cast<char>(0x80 | (code >> 6 * more & 0x3f));
+/// An unpaired surrogate becomes U+FFFD, and a character that the end of the file cuts off is dropped.
+std::string utf16_to_utf8(std::string_view bytes, const char* encoding) {
+  const iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    throw Error(fmt::format("this system's iconv cannot decode {}; save the file as UTF-8", encoding));
+  }
+  const std::unique_ptr<void, decltype(&iconv_close)> closer(converter, iconv_close);
+
+  constexpr std::string_view replacement = "\xef\xbf\xbd";
+  std::string text(bytes.size() / 2 * 3, '\0');  // Two bytes of UTF-16 yield at most three of UTF-8.
+  char* in = const_cast<char*>(bytes.data());    // iconv() does not write to its input.
+  char* out = text.data();
+  std::size_t in_left = bytes.size(), out_left = text.size();
+  while (iconv(converter, &in, &in_left, &out, &out_left) == static_cast<std::size_t>(-1) &&
+         errno == EILSEQ) {
+    in += 2;
+    in_left -= 2;
+    out += replacement.copy(out, out_left);
+    out_left -= replacement.size();
+  }
+  text.resize(text.size() - out_left);
+  return text;
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    const auto byte = [&](bool second) { return static_cast<unsigned char>(bytes[at + (second ? 1 : 0)]); };
-    return byte(!big_endian) << 8 | byte(big_endian);
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xfc00) == 0xd800 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10) + (unit(at) & 0x3ff);
-    }
-    append_utf8(text, code);
-  }
-  return text;
+/// Bytes without a UTF-16 byte order mark are not validated, since a path in a file may have any encoding.
+std::string decode(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xfe")) return utf16_to_utf8(bytes.substr(2), "UTF-16LE");
+  if (bytes.starts_with("\xfe\xff")) return utf16_to_utf8(bytes.substr(2), "UTF-16BE");
+  return std::string(bytes);
 }
 
 }  // namespace
@@ -44,9 +55,7 @@ std::string_view trim(std::string_view text, std::string_view characters) {
 }
 
 std::string plain_text(std::string_view bytes) {
-  const bool utf16 = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  const std::string text = utf16 ? from_utf16(bytes.substr(2), bytes[0] == '\xfe') : std::string(bytes);
-
+  const std::string text = decode(bytes);
   using Replacement = std::pair<std::string_view, char>;
   constexpr std::array<Replacement, 4> replacements{
       {{"\r\n", '\n'}, {"\r", '\n'}, {"\xef\xbb\xbf", ' '}, {"\xc2\xa0", ' '}}};
@@ -60,12 +69,12 @@ std::string plain_text(std::string_view bytes) {
   return plain;
 }
 
-std::vector<std::string> read_lines(const std::filesystem::path& path) {
+std::vector<std::string> read_lines(const std::string& path) {
   constexpr std::size_t largest = 8 << 20;
   const MappedFile file(path);
   const std::string text = plain_text(file.text().substr(0, largest));
   if (file.text().size() > largest || text.find('\0') != std::string::npos)
-    throw InputError(fmt::format("{} is not a short text file; check the path", path.string()));
+    throw InputError(fmt::format("{} is not a short text file; check the path", path));
   std::istringstream stream(text);
   std::vector<std::string> lines;
   for (std::string line; std::getline(stream, line);) lines.emplace_back(trim(line));

@@ -1,7 +1,6 @@
-// Text as people's editors and shells save it.
+// Reads text files in the forms that common editors and shells save.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,10 +9,12 @@ namespace trainer {
 
 std::string_view trim(std::string_view text, std::string_view characters = " \t");
 
-/// Decodes UTF-16, drops byte order marks, and makes line ends and spaces plain.
+/// Converts UTF-16 with a byte order mark to UTF-8, and keeps any other bytes as they are. CRLF and CR then
+/// become LF, and no-break spaces and the remaining byte order marks become spaces.
 std::string plain_text(std::string_view bytes);
 
-/// The file's plain text by line, each trimmed. Throws InputError.
-std::vector<std::string> read_lines(const std::filesystem::path& path);
+/// Returns the trimmed lines of the file's plain_text(). Throws InputError if the file is unreadable, binary
+/// or larger than 8 MiB.
+std::vector<std::string> read_lines(const std::string& path);
 
 }  // namespace trainer

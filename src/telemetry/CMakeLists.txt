@@ -1,4 +1,4 @@
-# Looked up on every build, so that a record names the commit that was compiled, not the one configured.
+# The commit is looked up on every build, so that a record names the commit that was compiled, not the one configured.
 set(commit_header ${CMAKE_CURRENT_BINARY_DIR}/generated/commit.hpp)
 add_custom_target(trainer_commit
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_header}
@@ -8,10 +8,12 @@ add_custom_target(trainer_commit
   VERBATIM)
 
 trainer_library(telemetry
-  SOURCES provenance.cpp record.cpp tensorboard.cpp
-  PUBLIC trainer_support
+  SOURCES advice.cpp job_layout.cpp provenance.cpp record.cpp recorder.cpp tensorboard.cpp timeline.cpp
+  PUBLIC trainer_comm trainer_options trainer_support
   PRIVATE nlohmann_json::nlohmann_json)
 add_dependencies(trainer_telemetry trainer_commit)
 target_include_directories(trainer_telemetry PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set_source_files_properties(provenance.cpp PROPERTIES COMPILE_DEFINITIONS
   "TRAINER_VERSION=\"${PROJECT_VERSION}\";TRAINER_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+# It changes with every commit, and the other files need not be compiled again for that.
+set_source_files_properties(provenance.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

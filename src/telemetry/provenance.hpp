@@ -19,13 +19,13 @@ struct Provenance {
   std::map<std::string, std::string> slurm;
 };
 
-/// What the build and the environment say. The caller adds the hardware and the libraries.
+/// Returns what the build and the environment say. The caller adds the hardware and the libraries.
 Provenance read_provenance();
 
-/// Of this machine.
+/// Returns the name of this machine's processor.
 std::string cpu_model();
 
-/// Such as "0.1.0 (3f2a9c1d77e0)".
+/// Returns a text such as "0.1.0 (3f2a9c1d77e0)".
 std::string version_and_commit();
 
 }  // namespace trainer

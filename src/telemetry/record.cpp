@@ -30,7 +30,7 @@ Json distribution(std::vector<double> values) {
           {"p90", quantile(0.9)},  {"p99", quantile(0.99)},   {"max", values.back()}};
 }
 
-Json describe(const Layout& layout) {
+Json describe(const JobLayout& layout) {
   Json placement = Json::array();
   for (const Placement& place : layout.placement) {
     placement.push_back({{"rank", placement.size()},
@@ -46,15 +46,17 @@ Json describe(const Layout& layout) {
         {{"cpu", kind.cpu}, {"instruction_set", kind.instruction_set}, {"hosts", kind.hosts}});
     if (!kind.gpu.empty()) node_kinds.back()["gpu"] = kind.gpu;
   }
-  return {{"backend", layout.backend},
-          {"discovery", layout.discovery},
-          {"nodes", layout.nodes},
-          {"ranks", layout.placement.size()},
-          {"threads_per_rank", layout.placement.at(0).threads},
-          {"oversubscribed", layout.oversubscribed},
-          {"emulated", layout.emulated},
-          {"placement", placement},
-          {"node_kinds", node_kinds}};
+  Json json{{"backend", layout.backend},
+            {"discovery", layout.discovery},
+            {"nodes", layout.nodes},
+            {"ranks", layout.placement.size()},
+            {"threads_per_rank", layout.placement.at(0).threads},
+            {"oversubscribed", layout.oversubscribed},
+            {"emulated", layout.emulated},
+            {"placement", placement},
+            {"node_kinds", node_kinds}};
+  if (layout.allreduce_algorithm) json["allreduce_algorithm"] = name_of(*layout.allreduce_algorithm);
+  return json;
 }
 
 Json describe(const EpochSummary& epoch) {
@@ -87,9 +89,9 @@ Json describe(const AllreduceTiming& timing) {
           {"wrong", timing.wrong}};
 }
 
-Json describe_target(const Record& record) {
-  const std::optional<TimeToTarget> time = time_to_target(record.epochs, record.target_top1);
-  Json json{{"top1", record.target_top1}, {"reached", time.has_value()}};
+Json describe_target(const std::vector<EpochSummary>& epochs, double top1) {
+  const std::optional<TimeToTarget> time = time_to_target(epochs, top1);
+  Json json{{"top1", top1}, {"reached", time.has_value()}};
   if (time)
     json.update(
         {{"epoch", time->epoch}, {"seconds", time->seconds}, {"training_seconds", time->training_seconds}});
@@ -115,20 +117,20 @@ void add_measurements(const Record& record, Json& json) {
                         {"flops_per_second", record.images_per_second() * record.flops_per_image},
                         {"timed_steps", record.step_seconds.size()},
                         {"step_seconds", distribution(record.step_seconds)}};
-  for (const auto& [name, phase] : {std::pair{"data_wait", &RankMeasure::data_wait},
-                                    {"forward", &RankMeasure::forward},
-                                    {"backward", &RankMeasure::backward},
-                                    {"communication", &RankMeasure::communication},
-                                    {"optimizer", &RankMeasure::optimizer}}) {
+  for (const auto& [name, phase] : {std::pair{"data_wait", &RankMetrics::data_wait},
+                                    {"forward", &RankMetrics::forward},
+                                    {"backward", &RankMetrics::backward},
+                                    {"communication", &RankMetrics::communication},
+                                    {"optimizer", &RankMetrics::optimizer}}) {
     double sum = 0;
-    for (const RankMeasure& rank : record.ranks) sum += rank.*phase;
+    for (const RankMetrics& rank : record.ranks) sum += rank.*phase;
     json["phase_seconds"][name] = sum / record.ranks.size();
   }
   json["peak_rss_mb"] =
-      std::lround(std::ranges::max(record.ranks, {}, &RankMeasure::peak_rss_mb).peak_rss_mb);
+      std::lround(std::ranges::max(record.ranks, {}, &RankMetrics::peak_rss_mb).peak_rss_mb);
 
   for (std::size_t i = 0; i < record.ranks.size(); ++i) {
-    const RankMeasure& rank = record.ranks[i];
+    const RankMetrics& rank = record.ranks[i];
     const Placement& place = record.layout.placement.at(i);
     Json entry{{"rank", i},
                {"host", place.host},
@@ -152,7 +154,7 @@ std::string NodeKind::description() const {
                      named < hosts.size() ? fmt::format(" and {} more", hosts.size() - named) : "");
 }
 
-std::string Layout::list_of(std::string NodeKind::* field) const {
+std::string JobLayout::list_of(std::string NodeKind::* field) const {
   std::set<std::string> values;
   for (const NodeKind& kind : node_kinds) values.insert(kind.*field);
   return fmt::format("{}", fmt::join(values, " + "));
@@ -173,10 +175,9 @@ double Record::images_per_second() const {
 }
 
 std::string to_json_text(const Record& record) {
-  constexpr std::array statuses{"running", "completed", "interrupted", "failed"};
   Json json{{"schema", schema},
             {"command", record.command},
-            {"status", statuses.at(static_cast<std::size_t>(record.status))},
+            {"status", name_of(record.status)},
             {"started_at", record.started_at},
             {"wall_seconds", record.wall_seconds},
             {"layout", describe(record.layout)},
@@ -199,7 +200,7 @@ std::string to_json_text(const Record& record) {
   }
   if (!record.ranks.empty()) add_measurements(record, json);
   for (const EpochSummary& epoch : record.epochs) json["epochs"].push_back(describe(epoch));
-  if (record.target_top1 > 0) json["target"] = describe_target(record);
+  if (record.target_top1) json["target"] = describe_target(record.epochs, *record.target_top1);
   if (record.evaluation) json["evaluation"] = describe(*record.evaluation);
   for (const AllreduceTiming& timing : record.allreduce) json["allreduce"].push_back(describe(timing));
   // A path need not be UTF-8, but JSON must be.

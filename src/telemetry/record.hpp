@@ -2,18 +2,15 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
+#include "config/choices.hpp"
+#include "config/setting.hpp"
 #include "telemetry/provenance.hpp"
 
 namespace trainer {
-
-using Setting = std::variant<bool, long, double, std::string>;
-using Settings = std::map<std::string, Setting>;
 
 struct Placement {
   int local_rank = 0;
@@ -26,29 +23,31 @@ struct Placement {
 /// The hosts whose ranks compute on the same hardware. A host whose ranks differ is of several kinds.
 struct NodeKind {
   std::string cpu;
-  std::string gpu;              ///< Empty on CPUs
-  std::string instruction_set;  ///< The one in use
+  std::string gpu;              ///< It is empty on CPUs.
+  std::string instruction_set;  ///< The instruction set that the kernels use.
   std::vector<std::string> hosts;
 
-  /// Such as "AMD EPYC 9654, avx512_core_bf16 on nid1, nid2, nid3 and 13 more".
+  /// Returns a text such as "AMD EPYC 9654, avx512_core_bf16 on nid1, nid2, nid3 and 13 more".
   std::string description() const;
 };
 
-struct Layout {
+struct JobLayout {
   std::string backend;
   std::string discovery;
   int nodes = 1;
   bool oversubscribed = false;
   bool emulated = false;
-  std::vector<Placement> placement;  ///< By rank
-  std::vector<NodeKind> node_kinds;  ///< In the order of their first ranks
+  std::vector<Placement> placement;  ///< One for each rank, in order.
+  std::vector<NodeKind> node_kinds;  ///< In the order of their first ranks.
+  /// The algorithm that sums the gradients, which is never `automatic`. One rank has none.
+  std::optional<AllreduceAlgorithm> allreduce_algorithm;
 
-  /// The field's distinct values, joined by " + ".
+  /// Returns the field's distinct values, joined by " + ".
   std::string list_of(std::string NodeKind::* field) const;
 };
 
-/// One rank's mean step.
-struct RankMeasure {
+/// Holds the mean seconds of one rank's phases in a step, and its memory.
+struct RankMetrics {
   double data_wait = 0;
   double forward = 0;
   double backward = 0;
@@ -56,7 +55,7 @@ struct RankMeasure {
   double optimizer = 0;
   double peak_rss_mb = 0;
   double device_memory_mb = 0;
-  bool is_bound_by_reads = false;  ///< Its loader waits longer for files than it takes to decode them
+  bool is_bound_by_reads = false;  ///< The loader waits longer for files than it takes to decode them.
 };
 
 struct Accuracy {
@@ -67,15 +66,17 @@ struct Accuracy {
 };
 
 struct EpochSummary {
-  int epoch = 0;  ///< From 1
+  int epoch = 0;  ///< Epochs count from 1.
   double seconds = 0;
   double learning_rate = 0;
   Accuracy training;
   std::optional<Accuracy> validation;
   double validation_seconds = 0;
 
-  /// Never 0. The slack is for rounding, which can put 62.8% above 6280 of 10000.
-  bool reaches(double top1) const { return top1 > 0 && validation && validation->top1 >= top1 - 1e-12; }
+  /// The slack is for rounding, which can put 62.8% above 6280 of 10000.
+  bool reaches(std::optional<double> top1) const {
+    return top1 && validation && validation->top1 >= *top1 - 1e-12;
+  }
 };
 
 /// The result of `trainer eval`.
@@ -95,11 +96,11 @@ struct AllreduceTiming {
 
 struct TimeToTarget {
   int epoch = 0;
-  double seconds = 0;  ///< Of training and validation, in all of the run's jobs
+  double seconds = 0;  ///< Training and validation, in all of the run's jobs together.
   double training_seconds = 0;
 };
 
-/// Up to the end of the first epoch that reaches `top1`, if one does.
+/// Returns the time to the end of the first epoch that reaches `top1`, if one does.
 std::optional<TimeToTarget> time_to_target(const std::vector<EpochSummary>& epochs, double top1);
 
 struct DataSummary {
@@ -110,6 +111,9 @@ struct DataSummary {
 };
 
 enum class Status { running, completed, interrupted, failed };
+constexpr auto names_of(Status /*tag*/) {
+  return std::array{"running", "completed", "interrupted", "failed"};
+}
 
 struct Record {
   std::string command;
@@ -118,17 +122,17 @@ struct Record {
   std::string started_at;
   double wall_seconds = 0;
   Settings config;
-  Layout layout;
+  JobLayout layout;
   std::size_t parameters = 0;
   std::size_t gradient_bytes = 0;
   std::size_t late_gradient_bytes = 0;
   double flops_per_image = 0;
   std::optional<DataSummary> data;
   std::size_t images_per_step = 0;
-  std::vector<double> step_seconds;  ///< Of each timed step
-  std::vector<RankMeasure> ranks;    ///< Empty until a step has been timed
+  std::vector<double> step_seconds;  ///< One for each timed step.
+  std::vector<RankMetrics> ranks;    ///< It is empty until a step has been timed.
   std::vector<EpochSummary> epochs;
-  double target_top1 = 0;  ///< 0 without one
+  std::optional<double> target_top1;
   std::optional<EvaluationSummary> evaluation;
   std::vector<AllreduceTiming> allreduce;
   Provenance provenance;

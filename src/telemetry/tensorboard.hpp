@@ -8,11 +8,12 @@
 
 namespace trainer {
 
-/// One TensorBoard event file, with the reference script's tags by epoch from 0. A resumed run starts
+/// Writes one TensorBoard event file, with the reference script's tags by epoch from 0. A resumed run starts
 /// another beside it, and TensorBoard joins them.
 class TensorBoardLog {
  public:
-  /// What older files hold from `first_epoch` on is void: it is being done again.
+  /// Tells TensorBoard to drop what older files hold from `first_epoch` on, since those epochs are trained
+  /// again.
   TensorBoardLog(const std::filesystem::path& folder, int first_epoch);
 
   void add(const EpochSummary& epoch);

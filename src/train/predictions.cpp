@@ -22,17 +22,18 @@ std::string csv_path(std::string_view path) {
 }  // namespace
 
 void Predictions::note_batch() {
-  const HeadLayer& head = session_.network.head();
-  const std::vector<float> logits = session_.backend->read_activation(head.output, Mode::evaluation);
+  const HeadLayer& head = session_.replica().plan().network().head();
+  const std::vector<float> logits =
+      session_.replica().backend().compute().read_activation(head.output, Mode::evaluation);
   auto row = logits.begin();
-  for (const std::size_t image : session_.validation_loader->last_images()) {
+  for (const std::size_t image : session_.replica().validation_loader().last_images()) {
     entries_.push_back({image, std::max_element(row, row + head.classes()) - row});
     row += head.classes();
   }
 }
 
 void Predictions::write(const std::filesystem::path& path) const {
-  Communicator& ranks = session_.job.ranks;
+  Communicator& ranks = session_.resources().job.ranks;
   std::string own(entries_.size() * sizeof(Entry), '\0');
   std::ranges::copy(std::as_bytes(std::span(entries_)), std::as_writable_bytes(std::span(own)).begin());
   const std::vector<std::string> parts = ranks.gather(own);
@@ -43,7 +44,7 @@ void Predictions::write(const std::filesystem::path& path) const {
         std::memcpy(&all.emplace_back(), &part[at], sizeof(Entry));
     }
     std::ranges::sort(all, {}, &Entry::image);
-    const Dataset& images = session_.data.validation.value();
+    const Dataset& images = session_.resources().data.validation.value();
     std::string csv = "file,label,prediction\n";
     for (const auto& [image, best] : all)
       csv += fmt::format("{},{},{}\n", csv_path(images.name(image)), images.label(image), best);

@@ -8,14 +8,14 @@
 
 namespace trainer {
 
-/// --predictions: the best class for each validation image.
+/// Collects the best class for each validation image, for --predictions.
 class Predictions {
  public:
   explicit Predictions(Session& session) : session_(session) {}
 
-  /// Right after a validation batch's forward pass.
+  /// Call this right after a validation batch's forward pass.
   void note_batch();
-  /// Collective. Rank 0 writes all ranks' as CSV, in the data set's order.
+  /// Collective. Rank 0 writes all ranks' predictions as CSV, in the data set's order.
   void write(const std::filesystem::path& path) const;
 
  private:

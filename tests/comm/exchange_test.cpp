@@ -1,5 +1,6 @@
-// Every kind of reduction against its formula in fp64, on as many ranks as mpirun starts: over MPI, or over
-// NCCL if TRAINER_CUDA_LIBRARY is set. A Topology is only data, so one machine can play any layout of nodes.
+// Checks every kind of reduction against its formula in fp64, on as many ranks as mpirun starts. It uses MPI,
+// or NCCL if TRAINER_CUDA_LIBRARY is set. A Topology is only data, so one machine can simulate any layout of
+// nodes.
 #include "comm/exchange.hpp"
 
 #include <gtest/gtest.h>
@@ -10,8 +11,8 @@
 #include <numeric>
 
 #include "comm/collective.hpp"
-#include "runtime/gpu/gpu.hpp"
 #include "launch/world.hpp"
+#include "runtime/gpu/gpu.hpp"
 #include "support/checksum.hpp"
 #include "support/environment.hpp"
 #include "support/random.hpp"
@@ -22,7 +23,7 @@ namespace {
 using Floats = std::vector<float>;
 using Doubles = std::vector<double>;
 
-/// One filter has several pieces, and the last bucket has fewer groups of 16 than there may be ranks.
+/// One filter has several chunks, and the last bucket has fewer groups of 16 than there may be ranks.
 Network small_network() {
   NetworkBuilder builder(4);
   const Activation first = builder.conv("a", "a_norm", builder.input(), {5, 1});
@@ -36,8 +37,8 @@ class Ranks : public ::testing::Test {
   static inline Fabric* fabric = nullptr;
 
  protected:
-  /// Correlated between ranks, as real ones are. Each tensor has a size of its own, far beyond fp16's range
-  /// at both ends, and one is zero on rank 0.
+  /// The gradients are correlated between ranks, as real ones are. The tensors' magnitudes go far beyond
+  /// fp16's range at both ends, and one tensor is zero on rank 0.
   Floats gradients_of(int rank) const {
     Floats values(network.flat_size());
     Random shared{1}, own{2, static_cast<std::uint64_t>(rank)};
@@ -86,7 +87,7 @@ class Ranks : public ::testing::Test {
     return level[0];
   }
 
-  /// As the optimiser would see it.
+  /// Returns the reduced and scaled values, as the optimiser would see them.
   Floats reduce(Floats values, const Topology& topology, const ExchangeOptions& options) const {
     const std::size_t bytes = values.size() * sizeof(float);
     const std::shared_ptr<void> flat = fabric->allocate(bytes);
@@ -103,9 +104,9 @@ class Ranks : public ::testing::Test {
 
   void check(const Topology& topology, const ExchangeOptions& options) const {
     const Floats result = reduce(all[ranks->rank()], topology, options);
-    // Half a unit in the last place for each term, and for each of the sums.
+    // The tolerance allows half a unit in the last place for each term and each sum.
     const double rounding =
-        options.wire == Number::fp16 ? 0x1p-11 : (options.wire == Number::bf16 ? 0x1p-8 : 0x1p-22);
+        options.wire == DataType::fp16 ? 0x1p-11 : (options.wire == DataType::bf16 ? 0x1p-8 : 0x1p-22);
     for (const Parameter& parameter : network.parameters) {
       const bool is_learned = !is_statistic(parameter.role);
       const Doubles expected =
@@ -129,7 +130,7 @@ class Ranks : public ::testing::Test {
   std::vector<Floats> all;
 };
 
-constexpr std::array every_number{Number::fp32, Number::fp16, Number::bf16};
+constexpr std::array every_type{DataType::fp32, DataType::fp16, DataType::bf16};
 
 TEST_F(Ranks, TheHierarchicalSumIsRightOnAnyNodes) {
   const int last = ranks->size() - 1;
@@ -139,16 +140,18 @@ TEST_F(Ranks, TheHierarchicalSumIsRightOnAnyNodes) {
   for (const auto& node_of : layouts) {
     Topology topology{ranks->rank(), {}};
     for (int rank = 0; rank <= last; ++rank) topology.nodes.push_back(node_of(rank));
-    for (const Number wire : every_number) check(topology, {0, AllreduceAlgorithm::hierarchical, wire});
+    for (const DataType wire : every_type) check(topology, {0, AllreduceAlgorithm::hierarchical, wire});
   }
 }
 
 TEST_F(Ranks, TheLibrarysSumIsRight) {
-  for (const Number wire : every_number) check(ranks->topology(), {1 << 20, AllreduceAlgorithm::library, wire});
+  for (const DataType wire : every_type)
+    check(ranks->topology(), {1 << 20, AllreduceAlgorithm::library, wire});
 }
 
 TEST_F(Ranks, PredividingChangesNothingButKeepsASumInRange) {
-  for (const Number wire : every_number) check(ranks->topology(), {0, AllreduceAlgorithm::automatic, wire, 7});
+  for (const DataType wire : every_type)
+    check(ranks->topology(), {0, AllreduceAlgorithm::automatic, wire, 7});
 
   const Floats huge(network.flat_size(), 0x1p127F);
   EXPECT_TRUE(std::isinf(reduce(huge, ranks->topology(), {})[0]));
@@ -156,7 +159,7 @@ TEST_F(Ranks, PredividingChangesNothingButKeepsASumInRange) {
 }
 
 TEST_F(Ranks, AdasumMatchesItsFormula) {
-  for (const Number wire : every_number) {
+  for (const DataType wire : every_type) {
     for (const std::size_t bucket_bytes : {0, 1 << 20})
       check(ranks->topology(), {bucket_bytes, AllreduceAlgorithm::automatic, wire, 1, true});
   }
@@ -165,7 +168,7 @@ TEST_F(Ranks, AdasumMatchesItsFormula) {
 TEST_F(Ranks, TheLargestFp16OnEveryRankDoesNotOverflow) {
   const Floats largest(network.flat_size(), largest_fp16);
   for (const AllreduceAlgorithm algorithm : {AllreduceAlgorithm::hierarchical, AllreduceAlgorithm::library}) {
-    EXPECT_NEAR(reduce(largest, ranks->topology(), {0, algorithm, Number::fp16})[0], largest_fp16, 100);
+    EXPECT_NEAR(reduce(largest, ranks->topology(), {0, algorithm, DataType::fp16})[0], largest_fp16, 100);
   }
 }
 
@@ -174,10 +177,10 @@ TEST_F(Ranks, AnOverflowOnOneRankReachesAll) {
   for (const float bad : {std::numeric_limits<float>::infinity(), std::numeric_limits<float>::quiet_NaN()}) {
     Floats values = all[ranks->rank()];
     if (ranks->rank() == 1) values[3] = bad;
-    for (const Number wire : every_number) {
+    for (const DataType wire : every_type) {
       for (const bool adasum : {false, true}) {
-        EXPECT_FALSE(
-            std::isfinite(reduce(values, ranks->topology(), {0, AllreduceAlgorithm::automatic, wire, 1, adasum})[3]));
+        EXPECT_FALSE(std::isfinite(
+            reduce(values, ranks->topology(), {0, AllreduceAlgorithm::automatic, wire, 1, adasum})[3]));
       }
     }
   }

@@ -1,4 +1,4 @@
-// What is decided before anything is sent, at sizes that no test can run.
+// Tests the planning of reductions, including job sizes that are too large to run in a test.
 #include <gtest/gtest.h>
 
 #include <map>
@@ -16,19 +16,19 @@ Topology in_blocks(const std::vector<int>& ranks_by_node) {
   return topology;
 }
 
-/// The elements that each node's link carries outwards in a hierarchical sum of `count`.
+/// Returns how many elements each node sends to other nodes in a hierarchical sum of `count`.
 std::map<int, std::size_t> sent_by_node(Topology topology, std::size_t count) {
   std::map<int, std::size_t> sent;
   for (topology.rank = 0; topology.rank < topology.size(); ++topology.rank) {
     const int home = topology.nodes[topology.rank];
     std::size_t held = count;
-    for (const RankGroup& team : plan_stages(topology)) {
-      EXPECT_EQ(team.members.at(team.self), topology.rank);
-      for (int member = 0; member < team.size(); ++member) {
-        if (topology.nodes[team.members[member]] == home) continue;
-        sent[home] += team.share(member, held).size + team.own_share(held).size;
+    for (const RankGroup& group : plan_stages(topology)) {
+      EXPECT_EQ(group.members.at(group.self), topology.rank);
+      for (int member = 0; member < group.size(); ++member) {
+        if (topology.nodes[group.members[member]] == home) continue;
+        sent[home] += group.shard(member, held).size + group.own_shard(held).size;
       }
-      held = team.own_share(held).size;
+      held = group.own_shard(held).size;
     }
   }
   return sent;
@@ -51,13 +51,13 @@ TEST(Stages, ARankOf8192HasFewPeersAndNoMoreMemoryThanOneOf16) {
   Topology large = in_blocks(std::vector(1024, 8));
   large.rank = 5000;
   int peers = 0;
-  for (const RankGroup& team : plan_stages(large)) peers += team.size() - 1;
+  for (const RankGroup& group : plan_stages(large)) peers += group.size() - 1;
   EXPECT_EQ(peers, 29);
   EXPECT_EQ(widest_stage(large), 8);
   EXPECT_EQ(widest_stage(in_blocks(std::vector(67, 8))), 67);
 
   const Network network = build_network(find_model("resnet50"), 224, 1000);
-  const ExchangeOptions options{.bucket_bytes = 16 << 20, .wire = Number::fp16};
+  const ExchangeOptions options{.bucket_bytes = 16 << 20, .wire = DataType::fp16};
   EXPECT_EQ(Exchange::bytes_needed(large, network, options),
             Exchange::bytes_needed(in_blocks({8, 8}), network, options));
 }
@@ -76,10 +76,11 @@ TEST(Autotune, FindsTheFastestOfWhatIsLeftOpen) {
   const Network network = build_network(find_model("resnet50"), 64, 200);
   const ExchangeOptions start{16 << 20, AllreduceAlgorithm::hierarchical};
   const TimeStep time = [](const ExchangeOptions& options) {
-    return (options.algorithm == AllreduceAlgorithm::library ? 1 : 2) + (options.bucket_bytes == 4 << 20 ? 0 : 0.5);
+    return (options.algorithm == AllreduceAlgorithm::library ? 1 : 2) +
+           (options.bucket_bytes == 4 << 20 ? 0 : 0.5);
   };
-  const auto choice = [&](Freedom freedom) {
-    const ExchangeOptions best = autotune(network, start, freedom, time);
+  const auto choice = [&](SearchSpace space) {
+    const ExchangeOptions best = autotune(network, start, space, time);
     return std::pair(best.algorithm, best.bucket_bytes >> 20);
   };
   EXPECT_EQ(choice({true, true}), std::pair(AllreduceAlgorithm::library, 4UL));

@@ -39,7 +39,8 @@ TEST(LargeTensors, ConformWhenTheyBypassTheCache) {
   expect_conformance_on_one_thread({"large", {builder.head("fc", last, 3), 4}});
 }
 
-/// The side of Winograd's blocks. A map one short of two of them takes that side, and has partial blocks.
+/// The parameter is the side of Winograd's blocks. A map one pixel short of two blocks is computed with that
+/// side, and has partial blocks.
 class Blocks : public ::testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(Cpu, Blocks, ::testing::Values(4, 5), ::testing::PrintToStringParamName());
 
@@ -60,9 +61,7 @@ TEST_P(Blocks, ConformWithAStoredWinogradFilterOfSeveralSteps) {
   expect_conformance_on_one_thread({"many blocks", {builder.head("fc", x, 3), 34}});
 }
 
-TEST(DirectConvolutions, ConformInFp32) {
-  expect_conformance(Precision::fp32, 3, ConvAlgorithm::direct);
-}
+TEST(DirectConvolutions, ConformInFp32) { expect_conformance(Precision::fp32, 3, ConvAlgorithm::direct); }
 
 TEST(DirectConvolutions, ConformInBf16OrAreRefused) {
   try {

@@ -38,31 +38,36 @@ enum class Fault {
   keeps_marks,
 };
 
-/// The reference as a back end, with one fault.
-class FaultyBackend final : public Backend {
+/// Runs the reference as a back end, with one fault.
+class FaultyBackend final : public Backend, Compute, Parameters, Profiler {
  public:
   FaultyBackend(const Plan& plan, Fault fault) : plan_(plan), fault_(fault) {
     for (std::vector<float>& buffer : buffers_) buffer.resize(plan.network.flat_size());
   }
 
+  Compute& compute() override { return *this; }
+  Parameters& parameters() override { return *this; }
+  Profiler& profiler() override { return *this; }
+
   void forward(const InputLayer& layer, const Batch& batch, Pass /*pass*/) override {
     samples_.assign(batch.samples, batch.samples + batch.size);
     for (Sample& sample : samples_) sample.flip = sample.flip && fault_ != Fault::ignores_flip;
-    x_[0] = reference::input({batch.pixels, samples_.data(), batch.size}, layer.output.shape.width);
+    activations_[0] = reference::input({batch.pixels, samples_.data(), batch.size}, layer.output.shape.width);
   }
 
   void forward(const ConvLayer& layer, Pass pass) override {
-    const Values residual = layer.residual ? x_[layer.residual->index] : Values{};
+    const Values residual = layer.residual ? activations_[layer.residual->index] : Values{};
     const Values& weights = fault_ == Fault::stale_weights ? written_weights_ : weights_;
     auto& saved = saved_[layer.output.index];
-    saved = reference::forward(layer, weights, x_[layer.input.index], residual, pass.mode);
+    saved = reference::forward(layer, weights, activations_[layer.input.index], residual, pass.mode);
     if (plan_.norm_group != nullptr && (pass.mode == Mode::training || fault_ == Fault::sums_in_evaluation)) {
       const reference::NormSums others = exchange(saved.own);
       if (fault_ != Fault::local_statistics) {
-        saved = reference::forward(layer, weights, x_[layer.input.index], residual, pass.mode, others);
+        saved =
+            reference::forward(layer, weights, activations_[layer.input.index], residual, pass.mode, others);
       }
     }
-    x_[layer.output.index] = saved.output;
+    activations_[layer.output.index] = saved.output;
     if (pass.mode == Mode::evaluation) return;
 
     const double count = samples_.size() * layer.output.shape.pixels();
@@ -79,54 +84,57 @@ class FaultyBackend final : public Backend {
   }
 
   void forward(const MaxPoolLayer& layer, Pass /*pass*/) override {
-    x_[layer.output.index] = reference::forward(layer, x_[layer.input.index]);
+    activations_[layer.output.index] = reference::forward(layer, activations_[layer.input.index]);
   }
 
   void forward(const HeadLayer& layer, Pass pass) override {
-    x_[layer.output.index] = reference::forward(layer, weights_, x_[layer.input.index]);
-    reference::add_to_score(x_[layer.output.index], labels(), smoothing(pass), score_);
+    activations_[layer.output.index] = reference::forward(layer, weights_, activations_[layer.input.index]);
+    reference::add_to_score(activations_[layer.output.index], targets(), smoothing(pass), score_);
   }
 
   void backward(const HeadLayer& layer, Pass pass) override {
-    const auto result = reference::backward(layer, weights_, x_[layer.input.index], x_[layer.output.index],
-                                            labels(), smoothing(pass), 1);
-    dx_[layer.input.index] = result.input;
+    const auto result = reference::backward(layer, weights_, activations_[layer.input.index],
+                                            activations_[layer.output.index], targets(), smoothing(pass), 1);
+    activation_gradients_[layer.input.index] = result.input;
     store(layer.weight, result.weight, pass);
     store(layer.bias, result.bias, pass);
   }
 
   void backward(const MaxPoolLayer& layer, Pass /*pass*/) override {
-    dx_[layer.input.index] = reference::backward(layer, x_[layer.input.index], dx_[layer.output.index]);
+    activation_gradients_[layer.input.index] = reference::backward(layer, activations_[layer.input.index],
+                                                                   activation_gradients_[layer.output.index]);
   }
 
   void backward(const ConvLayer& layer, Pass pass) override {
     const int index = layer.output.index;
-    auto result = reference::backward(layer, weights_, x_[layer.input.index], saved_[index], dx_[index]);
+    auto result = reference::backward(layer, weights_, activations_[layer.input.index], saved_[index],
+                                      activation_gradients_[index]);
     if (plan_.norm_group != nullptr) {
       const reference::NormSums others = exchange(result.own);
       if (fault_ != Fault::local_backward) {
-        result =
-            reference::backward(layer, weights_, x_[layer.input.index], saved_[index], dx_[index], others);
+        result = reference::backward(layer, weights_, activations_[layer.input.index], saved_[index],
+                                     activation_gradients_[index], others);
       }
       for (std::size_t c = 0; fault_ == Fault::group_scale_gradient && c < layer.scale.size; ++c) {
         result.scale[c] += others.values[layer.scale.size + c];
       }
     }
     if (layer.shares_input && fault_ != Fault::overwrites_shared_gradient) {
-      for (std::size_t i = 0; i < result.input.size(); ++i) result.input[i] += dx_[layer.input.index][i];
+      for (std::size_t i = 0; i < result.input.size(); ++i)
+        result.input[i] += activation_gradients_[layer.input.index][i];
     }
-    dx_[layer.input.index] = result.input;
-    if (layer.residual) dx_[layer.residual->index] = result.residual;
+    activation_gradients_[layer.input.index] = result.input;
+    if (layer.residual) activation_gradients_[layer.residual->index] = result.residual;
     store(layer.filter, result.filter, pass);
     store(layer.scale, result.scale, pass);
     store(layer.shift, result.shift, pass);
   }
 
   void update(Range /*range*/, const Sgd& sgd) override {
-    if (fault_ == Fault::updates_all_at_first && !std::exchange(updated_, true)) descend(sgd);
+    if (fault_ == Fault::updates_all_at_first && !std::exchange(updated_, true)) sgd_update(sgd);
   }
   void finish_update(const Sgd& sgd) override {
-    if (!std::exchange(updated_, false)) descend(sgd);
+    if (!std::exchange(updated_, false)) sgd_update(sgd);
   }
 
   Score take_score() override { return fault_ == Fault::keeps_score ? score_ : std::exchange(score_, {}); }
@@ -138,20 +146,20 @@ class FaultyBackend final : public Backend {
   void read(Buffer buffer, float* values) override {
     std::copy_n(data(buffer), plan_.network.flat_size(), values);
   }
-  float* data(Buffer buffer) override { return select(buffer).data(); }
+  float* data(Buffer buffer) override { return values_of(buffer).data(); }
   void rescale(Buffer buffer, float factor) override {
-    for (float& value : select(buffer)) value *= factor;
+    for (float& value : values_of(buffer)) value *= factor;
     if (fault_ != Fault::stale_after_rescale) weights_ = widened(Buffer::weights);
   }
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override {
-    std::vector<float> values = rounded(x_[activation.index]);
+    std::vector<float> values = rounded(activations_[activation.index]);
     const int images = mode == Mode::training ? plan_.training_batch : plan_.evaluation_batch;
     values.resize(images * activation.shape.size(), std::numeric_limits<float>::quiet_NaN());
     return values;
   }
   std::vector<float> read_activation_gradient(const Activation& activation) override {
-    return rounded(dx_[activation.index]);
+    return rounded(activation_gradients_[activation.index]);
   }
 
   void enter(Phase /*phase*/) override {}
@@ -163,21 +171,21 @@ class FaultyBackend final : public Backend {
   DeviceInfo info() const override { return {}; }
 
  private:
-  /// Later layers must start from what the suite was shown.
+  /// Rounds `values` in place too, since later layers must start from what the suite was shown.
   static std::vector<float> rounded(Values& values) {
     std::vector<float> result(values.begin(), values.end());
     values.assign(result.begin(), result.end());
     return result;
   }
 
-  Batch labels() const { return {nullptr, samples_.data(), static_cast<int>(samples_.size())}; }
+  Batch targets() const { return {nullptr, samples_.data(), static_cast<int>(samples_.size())}; }
 
   double smoothing(Pass pass) const {
     const bool applies = pass.mode == Mode::training || fault_ == Fault::smooths_evaluation;
     return applies && fault_ != Fault::ignores_smoothing ? plan_.label_smoothing : 0;
   }
 
-  /// Returns the rest of the group's.
+  /// Returns the sums of the rest of the group.
   reference::NormSums exchange(const reference::NormSums& own) const {
     reference::NormSums others{own.values, own.count * (plan_.norm_group->size() - 1)};
     plan_.norm_group->sum(others.values.data(), others.values.size());
@@ -185,19 +193,19 @@ class FaultyBackend final : public Backend {
     return others;
   }
 
-  void descend(Sgd sgd) {
+  void sgd_update(Sgd sgd) {
     if (fault_ == Fault::forgets_decay) sgd.weight_decay = 0;
     if (fault_ == Fault::ignores_nesterov) sgd.nesterov = false;
     if (fault_ == Fault::decays_vectors) sgd.decays_vectors = true;
     if (fault_ == Fault::lars_ignores_gradient_scale) sgd.lars_trust *= sgd.gradient_scale;
     Values momentum = widened(Buffer::momentum);
     reference::update(plan_.network, sgd, 1, widened(Buffer::gradients), weights_, momentum);
-    select(Buffer::weights) = rounded(weights_);
-    select(Buffer::momentum) = rounded(momentum);
+    values_of(Buffer::weights) = rounded(weights_);
+    values_of(Buffer::momentum) = rounded(momentum);
   }
 
-  std::vector<float>& select(Buffer buffer) { return buffers_.at(static_cast<std::size_t>(buffer)); }
-  Values widened(Buffer buffer) { return {select(buffer).begin(), select(buffer).end()}; }
+  std::vector<float>& values_of(Buffer buffer) { return buffers_.at(static_cast<std::size_t>(buffer)); }
+  Values widened(Buffer buffer) { return {values_of(buffer).begin(), values_of(buffer).end()}; }
 
   void store(Range range, const Values& values, Pass pass) {
     const bool adds = pass.accumulate && fault_ != Fault::ignores_accumulation;
@@ -207,31 +215,31 @@ class FaultyBackend final : public Backend {
 
   Plan plan_;
   Fault fault_;
-  std::array<std::vector<float>, 3> buffers_;
-  Values weights_, written_weights_;  ///< Copies
+  std::array<std::vector<float>, buffer_count> buffers_;
+  Values weights_, written_weights_;  ///< Copies of the weights, which a fault may leave stale
   bool updated_ = false;
   std::vector<std::chrono::steady_clock::time_point> marks_;
   std::vector<Sample> samples_;
-  std::map<int, Values> x_, dx_;
+  std::map<int, Values> activations_, activation_gradients_;
   std::map<int, reference::ConvForward> saved_;
   Score score_;
 };
 
-BackendFactory with(Fault fault) {
+BackendFactory backend_with(Fault fault) {
   return [=](const Plan& plan) { return std::make_unique<FaultyBackend>(plan, fault); };
 }
 
 std::string first_failure(Fault fault, const std::string& case_name, Precision precision = Precision::fp32) {
   for (const Case& test_case : cases()) {
     if (test_case.name != case_name) continue;
-    const Outcome outcome = check(test_case, precision, with(fault));
+    const Outcome outcome = check(test_case, precision, backend_with(fault));
     return outcome.passed() ? "passed" : outcome.failures.front();
   }
   return "no such case";
 }
 
 TEST(Suite, PassesABackendThatIsRight) {
-  EXPECT_TRUE(conforms(check_all(Precision::fp32, with(Fault::none))));
+  EXPECT_TRUE(conforms(check_all(Precision::fp32, backend_with(Fault::none))));
 }
 
 TEST(Suite, NamesWhatIsWrong) {

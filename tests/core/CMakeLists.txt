@@ -2,7 +2,7 @@ trainer_test(core SOURCES cpu_plan_test.cpp plan_test.cpp LIBRARIES trainer_trai
 trainer_test(allocation SOURCES allocation_test.cpp LIBRARIES trainer_cpu trainer_data)
 
 add_executable(dump_forward dump_forward.cpp)
-target_link_libraries(dump_forward PRIVATE trainer_cpu trainer_data trainer_tensor_files)
+target_link_libraries(dump_forward PRIVATE trainer_cpu trainer_data trainer_checkpoint)
 
 # tests/integration/test_numa.py runs it in the guest.
 add_executable(page_domains page_domains.cpp)

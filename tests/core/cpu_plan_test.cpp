@@ -1,19 +1,20 @@
-// What can be known, without timing it, of how the CPU back end spreads over a large node.
+// Checks, without timing anything, how evenly the CPU back end divides its work on a large node.
 #include <gtest/gtest.h>
 
 #include <queue>
 
-#include "backend/cpu/image_patches.hpp"
+#include "backend/cpu/conv/convolution.hpp"
+#include "backend/cpu/conv/image_patches.hpp"
 #include "model/resnet.hpp"
 
 namespace trainer::cpu {
 namespace {
 
-TEST(Grid, CoversItsMatrixOnceWithinTheLargestTile) {
+TEST(TileGrid, CoversItsMatrixOnceWithinTheLargestTile) {
   for (const long rows : {1, 7, 100, 1568}) {
     for (const long columns : {16, 48, 160, 2048}) {
       for (const long threads : {1, 2, 192}) {
-        const Grid grid = make_grid({rows, columns}, 256, threads);
+        const TileGrid grid = choose_tile_grid({rows, columns}, 256, threads);
         long elements = 0;
         for (long i = 0; i < grid.count(); ++i) elements += grid[i].rows.size * grid[i].columns.size;
         EXPECT_EQ(elements, rows * columns);
@@ -27,12 +28,12 @@ TEST(Grid, CoversItsMatrixOnceWithinTheLargestTile) {
   }
 }
 
-/// The share of the threads' time that is work, if each takes the next piece as it becomes free.
-double utilization(const Pieces& pieces, int threads) {
+/// Returns the share of the threads' time that is work, if each takes the next task as it becomes free.
+double utilization(const TaskGrid& tasks, int threads) {
   std::priority_queue<long, std::vector<long>, std::greater<>> busy_until({}, std::vector<long>(threads));
   long total = 0, end = 0;
-  for (long piece = 0; piece < pieces.copies * pieces.grid.count(); ++piece) {
-    const Tile tile = pieces.grid[piece % pieces.grid.count()];
+  for (long task = 0; task < tasks.slices * tasks.grid.count(); ++task) {
+    const Tile tile = tasks.grid[task % tasks.grid.count()];
     const long done = busy_until.top() + tile.rows.size * tile.columns.size;
     busy_until.pop();
     busy_until.push(done);
@@ -44,29 +45,28 @@ double utilization(const Pieces& pieces, int threads) {
 
 class LargeNode : public ::testing::TestWithParam<std::tuple<int, int, int>> {};
 
-TEST_P(LargeNode, EveryPassHasEvenPiecesForAllThreads) {
+TEST_P(LargeNode, EveryPassHasEvenTasksForAllThreads) {
   const auto [threads, image_size, batch] = GetParam();
-  Workers workers(threads);
+  ThreadTeam team(threads);
   double work = 0, time = 0, worst = 1;
   for (const Layer& layer : build_network(find_model("resnet50"), image_size, 200).layers) {
     const auto* const conv = std::get_if<ConvLayer>(&layer);
     if (conv == nullptr) continue;
-    ConvShape shape = ConvShape::of(*conv, batch, Mode::training, Type::fp32);
+    ConvShape shape = ConvShape::of(*conv, batch, Mode::training, ElementType::fp32);
     if (!conv->needs_input_gradient()) shape = ImagePatches::pointwise(shape);
-    for (const Pieces& pieces : make_convolution(workers, shape, ConvAlgorithm::automatic)->pieces()) {
-      const double share = utilization(pieces, threads);
+    for (const TaskGrid& tasks : make_convolution(team, shape, ConvAlgorithm::automatic)->task_grids()) {
+      const double share = utilization(tasks, threads);
       worst = std::min(worst, share);
       work += conv->flops();
       time += conv->flops() / share;
     }
   }
   std::cout << threads << " threads, " << image_size << " px, batch " << batch << ": " << work / time
-            << " overall, " << worst << " at worst, " << (workers.reserved_bytes() >> 20)
-            << " MB of scratch\n";
+            << " overall, " << worst << " at worst, " << (team.reserved_bytes() >> 20) << " MB of scratch\n";
   EXPECT_GE(worst, 0.65);
   EXPECT_GE(work / time, 0.9);
-  // One transformed filter for the team, and a few tiles for each thread.
-  EXPECT_LE(workers.reserved_bytes(), (100 + 4L * threads) << 20);
+  // The limit allows one transformed filter for the team and a few tiles for each thread.
+  EXPECT_LE(team.reserved_bytes(), (100 + 4L * threads) << 20);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, LargeNode,

@@ -46,13 +46,15 @@ TEST(Buckets, CoverTheBufferInBackwardOrderAndEndSmall) {
 }
 
 TEST(Schedule, WarmsUpFromOneRanksRateAndDecaysInSteps) {
-  const Config config{.base_lr = 0.01, .warmup_epochs = 5};
-  const Deal deal{.batch_size = 32, .batches = 2, .ranks = 4, .warmup_ranks = 4};
-  EXPECT_DOUBLE_EQ(learning_rate(config, deal, 0, 0, 10), 0.08 * (1 + 0.1 * 3 / 5) / 4);
-  EXPECT_DOUBLE_EQ(learning_rate(config, deal, 4, 9, 10), 0.08);
+  Config config(Command::train);
+  config.schedule.base_lr.set(0.01);
+  const LearningRateSchedule schedule(config,
+                                      {.batch_size = 32, .batches = 2, .ranks = 4, .warmup_ranks = 4});
+  EXPECT_DOUBLE_EQ(schedule.at(0, 0, 10), 0.08 * (1 + 0.1 * 3 / 5) / 4);
+  EXPECT_DOUBLE_EQ(schedule.at(4, 9, 10), 0.08);
   for (const auto& [epoch, rate] :
        {std::pair{5, 8e-2}, {29, 8e-2}, {30, 8e-3}, {59, 8e-3}, {60, 8e-4}, {79, 8e-4}, {80, 8e-5}}) {
-    EXPECT_DOUBLE_EQ(learning_rate(config, deal, epoch, 0, 10), rate);
+    EXPECT_DOUBLE_EQ(schedule.at(epoch, 0, 10), rate);
   }
 }
 

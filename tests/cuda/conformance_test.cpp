@@ -1,5 +1,5 @@
-// The back end's own source on the emulated GPU: right under every order of work, and caught when a bug is
-// planted.
+// These tests run the back end's own source on the emulated GPU. It must be right under every order of work,
+// and a planted bug must be caught.
 #include <gmock/gmock.h>
 
 #include <set>
@@ -16,28 +16,29 @@ using conformance::conforms;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-conformance::BackendFactory on(const Device& device, const BackendOptions& options) {
+conformance::BackendFactory backend_on(const Device& device, const BackendOptions& options) {
   return [&device, options](const Plan& plan) { return make_backend(device, plan, options); };
 }
 
 conformance::Outcome check_resnet(const BackendOptions& options = {}) {
   const Device device(0);
-  return conformance::check({"resnet", tiny_plan(Precision::fp32)}, Precision::fp32, on(device, options));
+  return conformance::check({"resnet", tiny_plan(Precision::fp32)}, Precision::fp32,
+                            backend_on(device, options));
 }
 
-/// Four steps with nothing read back between them, so that the host runs as far ahead as it can.
+/// Trains four steps with nothing read back between them, so that the host runs as far ahead as it can.
 std::vector<float> train(Precision precision) {
   const Device device(0);
   Plan plan = tiny_plan(precision);
   plan.label_smoothing = 0.1F;
   const auto backend = make_backend(device, plan);
-  backend->write(Buffer::weights, initial_weights(plan.network, 1).data());
-  backend->set_loss_scale({256});
+  backend->parameters().write(Buffer::weights, initial_weights(plan.network, 1).data());
+  backend->parameters().set_loss_scale({256});
   for (int step = 0; step < 4; ++step) {
     const Sgd sgd{.rate = 0.1F, .momentum = 0.9F, .lars_trust = step < 2 ? 0 : 0.01F};
-    walk_both_ways(plan, *backend, step);
-    backend->update({0, plan.network.flat_size()}, sgd);
-    backend->finish_update(sgd);
+    forward_and_backward(plan, *backend, step);
+    backend->parameters().update({0, plan.network.flat_size()}, sgd);
+    backend->parameters().finish_update(sgd);
   }
   return read(plan, *backend, Buffer::weights);
 }
@@ -52,7 +53,8 @@ TEST_P(Conformance, Passes) {
     gpu.multiprocessors = turn == 2 ? 1 : 108;
     const Device device(0);
     const BackendOptions options{.isolate_tensors = turn == 1};
-    EXPECT_TRUE(conforms(conformance::check_all(GetParam(), on(device, options), pack_width))) << turn;
+    EXPECT_TRUE(conforms(conformance::check_all(GetParam(), backend_on(device, options), vector_width)))
+        << turn;
   }
 }
 
@@ -101,7 +103,7 @@ TEST_F(Emulated, APlanThatComputesWronglyIsPassedOver) {
     const auto make = [&](const Plan& plan) {
       return make_backend(device, plan, {.autotune = autotune, .on_plan_checked = sort});
     };
-    const conformance::Case first = conformance::cases(pack_width).front();
+    const conformance::Case first = conformance::cases(vector_width).front();
     EXPECT_TRUE(conforms(conformance::check(first, Precision::bf16, make)));
     EXPECT_GT(2 * wrong.size(), right.size());
   }
@@ -114,11 +116,12 @@ TEST_F(Emulated, TheLossScaleGrowsAfterManyGoodStepsAndNeverFallsBelowOne) {
   const Plan plan = tiny_plan(Precision::fp16);
   const auto backend = make_backend(device, plan);
   const auto scale_after_step = [&](LossScale before, float gradient) {
-    backend->set_loss_scale(before);
-    backend->write(Buffer::gradients, std::vector<float>(plan.network.flat_size(), gradient).data());
-    backend->update({0, plan.network.flat_size()}, {});
-    backend->finish_update({});
-    return backend->loss_scale().scale;
+    backend->parameters().set_loss_scale(before);
+    backend->parameters().write(Buffer::gradients,
+                                std::vector<float>(plan.network.flat_size(), gradient).data());
+    backend->parameters().update({0, plan.network.flat_size()}, {});
+    backend->parameters().finish_update({});
+    return backend->parameters().loss_scale().scale;
   };
   EXPECT_EQ(scale_after_step({}, 0), 65536);
   EXPECT_EQ(scale_after_step({8, 1998}, 0), 8);
@@ -130,26 +133,26 @@ TEST_F(Emulated, TimeGoesToThePhasesThatWereEntered) {
   const Device device(0);
   const Plan plan = tiny_plan(Precision::fp32);
   const auto backend = make_backend(device, plan);
-  backend->enter(Phase::backward);
-  walk_both_ways(plan, *backend, 0);
-  // More changes than the timer has events for.
-  for (int i = 0; i < 3000; ++i) backend->enter(i % 2 == 0 ? Phase::optimizer : Phase::other);
-  const PhaseSeconds seconds = backend->take_phase_seconds();
+  backend->profiler().enter(Phase::backward);
+  forward_and_backward(plan, *backend, 0);
+  // These are more changes of phase than the timer keeps events for.
+  for (int i = 0; i < 3000; ++i) backend->profiler().enter(i % 2 == 0 ? Phase::optimizer : Phase::other);
+  const PhaseSeconds seconds = backend->profiler().take_phase_seconds();
   EXPECT_GT(seconds[static_cast<int>(Phase::backward)], 0);
   EXPECT_GT(seconds[static_cast<int>(Phase::optimizer)], 0);
   EXPECT_EQ(seconds[static_cast<int>(Phase::forward)], 0);
-  EXPECT_EQ(backend->take_phase_seconds()[static_cast<int>(Phase::backward)], 0);
+  EXPECT_EQ(backend->profiler().take_phase_seconds()[static_cast<int>(Phase::backward)], 0);
 }
 
 TEST_F(Emulated, AMarkIsWhenTheGpuGotThereAndNotWhenTheHostDid) {
   const Device device(0);
   const Plan plan = tiny_plan(Precision::fp32);
   const auto backend = make_backend(device, plan);
-  walk_both_ways(plan, *backend, 0);
-  backend->mark();
+  forward_and_backward(plan, *backend, 0);
+  backend->profiler().mark();
   // The emulated GPU works only while the host waits for it.
   const auto issued = std::chrono::steady_clock::now();
-  EXPECT_THAT(backend->take_marks(), ::testing::ElementsAre(::testing::Gt(issued)));
+  EXPECT_THAT(backend->profiler().take_marks(), ::testing::ElementsAre(::testing::Gt(issued)));
 }
 
 TEST_F(Emulated, AnEventThatIsStillToComeLeavesNoError) {
@@ -163,34 +166,34 @@ TEST_F(Emulated, AnEventThatIsStillToComeLeavesNoError) {
 TEST_F(Emulated, AnUpdateThatSplitsAParameterIsRefused) {
   const Device device(0);
   const auto backend = make_backend(device, tiny_plan(Precision::fp32));
-  EXPECT_THROW(backend->update({0, Parameter::alignment}, {}), std::logic_error);
+  EXPECT_THROW(backend->parameters().update({0, Parameter::alignment}, {}), std::logic_error);
 }
 
-using PlantedDeathTest = Emulated;
+using PlantedBugDeathTest = Emulated;
 
-TEST_F(PlantedDeathTest, AMissingWaitForTheUpload) {
+TEST_F(PlantedBugDeathTest, AMissingWaitForTheUpload) {
   gpu.lost_wait = 0;
   EXPECT_THAT(check_resnet().failures, ::testing::Contains(HasSubstr("first step: input:")));
 }
 
-TEST_F(PlantedDeathTest, AMissingBarrier) {
+TEST_F(PlantedBugDeathTest, AMissingBarrier) {
   gpu.lost_barriers = 1;
   EXPECT_THAT(check_resnet().failures, ::testing::Contains(HasSubstr("conv1 batch mean")));
 }
 
-TEST_F(PlantedDeathTest, AnOverrun) {
+TEST_F(PlantedBugDeathTest, AnOverrun) {
   const Device device(0);
   const DeviceArray<float> input(8 * 8 * 8);
-  const DeviceArray<float> one_pack_short(4 * 4 * 8 - pack_width);
+  const DeviceArray<float> one_vector_short(4 * 4 * 8 - vector_width);
   const auto overrun = [&] {
     kernels::max_pool(device.queue(), {input.data(), Precision::fp32, 1, {8, 8, 8}},
-                      {one_pack_short.data(), Precision::fp32, 1, {4, 4, 8}}, nullptr);
+                      {one_vector_short.data(), Precision::fp32, 1, {4, 4, 8}}, nullptr);
     device.stream().synchronize();
   };
   EXPECT_DEATH(overrun(), "a kernel went outside its allocation");
 }
 
-TEST_F(PlantedDeathTest, AMisalignedAccess) {
+TEST_F(PlantedBugDeathTest, AMisalignedAccess) {
   const Device device(0);
   const DeviceArray<float> memory(64);
   const auto misalign = [&] {
@@ -201,10 +204,10 @@ TEST_F(PlantedDeathTest, AMisalignedAccess) {
   EXPECT_DEATH(misalign(), "misaligned");
 }
 
-TEST_F(PlantedDeathTest, AHostReadOfDeviceMemory) {
+TEST_F(PlantedBugDeathTest, AHostReadOfDeviceMemory) {
   const Device device(0);
   const auto backend = make_backend(device, tiny_plan(Precision::fp32));
-  EXPECT_DEATH(std::exit(backend->gradients()[0] != 0), "the host touched device memory");
+  EXPECT_DEATH(std::exit(backend->parameters().gradients()[0] != 0), "the host touched device memory");
 }
 
 }  // namespace

@@ -26,16 +26,16 @@ inline Plan tiny_plan(Precision precision) {
   return {build_network(find_model("tiny"), 16, 10), 4, 0, precision};
 }
 
-inline void walk_both_ways(const Plan& plan, Backend& backend, std::uint64_t seed,
-                           const AfterLayer& after_backward = {}) {
-  walk_forward(plan.network, backend,
+inline void forward_and_backward(const Plan& plan, Backend& backend, std::uint64_t seed,
+                                 const AfterLayer& after_backward = {}) {
+  walk_forward(plan.network, backend.compute(),
                conformance::RandomBatch(plan.network, plan.training_batch, seed).view(), {});
-  walk_backward(plan.network, backend, {}, after_backward);
+  walk_backward(plan.network, backend.compute(), {}, after_backward);
 }
 
 inline std::vector<float> read(const Plan& plan, Backend& backend, Buffer buffer) {
   std::vector<float> values(plan.network.flat_size());
-  backend.read(buffer, values.data());
+  backend.parameters().read(buffer, values.data());
   return values;
 }
 

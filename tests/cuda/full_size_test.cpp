@@ -1,17 +1,16 @@
-// ResNet50 as it is really run, at batch 256 and 224 pixels: cuDNN's plans, the kernels' indexing, and the
-// memory.
+// These tests check cuDNN's plans, the kernels' indexing and the memory of ResNet50 as it is really run, at
+// batch 256 and 224 pixels.
 #include <gmock/gmock.h>
 
 #include <set>
 
-#include "backend/cuda/layout.hpp"
+#include "backend/cuda/tensor_arena.hpp"
 #include "cuda/fixture.hpp"
 #include "support/error.hpp"
 
 namespace trainer::cuda {
 namespace {
 
-using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
@@ -21,9 +20,9 @@ Plan resnet50(Precision precision, int training_batch = 256, int evaluation_batc
 
 /// Returns how many different convolutions there were.
 std::size_t expect_plans(const Device& device, const Plan& plan, int least_kernel_on_tensor_cores = 1) {
-  const Layout layout(plan, device.queue());
+  const TensorArena arena(plan, device.queue());
   std::set<std::string> planned;
-  for (const Convolution& convolution : layout.convolutions()) {
+  for (const Convolution& convolution : arena.convolutions()) {
     if (!planned.insert(convolution.description()).second) continue;
     const std::optional<ConvPlan> found = PlanSearch(device.cudnn(), convolution).next();
     if (!found) {
@@ -42,7 +41,7 @@ TEST_P(CudnnPlans, ExistForEveryConvolutionAndUseTensorCoresWhereAllowed) {
   gpu.capability = GetParam();
   const Device device(0);
   for (const Precision precision : every_precision) {
-    // 23 shapes and the classifier in three directions, but no gradient for the image.
+    // There are 23 shapes and the classifier in three directions, but the image has no gradient.
     EXPECT_GE(expect_plans(device, resnet50(precision)), 24 * 3 - 1);
   }
 }
@@ -59,14 +58,14 @@ TEST_P(CudnnPlans, ExistForBasicBlocksAndTheSmallStem) {
 
 INSTANTIATE_TEST_SUITE_P(Sm, CudnnPlans, ::testing::Values(80, 90), ::testing::PrintToStringParamName());
 
-/// It needs cuDNN 9.10 or older, with which tests/integration/test_cuda.py runs it.
+/// This test needs cuDNN 9.10 or older, with which tests/integration/test_cuda.py runs it.
 TEST_F(Emulated, DISABLED_AV100HasPlansAndAutotuneSeesCudnnsFirstChoices) {
   gpu.capability = 70;
   const Device device(0);
   EXPECT_GE(expect_plans(device, resnet50(Precision::fp32)), 24 * 3 - 1);
   EXPECT_GE(expect_plans(device, resnet50(Precision::fp16)), 24 * 3 - 1);
-  const Layout layout(resnet50(Precision::fp32, 256, 0), device.queue());
-  for (const Convolution& convolution : layout.convolutions()) {
+  const TensorArena arena(resnet50(Precision::fp32, 256, 0), device.queue());
+  for (const Convolution& convolution : arena.convolutions()) {
     const Determinism determinism =
         convolution.direction == Direction::forward ? Determinism::required : Determinism::optional;
     EXPECT_EQ(PlanSearch(device.cudnn(), convolution, determinism).next().value().heuristic_rank, 0)
@@ -82,12 +81,12 @@ TEST_F(Emulated, AFullSizedStepStaysWithinItsTensors) {
   for (const Precision precision : {Precision::tf32, Precision::fp16}) {
     const Plan plan = resnet50(precision, 256, 0);
     const auto backend = make_backend(device, plan, {.isolate_tensors = true, .accepts_wrong_plans = true});
-    walk_both_ways(plan, *backend, 0);
-    backend->update({0, plan.network.flat_size()}, lars);
-    backend->finish_update(lars);
-    backend->rescale(Buffer::weights, 0.5F);
+    forward_and_backward(plan, *backend, 0);
+    backend->parameters().update({0, plan.network.flat_size()}, lars);
+    backend->parameters().finish_update(lars);
+    backend->parameters().rescale(Buffer::weights, 0.5F);
     device.stream().synchronize();
-    EXPECT_EQ(backend->take_score().images, 256);
+    EXPECT_EQ(backend->compute().take_score().images, 256);
   }
 }
 
@@ -100,33 +99,20 @@ TEST_F(Emulated, TheRecordedMemoryIsWhatWasAllocatedAndFitsA16GigabyteGpu) {
   RecordProperty("memory_mb", static_cast<int>(backend->info().memory_bytes >> 20));
 }
 
-TEST_F(Emulated, ABatchThatDoesNotFitIsRefusedWithTheLargestThatDoes) {
-  gpu.memory_mb = 15500;
+TEST_F(Emulated, ABatchTooLargeToIndexIsRefused) {
   const Device device(0);
-  const auto making = [&](int training_batch, int evaluation_batch) {
-    return
-        [=, &device] { make_backend(device, resnet50(Precision::tf32, training_batch, evaluation_batch)); };
-  };
-  const auto advised = [](const std::string& flag, const auto& make) {
-    try {
-      make();
-    } catch (const InputError& error) {
-      const std::string message = error.what();
-      const std::string advice = "the largest that fits is " + flag + " ";
-      EXPECT_THAT(message, AllOf(HasSubstr(" needs "), HasSubstr(advice)));
-      return std::stoi(message.substr(message.find(advice) + advice.size()));
-    }
-    return 0;
-  };
-  const int training = advised("--batch-size", making(512, 32));
-  EXPECT_GE(training, 128);
-  EXPECT_EQ(advised("--batch-size", making(training + 1, 32)), training);
-  const int evaluation = advised("--val-batch-size", making(32, 2048));
-  EXPECT_GE(evaluation, 512);
-  EXPECT_EQ(advised("--val-batch-size", making(32, evaluation + 1)), evaluation);
-  EXPECT_THAT(making(4096, 32), ThrowsMessage<InputError>(HasSubstr("too large for cuDNN to index")));
-  gpu.memory_mb = 1000;
-  EXPECT_THAT(making(32, 32), ThrowsMessage<InputError>(HasSubstr("no batch fits")));
+  EXPECT_THAT([&] { make_backend(device, resnet50(Precision::tf32, 4096, 32)); },
+              ThrowsMessage<InputError>(HasSubstr("too large for cuDNN to index")));
+}
+
+TEST_F(Emulated, AFailedAllocationNamesItsFixAndLeavesNothingAllocated) {
+  gpu.last_block_only = 1;
+  gpu.memory_mb = 64;
+  const Device device(0);
+  const Plan plan{build_network(find_model("tiny"), 224, 10), 24};
+  EXPECT_THAT([&] { make_backend(device, plan, {.accepts_wrong_plans = true}); },
+              ThrowsMessage<Error>(HasSubstr("out of memory; lower --batch-size")));
+  EXPECT_EQ(emulator::allocated_bytes(), 0);
 }
 
 }  // namespace

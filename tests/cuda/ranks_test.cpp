@@ -1,4 +1,4 @@
-// Two ranks, each a process with an emulated GPU, summing gradients through NCCL.
+// In these tests two ranks, each a process with an emulated GPU, sum gradients through NCCL.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,7 +13,7 @@ namespace {
 
 using Floats = std::vector<float>;
 
-/// One rank's share of a job, with a bucket for each layer.
+/// Runs one rank's share of a job, with a bucket for each layer.
 class Rank {
  public:
   Rank(const nccl::Group& group, Precision precision)
@@ -22,26 +22,26 @@ class Rank {
         device(group.rank),
         fabric(nccl::connect(device, group)),
         backend(make_backend(device, plan)) {
-    backend->write(Buffer::weights, initial_weights(plan.network, 1).data());
+    backend->parameters().write(Buffer::weights, initial_weights(plan.network, 1).data());
   }
 
   void step(int index) {
     const Sgd sgd{0.1F, 0.9F, 0, 0.5F};
     std::vector<Range> buckets;
-    walk_both_ways(plan, *backend, 2 * index + number, [&](int layer) {
+    forward_and_backward(plan, *backend, 2 * index + number, [&](int layer) {
       const std::vector<std::size_t>& boundaries = plan.network.boundaries;
       const Range bucket{boundaries[layer], boundaries[layer + 1] - boundaries[layer]};
       if (bucket.size == 0) return;
       fabric->start({}, [&](comm::Task& task) {
-        task.sum({backend->gradients() + bucket.offset, bucket.size}, nullptr);
+        task.sum({backend->parameters().gradients() + bucket.offset, bucket.size}, nullptr);
       });
       buckets.push_back(bucket);
     });
     for (const Range bucket : buckets) {
       fabric->wait();
-      backend->update(bucket, sgd);
+      backend->parameters().update(bucket, sgd);
     }
-    backend->finish_update(sgd);
+    backend->parameters().finish_update(sgd);
   }
 
   Floats weights() { return read(plan, *backend, Buffer::weights); }
@@ -53,7 +53,7 @@ class Rank {
   std::unique_ptr<Backend> backend;
 };
 
-/// What each rank's `job` returned, or nothing for a rank that failed.
+/// Returns what each rank's `job` returned, or nothing for a rank that failed.
 std::array<Floats, 2> on_two_ranks(Precision precision, const std::function<Floats(Rank&)>& job) {
   nccl::Group group{nccl::new_group_id(), 0, 2, 60};
   std::array<std::FILE*, 2> files{std::tmpfile(), std::tmpfile()};
@@ -87,17 +87,18 @@ Floats three_steps(Rank& rank) {
   return rank.weights();
 }
 
-/// The same batches on one rank, which adds them up in the same order.
+/// Trains on the same batches on one rank, which adds them up in the same order.
 Floats three_accumulated_steps() {
   const Device device(0);
   const Plan plan = tiny_plan(Precision::fp32);
   const auto backend = make_backend(device, plan);
-  backend->write(Buffer::weights, initial_weights(plan.network, 1).data());
+  backend->parameters().write(Buffer::weights, initial_weights(plan.network, 1).data());
   for (int batch = 0; batch < 6; ++batch) {
     const Pass pass{Mode::training, batch % 2 == 1};
-    walk_forward(plan.network, *backend, conformance::RandomBatch(plan.network, 4, batch).view(), pass);
-    walk_backward(plan.network, *backend, pass);
-    if (pass.accumulate) backend->update({0, plan.network.flat_size()}, {0.1F, 0.9F, 0, 0.5F});
+    walk_forward(plan.network, backend->compute(), conformance::RandomBatch(plan.network, 4, batch).view(),
+                 pass);
+    walk_backward(plan.network, backend->compute(), pass);
+    if (pass.accumulate) backend->parameters().update({0, plan.network.flat_size()}, {0.1F, 0.9F, 0, 0.5F});
   }
   return read(plan, *backend, Buffer::weights);
 }
@@ -135,11 +136,11 @@ TEST_F(Emulated, AMissingWaitAroundASumIsCaught) {
 
 TEST_F(Emulated, AnOverflowOnOneRankMakesBothSkipTheStep) {
   const auto results = on_two_ranks(Precision::fp16, [](Rank& rank) {
-    rank.backend->set_loss_scale({rank.number == 1 ? 0x1p40F : 64});
+    rank.backend->parameters().set_loss_scale({rank.number == 1 ? 0x1p40F : 64});
     rank.step(0);
     Floats seen = rank.weights();
-    seen.push_back(rank.backend->loss_scale().skipped_steps);
-    rank.backend->set_loss_scale({64});
+    seen.push_back(rank.backend->parameters().loss_scale().skipped_steps);
+    rank.backend->parameters().set_loss_scale({64});
     rank.step(1);
     const Floats moved = rank.weights();
     seen.insert(seen.end(), moved.begin(), moved.end());

@@ -1,7 +1,7 @@
 #include <map>
 
-#include "data/annotations.hpp"
 #include "data/splits.hpp"
+#include "data/storage/annotations.hpp"
 
 namespace trainer {
 namespace {

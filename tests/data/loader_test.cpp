@@ -7,7 +7,7 @@
 #include <set>
 #include <thread>
 
-#include "data/order.hpp"
+#include "data/shuffle.hpp"
 #include "data/splits.hpp"
 
 namespace trainer {
@@ -23,7 +23,7 @@ TEST(Order, IsAPermutationOfAnySize) {
   }
 }
 
-/// Below its mean plus five deviations.
+/// Passes if the chi-squared statistic is below its mean plus five standard deviations.
 void expect_uniform(const std::map<std::uint64_t, int>& counts, std::size_t cells, int draws) {
   ASSERT_EQ(counts.size(), cells);
   const double expected = static_cast<double>(draws) / cells;
@@ -76,7 +76,7 @@ TEST_F(Loading, EachEpochAndSeedHasItsOwnOrderOfAllImages) {
     loader->start({.epoch = trial % 2, .batches = 1});
     const Batch batch = loader->next();
     const auto images = loader->last_images();
-    for (int i = 0; i < 12; ++i) EXPECT_EQ(batch.samples[i].label, dataset.label(images[i]));
+    for (int i = 0; i < 12; ++i) EXPECT_EQ(batch.samples[i].target.label, dataset.label(images[i]));
     EXPECT_EQ(std::set(images.begin(), images.end()).size(), 12);
     orders.emplace(images.begin(), images.end());
   }

@@ -26,7 +26,7 @@ TEST_F(Packing, GivesTheBitsOfTheFolders) {
 TEST_F(Packing, AValidationPackTakesTheClassNumbersOfTraining) {
   put("val/c/1.jpg", noise_jpeg(0));
   put("val/b/.keep");
-  write_pack(Dataset::open_as_it_is(root / "val"), root / "p");
+  write_pack(Dataset::open_with_own_classes(root / "val"), root / "p");
   EXPECT_EQ(Dataset::open(root / "p", {"a", "b", "c"}).label(0), 2);
   EXPECT_TRUE(
       refuses([&] { Dataset::open(root / "p", {"a", "b"}); }, "class c, which the training set lacks"));
@@ -89,7 +89,7 @@ TEST(PackOfFormat1, KeepsItsNamesLabelsAndFingerprint) {
 
 class Staging : public SplitTest {
  protected:
-  /// How many images this call had to copy.
+  /// Returns how many images this call had to copy.
   std::size_t stage(const Dataset& dataset) const {
     std::size_t copied = 0;
     const StagingOptions options{{.threads = 3}, [&](std::size_t done) { copied = done; }};

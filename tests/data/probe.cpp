@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "data/dataset.hpp"
-#include "data/order.hpp"
+#include "data/shuffle.hpp"
 #include "data/transform.hpp"
 #include "model/resample.hpp"
 #include "support/error.hpp"

@@ -1,4 +1,4 @@
-#include "data/read_ahead.hpp"
+#include "data/storage/read_ahead.hpp"
 
 #include <atomic>
 #include <latch>

@@ -9,7 +9,7 @@
 namespace trainer {
 namespace {
 
-/// The triangle filter's weight of every input point, straight from its definition.
+/// Computes the triangle filter's weight of every input point from its definition.
 std::vector<double> weights(int input, int resized, int output) {
   const double scale = static_cast<double>(input) / resized;
   std::vector<double> all(input);

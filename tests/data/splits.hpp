@@ -1,4 +1,4 @@
-// Small splits on disk, and what a loader makes of them.
+// Helpers that write small splits to disk and summarize what a loader reads from them.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "data/dataset.hpp"
-#include "data/decode.hpp"
+#include "data/images/decode.hpp"
 #include "data/loader.hpp"
 #include "model/resample.hpp"
 #include "support/checksum.hpp"
@@ -43,7 +43,7 @@ class SplitTest : public testing::Test {
     std::ofstream(root / name, std::ios::binary) << bytes;
   }
 
-  /// train/{a,b,c}/N.jpg, where image N is of class N % 3.
+  /// Writes train/{a,b,c}/N.jpg, where image N is of class N % 3.
   Dataset make_split(int images) const {
     for (int i = 0; i < images; ++i) {
       put("train/" + std::string(1, "abc"[i % 3]) + "/" + std::to_string(i) + ".jpg", noise_jpeg(i));
@@ -63,7 +63,7 @@ inline LoaderOptions training_options(int batch_size, int threads = 1) {
           .threads = threads};
 }
 
-/// For each sample, a checksum of its label and of the network's input.
+/// Returns a checksum of each sample's label and network input.
 inline std::vector<std::uint64_t> inputs(Loader& loader, const BatchSequence& sequence, int image_size = 16) {
   Resampler resampler(image_size);
   std::vector<float> input(3 * image_size * image_size);
@@ -73,7 +73,7 @@ inline std::vector<std::uint64_t> inputs(Loader& loader, const BatchSequence& se
     const Batch batch = loader.next();
     for (const Sample& sample : std::span(batch.samples, batch.size)) {
       resampler.normalize(sample, batch.pixels, 0, image_size, input.data());
-      sums.push_back(checksum(std::as_bytes(std::span(input)), sample.label));
+      sums.push_back(checksum(std::as_bytes(std::span(input)), sample.target.label));
     }
   }
   return sums;

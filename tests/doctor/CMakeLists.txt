@@ -1,1 +1,1 @@
-trainer_test(binding SOURCES binding_test.cpp LIBRARIES trainer_binding)
+trainer_test(binding SOURCES binding_test.cpp LIBRARIES trainer_doctor)

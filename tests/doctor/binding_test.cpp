@@ -1,5 +1,5 @@
 // Layouts of a node larger than the one that runs the tests: 8 cores in two NUMA domains.
-#include "doctor/binding.hpp"
+#include "commands/doctor/binding.hpp"
 
 #include <gmock/gmock.h>
 

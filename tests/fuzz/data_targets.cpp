@@ -1,9 +1,9 @@
 #include <cstring>
 
-#include "data/annotations.hpp"
-#include "data/bad_image.hpp"
-#include "data/image_header.hpp"
-#include "data/pack_format.hpp"
+#include "data/images/bad_image.hpp"
+#include "data/images/image_header.hpp"
+#include "data/storage/annotations.hpp"
+#include "data/storage/pack_format.hpp"
 #include "support/checksum.hpp"
 #include "target.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::string_literals;
 
-/// Each format's structure, with no picture inside.
+/// The seeds have each format's structure but no pixel data.
 std::vector<std::string> image_skeletons() {
   return {
       "\xff\xd8\xff\xe1\0\6\xff\xd8\xff\xd9\xff\xc0\0\10\10\0\4\0\5\0\xff\xda\0\2\1\xff\0\xff\xd0\xff\xff\xd9"s,

@@ -1,7 +1,7 @@
-#include "data/bytes.hpp"
+#include "checkpoint/safetensors.hpp"
+#include "data/storage/byte_stream.hpp"
 #include "support/checksum.hpp"
 #include "target.hpp"
-#include "train/safetensors.hpp"
 
 namespace trainer {
 namespace {

@@ -18,7 +18,7 @@ def probe(*arguments):
 
 
 def load(split, transform, size):
-    """The network's inputs, turned back into levels from 0 to 255 with torchvision's constants."""
+    """Returns the network's inputs, turned back into levels from 0 to 255 with torchvision's constants."""
     output = split.parent / "inputs.bin"
     result = probe("load", split, transform, size, output)
     assert result.returncode == 0, result.stderr

@@ -2,18 +2,26 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "build" / "bin"
 TRAINER = BIN / "trainer"
 MPIRUN = ROOT / ".deps" / "bin" / "mpirun"
 CMAKE = ROOT / ".deps" / "bin" / "cmake"
+NVCC = os.environ.get("CUDACXX") or shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
+EMULATOR = ROOT / "build" / "tests" / "libtrainer_cuda_emulated.so"
 
-# A run of a fraction of a second.
+needs_emulator = pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+on_both_backends = pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=needs_emulator)])
+
+# With these flags a run takes a fraction of a second.
 TINY = ["--no-cuda", "--model", "tiny", "--image-size", "32", "--batch-size", "8", "--threads", "1"]
 
 
@@ -32,9 +40,9 @@ class Result:
 
 
 def environment(extra=None):
-    """The caller's, without what would steer a run."""
-    steering = ("OMP_", "TRAINER_RESULTS_DIR", "TRAINER_SITE")
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(steering)}
+    """Returns the caller's environment and `extra`, without the caller's variables that change a run."""
+    dropped = ("OMP_", "TRAINER_RESULTS_DIR", "TRAINER_SITE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     return kept | as_root | {name: str(value) for name, value in (extra or {}).items()}
 
@@ -74,7 +82,7 @@ def run(command, cwd, expect=0, env=None, timeout=300):
 
 
 def mpirun(ranks):
-    """The words that go before the program; none for one rank."""
+    """Returns the launcher's part of a command line, which is empty for one rank."""
     return [MPIRUN, "-n", ranks, "--oversubscribe", "--bind-to", "none"] if ranks > 1 else []
 
 
@@ -87,7 +95,7 @@ def splits(data):
 
 
 def record(folder):
-    """The only record under `folder`/results."""
+    """Returns the only record under `folder`/results."""
     (path,) = (Path(folder) / "results").glob("*.json")
     return json.loads(path.read_text())
 

@@ -1,4 +1,4 @@
-"""What the tests of stopping, resuming and stalling share."""
+"""Helpers for the tests of stopping, resuming and stalling."""
 
 import contextlib
 import json
@@ -36,7 +36,7 @@ def newest_state(folder):
 
 
 def results(folder):
-    """All that a run has come to, but for its timings."""
+    """Returns a run's weights and its epochs' results, without the timings."""
     epochs = [{**epoch, "seconds": 0, "validation_seconds": 0} for epoch in newest_state(folder)["epochs"]]
     return weights(folder), epochs
 
@@ -46,7 +46,7 @@ def snapshot(folder):
 
 
 def rank_pids(folder):
-    """By rank, the trainers that are at work in `folder`."""
+    """Returns the pid of each trainer that runs in `folder`, keyed by rank."""
     found = {}
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -67,7 +67,7 @@ def wait_for_training(folder):
 
 @contextlib.contextmanager
 def running(command, folder):
-    """Leaves no rank behind, even a stopped one."""
+    """Starts `command`, and on leaving ends all of its ranks, even a stopped one."""
     process = start(command, folder)
     try:
         yield process
@@ -84,7 +84,7 @@ def training(data, folder, *more, ranks=1):
 
 
 def unlike_ranks(*commands):
-    """An mpirun command that starts one rank with each of `commands`."""
+    """Returns an mpirun command that starts one rank with each of `commands`."""
     words = [*mpirun(2)[:1], "--oversubscribe", "--bind-to", "none"]
     for command in commands:
         words += ["-n", 1, *command, ":"]
@@ -92,7 +92,7 @@ def unlike_ranks(*commands):
 
 
 def large_split(data, folder, images):
-    """A split with the classes of `data` that takes long to get through. Returns its last image."""
+    """Makes a split of many hard links with the classes of `data`, and returns its last image."""
     classes = sorted(path.name for path in (data / "train").iterdir())
     for name in classes:
         (folder / name).mkdir(parents=True)

@@ -13,7 +13,8 @@ def test_the_vector_code_compiles_for_arm(tmp_path):
     objects = []
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
         source = Path(entry["directory"], entry["file"]).resolve()
-        if not source.is_relative_to(ROOT / "src") or "HWY_TARGET_INCLUDE" not in source.read_text():
+        in_product = Path(entry["directory"], entry["output"]).resolve().is_relative_to(ROOT / "build/src")
+        if not in_product or "HWY_TARGET_INCLUDE" not in source.read_text():
             continue
         definitions = [word for word in shlex.split(entry["command"]) if word.startswith("-DHWY_")]
         objects.append(tmp_path / f"{len(objects)}.o")

@@ -12,7 +12,7 @@ HOSTS = ["nid3", "nid4"]
 
 
 def on(cluster, host, command, setup=":"):
-    """`command` in the host's network, under its name. What `setup` mounts is seen by it alone."""
+    """Wraps `command` to run in the host's network and under its name. Only it sees what `setup` mounts."""
     script = f'hostname {host}; mount --bind {quoted(Path(cluster) / "hosts")} /etc/hosts; {setup}; exec "$@"'
     return ["ip", "netns", "exec", f"mslurm-{host}", "unshare", "--uts", "sh", "-ec", script, "sh", *command]
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from exchange import bench
 from harness import record, splits, trainer
 
 
@@ -38,3 +39,9 @@ def test_bf16_learns_and_resumes_to_the_bit_or_is_refused(demo_data, tmp_path):
     for epochs in (4, 10):
         trainer([*flags, "--epochs", epochs], parts)
     assert (parts / "final.safetensors").read_bytes() == (whole / "final.safetensors").read_bytes()
+
+
+def test_bf16_on_cpus_needs_its_instructions(tmp_path):
+    flags = bench(1, "--no-cuda", "--mixed-precision")
+    (error,) = trainer(flags, tmp_path, expect=2, env={"ONEDNN_MAX_CPU_ISA": "AVX2"}).errors
+    assert "no bf16 instructions" in error

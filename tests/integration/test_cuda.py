@@ -13,6 +13,7 @@ from harness import BIN, ROOT, TRAINER, finish, mpirun, record, run, splits, sta
 from jobs import JOBSCRIPTS, SMALL, Job, small_job
 from safetensors import safe_open
 from safetensors.numpy import load_file
+from survival import large_split
 
 EMULATOR = ROOT / "build/tests/libtrainer_cuda_emulated.so"
 TINY = ["--model", "tiny", "--image-size", 16, "--batch-size", 16, "--threads", 1]
@@ -135,7 +136,7 @@ def test_a_resumed_fp16_run_keeps_its_loss_scale_and_its_bits(demo_data, tmp_pat
             ["--model", "resnet50", "--image-size", 224, "--batch-size", 256],
             emulated(memory_mb=16000),
             2,
-            r"--batch-size 256 needs .* GiB free; the largest that fits is --batch-size 1\d\d",
+            r"a batch of 256 needs .* free memory .*; the largest that fits is --batch-size 1\d\d",
         ),
     ],
 )
@@ -320,3 +321,25 @@ def test_a_build_that_must_have_cuda_says_what_is_missing(tmp_path):
         "-DTRAINER_NVCC=OFF",
     ]
     assert "lacks nvcc (load a CUDA module" in " ".join(run(configure, tmp_path, expect=1).err.split())
+
+
+def test_the_batch_that_a_gpus_refusal_offers_is_the_largest_that_fits(demo_data, tmp_path):
+    (tmp_path / "images").mkdir()
+    large_split(demo_data, tmp_path / "images", 4096)
+
+    def refusal(training, validation, expect=2, memory_mb=15500):
+        flags = ["--backend", "cuda", "--train-dir", "images", "--val-dir", "images", "--dry-run"]
+        flags += ["--batch-size", training, "--val-batch-size", validation, "--memory-limit-mb", 10**6]
+        return "".join(trainer(flags, tmp_path, expect=expect, env=emulated(memory_mb=memory_mb)).errors)
+
+    def offered(flag, *sizes):
+        return int(re.search(rf" needs .* the largest that fits is {flag} (\d+),", refusal(*sizes))[1])
+
+    training = offered("--batch-size", 512, 32)
+    assert training >= 128 and offered("--batch-size", training + 1, 32) == training
+    validation = offered("--val-batch-size", 32, 2048)
+    assert validation >= 512 and offered("--val-batch-size", 32, validation + 1) == validation
+    refusal(training, 32, expect=0)
+    refusal(32, validation, expect=0)
+    assert "too large for cuDNN to index" in refusal(4096, 32)
+    assert re.search("no batch size fits.*nvidia-smi", refusal(32, 32, memory_mb=1000))

@@ -25,7 +25,7 @@ def train(folder, flags, ranks=1):
 
 @pytest.fixture
 def damaged(demo_data, tmp_path):
-    """The demo set with half a JPEG in training and an empty file in validation."""
+    """Copies the demo set, with half a JPEG in training and an empty file in validation."""
     data = shutil.copytree(demo_data, tmp_path / "damaged")
     os.truncate(data / "train/n00000002/images/n00000002_7.JPEG", 900)
     os.truncate(data / "val/images/val_3.JPEG", 0)

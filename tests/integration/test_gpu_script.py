@@ -2,17 +2,16 @@
 
 import json
 import re
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from harness import ROOT, TRAINER, run
+from harness import NVCC, ROOT, TRAINER, needs_emulator, run
 from jobs import quoted
 from PIL import Image
-from test_cuda import EMULATOR, emulated
+from test_cuda import emulated
 
-pytestmark = pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+pytestmark = needs_emulator
 
 SCRIPTS = ROOT / "benchmarks/gpu"
 TRAINING = 'model = "tiny"\nimage-size = 16\nbatch-size = 16\nepochs = 6\nlr = 0.05\nwarmup-epochs = 0\n'
@@ -46,8 +45,8 @@ class BareMachine:
         write_program(self.tools / "compute-sanitizer", '[[ $1 == --help ]] || exec "${@:9}"')
         self.env = emulated(capability=75) | {
             "PATH": self.tools,
-            "CUDACXX": shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc",
-            "CUDAARCHS": 80,
+            "CUDACXX": NVCC,
+            "CUDAARCHS": "80-virtual",
             "PYTHON": "peer-python",
             # The emulator was built with a newer GCC than the system's, which this build uses.
             "LD_PRELOAD": ROOT / ".deps/lib/libstdc++.so.6",
@@ -73,7 +72,7 @@ class BareMachine:
 
 @pytest.fixture(scope="module")
 def machine(demo_data, tmp_path_factory):
-    """After a whole run of the script."""
+    """Returns a BareMachine on which the whole script has run."""
     bare = BareMachine(tmp_path_factory.mktemp("bare"))
     (bare.folder / "training.toml").write_text(TRAINING)
     settings = {"KIT_DIR": bare.env["KIT_DIR"], "TRAINING": bare.folder / "training.toml", "TRAINER": TRAINER}
@@ -104,6 +103,7 @@ def test_the_kit_is_small_and_the_trainer_needs_nothing_else(machine):
     assert "libturbojpeg" in libraries and not re.search(r"mpi|dnnl|opencv|hwy|\.deps|not found", libraries)
 
 
+@pytest.mark.exclusive
 def test_a_failed_or_endless_stage_does_not_stop_the_next(machine):
     write_program(machine.tools / "endless-python", "[[ $2 != *is_available* ]] || exec sleep 1000")
     faults = {
@@ -137,7 +137,7 @@ def test_without_a_kit_the_back_end_is_still_checked_and_timed(machine):
     assert re.search(r"trainer [\d.]+ images/s on the Emulated", summary) and "Not run: training" in summary
 
 
-def test_a_stage_that_there_is_not_is_refused(tmp_path):
+def test_an_unknown_stage_is_refused(tmp_path):
     result = run([SCRIPTS / "run.sh"], tmp_path, expect=2, env={"STAGES": "bnech", "BUILD_DIR": "build"})
     assert "STAGES cannot hold 'bnech'" in result.err and not list(tmp_path.iterdir())
 
@@ -152,7 +152,7 @@ def test_libjpeg_turbo_gives_the_pixels_of_the_full_build(machine, tmp_path):
         ("CMYK", {}),
     ]
     for number, (mode, options) in enumerate(forms):
-        folder = tmp_path / ("inks" if mode == "CMYK" else "light") / str(number)
+        folder = tmp_path / ("cmyk" if mode == "CMYK" else "plain") / str(number)
         folder.mkdir(parents=True)
         picture.convert(mode).save(folder / "image.jpg", **options)
 
@@ -174,20 +174,20 @@ def test_libjpeg_turbo_gives_the_pixels_of_the_full_build(machine, tmp_path):
     for name, program in [("full", TRAINER), ("bare", machine.trainer)]:
         flags = ["--model", "tiny", "--image-size", 32, "--batch-size", 4, "--epochs", 2]
         outputs = ["--checkpoint-format", f"{name}-{{epoch}}", "--save-weights", f"{name}.st"]
-        run([program, "--train-dir", "light", *flags, *outputs], tmp_path, env=machine.env)
+        run([program, "--train-dir", "plain", *flags, *outputs], tmp_path, env=machine.env)
     assert (tmp_path / "full.st").read_bytes() == (tmp_path / "bare.st").read_bytes()
 
     (tmp_path / "full.st").rename(tmp_path / "w.st")
     # OpenCV rounds CMYK in its own way, so the full build gets the pixels that Pillow makes of it.
     (tmp_path / "converted/4").mkdir(parents=True)
-    Image.open(tmp_path / "inks/4/image.jpg").convert("RGB").save(tmp_path / "converted/4/image.png")
+    Image.open(tmp_path / "cmyk/4/image.jpg").convert("RGB").save(tmp_path / "converted/4/image.png")
     score(TRAINER, "converted", "--record", "full.json")
-    score(machine.trainer, "inks", "--record", "bare.json")
+    score(machine.trainer, "cmyk", "--record", "bare.json")
     full, bare = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("full", "bare"))
     assert bare["evaluation"]["loss"] == full["evaluation"]["loss"]
 
-    picture.save(tmp_path / "inks/4/other.png")
-    (error,) = score(machine.trainer, "inks", expect=2).errors
+    picture.save(tmp_path / "cmyk/4/other.png")
+    (error,) = score(machine.trainer, "cmyk", expect=2).errors
     assert "other.png is not a JPEG, and a build without OpenCV" in error
 
 

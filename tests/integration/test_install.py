@@ -8,7 +8,7 @@ from jobs import environment_modules, lmod, quoted, records, with_module
 
 
 def without_checkout(command):
-    """`command`, with the source, the build and .deps hidden under empty folders."""
+    """Wraps `command` so that empty folders hide the source, the build and .deps from it."""
     hide = "; ".join(f"mount -t tmpfs none {quoted(folder)}" for folder in ((ROOT / ".deps").resolve(), ROOT))
     return ["unshare", "--map-root-user", "--mount", "sh", "-ec", f'{hide}; exec "$@"', "sh", *command]
 
@@ -33,7 +33,7 @@ def test_the_package_sweeps_wherever_it_is_unpacked(tmp_path):
 
 @pytest.mark.parametrize("module_system", [lmod, environment_modules])
 def test_the_module_loads_helps_and_unloads(prefix, tmp_path, module_system):
-    # Linked into a site's own tree.
+    # The modulefile is linked into a site's own tree.
     (tmp_path / "site/trainer").mkdir(parents=True)
     (tmp_path / "site/trainer/1").symlink_to(next((prefix / "share/modulefiles/trainer").iterdir()))
     script = f"""{module_system()}; module use "$PWD/site"

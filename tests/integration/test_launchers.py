@@ -13,7 +13,7 @@ BENCH = ["bench", *TINY, "--num-warmup-batches", 1, "--num-batches-per-iter", 1,
 
 
 def horovodrun(options, folder, program=("horovodrun",), **more):
-    """Horovod's own, with the mpirun of the MPI that trainer was built with."""
+    """Runs Horovod's launcher with the mpirun of the MPI that trainer was built with."""
     launcher = [needs(ROOT / ".deps/envs/horovod/bin" / program[0]), *program[1:]]
     path = {"PATH": f"{MPIRUN.parent}:{os.environ['PATH']}"}
     return run(

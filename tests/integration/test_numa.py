@@ -8,6 +8,9 @@ import pytest
 from harness import MPIRUN, ROOT, TRAINER, run
 from jobs import needs, quoted
 
+# The guest's eight virtual CPUs would starve any other test.
+pytestmark = pytest.mark.exclusive
+
 SAMPLES_IN_16_MB = 16 * 1024 // (65 * 4)
 
 SCRIPT = r"""
@@ -31,8 +34,8 @@ inspect() {
   end
 }
 
-# consult NAME COMMAND... keeps the doctor's lines on binding.
-consult() {
+# ask_doctor NAME COMMAND... keeps the doctor's lines on binding.
+ask_doctor() {
   echo "== $1"
   "${@:2}" >doctor.log 2>&1 &
   await "grep -q binding: doctor.log"
@@ -47,17 +50,17 @@ inspect pinned "${pinned[@]}"
 inspect unpinned env
 inspect pinned_in_one_domain "${pinned[@]}" OMP_NUM_THREADS=2
 inspect two_ranks "${pinned[@]}" "$mpirun" -n 2 --map-by numa:PE=2 --bind-to core
-consult hardware_threads "$trainer" doctor --no-cuda --threads 8
-consult a_rank_a_domain "$mpirun" -n 2 --map-by numa:PE=2 --bind-to core "$trainer" doctor --no-cuda
+ask_doctor hardware_threads "$trainer" doctor --no-cuda --threads 8
+ask_doctor a_rank_a_domain "$mpirun" -n 2 --map-by numa:PE=2 --bind-to core "$trainer" doctor --no-cuda
 doctor=("$trainer" doctor --no-cuda)
-consult siblings "$mpirun" --bind-to none -n 1 taskset -c 0,2 "${doctor[@]}" : \
+ask_doctor siblings "$mpirun" --bind-to none -n 1 taskset -c 0,2 "${doctor[@]}" : \
   -n 1 taskset -c 1,3 "${doctor[@]}"
 """
 
 
 @pytest.fixture(scope="module")
 def guest(demo_data, tmp_path_factory):
-    """The output of each case of one boot, by name."""
+    """Boots the guest once, and returns the output of each case by name."""
     needs("/usr/bin/qemu-system-x86_64")
     folder = tmp_path_factory.mktemp("numa")
     paths = {
@@ -103,7 +106,7 @@ def test_a_rank_has_a_thread_for_each_core_and_not_for_each_hardware_thread(gues
 
 
 def test_pinned_threads_have_a_core_each_and_helpers_all_of_the_ranks(guest):
-    # The watchdog, one thread that decodes and three that read.
+    # The five helpers are the watchdog, one thread that decodes and three that read.
     assert masks(guest["pinned"]) == {"0-1": 1, "2-3": 1, "4-5": 1, "6-7": 1, "0-7": 5}
     first, second = map(masks, guest["two_ranks"].split("process ")[1:])
     for rank, (one_core, other_core, both) in [

@@ -37,7 +37,7 @@ def assert_close(ours, exact, median, worst):
 
 
 def make_start(folder, size):
-    """One batch of lossless images, so that neither decoding nor their order matters, and weights for it."""
+    """Writes weights and one batch of lossless images, so that neither decoding nor order matters."""
     torch.manual_seed(0)
     torch.set_num_threads(1)
     pixels = torch.randint(0, 256, (IMAGES, size, size, 3), dtype=torch.uint8)
@@ -63,7 +63,7 @@ def start(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def exact(start):
-    """Three steps in PyTorch: what it had after each."""
+    """Takes three steps in PyTorch, and returns the loss, state and logits after each."""
     model = copy.deepcopy(start.model)
     optimizer = torch.optim.SGD(model.parameters(), lr=RATE, momentum=0.9, weight_decay=DECAY)
     steps = []

@@ -15,14 +15,13 @@ from dataclasses import dataclass, replace
 import pytest
 import torch
 import torchvision
-from harness import ROOT, record, trainer
+from harness import EMULATOR, on_both_backends, record, trainer
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR
 from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
 
-EMULATOR = ROOT / "build/tests/libtrainer_cuda_emulated.so"
 CLASSES, IMAGES, MOMENTUM = 4, 8, 0.9
 TOLERANCE = 5e-3
 
@@ -112,7 +111,8 @@ def scale_last_norms(model, value):
 def make_batch(size):
     generator = torch.Generator().manual_seed(1)
     pixels = torch.randint(0, 256, (IMAGES, size, size, 3), dtype=torch.uint8, generator=generator)
-    return pixels, torch.tensor([0, 0, 0, 0, 0, 1, 2, 3])  # Uneven, or smoothing would cancel in the bias.
+    # The classes are uneven, because label smoothing would otherwise cancel in the bias.
+    return pixels, torch.tensor([0, 0, 0, 0, 0, 1, 2, 3])
 
 
 def in_pytorch(model, recipe):
@@ -166,7 +166,7 @@ def from_weights_of(model, folder):
 
 
 def errors(state, exact, model):
-    """As a share of how far each tensor moved from the model's, with room for rounding if it stood still."""
+    """Returns each tensor's error relative to how far it moved, with room for rounding if it stood still."""
     return {
         name: float((state[name] - exact[name]).norm() / ((exact[name] - start).norm() + 1e-4 * start.norm()))
         for name, start in model.state_dict().items()
@@ -185,9 +185,6 @@ def assert_matches(ours, exact, without, model):
     assert effect > 20 * TOLERANCE
 
 
-needs_emulator = pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
-on_both = pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=needs_emulator)])
-
 LARS = Recipe(lars_trust=0.02, rate=0.1)
 OPTIONS = {
     "cosine": (Recipe(), {"schedule": "cosine"}),
@@ -201,7 +198,7 @@ OPTIONS = {
 }
 
 
-@on_both
+@on_both_backends
 @pytest.mark.parametrize("option", OPTIONS)
 def test_an_optimiser_option(tmp_path, backend, option):
     plain, change = OPTIONS[option]
@@ -211,7 +208,7 @@ def test_an_optimiser_option(tmp_path, backend, option):
     assert_matches(ours, in_pytorch(model, recipe), in_pytorch(model, plain)[0], model)
 
 
-@on_both
+@on_both_backends
 @pytest.mark.parametrize("name", ["tiny", "tiny-basic"])
 def test_zeroed_last_scales(tmp_path, backend, name):
     recipe = Recipe(model=name)
@@ -229,7 +226,7 @@ def test_the_scales_that_start_at_zero_are_torchvisions(tmp_path, name):
         assert (ours[key].abs().max() < 1e-6) == (theirs.abs().max() == 0), key
 
 
-@on_both
+@on_both_backends
 @pytest.mark.parametrize("name", ["tiny", "tiny-basic"])
 def test_the_small_stem(tmp_path, backend, name):
     recipe = Recipe(model=name, small_stem=True, size=10)
@@ -242,14 +239,14 @@ def test_the_small_stem(tmp_path, backend, name):
 
 @functools.cache
 def whole_model_in_pytorch(recipe):
-    """From the same start, the model and one that lacks a block."""
+    """Returns the model, its result, and the last state of a copy that lacks a block."""
     model = make_model(recipe)
     shorter = copy.deepcopy(model)
     shorter.layer3[-1] = nn.Identity()
     return model, in_pytorch(model, recipe), in_pytorch(shorter, recipe)[0]
 
 
-@on_both
+@on_both_backends
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -264,6 +261,6 @@ def test_a_whole_model(tmp_path, backend, recipe):
     model, exact, shorter = whole_model_in_pytorch(recipe)
     ours = in_trainer(backend, tmp_path, recipe, *from_weights_of(model, tmp_path))
     assert_matches(ours, exact, shorter, model)
-    # With no decay, so it is each filter's own gradient that was compared.
+    # There is no decay, so each filter moved by its own gradient alone.
     unmoved = errors(model.state_dict(), exact[0], model)
     assert min(unmoved[name] for name, w in model.named_parameters() if w.dim() > 1) > 20 * TOLERANCE

@@ -27,7 +27,8 @@ def source_images():
         chosen = random.Random(0).sample(files, min(len(files), REAL_IMAGES))
         return [Image.open(path).convert("RGB") for path in chosen]
     generator = torch.Generator().manual_seed(0)
-    sides = [4 << index for index in range(GENERATED_IMAGES)]  # From blobs to texture, once enlarged
+    # Once enlarged, these range from blobs to fine texture.
+    sides = [4 << index for index in range(GENERATED_IMAGES)]
     noise = [torch.randint(0, 256, (side, side, 3), dtype=torch.uint8, generator=generator) for side in sides]
     return [Image.fromarray(pixels.numpy()) for pixels in noise]
 
@@ -59,7 +60,7 @@ def test_logits_match_torchvisions(tmp_path, name):
         mirrored = model(batch[:1].flip(-1))
 
     def error(logits, expected):
-        """Of the worst image, relative to the spread of its logits."""
+        """Returns the worst image's error, relative to the spread of its logits."""
         spread = expected - expected.mean(dim=1, keepdim=True)
         return float(((logits - expected).norm(dim=1) / spread.norm(dim=1)).max())
 

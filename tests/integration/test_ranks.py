@@ -24,7 +24,7 @@ def assert_close(first, second, tolerance):
 
 @pytest.mark.parametrize(("ranks", "batches"), [(2, 1), (3, 1), (2, 2)])
 def test_ranks_match_one_rank_that_accumulates(demo_data, tmp_path, ranks, batches):
-    # One step an epoch. The trainer itself fails a run whose ranks end an epoch with different weights.
+    # An epoch is one step. The trainer itself fails a run whose ranks end an epoch with different weights.
     flags = ["--batch-size", 120 // (ranks * batches), "--epochs", 3, "--fusion-threshold-mb", 0.005]
     many = train(demo_data, tmp_path / "many", *flags, "--batches-per-allreduce", batches, ranks=ranks)
     one = train(demo_data, tmp_path / "one", *flags, "--batches-per-allreduce", ranks * batches)
@@ -54,7 +54,7 @@ def test_each_validation_image_counts_once(demo_data, tmp_path):
     for line in lines[11:]:
         (data / "val/images" / line.split()[0]).unlink()
 
-    # The same twelve batches a step and a rate of zero: every run validates the same model.
+    # With the same twelve batches a step and a rate of zero, every run validates the same model.
     results = []
     for ranks in (1, 2, 3, 4):
         flags = ["--base-lr", 0, "--batches-per-allreduce", 12 // ranks, "--val-batch-size", ranks]

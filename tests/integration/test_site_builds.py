@@ -4,7 +4,7 @@ import pytest
 from harness import ROOT, TINY, record, run, splits
 from jobs import needs, with_module
 
-# Shared, so that the second MPI recompiles only the files that include mpi.h.
+# Both builds use this folder, so that the second MPI recompiles only the files that include mpi.h.
 BUILD = ROOT / "build" / "site"
 
 

@@ -20,7 +20,7 @@ def slow(folder, milliseconds):
 
 
 def counts(result):
-    """For each process, the most reads at once and the calls of stat()."""
+    """Returns each process's largest number of concurrent reads, and its number of stat() calls."""
     return [tuple(map(int, pair)) for pair in re.findall(r"system: (\d+) at once, (\d+) stats", result.err)]
 
 
@@ -64,6 +64,7 @@ def waiting_warnings(result):
     return re.findall(r"warning: waiting for data takes \d+% of a step on rank (\d+)\. (.*)", result.err)
 
 
+@pytest.mark.exclusive
 def test_a_rank_that_waits_for_reads_is_named_once_with_the_remedy(demo_data, undelayed, tmp_path):
     delayed = ["env", *(f"{name}={value}" for name, value in slow(undelayed, 25).items())]
     command = [TRAINER, *SHORT, "--train-dir", undelayed / "train.pack", "--epochs", 3, "--io-threads", 1]
@@ -82,6 +83,7 @@ def test_slow_decoding_gets_its_own_remedy(tmp_path):
     assert remedy.startswith("Decoding is slow") and "--num-workers" in remedy
 
 
+@pytest.mark.exclusive
 def test_a_run_that_is_fed_in_time_says_nothing(demo_data, tmp_path):
     heavy = ["--train-dir", demo_data / "train", "--model", "resnet18", "--image-size", 96]
     assert not waiting_warnings(trainer([*SHORT, *heavy], tmp_path))

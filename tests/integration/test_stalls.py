@@ -23,12 +23,12 @@ from survival import (
     wait_for_training,
 )
 
-IMPATIENT = ["--stall-timeout", 3]
+SHORT_TIMEOUT = ["--stall-timeout", 3]
 HOST = socket.gethostname()
 
 
 def test_a_stopped_rank_0_is_named(demo_data, tmp_path):
-    with training(demo_data, tmp_path, *FOREVER, *IMPATIENT, ranks=3) as process:
+    with training(demo_data, tmp_path, *FOREVER, *SHORT_TIMEOUT, ranks=3) as process:
         wait_for_training(tmp_path)
         signal_rank(tmp_path, 0, signal.SIGSTOP)
         (error,) = finish(process, 1, timeout=60).errors
@@ -38,18 +38,19 @@ def test_a_stopped_rank_0_is_named(demo_data, tmp_path):
 def test_a_rank_that_stops_while_it_stages_the_data_is_named(demo_data, tmp_path):
     large_split(demo_data, tmp_path / "train", 40_000)
     staged = ["--train-dir", tmp_path / "train", "--node_local_storage", "--root-dir", "local"]
-    with training(demo_data, tmp_path, *staged, *IMPATIENT, ranks=2) as process:
+    with training(demo_data, tmp_path, *staged, *SHORT_TIMEOUT, ranks=2) as process:
         wait_until((tmp_path / "local").exists)
         signal_rank(tmp_path, 0, signal.SIGSTOP)
-        error = finish(process, 1, timeout=60).errors[0]  # mpirun wakes rank 0 to end it, and it may speak.
+        # mpirun wakes rank 0 to end it, so that rank may print a second error.
+        error = finish(process, 1, timeout=60).errors[0]
     assert re.search(r"rank 0 on .* does not answer.* in staging the data", error)
 
 
 def test_a_rank_that_hangs_names_itself(demo_data, tmp_path):
     os.mkfifo(tmp_path / "log")
     with open(tmp_path / "log", "r+b", buffering=0) as log:
-        log.write(bytes(fcntl.fcntl(log, fcntl.F_GETPIPE_SZ)))  # Full, so the next write hangs.
-        command = [TRAINER, *flags(demo_data, *IMPATIENT)]
+        log.write(bytes(fcntl.fcntl(log, fcntl.F_GETPIPE_SZ)))  # A write to a full pipe hangs.
+        command = [TRAINER, *flags(demo_data, *SHORT_TIMEOUT)]
         with running(
             unlike_ranks(["sh", "-c", 'exec "$@" >log', "sh", *command], command), tmp_path
         ) as process:
@@ -57,6 +58,7 @@ def test_a_rank_that_hangs_names_itself(demo_data, tmp_path):
     assert f"rank 0 on {HOST} has been stuck in planning" in error
 
 
+@pytest.mark.exclusive
 def test_a_job_that_is_suspended_as_a_whole_has_not_stalled(demo_data, tmp_path):
     with training(demo_data, tmp_path, *FOREVER, "--stall-timeout", 2, "--time-limit", "5s") as process:
         wait_for_training(tmp_path)

@@ -65,6 +65,7 @@ def test_signals_from_start_up_to_exit(demo_data, tmp_path):
     assert_ends_as_if_undisturbed(demo_data, tmp_path, 2)
 
 
+@pytest.mark.exclusive
 def test_a_signal_to_one_rank_ends_the_others_validation_too(demo_data, tmp_path):
     # Rank 1 fails if it gets to the end of its share.
     spoil(large_split(demo_data, tmp_path / "val", 20_000))
@@ -130,13 +131,13 @@ def test_checkpoints_are_written_within_an_epoch(demo_data, tmp_path):
     assert saved["position"] == 8 * saved["steps"] > 0
 
 
-def wait_for_a_random_moment(process, dice):
-    """In start-up, or else some epochs on. Going by the output spreads them alike on a slow machine."""
-    if dice.random() < 0.8:
+def wait_for_a_random_moment(process, rng):
+    """Waits into start-up or a few epochs. Following the output makes that independent of the speed."""
+    if rng.random() < 0.8:
         marks = (line for line in process.stdout if "global batch" in line or line.startswith("Epoch "))
-        for _ in range(dice.randint(1, 3)):
+        for _ in range(rng.randint(1, 3)):
             next(marks, None)
-    time.sleep(dice.uniform(0, 0.05))
+    time.sleep(rng.uniform(0, 0.05))
 
 
 @pytest.mark.parametrize(("ranks", "wanted"), [(1, 50), (2, 6)])
@@ -144,7 +145,7 @@ def test_soak_of_kills(demo_data, tmp_path, ranks, wanted):
     """With a checkpoint after every step that allows one, many kills land in a write."""
     options = ["--epochs", 8, "--keep-checkpoints", 2, *EVERY_STEP]
     train(demo_data, tmp_path / "undisturbed", *options, ranks=ranks)
-    dice = random.Random(ranks)
+    rng = random.Random(ranks)
     kills = runs = 0
     places = set()
 
@@ -154,11 +155,11 @@ def test_soak_of_kills(demo_data, tmp_path, ranks, wanted):
         steps = 0
         while kills < wanted and not (folder / "weights.safetensors").exists():
             with training(demo_data, folder, *options, ranks=ranks) as process:
-                wait_for_a_random_moment(process, dice)
+                wait_for_a_random_moment(process, rng)
                 pids = sorted(rank_pids(folder).values())
                 with contextlib.suppress(ProcessLookupError):
                     if pids:
-                        os.kill(dice.choice(pids), signal.SIGKILL)
+                        os.kill(rng.choice(pids), signal.SIGKILL)
                 result = finish(process, None)
             assert result.code in (0, -signal.SIGKILL, 128 + signal.SIGKILL), result
             kills += result.code != 0

@@ -23,7 +23,7 @@ def split(tmp_path_factory):
 
 
 def crops(width, height, count):
-    """Rows of top, left, height, width and flip."""
+    """Returns rows of top, left, height, width and flip."""
     return np.array(probe("crops", width, height, count).stdout.split(), int).reshape(count, 5)
 
 

@@ -7,16 +7,17 @@ import shutil
 import pytest
 import torch
 import torchvision
-from harness import record, trainer
+from harness import needs_emulator, record, trainer
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from survival import spoil, train
-from test_cuda import EMULATOR, emulated
+from test_cuda import emulated
 from torchvision import transforms
 
-FROZEN = ["--epochs", 1, "--base-lr", 0, "--batch-size", 128]  # One step that changes only the statistics
+# These flags make one step that changes only the running statistics.
+FROZEN = ["--epochs", 1, "--base-lr", 0, "--batch-size", 128]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def published():
 
 @pytest.fixture(scope="module")
 def trained(demo_data, tmp_path_factory):
-    """A run with settings that `eval` must find in its weights."""
+    """Trains with settings that `eval` must find in its weights."""
     folder = tmp_path_factory.mktemp("trained")
     train(demo_data, folder, "--epochs", 1, "--stem", "small", "--image-size", 24, "--augment", "none")
     return folder
@@ -61,7 +62,7 @@ def test_published_weights_are_kept_exactly_under_a_new_head(demo_data, publishe
     saved = learned(load_file(tmp_path / "weights.safetensors"))
     head = saved.pop("fc.weight")
     assert head.shape == (4, 512) and saved.pop("fc.bias").shape == (4,)
-    assert float(head.std()) == pytest.approx((3 * 512) ** -0.5, rel=0.1)  # As torch.nn.Linear draws it
+    assert float(head.std()) == pytest.approx((3 * 512) ** -0.5, rel=0.1)  # This is torch.nn.Linear's.
     for name, tensor in saved.items():
         assert torch.equal(tensor, given[name].float()), name
 
@@ -135,7 +136,7 @@ def test_eval_repeats_trainings_validation(demo_data, trained, tmp_path, file, r
     assert sum(label == best for _, label, best in rows) == 32 * found["top1"]
 
 
-@pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+@needs_emulator
 def test_eval_on_gpus_is_eval_on_cpus(demo_data, trained, tmp_path):
     given = (trained / "weights.safetensors", demo_data / "val")
     evaluate(*given, tmp_path / "cpu")

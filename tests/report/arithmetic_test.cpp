@@ -4,9 +4,10 @@
 
 #include <cmath>
 
-#include "report/findings.hpp"
-#include "report/plan.hpp"
-#include "report/text.hpp"
+#include "report/analysis/findings.hpp"
+#include "report/analysis/job_sizing.hpp"
+#include "report/analysis/number_format.hpp"
+#include "report/render/document.hpp"
 #include "support/error.hpp"
 
 namespace trainer::report {
@@ -17,29 +18,29 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 using Runs = std::vector<Run>;
-using Verdict = Comparison::Verdict;
+using Verdict = PointComparison::Verdict;
 
 /// Weak scaling at one image a core.
-Run weak(Layout layout, double speed) {
+Run weak(RunLayout layout, double speed) {
   const long cores = layout.ranks * layout.threads;
   return {.layout = layout,
-          .units = cores,
+          .compute_units = cores,
           .batch = layout.threads,
           .global_batch = cores,
           .images_per_second = speed};
 }
 
 /// Nodes of one rank and ten cores, whose speed follows from the phases.
-Run timed(long nodes, Phases phases, long strong_batch = 0) {
+Run timed(long nodes, StepPhaseSeconds phases, long strong_batch = 0) {
   Run run = weak({nodes, nodes, 10}, 0);
   if (strong_batch > 0) run.global_batch = strong_batch;
-  run.strong = strong_batch > 0;
+  run.is_strong_scaling = strong_batch > 0;
   run.phases = phases;
   run.images_per_second = run.global_batch / (phases[compute] + phases[communication] + phases[data_wait]);
   return run;
 }
 
-Run with_outcome(Run run, Outcome outcome) {
+Run with_outcome(Run run, RunOutcome outcome) {
   run.outcome = outcome;
   return run;
 }
@@ -48,7 +49,8 @@ std::string words(const Runs& runs) { return to_text({findings_of(make_curves(ru
 
 std::vector<Verdict> verdicts(const Runs& before, const Runs& after) {
   std::vector<Verdict> result;
-  for (const Comparison& pair : compare(before, after, 0.05).comparisons) result.push_back(pair.verdict);
+  for (const PointComparison& pair : check_regression(before, after, 0.05).comparisons)
+    result.push_back(pair.verdict);
   return result;
 }
 
@@ -70,7 +72,7 @@ TEST(Curve, TakesTheMedianAndRangeOfRepeats) {
 TEST(Curve, HoldsNodesAgainstTheFastestFullNode) {
   const Runs runs{weak({1, 1, 1}, 10), weak({1, 1, 8}, 40), weak({1, 2, 4}, 50), weak({4, 4, 8}, 150)};
   const Curve curve = make_curves(runs).at(0);
-  EXPECT_EQ(curve.node_baseline()->layout, (Layout{1, 2, 4}));
+  EXPECT_EQ(curve.node_baseline()->layout, (RunLayout{1, 2, 4}));
   EXPECT_DOUBLE_EQ(curve.points.back().efficiency_against(*curve.node_baseline()), 0.75);
   EXPECT_THAT(words(runs),
               AllOf(HasSubstr("Best layout: 2 ranks × 4 threads"), HasSubstr("25.0% ahead"),
@@ -93,7 +95,7 @@ TEST(Findings, BlameThePhaseThatGrewNotTheLargest) {
 }
 
 TEST(Findings, NameANodeThatIsSlowInMostOfItsRuns) {
-  Collection all{.runs = Runs(3, weak({3, 3, 1}, 1))};
+  RecordSet all{.runs = Runs(3, weak({3, 3, 1}, 1))};
   for (report::Run& run : all.runs) run.compute_by_host = {{"a", 1}, {"b", 1}, {"c", 1.25}};
   all.runs[0].compute_by_host = {{"a", 2}, {"b", 1}, {"c", 1}};
   EXPECT_THAT(to_text({findings_of(all)}), HasSubstr("Slow node: c (by 25%, in 3 runs) took"));
@@ -101,35 +103,35 @@ TEST(Findings, NameANodeThatIsSlowInMostOfItsRuns) {
   EXPECT_THAT(to_text({findings_of(all)}), HasSubstr("No slow node"));
 }
 
-TEST(Plan, RecoversAWeakModelAndMarksWhatItProjects) {
+TEST(JobSizing, RecoversAWeakModelAndMarksWhatItProjects) {
   Runs runs;
   for (const long nodes : {1, 2, 4, 8}) runs.push_back(timed(nodes, {1, 0.1 * std::log2(nodes), 0}));
   const Curve curve = make_curves(runs).at(0);
-  const auto plan = [&](long speed) {
-    return Plan(curve, {.epochs = 2, .images = 1800 * speed, .hours = 1});
+  const auto sizing = [&](long speed) {
+    return JobSizing(curve, {.epochs = 2, .images = 1800 * speed, .hours = 1});
   };
   // 32 nodes do 320 / 1.5 = 213.3 images a second, and 31 do 207.3.
-  EXPECT_NEAR(plan(213).model->step_seconds(320), 1.5, 1e-9);
-  EXPECT_THAT(plan(213).verdict(), HasSubstr("32 nodes (projected): 59.9 min, 31.9 node-hours"));
-  EXPECT_THAT(plan(33).verdict(),
+  EXPECT_NEAR(sizing(213).model->step_seconds(320), 1.5, 1e-9);
+  EXPECT_THAT(sizing(213).verdict(), HasSubstr("32 nodes (projected): 59.9 min, 31.9 node-hours"));
+  EXPECT_THAT(sizing(33).verdict(),
               AllOf(HasSubstr("4 nodes (at the measured speed)"), Not(HasSubstr("projected"))));
-  EXPECT_THAT(plan(5000).verdict(), AllOf(HasSubstr("Out of reach"), HasSubstr("128 nodes (projected)")));
+  EXPECT_THAT(sizing(5000).verdict(), AllOf(HasSubstr("Out of reach"), HasSubstr("128 nodes (projected)")));
 }
 
-TEST(Plan, FindsWhereStrongScalingTurnsBack) {
+TEST(JobSizing, FindsWhereStrongScalingTurnsBack) {
   Runs runs;
   for (const long nodes : {1, 2, 4, 8})
     runs.push_back(timed(nodes, {25.6 / nodes, 0.1 * (nodes - 1), 0}, 1024));
-  const Plan plan(make_curves(runs).at(0), {.hours = 1});
-  EXPECT_FALSE(plan.answer);
-  EXPECT_EQ(plan.quickest.size, 16);
-  EXPECT_NEAR(plan.quickest.images_per_second, 1024 / 3.1, 1e-6);
+  const JobSizing sizing(make_curves(runs).at(0), {.hours = 1});
+  EXPECT_FALSE(sizing.answer);
+  EXPECT_EQ(sizing.fastest.size, 16);
+  EXPECT_NEAR(sizing.fastest.images_per_second, 1024 / 3.1, 1e-6);
 }
 
-TEST(Plan, GivesOnlyALowerBoundFromOneNode) {
+TEST(JobSizing, GivesOnlyALowerBoundFromOneNode) {
   const Runs runs{weak({1, 1, 1}, 6), weak({1, 1, 2}, 10)};
-  const Plan plan(make_curves(runs).at(0), {.epochs = 1, .images = 100'000, .hours = 1});
-  EXPECT_THAT(plan.verdict(), HasSubstr("At least 3 nodes (projected with perfect scaling"));
+  const JobSizing sizing(make_curves(runs).at(0), {.epochs = 1, .images = 100'000, .hours = 1});
+  EXPECT_THAT(sizing.verdict(), HasSubstr("At least 3 nodes (projected with perfect scaling"));
 }
 
 TEST(Regression, AllowsTheToleranceAndNoMore) {
@@ -140,13 +142,14 @@ TEST(Regression, AllowsTheToleranceAndNoMore) {
 
 TEST(Regression, LetsNoLostPointPass) {
   const report::Run good = weak({1, 1, 1}, 100);
-  EXPECT_THAT(verdicts({good}, {with_outcome(good, Outcome::oversubscribed)}), ElementsAre(Verdict::missing));
-  EXPECT_THAT(verdicts({good}, {with_outcome(good, Outcome::unfinished)}), ElementsAre(Verdict::failed));
-  EXPECT_THAT(verdicts({good}, {good, with_outcome(good, Outcome::failed)}), ElementsAre(Verdict::failed));
-  const Runs with_failure{good, with_outcome({}, Outcome::failed)};
+  EXPECT_THAT(verdicts({good}, {with_outcome(good, RunOutcome::oversubscribed)}),
+              ElementsAre(Verdict::missing));
+  EXPECT_THAT(verdicts({good}, {with_outcome(good, RunOutcome::unfinished)}), ElementsAre(Verdict::failed));
+  EXPECT_THAT(verdicts({good}, {good, with_outcome(good, RunOutcome::failed)}), ElementsAre(Verdict::failed));
+  const Runs with_failure{good, with_outcome({}, RunOutcome::failed)};
   EXPECT_THAT(verdicts({good}, with_failure), ElementsAre(Verdict::ok, Verdict::failed));
   EXPECT_THAT(verdicts(with_failure, with_failure), ElementsAre(Verdict::ok));
-  EXPECT_THROW(verdicts({with_outcome(good, Outcome::failed)}, {good}), InputError);
+  EXPECT_THROW(verdicts({with_outcome(good, RunOutcome::failed)}, {good}), InputError);
 }
 
 TEST(Regression, ReadsOnlyAnUnambiguousTolerance) {
@@ -157,10 +160,10 @@ TEST(Regression, ReadsOnlyAnUnambiguousTolerance) {
 }
 
 TEST(Text, RoundsToThreeDigits) {
-  EXPECT_EQ(number(0.05123), "0.0512");
-  EXPECT_EQ(number(9.996), "10.0");
-  EXPECT_EQ(number(99.96), "100");
-  EXPECT_EQ(number(1281167), "1,281,167");
+  EXPECT_EQ(format_number(0.05123), "0.0512");
+  EXPECT_EQ(format_number(9.996), "10.0");
+  EXPECT_EQ(format_number(99.96), "100");
+  EXPECT_EQ(format_number(1281167), "1,281,167");
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
-#include "report/record.hpp"
-
 #include <gmock/gmock.h>
 
+#include "report/records/curve_options.hpp"
+#include "report/records/run.hpp"
+#include "report/records/text.hpp"
 #include "report/report.hpp"
-#include "report/text.hpp"
 #include "support/error.hpp"
 #include "support/random.hpp"
 
@@ -35,8 +35,8 @@ std::string repeated(std::string_view text, int times) {
 
 TEST(Record, NeedsFewFields) {
   const report::Run run = parse_record(minimal);
-  EXPECT_EQ(run.outcome, Outcome::measured);
-  EXPECT_EQ(run.units, 12);
+  EXPECT_EQ(run.outcome, RunOutcome::measured);
+  EXPECT_EQ(run.compute_units, 12);
   EXPECT_EQ(run.global_batch, 128);
   EXPECT_EQ(run.images_per_second, 51.2);
   EXPECT_EQ(run.epochs.at(0).val_top1, 0.24);
@@ -58,6 +58,59 @@ TEST(Record, AveragesComputeOverAHostsRanks) {
   const report::Run run = parse_record(with_fields(R"("ranks": [{"host": "a", "compute_seconds": 1},
       {"host": "b", "compute_seconds": 5}, {"host": "a", "compute_seconds": 2}])"));
   EXPECT_EQ(run.compute_by_host, (std::map<std::string, double>{{"a", 1.5}, {"b", 5}}));
+}
+
+std::string with_config(const std::string& settings) { return edited(R"("image_size": 64)", settings); }
+
+TEST(Record, TakesTheAllreduceAlgorithmThatWasChosen) {
+  const std::string on_auto = with_config(R"("allreduce_algorithm": "auto")");
+  const auto algorithm = [&](std::string_view layout) {
+    return parse_record(edited(R"("cpu")", layout, on_auto)).traffic.algorithm;
+  };
+  EXPECT_EQ(algorithm(R"("cpu", "allreduce_algorithm": "library")"), "library");
+  EXPECT_EQ(algorithm(R"("cuda", "allreduce_algorithm": "hierarchical")"), "hierarchical");
+}
+
+TEST(Record, ResolvesTheAllreduceAlgorithmOfAnOlderRecord) {
+  const auto algorithm = [](std::string_view record) { return parse_record(record).traffic.algorithm; };
+  const std::string on_auto = with_config(R"("allreduce_algorithm": "auto")");
+  EXPECT_EQ(algorithm(minimal), "hierarchical");
+  EXPECT_EQ(algorithm(on_auto), "hierarchical");
+  EXPECT_EQ(algorithm(edited(R"("cpu")", R"("cuda")", on_auto)), "library");
+  EXPECT_EQ(algorithm(with_config(R"("allreduce_algorithm": "library")")), "library");
+}
+
+std::string labels(const std::string& settings) {
+  return parse_record(with_config(settings)).workload.options;
+}
+
+TEST(CurveOptions, AreLabelledInAFixedOrder) {
+  EXPECT_EQ(
+      labels(R"("augment": "none", "node_local_storage": true, "stem": "small", "optimizer": "lars",
+      "conv_algorithm": "direct", "fusion_threshold_mb": 0.5, "allreduce_algorithm": "library",
+      "average_every": 1000, "sync_batch_norm": true, "gradient_predivide_factor": 2, "use_adasum": true,
+      "bf16_allreduce": true, "fp16_allreduce": true, "batches_per_allreduce": 2)"),
+      "2 batches per allreduce, fp16 allreduce, bf16 allreduce, Adasum, predivided, "
+      "synchronised batch norm, models averaged every 1,000 steps, library allreduce, buckets of 0.5 MB, "
+      "small stem, LARS, direct convolutions, no augmentation, node-local data");
+}
+
+TEST(CurveOptions, LeaveOutDefaultsAndWhatDoesNotApply) {
+  EXPECT_EQ(parse_record(minimal).workload.options, "");
+  EXPECT_EQ(labels(R"("fusion_threshold_mb": 16.0, "use_adasum": false, "stem": "standard", "seed": 1)"), "");
+  EXPECT_EQ(labels(R"("autotune": true, "fusion_threshold_mb": 4, "allreduce_algorithm": "library")"), "");
+  const std::string on_random_data = edited("train", "bench", with_config(R"("augment": "none")"));
+  EXPECT_EQ(parse_record(on_random_data).workload.options, "");
+}
+
+TEST(CurveOptions, FollowFromANewDeclaration) {
+  const Option<int> depth{"--prefetch-depth", syntax::number(2, {0, 9}), Command::train,
+                          Effect::speed(label::with_value<"prefetch of {}">), ""};
+  std::vector<Listed<const AnyOption>> options = default_config().options();
+  options.insert(options.begin(), {"Prefetching", &depth});
+  const JsonFields record{{{"config.prefetch_depth", 4.0}, {"config.node_local_storage", true}}};
+  EXPECT_EQ(describe_curve_options(record, true, options), "node-local data, prefetch of 4");
+  EXPECT_EQ(describe_curve_options({}, true, options), "");
 }
 
 TEST(Record, SaysWhyItRefuses) {
@@ -102,14 +155,14 @@ TEST(Record, WithAnyNumbersIsRefusedOrGivesAFiniteReport) {
       text.replace(colon + 2, text.find_first_of(",}", colon) - colon - 2,
                    extremes[random.below(extremes.size())]);
     }
-    Collection collection{.runs = {parse_record(full)}};
+    RecordSet records{.runs = {parse_record(full)}};
     try {
-      collection.runs.push_back(parse_record(text));
+      records.runs.push_back(parse_record(text));
     } catch (const InputError&) {
       continue;
     }
     ++reports;
-    for (const auto& [name, contents] : make_report(collection, Goal{}).files) {
+    for (const auto& [name, contents] : make_report(records, SizingGoal{}).files) {
       for (const char* bad : {"nan\"", "nan ", "-nan", "inf\"", "inf ", "inf,", "nan,", "nan%", "inf%"}) {
         ASSERT_EQ(contents.find(bad), std::string::npos) << bad << " in " << name << " from " << text;
       }

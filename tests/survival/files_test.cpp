@@ -5,8 +5,8 @@
 
 #include <cstring>
 
+#include "checkpoint/checkpoint_store.hpp"
 #include "survival/folder.hpp"
-#include "train/checkpoint_store.hpp"
 
 namespace trainer {
 namespace {
@@ -18,7 +18,7 @@ TEST(CheckpointNames, FollowPythonsFormat) {
   EXPECT_EQ(CheckpointNames("{epoch:03d}/c").of_epoch(7), "007/c");
   EXPECT_EQ(CheckpointNames("c{epoch:02}").of_epoch(123), "c123");
   EXPECT_EQ(CheckpointNames("{a}/{epoch:d}{}").of_epoch(1), "{a}/1{}");
-  EXPECT_EQ(CheckpointNames("c-{epoch}.x").midway(1), "c-midway-b.x");
+  EXPECT_EQ(CheckpointNames("c-{epoch}.x").mid_epoch(1), "c-midway-b.x");
 }
 
 TEST(CheckpointNames, NeedTheEpochOnce) {

@@ -1,15 +1,20 @@
 // Limits on time and memory.
+#include <gmock/gmock.h>
+
 #include <cstdlib>
 
 #include "launch/slurm.hpp"
+#include "runtime/memory_check.hpp"
+#include "runtime/time_limit.hpp"
+#include "support/duration.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "survival/folder.hpp"
-#include "train/memory_check.hpp"
-#include "train/time_limit.hpp"
 
 namespace trainer {
 namespace {
+
+using ::testing::HasSubstr;
 
 TEST(ParseTime, ReadsTheFormsOfSbatchAndUnits) {
   const std::vector<std::pair<const char*, double>> cases{
@@ -91,18 +96,27 @@ TEST_F(NodeMemory, IsWhatSlurmGranted) {
   EXPECT_EQ(source(), "the node");
 }
 
+std::size_t bytes_for(BatchSizes sizes) { return 100 + 10 * std::max(sizes.training, sizes.validation / 4); }
+
+std::string refusal(std::size_t limit, BatchSizes sizes) {
+  return message_of<InputError>([&] { require_memory({limit, "the node"}, sizes, bytes_for, "ask"); });
+}
+
 TEST(RequireMemory, NamesTheLargestBatchThatFits) {
-  const auto needed = [](int batch) { return 100 + 10 * static_cast<std::size_t>(batch); };
-  const auto refusal = [&](std::size_t limit) {
-    return message_of<InputError>([&] { require_memory({limit, "the node"}, 64, needed, "ask"); });
-  };
-  EXPECT_EQ(require_memory({750, "the node"}, 64, needed, "ask"), 10);
+  EXPECT_EQ(require_memory({750, "the node"}, {64}, bytes_for, "ask"), 740);
   for (int fits = 1; fits < 64; ++fits) {
-    const std::string advice = "--batch-size " + std::to_string(fits) + ",";
-    EXPECT_NE(refusal(needed(fits)).find(advice), std::string::npos) << fits;
-    EXPECT_NE(refusal(needed(fits) + 9).find(advice), std::string::npos) << fits;
+    const std::string advice = "is --batch-size " + std::to_string(fits) + ",";
+    EXPECT_THAT(refusal(bytes_for({fits}), {64}), HasSubstr(advice));
+    EXPECT_THAT(refusal(bytes_for({fits}) + 9, {64}), HasSubstr(advice));
   }
-  EXPECT_NE(refusal(109).find("no batch size fits"), std::string::npos);
+  EXPECT_THAT(refusal(109, {64}), HasSubstr("no batch size fits"));
+}
+
+TEST(RequireMemory, NamesTheFlagsThatAreTooLarge) {
+  EXPECT_THAT(refusal(300, {64, 32}), HasSubstr("is --batch-size 20,"));
+  EXPECT_THAT(refusal(300, {8, 2048}), HasSubstr("is --val-batch-size 83,"));
+  EXPECT_THAT(refusal(300, {0, 2048}), HasSubstr("is --val-batch-size 83,"));
+  EXPECT_THAT(refusal(300, {64, 2048}), HasSubstr("is --batch-size 20 with --val-batch-size 20,"));
 }
 
 }  // namespace

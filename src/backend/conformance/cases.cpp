@@ -7,59 +7,59 @@
 namespace trainer::conformance {
 namespace {
 
-struct Step {
+struct LayerSpec {
   int channels = 0;
   int kernel = 1;
   int stride = 1;
   bool relu = true;
 };
-constexpr Step max_pool{};
+constexpr LayerSpec max_pool{};
 
-Activation add(NetworkBuilder& builder, Activation input, const Step& step,
-               std::optional<Activation> residual = {}) {
-  if (step.channels == 0) return builder.max_pool(input);
-  const std::string name = "from" + std::to_string(input.index) + "_k" + std::to_string(step.kernel) + "s" +
-                           std::to_string(step.stride) + "c" + std::to_string(step.channels);
+Activation add_layer(NetworkBuilder& builder, Activation input, const LayerSpec& spec,
+                     std::optional<Activation> residual = {}) {
+  if (spec.channels == 0) return builder.max_pool(input);
+  const std::string name = "from" + std::to_string(input.index) + "_k" + std::to_string(spec.kernel) + "s" +
+                           std::to_string(spec.stride) + "c" + std::to_string(spec.channels);
   return builder.conv(name, name + ".norm", input,
-                      {step.channels, step.kernel, step.stride, step.relu, residual});
+                      {spec.channels, spec.kernel, spec.stride, spec.relu, residual});
 }
 
-Network chain(int image_size, const std::vector<Step>& steps, int classes) {
+Network chain(int image_size, const std::vector<LayerSpec>& specs, int classes) {
   NetworkBuilder builder(image_size);
   Activation x = builder.input();
-  for (const Step& step : steps) x = add(builder, x, step);
+  for (const LayerSpec& spec : specs) x = add_layer(builder, x, spec);
   return builder.head("fc", x, classes);
 }
 
-/// A block with a strided shortcut, then one whose input is its own shortcut. The layers that add to a shared
-/// gradient are a strided 1x1 and a 3x3.
+/// Builds a block with a strided shortcut, and then one whose input is its own shortcut. The layers that add
+/// to a shared gradient are a strided 1x1 and a 3x3.
 Network residual_blocks(int image_size, int narrow, int wide) {
   NetworkBuilder builder(image_size);
-  const Activation stem = add(builder, builder.input(), {narrow, 3});
-  const Activation shortcut = add(builder, stem, {wide, 1, 2, false});
-  const Activation first = add(builder, add(builder, stem, {narrow, 3, 2}), {wide, 1}, shortcut);
-  const Activation second = add(builder, add(builder, first, {narrow, 3}), {wide, 3}, first);
+  const Activation stem = add_layer(builder, builder.input(), {narrow, 3});
+  const Activation shortcut = add_layer(builder, stem, {wide, 1, 2, false});
+  const Activation first = add_layer(builder, add_layer(builder, stem, {narrow, 3, 2}), {wide, 1}, shortcut);
+  const Activation second = add_layer(builder, add_layer(builder, first, {narrow, 3}), {wide, 3}, first);
   return builder.head("fc", second, 7);
 }
 
 Case make_case(std::string name, Network network, int training_batch, int evaluation_batch,
-               bool accumulates = false, Weights weights = Weights::random) {
+               bool accumulates = false, WeightPattern weights = WeightPattern::random) {
   return {std::move(name),
           {std::move(network), training_batch, evaluation_batch, Precision::fp32, accumulates},
           weights};
 }
 
-Case averaging(Case plain) {
-  plain.averages = true;
+Case with_averaging(Case plain) {
+  plain.averages_buffers = true;
   return plain;
 }
 
-Case grouped(Case plain) {
-  plain.grouped = true;
+Case with_norm_group(Case plain) {
+  plain.has_norm_group = true;
   return plain;
 }
 
-Case smoothed(Case plain) {
+Case with_label_smoothing(Case plain) {
   plain.plan.label_smoothing = 0.4F;
   return plain;
 }
@@ -85,58 +85,59 @@ std::vector<Case> all_cases() {
   return {
       make_case("input", chain(19, {{8, 1}}, 3), 6, 7),
       make_case("stem_even", chain(32, {{64, 7, 2}, max_pool}, 10), 2, 3),
-      averaging(make_case("stem_odd", chain(21, {{16, 7, 2}, max_pool, {8, 1}}, 10), 3, 2, true)),
+      with_averaging(make_case("stem_odd", chain(21, {{16, 7, 2}, max_pool, {8, 1}}, 10), 3, 2, true)),
       make_case("pool_of_negatives", chain(10, {{8, 3, 1, false}, max_pool, max_pool, {8, 1}}, 4), 3, 1),
       make_case("every_kernel", chain(13, {{8, 3}, {24, 7}, {8, 1, 2}, {40, 3, 1, false}, {16, 7, 2}}, 6), 2,
                 4),
       make_case("odd_channels", chain(11, {{5, 7, 2}, max_pool, {17, 3}, {1, 1}, {35, 3, 2}}, 9), 5, 3, true),
       make_case("one_image", chain(9, {{16, 3}, {32, 3, 2}, {8, 1}}, 2), 1, 1),
       make_case("map_1", chain(1, {{64, 1}, {64, 3}, {128, 1}, {64, 3, 2}}, 5), 12, 5),
-      averaging(make_case("map_2", chain(2, {{64, 3}, {128, 3}, {256, 1}, {64, 1, 2}}, 5), 9, 4, true)),
+      with_averaging(make_case("map_2", chain(2, {{64, 3}, {128, 3}, {256, 1}, {64, 1, 2}}, 5), 9, 4, true)),
       make_case("map_4", chain(4, {{64, 3}, {80, 3}, {128, 1}, {64, 3, 2}}, 5), 4, 5),
-      averaging(make_case("map_7", chain(7, {{64, 3}, {64, 3}, {128, 1}, {64, 3, 2}}, 5), 3, 2, true)),
+      with_averaging(make_case("map_7", chain(7, {{64, 3}, {64, 3}, {128, 1}, {64, 3, 2}}, 5), 3, 2, true)),
       make_case("map_14", chain(14, {{64, 1}, {64, 3}, {64, 1}, {64, 3, 2}}, 5), 2, 1),
       make_case("odd_wide_channels", chain(6, {{67, 1}, {70, 3}, {65, 1}}, 5), 2, 3),
       make_case("many_channels", chain(2, {{8, 1}, {2056, 1}}, 12), 6, 2),
       make_case("many_pixels", chain(24, {{256, 1}}, 3), 2, 1),
       make_case("many_classes", chain(3, {{16, 3}}, 1001), 5, 9, true),
-      averaging(make_case("residuals", residual_blocks(9, 8, 24), 3, 2, true)),
+      with_averaging(make_case("residuals", residual_blocks(9, 8, 24), 3, 2, true)),
       make_case("residuals_wide", residual_blocks(8, 64, 64), 2, 3),
       make_case("residuals_odd_channels", residual_blocks(6, 3, 19), 4, 5),
-      make_case("large_mean", chain(24, {{16, 3}, {16, 1}}, 4), 4, 2, false, Weights::large_mean),
-      make_case("tied_logits", chain(2, {{8, 1}}, 8), 0, 24, false, Weights::tied_logits),
+      make_case("large_mean", chain(24, {{16, 3}, {16, 1}}, 4), 4, 2, false, WeightPattern::large_mean),
+      make_case("tied_logits", chain(2, {{8, 1}}, 8), 0, 24, false, WeightPattern::tied_logits),
       make_case("training_only", chain(5, {{8, 3}, {8, 3}}, 4), 3, 0),
       make_case("resnet", build_network(find_model("tiny"), 24, 10), 4, 3, true),
       make_case("basic_blocks", build_network(find_model("tiny-basic"), 20, 10), 3, 2, true),
       make_case("small_stem", build_network(find_model("tiny"), 6, 10, Stem::small), 3, 2),
       make_case("small_stem_basic_blocks", build_network(find_model("tiny-basic"), 7, 10, Stem::small), 2, 3),
       make_case("wide_basic_blocks", build_network({"", Block::basic, {1, 1}, 64}, 4, 5, Stem::small), 2, 1),
-      smoothed(make_case("label_smoothing", small, 5, 4, true)),
-      smoothed(make_case("label_smoothing_many_classes", chain(2, {{8, 1}}, 203), 3, 2)),
+      with_label_smoothing(make_case("label_smoothing", small, 5, 4, true)),
+      with_label_smoothing(make_case("label_smoothing_many_classes", chain(2, {{8, 1}}, 203), 3, 2)),
       with_nesterov(make_case("nesterov", small, 3, 0)),
       without_vector_decay(make_case("no_vector_decay", small, 3, 0)),
       with_lars(make_case("lars", chain(2, {{72, 1}, {136, 3}}, 67), 4, 1, true)),
-      with_lars(make_case("lars_zero_scales", blocks, 3, 1, false, Weights::zero_scales)),
-      with_lars(make_case("lars_zero_classifier", small, 3, 0, false, Weights::zero_classifier)),
+      with_lars(make_case("lars_zero_scales", blocks, 3, 1, false, WeightPattern::zero_scales)),
+      with_lars(make_case("lars_zero_classifier", small, 3, 0, false, WeightPattern::zero_classifier)),
       with_lars(with_nesterov(without_vector_decay(make_case("every_sgd_option", small, 3, 0)))),
-      grouped(make_case("group", chain(9, {{8, 3}, max_pool, {72, 3, 2, false}}, 5), 2, 3, true)),
-      grouped(make_case("group_residuals", blocks, 2, 0)),
-      grouped(
-          make_case("group_large_mean", chain(12, {{8, 3}, {8, 1}}, 4), 3, 0, false, Weights::large_mean)),
+      with_norm_group(make_case("group", chain(9, {{8, 3}, max_pool, {72, 3, 2, false}}, 5), 2, 3, true)),
+      with_norm_group(make_case("group_residuals", blocks, 2, 0)),
+      with_norm_group(make_case("group_large_mean", chain(12, {{8, 3}, {8, 1}}, 4), 3, 0, false,
+                                WeightPattern::large_mean)),
   };
 }
 
 }  // namespace
 
 std::vector<Case> cases(int channel_multiple) {
-  const auto misfits = [&](const Layer& layer) {
+  const auto has_unsupported_channels = [&](const Layer& layer) {
     return std::holds_alternative<ConvLayer>(layer) &&
            output_of(layer).shape.channels % channel_multiple != 0;
   };
   std::vector<Case> chosen;
   for (Case& candidate : all_cases()) {
     const std::vector<Layer>& layers = candidate.plan.network.layers;
-    if (std::none_of(layers.begin(), layers.end(), misfits)) chosen.push_back(std::move(candidate));
+    if (std::none_of(layers.begin(), layers.end(), has_unsupported_channels))
+      chosen.push_back(std::move(candidate));
   }
   return chosen;
 }

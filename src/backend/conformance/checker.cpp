@@ -14,9 +14,9 @@ namespace {
 using reference::Values;
 
 constexpr double fp32_roundoff = 0x1p-24;
-/// What fp32 sums may lose in any order, and through the transforms of a fast convolution.
+/// This bounds the error of fp32 sums in any order, including the transforms of a fast convolution.
 constexpr double summation_error = 1e-4;
-/// For a few fp32 operations on each element.
+/// This bounds the error of a few fp32 operations on each element.
 constexpr double elementwise_error = 2e-6;
 
 double roundoff(Precision precision) {
@@ -25,7 +25,7 @@ double roundoff(Precision precision) {
   return by_precision.at(static_cast<std::size_t>(precision));
 }
 
-double largest(const Values& values) {
+double max_magnitude(const Values& values) {
   double result = 0;
   for (const double value : values) result = std::max(result, std::abs(value));
   return result;
@@ -44,8 +44,8 @@ double conditioning(const reference::ConvForward& saved) {
   return worst;
 }
 
-/// The size of a channel's sum if its terms had random signs.
-double random_sum(const Values& values, int channels) {
+/// Returns the size that a channel's sum would have if its terms had random signs.
+double random_sign_sum(const Values& values, int channels) {
   double squares = 0;
   for (const double value : values) squares += value * value;
   return std::sqrt(squares / channels);
@@ -53,28 +53,28 @@ double random_sum(const Values& values, int channels) {
 
 }  // namespace
 
-void Checker::write(Buffer buffer, const std::vector<float>& values) {
-  backend_.write(buffer, values.data());
+void Checker::check_write(Buffer buffer, const std::vector<float>& values) {
+  parameters_.write(buffer, values.data());
   compare("buffer as written", read(buffer), {values.begin(), values.end()}, {});
 }
 
-void Checker::average(Buffer buffer, const std::vector<float>& values) {
+void Checker::check_rescale(Buffer buffer, const std::vector<float>& values) {
   std::vector<float> sums = values;
   for (float& sum : sums) sum *= 3;
-  backend_.copy(backend_.data(buffer), sums.data(), sums.size() * sizeof(float));
-  backend_.rescale(buffer, 1.0F / 3);
+  compute_.copy(parameters_.data(buffer), sums.data(), sums.size() * sizeof(float));
+  parameters_.rescale(buffer, 1.0F / 3);
   compare("buffer as rescaled", read(buffer), {values.begin(), values.end()}, {elementwise_error});
 }
 
-void Checker::rehearse(const Batch& own, const Batch& other) {
+void Checker::prepare_peer(const Batch& own, const Batch& other) {
   const Values gradients = read(Buffer::gradients);
-  score_before_rehearsal_ += backend_.take_score();
-  other_ = partner_.rehearse(plan_.network, own, other);
-  backend_.take_score();
-  backend_.write(Buffer::gradients, std::vector<float>(gradients.begin(), gradients.end()).data());
+  saved_score_ += compute_.take_score();
+  other_ = peer_.record_sums(plan_.network, own, other);
+  compute_.take_score();
+  parameters_.write(Buffer::gradients, std::vector<float>(gradients.begin(), gradients.end()).data());
 }
 
-void Checker::walk(const Batch& batch, Pass pass, const std::optional<Sgd>& early_update) {
+void Checker::check_walk(const Batch& batch, Pass pass, const std::optional<Sgd>& early_update) {
   batch_ = batch;
   pass_ = pass;
   weights_ = read(Buffer::weights);
@@ -87,11 +87,11 @@ void Checker::walk(const Batch& batch, Pass pass, const std::optional<Sgd>& earl
   for (std::size_t i = network.layers.size(); pass.mode == Mode::training && i-- > 0;) {
     std::visit([&](const auto& any) { backward(any); }, network.layers[i]);
     const Range range{network.boundaries[i], network.boundaries[i + 1] - network.boundaries[i]};
-    if (early_update && range.size > 0) backend_.update(range, *early_update);
+    if (early_update && range.size > 0) parameters_.update(range, *early_update);
   }
   compare_sum_lengths();
   if (early_update) {
-    backend_.finish_update(*early_update);
+    parameters_.finish_update(*early_update);
     compare_update(*early_update, weights_, momentum, scale);
   } else {
     compare("weights after a walk", read(Buffer::weights), weights_, {});
@@ -106,17 +106,18 @@ void Checker::compare_sum_lengths() {
       lengths.insert(lengths.begin() + lengths.size() / 2, 2, 2.0 * output_of(layer).shape.channels);
     }
   }
-  compare("lengths of the group's sums", partner_.take_lengths(), lengths, {});
+  compare("lengths of the group's sums", peer_.take_sum_lengths(), lengths, {});
 }
 
 void Checker::forward(const InputLayer& layer) {
-  backend_.forward(layer, batch_, pass_);
-  compare_output("input", layer.output, reference::input(batch_, layer.output.shape.width), {rounding(0), 1});
+  compute_.forward(layer, batch_, pass_);
+  compare_output("input", layer.output, reference::input(batch_, layer.output.shape.width),
+                 {relative_tolerance(0), 1});
 }
 
 void Checker::forward(const ConvLayer& layer) {
-  backend_.forward(layer, pass_);
-  const auto compute = [&](Trace& rank, const reference::NormSums& others) {
+  compute_.forward(layer, pass_);
+  const auto compute = [&](RecordedWalk& rank, const reference::NormSums& others) {
     const Values residual = layer.residual ? rank.activations[layer.residual->index] : Values{};
     return reference::forward(layer, weights_, rank.activations[layer.input.index], residual, pass_.mode,
                               others);
@@ -128,27 +129,28 @@ void Checker::forward(const ConvLayer& layer) {
     other.output = other_.activations[layer.output.index];
   }
   compare_output(layer.name + " output", layer.output, saved.output,
-                 {rounding(conditioning(saved)), largest(saved.normalized)});
+                 {relative_tolerance(conditioning(saved)), max_magnitude(saved.normalized)});
   saved.output = own_.activations[layer.output.index];
 }
 
 void Checker::forward(const MaxPoolLayer& layer) {
-  backend_.forward(layer, pass_);
+  compute_.forward(layer, pass_);
   compare_output("max pool output", layer.output,
                  reference::forward(layer, own_.activations[layer.input.index]), {});
 }
 
 void Checker::forward(const HeadLayer& layer) {
-  backend_.forward(layer, pass_);
+  compute_.forward(layer, pass_);
   const Values& input = own_.activations[layer.input.index];
-  compare_output("logits", layer.output, reference::forward(layer, weights_, input), {rounding(), 1});
-  reference::add_to_score(own_.activations[layer.output.index], batch_, label_smoothing(), score_);
+  compare_output("logits", layer.output, reference::forward(layer, weights_, input),
+                 {relative_tolerance(), 1});
+  reference::add_to_score(own_.activations[layer.output.index], batch_, label_smoothing(), expected_score_);
 }
 
 void Checker::backward(const ConvLayer& layer) {
-  backend_.backward(layer, pass_);
+  compute_.backward(layer, pass_);
   const reference::ConvForward& saved = saved_[layer.output.index];
-  const auto compute = [&](Trace& rank, const reference::ConvForward& kept,
+  const auto compute = [&](RecordedWalk& rank, const reference::ConvForward& kept,
                            const reference::NormSums& others) {
     return reference::backward(layer, weights_, rank.activations[layer.input.index], kept,
                                rank.gradients[layer.output.index], others);
@@ -157,21 +159,24 @@ void Checker::backward(const ConvLayer& layer) {
       compute(own_, saved,
               in_group() ? compute(other_, other_saved_[layer.output.index], {}).own : reference::NormSums{});
   const double magnification = conditioning(saved);
-  const double relative = rounding(magnification);
-  const double sum = random_sum(expected.residual, layer.output.shape.channels);
-  const double deviation = std::sqrt(largest(saved.unbiased_variance));
-  // The mean's own rounding meets the input's mean here, so this one is magnified twice.
-  const double twice = 4 * fp32_roundoff * magnification * magnification;
+  const double relative = relative_tolerance(magnification);
+  const double sum = random_sign_sum(expected.residual, layer.output.shape.channels);
+  const double deviation = std::sqrt(max_magnitude(saved.unbiased_variance));
+  // The mean's rounding error is multiplied by the input's mean here, so it is magnified twice.
+  const double mean_rounding = 4 * fp32_roundoff * magnification * magnification;
 
-  compare_parameter_gradient(layer.name + " batch mean", layer.mean, saved.mean, {rounding(), deviation});
+  compare_parameter_gradient(layer.name + " batch mean", layer.mean, saved.mean,
+                             {relative_tolerance(), deviation});
   compare_parameter_gradient(layer.name + " batch variance", layer.variance, saved.unbiased_variance,
                              {relative});
-  compare_parameter_gradient(layer.name + " shift gradient", layer.shift, expected.shift, {rounding(), sum});
+  compare_parameter_gradient(layer.name + " shift gradient", layer.shift, expected.shift,
+                             {relative_tolerance(), sum});
   compare_parameter_gradient(layer.name + " scale gradient", layer.scale, expected.scale, {relative, sum});
   compare_parameter_gradient(layer.name + " filter gradient", layer.filter, expected.filter,
-                             {relative + twice});
+                             {relative + mean_rounding});
   if (layer.residual) {
-    compare_gradient(layer.name + " residual gradient", *layer.residual, expected.residual, {rounding(0)});
+    compare_gradient(layer.name + " residual gradient", *layer.residual, expected.residual,
+                     {relative_tolerance(0)});
   }
   if (!layer.needs_input_gradient()) return;
   if (layer.shares_input) {
@@ -182,44 +187,45 @@ void Checker::backward(const ConvLayer& layer) {
 }
 
 void Checker::backward(const MaxPoolLayer& layer) {
-  backend_.backward(layer, pass_);
+  compute_.backward(layer, pass_);
   const Values expected =
       reference::backward(layer, own_.activations[layer.input.index], own_.gradients[layer.output.index]);
-  compare_gradient("max pool input gradient", layer.input, expected, {rounding(0)});
+  compare_gradient("max pool input gradient", layer.input, expected, {relative_tolerance(0)});
 }
 
 void Checker::backward(const HeadLayer& layer) {
-  backend_.backward(layer, pass_);
+  compute_.backward(layer, pass_);
   const reference::HeadBackward expected =
       reference::backward(layer, weights_, own_.activations[layer.input.index],
                           own_.activations[layer.output.index], batch_, label_smoothing(), loss_scale());
-  // The softmax is good to fp32's rounding of 1, however near it is to the target.
+  // The softmax's error is fp32's rounding of 1, however near it is to the target.
   const double unit = loss_scale() / batch_.size;
-  const double slack = unit * 8 * fp32_roundoff / rounding();
-  compare_parameter_gradient("bias gradient", layer.bias, expected.bias, {rounding(), unit});
-  compare_parameter_gradient("classifier gradient", layer.weight, expected.weight, {rounding(), unit});
-  compare_gradient("head input gradient", layer.input, expected.input, {rounding(), slack});
+  const double slack = unit * 8 * fp32_roundoff / relative_tolerance();
+  compare_parameter_gradient("bias gradient", layer.bias, expected.bias, {relative_tolerance(), unit});
+  compare_parameter_gradient("classifier gradient", layer.weight, expected.weight,
+                             {relative_tolerance(), unit});
+  compare_gradient("head input gradient", layer.input, expected.input, {relative_tolerance(), slack});
 }
 
-void Checker::score() {
-  Score actual = std::exchange(score_before_rehearsal_, {});
-  actual += backend_.take_score();
-  compare("loss", {actual.loss}, {score_.loss}, {1e-5, score_.images});
+void Checker::check_score() {
+  Score actual = std::exchange(saved_score_, {});
+  actual += compute_.take_score();
+  compare("loss", {actual.loss}, {expected_score_.loss}, {1e-5, expected_score_.images});
   compare("top-1, top-5 and images", {actual.top1, actual.top5, actual.images},
-          {score_.top1, score_.top5, score_.images}, {});
-  score_ = {};
+          {expected_score_.top1, expected_score_.top5, expected_score_.images}, {});
+  expected_score_ = {};
 }
 
-void Checker::update(const Sgd& sgd) {
+void Checker::check_update(const Sgd& sgd) {
   const Network& network = plan_.network;
   Values weights = read(Buffer::weights);
   Values momentum = read(Buffer::momentum);
   const double scale = loss_scale();
 
   const std::size_t middle = network.boundaries[std::max<std::size_t>(2, network.layers.size() / 2)];
-  backend_.update({middle, network.flat_size() - middle}, sgd);
-  backend_.update({0, middle}, sgd);
-  backend_.finish_update(sgd);
+  parameters_.update({middle, network.flat_size() - middle}, sgd);
+  parameters_.update({0, middle}, sgd);
+  parameters_.finish_update(sgd);
   compare_update(sgd, std::move(weights), std::move(momentum), scale);
 }
 
@@ -238,62 +244,62 @@ void Checker::compare_update(const Sgd& sgd, Values weights, Values momentum, do
   }
 }
 
-void Checker::skipped_update(const Batch& batch, const Sgd& sgd) {
+void Checker::check_skipped_update(const Batch& batch, const Sgd& sgd) {
   const Values weights = read(Buffer::weights);
   const Values momentum = read(Buffer::momentum);
-  const LossScale before = backend_.loss_scale();
+  const LossScale before = parameters_.loss_scale();
   constexpr float overflowing = 0x1p60F;
-  backend_.set_loss_scale({overflowing, 5, 2});
-  walk_forward(plan_.network, backend_, batch, {});
-  walk_backward(plan_.network, backend_, {});
-  backend_.update({0, plan_.network.flat_size()}, sgd);
-  backend_.finish_update(sgd);
-  backend_.take_score();
-  partner_.take_lengths();
+  parameters_.set_loss_scale({overflowing, 5, 2});
+  walk_forward(plan_.network, compute_, batch, {});
+  walk_backward(plan_.network, compute_, {});
+  parameters_.update({0, plan_.network.flat_size()}, sgd);
+  parameters_.finish_update(sgd);
+  compute_.take_score();
+  peer_.take_sum_lengths();
 
-  const LossScale after = backend_.loss_scale();
+  const LossScale after = parameters_.loss_scale();
   compare("weights", read(Buffer::weights), weights, {});
   compare("momentum", read(Buffer::momentum), momentum, {});
   compare("loss scale, good steps and skipped steps",
           {after.scale / overflowing, 1.0 * after.good_steps, 1.0 * after.skipped_steps}, {0.5, 0, 3}, {});
-  backend_.set_loss_scale(before);
+  parameters_.set_loss_scale(before);
 }
 
-void Checker::marks() {
+void Checker::check_marks() {
   using Clock = std::chrono::steady_clock;
-  // A device's clock has its own ticks and its own pace.
+  // A device's clock has its own resolution, and drifts from the host's.
   constexpr std::chrono::milliseconds slack{1};
   std::vector<Clock::time_point> times{Clock::now() - slack};
-  backend_.mark();
-  backend_.rescale(Buffer::weights, 1);
-  backend_.mark();
-  backend_.mark();
-  for (const Clock::time_point time : backend_.take_marks()) times.push_back(time);
+  profiler_.mark();
+  parameters_.rescale(Buffer::weights, 1);
+  profiler_.mark();
+  profiler_.mark();
+  for (const Clock::time_point time : profiler_.take_marks()) times.push_back(time);
   times.push_back(Clock::now() + slack);
   const bool in_order = std::is_sorted(times.begin(), times.end());
   compare("marks taken, whether in order on the host's clock, and marks left",
-          {times.size() - 2.0, in_order ? 1.0 : 0.0, 1.0 * backend_.take_marks().size()}, {3, 1, 0}, {});
+          {times.size() - 2.0, in_order ? 1.0 : 0.0, 1.0 * profiler_.take_marks().size()}, {3, 1, 0}, {});
 }
 
 Values Checker::read(Buffer buffer) {
   std::vector<float> values(plan_.network.flat_size());
-  backend_.read(buffer, values.data());
+  parameters_.read(buffer, values.data());
   return {values.begin(), values.end()};
 }
 
 double Checker::loss_scale() {
-  const float scale = backend_.loss_scale().scale;
+  const float scale = parameters_.loss_scale().scale;
   return scale == 0 ? 1 : scale;
 }
 
-double Checker::rounding(double conditioning) const {
+double Checker::relative_tolerance(double conditioning) const {
   return summation_error + 3 * roundoff(plan_.precision) * (1 + conditioning);
 }
 
 void Checker::compare(const std::string& what, const Values& actual, const Values& expected,
                       Tolerance tolerance) {
   ++outcome_.comparisons;
-  const double allowed = tolerance.relative * std::max(largest(expected), tolerance.magnitude);
+  const double allowed = tolerance.relative * std::max(max_magnitude(expected), tolerance.magnitude);
   std::size_t wrong = 0;
   std::size_t first = 0;
   for (std::size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
@@ -317,7 +323,7 @@ void Checker::compare(const std::string& what, const Values& actual, const Value
 
 void Checker::compare_output(const std::string& what, const Activation& output, const Values& expected,
                              Tolerance tolerance) {
-  const std::vector<float> planned = backend_.read_activation(output, pass_.mode);
+  const std::vector<float> planned = compute_.read_activation(output, pass_.mode);
   Values& actual = own_.activations[output.index] = {planned.begin(), planned.end()};
   const int images = pass_.mode == Mode::training ? plan_.training_batch : plan_.evaluation_batch;
   if (actual.size() == images * output.shape.size()) actual.resize(expected.size());
@@ -327,12 +333,12 @@ void Checker::compare_output(const std::string& what, const Activation& output, 
 
 void Checker::compare_gradient(const std::string& what, const Activation& activation, Values expected,
                                Tolerance tolerance) {
-  const std::vector<float> values = backend_.read_activation_gradient(activation);
+  const std::vector<float> values = compute_.read_activation_gradient(activation);
   Values& actual = own_.gradients[activation.index] = {values.begin(), values.end()};
   // Where a ReLU will stop the gradient, a back end may have stopped it already.
   const auto* writer = std::get_if<ConvLayer>(&plan_.network.layers[activation.index]);
   if (writer != nullptr && writer->relu && actual.size() == expected.size()) {
-    tolerance.magnitude = std::max(tolerance.magnitude, largest(expected));
+    tolerance.magnitude = std::max(tolerance.magnitude, max_magnitude(expected));
     const Values& output = own_.activations[activation.index];
     for (std::size_t i = 0; i < actual.size(); ++i) {
       if (output[i] == 0 && actual[i] == 0) expected[i] = 0;
@@ -344,7 +350,7 @@ void Checker::compare_gradient(const std::string& what, const Activation& activa
 
 void Checker::compare_parameter_gradient(const std::string& what, Range range, Values expected,
                                          Tolerance tolerance) {
-  tolerance.magnitude = std::max(tolerance.magnitude, largest(expected));
+  tolerance.magnitude = std::max(tolerance.magnitude, max_magnitude(expected));
   for (std::size_t i = 0; pass_.accumulate && i < range.size; ++i) {
     expected[i] += earlier_gradients_[range.offset + i];
   }

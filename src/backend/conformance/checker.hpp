@@ -5,34 +5,39 @@
 #include <string>
 
 #include "backend/conformance/conformance.hpp"
-#include "backend/conformance/partner.hpp"
+#include "backend/conformance/simulated_peer.hpp"
 
 namespace trainer::conformance {
 
 /// Issues operations to a back end and compares what each one wrote with the reference.
 class Checker {
  public:
-  /// The partner takes part only if it is the plan's NormGroup.
-  Checker(const Plan& plan, Backend& backend, Partner& partner)
-      : plan_(plan), backend_(backend), partner_(partner) {}
+  /// The peer takes part only if it is the plan's NormGroup.
+  Checker(const Plan& plan, Backend& backend, SimulatedPeer& peer)
+      : plan_(plan),
+        compute_(backend.compute()),
+        parameters_(backend.parameters()),
+        profiler_(backend.profiler()),
+        peer_(peer) {}
 
   /// Names what follows in the lines that report failures.
-  void begin(std::string stage) { stage_ = std::move(stage); }
+  void begin_stage(std::string stage) { stage_ = std::move(stage); }
 
-  void write(Buffer buffer, const std::vector<float>& values);
-  /// Leaves three times the values in the device's memory, as a sum over three ranks would, and rescales.
-  void average(Buffer buffer, const std::vector<float>& values);
-  /// In a group, this comes before each training walk over `own`.
-  void rehearse(const Batch& own, const Batch& other);
-  /// Forward, and in training backward too. `early_update` updates each layer as soon as backward has passed
-  /// it.
-  void walk(const Batch& batch, Pass pass, const std::optional<Sgd>& early_update);
-  /// Of the walks since the last call.
-  void score();
-  void update(const Sgd& sgd);
-  /// An update after a walk whose gradients overflowed, which must only lower the loss scale.
-  void skipped_update(const Batch& batch, const Sgd& sgd);
-  void marks();
+  void check_write(Buffer buffer, const std::vector<float>& values);
+  /// Leaves three times the values in the device's memory, as a sum over three ranks would, and rescales
+  /// them.
+  void check_rescale(Buffer buffer, const std::vector<float>& values);
+  /// In a group, call this before each training walk over `own`. `other` is the peer's batch.
+  void prepare_peer(const Batch& own, const Batch& other);
+  /// Checks a forward pass, and in training the backward pass too. With `early_update`, each layer is updated
+  /// as soon as backward has passed it.
+  void check_walk(const Batch& batch, Pass pass, const std::optional<Sgd>& early_update);
+  /// Checks the score of the walks since the last call.
+  void check_score();
+  void check_update(const Sgd& sgd);
+  /// Checks that an update after overflowing gradients only lowers the loss scale.
+  void check_skipped_update(const Batch& batch, const Sgd& sgd);
+  void check_marks();
 
   const Outcome& outcome() const { return outcome_; }
 
@@ -58,13 +63,13 @@ class Checker {
   bool in_group() const { return plan_.norm_group != nullptr && pass_.mode == Mode::training; }
   double label_smoothing() const { return pass_.mode == Mode::training ? plan_.label_smoothing : 0; }
   void compare_sum_lengths();
-  /// With the weights, the momentum and the loss scale as they were before the update.
+  /// `weights`, `momentum` and the loss scale `scale` are those from before the update.
   void compare_update(const Sgd& sgd, Values weights, Values momentum, double scale);
 
   Values read(Buffer buffer);
   double loss_scale();
-  /// For a result that magnifies the rounding of its operands `conditioning` times.
-  double rounding(double conditioning = 1) const;
+  /// Returns the relative tolerance of a result that magnifies its operands' rounding `conditioning` times.
+  double relative_tolerance(double conditioning = 1) const;
 
   void compare(const std::string& what, const Values& actual, const Values& expected, Tolerance tolerance);
   void compare_output(const std::string& what, const Activation& output, const Values& expected,
@@ -74,22 +79,24 @@ class Checker {
   void compare_parameter_gradient(const std::string& what, Range range, Values expected, Tolerance tolerance);
 
   const Plan& plan_;
-  Backend& backend_;
-  Partner& partner_;
+  Compute& compute_;
+  Parameters& parameters_;
+  Profiler& profiler_;
+  SimulatedPeer& peer_;
   std::string stage_;
   Outcome outcome_;
-  Score score_;
-  Score score_before_rehearsal_;  ///< The back end's
+  Score expected_score_;
+  Score saved_score_;  ///< The back end's score before prepare_peer() spoilt it
 
-  // Of the current walk. Activations and their gradients are the back end's, by index.
+  // These describe the current walk. The activations and their gradients are the back end's own.
   Batch batch_;
   Pass pass_;
   Values weights_;
   Values earlier_gradients_;
-  Trace own_;
+  RecordedWalk own_;
   std::map<int, reference::ConvForward> saved_;
-  // The same for the other rank of a group.
-  Trace other_;
+  // These hold the same values for the other rank of a group.
+  RecordedWalk other_;
   std::map<int, reference::ConvForward> other_saved_;
 };
 

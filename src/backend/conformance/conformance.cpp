@@ -11,7 +11,7 @@
 namespace trainer::conformance {
 namespace {
 
-/// Unlike a network's first weights, these have no ones or zeros for a mistake to hide behind.
+/// Unlike a network's initial weights, these have no ones or zeros that could hide a mistake.
 std::vector<float> random_weights(const Network& network, std::uint64_t seed) {
   Random random{seed};
   std::vector<float> weights(network.flat_size());
@@ -33,26 +33,26 @@ std::vector<float> random_weights(const Network& network, std::uint64_t seed) {
 std::vector<float> weights_for(const Case& test_case, Precision precision, std::uint64_t seed) {
   const Network& network = test_case.plan.network;
   std::vector<float> weights = random_weights(network, seed);
-  if (test_case.weights == Weights::large_mean) {
+  if (test_case.weights == WeightPattern::large_mean) {
     const Range shift = std::get<ConvLayer>(network.layers[1]).shift;
     std::fill_n(&weights[shift.offset], shift.size, precision == Precision::fp32 ? 300.0F : 3.0F);
-  } else if (test_case.weights == Weights::tied_logits) {
+  } else if (test_case.weights == WeightPattern::tied_logits) {
     const HeadLayer& head = network.head();
     std::fill_n(&weights[head.weight.offset], head.weight.size, 0.0F);
     for (std::size_t k = 0; k < head.bias.size; ++k) weights[head.bias.offset + k] = k % 3;
-  } else if (test_case.weights == Weights::zero_scales) {
+  } else if (test_case.weights == WeightPattern::zero_scales) {
     for (const Layer& layer : network.layers) {
       const auto* conv = std::get_if<ConvLayer>(&layer);
       if (conv != nullptr && conv->residual)
         std::fill_n(&weights[conv->scale.offset], conv->scale.size, 0.0F);
     }
-  } else if (test_case.weights == Weights::zero_classifier) {
+  } else if (test_case.weights == WeightPattern::zero_classifier) {
     std::fill_n(&weights[network.head().weight.offset], network.head().weight.size, 0.0F);
   }
   return weights;
 }
 
-/// Large enough that a copy of the weights which missed an update is wrong in any precision.
+/// The momentum is so large that a copy of the weights which missed an update is wrong in any precision.
 std::vector<float> random_momentum(const Network& network) {
   std::vector<float> momentum = random_weights(network, 99);
   for (const Parameter& parameter : network.parameters) {
@@ -67,70 +67,70 @@ Outcome check(const Case& test_case, Precision precision, const BackendFactory& 
   Plan plan = test_case.plan;
   plan.precision = precision;
   const Network& network = plan.network;
-  Partner partner;
-  if (test_case.grouped) plan.norm_group = &partner;
+  SimulatedPeer peer;
+  if (test_case.has_norm_group) plan.norm_group = &peer;
   const std::unique_ptr<Backend> backend = make_backend(plan);
-  partner.attach(*backend);
-  Checker checker(plan, *backend, partner);
+  peer.attach(backend->compute());
+  Checker checker(plan, *backend, peer);
   const Sgd& sgd = test_case.sgd;
 
   std::uint64_t batches = 0;
-  const auto begin = [&](const char* stage) { checker.begin(test_case.name + ", " + stage); };
+  const auto begin = [&](const char* stage) { checker.begin_stage(test_case.name + ", " + stage); };
   const auto walk = [&](int size, Pass pass, const std::optional<Sgd>& early_update = {}) {
     const RandomBatch batch(network, size, batches++);
-    if (test_case.grouped && pass.mode == Mode::training) {
-      checker.rehearse(batch.view(), RandomBatch(network, size, batches++).view());
+    if (test_case.has_norm_group && pass.mode == Mode::training) {
+      checker.prepare_peer(batch.view(), RandomBatch(network, size, batches++).view());
     }
-    checker.walk(batch.view(), pass, early_update);
+    checker.check_walk(batch.view(), pass, early_update);
   };
   const auto evaluate = [&](const char* stage, int size) {
     if (plan.evaluation_batch == 0) return;
     begin(stage);
     walk(size, {Mode::evaluation});
-    checker.score();
+    checker.check_score();
   };
 
   begin("start");
-  checker.write(Buffer::weights, weights_for(test_case, precision, 1));
-  if (plan.training_batch > 0) checker.write(Buffer::momentum, random_momentum(network));
-  const bool scales_loss = backend->loss_scale().scale != 0;
-  if (scales_loss) backend->set_loss_scale({256, 0, 0});
+  checker.check_write(Buffer::weights, weights_for(test_case, precision, 1));
+  if (plan.training_batch > 0) checker.check_write(Buffer::momentum, random_momentum(network));
+  const bool scales_loss = backend->parameters().loss_scale().scale != 0;
+  if (scales_loss) backend->parameters().set_loss_scale({256, 0, 0});
 
   evaluate("evaluation", plan.evaluation_batch);
   if (plan.training_batch > 0) {
     begin("first step");
     walk(plan.training_batch, {});
     if (plan.accumulates) walk(plan.training_batch, {Mode::training, true});
-    checker.update(sgd);
-    checker.score();
+    checker.check_update(sgd);
+    checker.check_score();
     if (scales_loss) {
       begin("overflowing step");
-      checker.skipped_update(RandomBatch(network, plan.training_batch, batches++).view(), sgd);
+      checker.check_skipped_update(RandomBatch(network, plan.training_batch, batches++).view(), sgd);
     }
     begin("second step");
     walk(plan.training_batch, {}, sgd);
-    checker.score();
+    checker.check_score();
   }
   evaluate("partial evaluation", (plan.evaluation_batch + 1) / 2);
 
   std::vector<float> other = weights_for(test_case, precision, 2);
-  if (test_case.weights == Weights::tied_logits) {
+  if (test_case.weights == WeightPattern::tied_logits) {
     other[network.head().bias.offset + 2] = std::numeric_limits<float>::quiet_NaN();
   }
   begin("new weights");
-  checker.write(Buffer::weights, other);
+  checker.check_write(Buffer::weights, other);
   evaluate("evaluation of new weights", std::max(1, plan.evaluation_batch - 1));
 
-  if (test_case.averages) {
+  if (test_case.averages_buffers) {
     begin("averaged weights");
-    checker.average(Buffer::weights, weights_for(test_case, precision, 3));
-    checker.average(Buffer::momentum, random_momentum(network));
+    checker.check_rescale(Buffer::weights, weights_for(test_case, precision, 3));
+    checker.check_rescale(Buffer::momentum, random_momentum(network));
     walk(plan.training_batch, {});
-    checker.score();
+    checker.check_score();
     evaluate("evaluation of averaged weights", 1);
   }
   begin("timeline");
-  checker.marks();
+  checker.check_marks();
   return checker.outcome();
 }
 

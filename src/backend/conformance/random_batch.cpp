@@ -7,14 +7,14 @@
 namespace trainer::conformance {
 namespace {
 
-Sample draw_geometry(int size, std::uint64_t turn, Random& random) {
+Sample draw_geometry(int size, std::uint64_t image_number, Random& random) {
   const auto between = [&](int low, int high) {
     return low + static_cast<int>(random.below(high - low + 1));
   };
   const auto smaller = [&] { return between(1, size); };
   const auto larger = [&] { return between(size + 1, 2 * size); };
   const int largest = static_cast<int>(std::sqrt(max_sample_bytes(size) / 3.0));
-  switch (turn % 6) {
+  switch (image_number % 6) {
     case 0:
       return {0, smaller(), smaller(), size, size};
     case 1:
@@ -40,10 +40,10 @@ RandomBatch::RandomBatch(const Network& network, int size, std::uint64_t seed) {
   Random random{seed, static_cast<std::uint64_t>(network.flat_size())};
   for (int image = 0; image < size; ++image) {
     Sample sample = draw_geometry(network.image().width, seed * size + image, random);
-    // Images need not be packed, aligned or in any place in particular.
+    // Random gaps check that images need be neither packed nor aligned.
     pixels_.resize(pixels_.size() + random.below(5));
     sample.offset = pixels_.size();
-    sample.label = static_cast<int>(random.below(network.head().classes()));
+    sample.target.label = static_cast<int>(random.below(network.head().classes()));
     sample.flip = random.below(2) == 1;
     samples_.push_back(sample);
 

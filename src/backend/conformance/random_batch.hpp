@@ -8,8 +8,9 @@
 
 namespace trainer::conformance {
 
-/// Noisy images of many sizes. From one image to the next, and from one seed to the next, they take turns to
-/// be enlarged, shrunk, both, cut from a larger picture, copied, and as large as a Batch allows.
+/// Holds noisy images of many sizes. Successive images, across seeds too, cycle through six geometries:
+/// enlarged, shrunk, enlarged along one axis and shrunk along the other, cropped, copied, and as large as a
+/// Batch allows.
 class RandomBatch {
  public:
   RandomBatch(const Network& network, int size, std::uint64_t seed);

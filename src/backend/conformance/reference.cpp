@@ -41,22 +41,22 @@ void for_each_product(const ConvLayer& layer, std::size_t images, Visit visit) {
                });
 }
 
-/// For each output element, the input element that it takes.
-std::vector<std::size_t> pool_winners(const MaxPoolLayer& layer, const Values& input) {
+/// Returns, for each output element, the index of the input element that it takes.
+std::vector<std::size_t> pool_argmax(const MaxPoolLayer& layer, const Values& input) {
   constexpr std::size_t none = std::numeric_limits<std::size_t>::max();
   const std::size_t images = input.size() / layer.input.shape.size();
   const std::size_t channels = layer.input.shape.channels;
-  std::vector<std::size_t> winners(images * layer.output.shape.size(), none);
+  std::vector<std::size_t> argmax(images * layer.output.shape.size(), none);
   for_each_tap(layer.input.shape, layer.output.shape, images, 3, 2,
                [&](std::size_t to, std::size_t from, int /*tap*/) {
                  for (std::size_t c = 0; c < channels; ++c) {
-                   std::size_t& winner = winners[to * channels + c];
-                   if (winner == none || input[from * channels + c] > input[winner]) {
-                     winner = from * channels + c;
+                   std::size_t& best = argmax[to * channels + c];
+                   if (best == none || input[from * channels + c] > input[best]) {
+                     best = from * channels + c;
                    }
                  }
                });
-  return winners;
+  return argmax;
 }
 
 Values average_pool(const Shape& shape, const Values& input) {
@@ -74,11 +74,11 @@ double log_sum_exp(const double* logits, std::size_t classes) {
   return largest + std::log(sum);
 }
 
-double target(int k, int label, int classes, double label_smoothing) {
-  return (k == label ? 1 - label_smoothing : 0) + label_smoothing / classes;
+double smoothed_weight(const Target& target, int k, int classes, double label_smoothing) {
+  return target.weight_of(k) * (1 - label_smoothing) + label_smoothing / classes;
 }
 
-/// Over the pixels of the whole group.
+/// Returns the sums' means over the pixels of the whole group.
 Values means(const NormSums& own, const NormSums& others) {
   Values result = own.values;
   for (std::size_t i = 0; i < others.values.size(); ++i) result[i] += others.values[i];
@@ -92,7 +92,7 @@ double norm(const Values& values, Range range) {
   return std::sqrt(squares);
 }
 
-/// The paper's local rate, written out again so that trust_ratio() is checked too.
+/// This is the LARS paper's local rate, written out again so that trust_ratio() is checked too.
 double local_rate(const Sgd& sgd, double weight_norm, double gradient_norm) {
   const bool defined = weight_norm > 0 && gradient_norm > 0;
   return defined ? sgd.lars_trust / (gradient_norm / weight_norm + sgd.weight_decay) : 1;
@@ -153,13 +153,13 @@ ConvBackward backward(const ConvLayer& layer, const Values& weights, const Value
   }
   NormSums own{shift, count};
   own.values.insert(own.values.end(), scale.begin(), scale.end());
-  const Values shares = means(own, others);
+  const Values group_means = means(own, others);
 
   Values sums(passed.size());
   for (std::size_t i = 0; i < passed.size(); ++i) {
     const std::size_t c = i % channels;
     sums[i] = weights[layer.scale.offset + c] * saved.inverse_deviation[c] *
-              (passed[i] - shares[c] - saved.normalized[i] * shares[channels + c]);
+              (passed[i] - group_means[c] - saved.normalized[i] * group_means[channels + c]);
   }
 
   ConvBackward result{Values(input.size()), passed, Values(layer.filter.size), scale, shift, own};
@@ -173,14 +173,14 @@ ConvBackward backward(const ConvLayer& layer, const Values& weights, const Value
 
 Values forward(const MaxPoolLayer& layer, const Values& input) {
   Values output;
-  for (const std::size_t winner : pool_winners(layer, input)) output.push_back(input[winner]);
+  for (const std::size_t best : pool_argmax(layer, input)) output.push_back(input[best]);
   return output;
 }
 
 Values backward(const MaxPoolLayer& layer, const Values& input, const Values& output_gradient) {
-  const std::vector<std::size_t> winners = pool_winners(layer, input);
+  const std::vector<std::size_t> argmax = pool_argmax(layer, input);
   Values gradient(input.size());
-  for (std::size_t i = 0; i < winners.size(); ++i) gradient[winners[i]] += output_gradient[i];
+  for (std::size_t i = 0; i < argmax.size(); ++i) gradient[argmax[i]] += output_gradient[i];
   return gradient;
 }
 
@@ -204,11 +204,13 @@ void add_to_score(const Values& logits, const Batch& batch, double label_smoothi
   const int classes = static_cast<int>(logits.size()) / batch.size;
   for (int image = 0; image < batch.size; ++image) {
     const double* row = &logits[image * classes];
-    const int label = batch.samples[image].label;
+    const Target& target = batch.samples[image].target;
+    const int label = target.label;
     int better = 0;
     for (int k = 0; k < classes; ++k) better += row[k] > row[label] || (row[k] == row[label] && k < label);
     score.loss += log_sum_exp(row, classes);
-    for (int k = 0; k < classes; ++k) score.loss -= target(k, label, classes, label_smoothing) * row[k];
+    for (int k = 0; k < classes; ++k)
+      score.loss -= smoothed_weight(target, k, classes, label_smoothing) * row[k];
     score.top1 += better < 1 && !std::isnan(row[label]);
     score.top5 += better < 5 && !std::isnan(row[label]);
     score.images += 1;
@@ -225,7 +227,7 @@ HeadBackward backward(const HeadLayer& layer, const Values& weights, const Value
     const double* row = &logits[image * layer.classes()];
     const double normalizer = log_sum_exp(row, layer.classes());
     for (int k = 0; k < layer.classes(); ++k) {
-      const double wanted = target(k, batch.samples[image].label, layer.classes(), label_smoothing);
+      const double wanted = smoothed_weight(batch.samples[image].target, k, layer.classes(), label_smoothing);
       const double gradient = (std::exp(row[k] - normalizer) - wanted) * loss_scale / batch.size;
       result.bias[k] += gradient;
       for (std::size_t c = 0; c < channels; ++c) {

@@ -1,4 +1,4 @@
-// Every operation of a back end, written for plainness and not for speed.
+// These functions do every operation of a back end, written to be plain and not fast.
 #pragma once
 
 #include <vector>
@@ -12,7 +12,8 @@ using Values = std::vector<double>;
 
 Values input(const Batch& batch, int image_size);
 
-/// A rank's share of batch norm's two sums, as [2][channel] over `count` pixels. Empty stands for no rank.
+/// Holds a rank's share of batch norm's two sums, as [2][channel] over `count` pixels. It is empty where
+/// there is no such rank.
 struct NormSums {
   Values values;
   double count = 0;
@@ -20,22 +21,23 @@ struct NormSums {
 
 struct ConvForward {
   Values output;
-  Values normalized;         ///< The convolution less its mean, over its deviation
-  Values inverse_deviation;  ///< This and the next two are by channel
+  Values normalized;         ///< The convolution's output minus its mean, over its deviation
+  Values inverse_deviation;  ///< A value for each channel, like the next two
   Values mean;
   Values unbiased_variance;
-  NormSums own;  ///< Of the convolution and of its square
+  NormSums own;  ///< The sums of the convolution's output and of its square
 };
 
 struct ConvBackward {
   Values input, residual, filter, scale, shift;
-  NormSums own;  ///< The shift's gradient and the scale's
+  NormSums own;  ///< The gradients of the shift and of the scale
 };
 
-/// `residual` is empty if the layer has none. Here and below, `others` are the rest of the NormGroup.
+/// `residual` is empty if the layer has none. `others` holds the sums of the rest of the NormGroup.
 ConvForward forward(const ConvLayer& layer, const Values& weights, const Values& input,
                     const Values& residual, Mode mode, const NormSums& others = {});
-/// The ReLU passes the gradient where `saved.output` is positive.
+/// The ReLU passes the gradient where `saved.output` is positive. `others` holds the backward sums of the
+/// rest of the NormGroup.
 ConvBackward backward(const ConvLayer& layer, const Values& weights, const Values& input,
                       const ConvForward& saved, const Values& output_gradient, const NormSums& others = {});
 

@@ -6,9 +6,9 @@
 namespace trainer::conformance::reference {
 namespace {
 
-/// How much each of `stored` pixels gives to pixel `position` of `resized`: a triangle about its centre,
-/// one pixel wide on each side, in whichever image has the larger pixels.
-Values triangle(int stored, int resized, int position) {
+/// Returns the weight of each of `stored` pixels in pixel `position` of `resized`. The weights form a
+/// triangle that reaches one pixel to each side of the centre, in whichever image has the larger pixels.
+Values bilinear_weights(int stored, int resized, int position) {
   const double ratio = static_cast<double>(stored) / resized;
   Values weights(stored);
   double total = 0;
@@ -40,11 +40,11 @@ Values input(const Batch& batch, int image_size) {
   for (int image = 0; image < batch.size; ++image) {
     const Sample& sample = batch.samples[image];
     for (int y = 0; y < image_size; ++y) {
-      const Values rows = triangle(sample.height, sample.resized_height, sample.top + y);
+      const Values rows = bilinear_weights(sample.height, sample.resized_height, sample.top + y);
       for (int x = 0; x < image_size; ++x) {
         const int column = sample.left + (sample.flip ? image_size - 1 - x : x);
-        append_pixel(batch.pixels + sample.offset, rows, triangle(sample.width, sample.resized_width, column),
-                     result);
+        append_pixel(batch.pixels + sample.offset, rows,
+                     bilinear_weights(sample.width, sample.resized_width, column), result);
       }
     }
   }

@@ -3,13 +3,40 @@ if(NOT TRAINER_ONEDNN)
   return()
 endif()
 
+# A subfolder includes only from those before it: runtime, gemm, stream, conv, layers.
+set(plain_sources
+  runtime/instruction_set.cpp runtime/mapped_memory.cpp runtime/thread_team.cpp runtime/tiling.cpp
+  gemm/filter_tiles.cpp gemm/packed_filter.cpp gemm/split_k.cpp
+  stream/partial_sums.cpp stream/source_sink.cpp stream/tensor_copy.cpp
+  conv/conv_shape.cpp conv/convolution.cpp conv/gemm_data_pass.cpp conv/gemm_filter_pass.cpp
+  conv/onednn_convolution.cpp conv/winograd_blocks.cpp conv/winograd_data_pass.cpp conv/winograd_filter.cpp
+  conv/winograd_filter_pass.cpp
+  layers/activation_layout.cpp layers/batch_norm.cpp layers/head.cpp layers/layer_fusion.cpp
+  layers/network_executor.cpp
+  cpu.cpp cpu_compute.cpp cpu_parameters.cpp)
+
+# Highway compiles each of these once for each instruction set, by including it again.
+set(highway_sources
+  runtime/matrix_copy.cpp
+  gemm/bf16_packing.cpp gemm/gemm.cpp
+  stream/fused_input.cpp stream/fused_output.cpp
+  conv/image_patches.cpp conv/winograd_transforms.cpp
+  layers/max_pool.cpp layers/optimizer.cpp)
+
+# Highway would include only the first file of CMake's own unity file again, so these get one that it can repeat whole.
+if(CMAKE_UNITY_BUILD)
+  set(highway_unity ${CMAKE_CURRENT_BINARY_DIR}/highway_unity.cxx)
+  list(TRANSFORM highway_sources REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"" OUTPUT_VARIABLE includes)
+  list(JOIN includes "\n" includes)
+  configure_file(highway_unity.cxx.in ${highway_unity} @ONLY)
+  set_source_files_properties(${highway_unity} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set(highway_sources ${highway_unity})
+endif()
+
 trainer_library(cpu
-  SOURCES batch_norm.cpp blend.cpp convolution.cpp copy.cpp cpu.cpp direct.cpp filter.cpp filter_cut.cpp
-          filter_pass.cpp head.cpp image_patches.cpp instruction_set.cpp layout.cpp max_pool.cpp optimizer.cpp
-          packed_filter.cpp pages.cpp partials.cpp product.cpp program.cpp pump.cpp store.cpp streams.cpp
-          tensor_pass.cpp tiling.cpp winograd.cpp winograd_blocks.cpp winograd_filter.cpp winograd_transforms.cpp
-          wiring.cpp workers.cpp
+  SOURCES ${plain_sources} ${highway_sources}
   PUBLIC trainer_backend OpenMP::OpenMP_CXX
   PRIVATE trainer_launch DNNL::dnnl hwy::hwy)
-# Highway compiles a file again for each instruction set, by including it.
-set_target_properties(trainer_cpu PROPERTIES UNITY_BUILD OFF)
+set_target_properties(trainer_cpu PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+# Taking the version from CMake spares the plain sources <hwy/highway.h>, which is slow to compile.
+target_compile_definitions(trainer_cpu PRIVATE TRAINER_HIGHWAY_VERSION="${hwy_VERSION}")

@@ -8,20 +8,21 @@
 
 namespace trainer::cpu {
 
-/// False in a build without oneDNN, which can neither make nor plan a back end.
+/// Returns false in a build without oneDNN, which can neither make nor plan a CPU back end.
 bool is_built();
 
-/// What any back end would say of itself, apart from its memory.
+/// Describes this CPU and the libraries in use. The memory size is left at 0.
 DeviceInfo describe();
 
-/// Whether this CPU has instructions for bf16's products. Without them it is right, but slower than fp32.
+/// Returns whether this CPU has bf16 dot-product instructions. Without them bf16 works, but is slower than
+/// fp32.
 bool has_bf16();
 
-/// For fp32 or bf16. Plans for `threads` OpenMP threads. Use it from the thread that made it.
+/// Makes a back end for fp32 or bf16 that uses `threads` OpenMP threads. Only the calling thread may use it.
 std::unique_ptr<Backend> make_backend(const Plan& plan, int threads,
                                       ConvAlgorithm algorithm = ConvAlgorithm::automatic);
 
-/// What make_backend() would allocate, without allocating it.
+/// Returns the bytes that make_backend() would allocate, without allocating them.
 std::size_t memory_needed(const Plan& plan, int threads, ConvAlgorithm algorithm = ConvAlgorithm::automatic);
 
 }  // namespace trainer::cpu

@@ -1,4 +1,4 @@
-// For a build without oneDNN, which trains on GPUs only.
+// This file replaces the CPU back end in a build without oneDNN, which trains on GPUs only.
 #include <stdexcept>
 
 #include "backend/cpu/cpu.hpp"

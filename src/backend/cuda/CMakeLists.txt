@@ -1,10 +1,10 @@
 target_sources(trainer_cuda_host PRIVATE
-  conv_plan.cpp conv_trial.cpp convolutions.cpp cuda.cpp cudnn.cpp device.cpp layout.cpp optimizer.cpp profile.cpp
-  runtime.cpp uploader.cpp)
+  compute.cpp conv_plan.cpp conv_runner.cpp conv_trial.cpp cuda.cpp cudnn.cpp device.cpp parameters.cpp runtime.cpp
+  tensor_arena.cpp timers.cpp uploader.cpp)
 
 trainer_library(cuda_kernels
   SOURCES kernels/batch_norm_backward.cu kernels/batch_norm_forward.cu kernels/input.cu kernels/loss.cu
-          kernels/parameters.cu kernels/pool.cu kernels/sgd.cu)
+          kernels/pack.cu kernels/pool.cu kernels/sgd.cu)
 set_target_properties(trainer_cuda_kernels PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON)
 # Kernels call trust_ratio(), which the back ends share.
 target_compile_options(trainer_cuda_kernels PRIVATE --expt-relaxed-constexpr)

@@ -42,7 +42,7 @@ const OperationNames& names_for(Direction direction) {
   return names.at(static_cast<std::size_t>(direction));
 }
 
-/// cuDNN lists the dimensions as NCHW whatever the layout, which only the strides tell.
+/// cuDNN lists the dimensions as NCHW whatever the layout is. Only the strides give the layout.
 Descriptor describe_tensor(const Tensor& tensor, std::int64_t id) {
   const cudnnDataType_t type = tensor.precision == Precision::fp16   ? CUDNN_DATA_HALF
                                : tensor.precision == Precision::bf16 ? CUDNN_DATA_BFLOAT16
@@ -93,13 +93,14 @@ std::shared_ptr<ConvGraph> make_graph(cudnnHandle_t handle, const Convolution& c
 
 bool is_acceptable(cudnnBackendNumericalNote_t note, Precision precision, Determinism determinism) {
   switch (note) {
-    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:  // On fp32 data that means TF32
+    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:  // On fp32 data, tensor cores mean TF32.
       return precision != Precision::fp32;
-    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:  // The fastest plans for the stem do this
+    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:  // The fastest plans for the stem do this.
       return element_bytes(precision) == 2;
-    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:  // In fp32 on a V100, nearly every fast filter gradient is
+    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
+      // On a V100, nearly every fast plan for an fp32 filter gradient is nondeterministic.
       return determinism == Determinism::optional;
-    case CUDNN_NUMERICAL_NOTE_WINOGRAD:  // With small tiles it rounds no worse than the CPU back end's
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD:  // With small tiles it rounds no worse than the CPU back end's.
       return precision == Precision::fp32;
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_FFT:
@@ -110,7 +111,7 @@ bool is_acceptable(cudnnBackendNumericalNote_t note, Precision precision, Determ
   }
 }
 
-std::string text_of(const Tensor& tensor) {
+std::string dimensions_text(const Tensor& tensor) {
   return std::to_string(tensor.images) + "x" + std::to_string(tensor.shape.height) + "x" +
          std::to_string(tensor.shape.width) + "x" + std::to_string(tensor.shape.channels);
 }
@@ -119,7 +120,7 @@ std::string text_of(const Tensor& tensor) {
 
 std::string Convolution::description() const {
   return std::string(adds ? "added " : "") + name_of(input.precision) + " " + names_for(direction).direction +
-         " of " + text_of(input) + " convolved with " + text_of(filter) + " at stride " +
+         " of " + dimensions_text(input) + " convolved with " + dimensions_text(filter) + " at stride " +
          std::to_string(stride);
 }
 
@@ -150,7 +151,7 @@ std::optional<ConvPlan> PlanSearch::next() {
     }
     std::optional<ConvPlan> plan = build(std::move(configurations_.back()));
     configurations_.pop_back();
-    ++offered_;
+    ++next_rank_;
     if (plan) return plan;
   }
   return std::nullopt;
@@ -190,7 +191,7 @@ std::optional<ConvPlan> PlanSearch::build(Descriptor configuration) const {
   if (workspace > workspace_limit_) return std::nullopt;
   return ConvPlan{graph_,    std::move(configuration), std::move(plan),
                   workspace, uses_tensor_cores,        may_round_partial_sums,
-                  offered_};
+                  next_rank_};
 }
 
 }  // namespace trainer::cuda

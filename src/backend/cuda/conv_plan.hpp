@@ -1,4 +1,4 @@
-// One direction of one convolution, and the ways that cuDNN has to compute it.
+// These types describe one direction of one convolution, and the ways that cuDNN has to compute it.
 #pragma once
 
 #include <memory>
@@ -11,19 +11,19 @@
 
 namespace trainer::cuda {
 
-/// Which of a convolution's tensors is computed from the other two, or rather which one's gradient.
+/// Says what a convolution computes: its output, its input's gradient or its filter's gradient.
 enum class Direction { forward, input_gradient, filter_gradient };
 
 struct Convolution {
-  Tensor input, filter, output;  ///< Padding is half the filter
+  Tensor input, filter, output;  ///< The operands; the padding is half the filter's side
   int stride = 1;
   Direction direction = Direction::forward;
-  bool adds = false;  ///< To the result, instead of overwriting it
+  bool adds = false;  ///< Whether it adds to the result instead of overwriting it
 
-  /// Says all but the addresses, so convolutions with the same description can share a plan.
+  /// The description covers everything but the addresses, so convolutions with the same one can share a plan.
   std::string description() const;
-  /// Room for cuDNN to copy every operand. A rule, so that the plan and the bits do not depend on free
-  /// memory.
+  /// The limit leaves cuDNN room to copy every operand. It is a fixed rule, so that the plan and the bits do
+  /// not depend on the free memory.
   std::size_t workspace_limit() const {
     return input.bytes() + filter.bytes() + output.bytes() + (std::size_t{512} << 20);
   }
@@ -32,13 +32,13 @@ struct Convolution {
 struct ConvGraph;
 
 struct ConvPlan {
-  std::shared_ptr<const ConvGraph> graph;  ///< This and the configuration must outlive the plan
+  std::shared_ptr<const ConvGraph> graph;  ///< The graph, which like `configuration` must outlive `plan`
   Descriptor configuration;
   Descriptor plan;
   std::size_t workspace_bytes = 0;
   bool uses_tensor_cores = false;
-  bool may_round_partial_sums = false;  ///< To 16 bits, which leaves a far larger error
-  int heuristic_rank = 0;               ///< 0 for cuDNN's first choice
+  bool may_round_partial_sums = false;  ///< Whether sums may be rounded to 16 bits on the way
+  int heuristic_rank = 0;               ///< The place in cuDNN's order; 0 is its first choice
 
   cudnnStatus_t run(cudnnHandle_t handle, const Convolution& convolution, void* workspace) const;
 };
@@ -60,11 +60,11 @@ class PlanSearch {
   cudnnHandle_t handle_;
   Precision precision_;
   Determinism determinism_;
-  int offered_ = 0;
+  int next_rank_ = 0;
   std::size_t workspace_limit_;
   std::shared_ptr<ConvGraph> graph_;
-  std::vector<cudnnBackendHeurMode_t> modes_;  ///< Like the next, what is left, last first
-  std::vector<Descriptor> configurations_;
+  std::vector<cudnnBackendHeurMode_t> modes_;  ///< The heuristics still to ask, last first
+  std::vector<Descriptor> configurations_;     ///< The configurations still to try, last first
 };
 
 }  // namespace trainer::cuda

@@ -10,11 +10,11 @@
 namespace trainer::cuda {
 namespace {
 
-/// Of the input, the filter and the output. As distinct primes they line up with no stride, nor with each
-/// other.
+/// These are the periods of the input, the filter and the output. As distinct primes they line up neither
+/// with a stride nor with each other.
 constexpr std::array<std::size_t, 3> periods{8191, 8179, 8171};
 
-/// Multiples of 1/64 below 1, which every precision holds exactly.
+/// Returns multiples of 1/64 between -1 and 1, which every precision holds exactly.
 std::vector<float> random_period(std::size_t size, std::uint64_t seed) {
   Random random{seed};
   std::vector<float> values(size);
@@ -22,7 +22,7 @@ std::vector<float> random_period(std::size_t size, std::uint64_t seed) {
   return values;
 }
 
-/// A filter's gradient sums over the whole batch, so the host takes fewer of those.
+/// Each element of a filter's gradient sums over the whole batch, so the host computes fewer of those.
 std::size_t sample_size(const Convolution& convolution) {
   if (convolution.direction != Direction::filter_gradient) return 64;
   return std::clamp<std::size_t>((1 << 25) / convolution.output.rows(), 16, 64);
@@ -69,7 +69,7 @@ ConvTrial::ConvTrial(const Device& device, const Convolution& convolution)
     if (&operand != &result()) fill(operand);
   }
 
-  // The first and the last are where a tile that is cut short goes wrong.
+  // A partial tile goes wrong at the first or the last element, so the sample always has both.
   const std::size_t size = result().tensor.size();
   sample_ = {compute_on_host(0), compute_on_host(size - 1)};
   for (Random random{size}; sample_.size() < sample_size(convolution);) {
@@ -89,8 +89,8 @@ double ConvTrial::measure_error() const {
                           width);
   }
   const DeviceArray<float> widened(count);
-  kernels::unpack(device_.queue(), row_of(gathered.data(), tensor.precision, count),
-                  {1, static_cast<int>(count)}, {widened.data()});
+  kernels::unpack_tensor(device_.queue(), row_of(gathered.data(), tensor.precision, count),
+                         {1, static_cast<int>(count)}, {widened.data()});
   std::vector<float> values(count);
   device_.stream().copy(values.data(), widened.data(), count);
   device_.stream().synchronize();
@@ -116,8 +116,8 @@ void ConvTrial::fill(const Operand& operand) const {
   const std::size_t count = operand.period.size();
   const DeviceArray<float> period(count);
   device_.stream().copy(period.data(), operand.period.data(), count);
-  kernels::pack(device_.queue(), period.data(), {1, static_cast<int>(count)},
-                row_of(tensor.data, tensor.precision, count));
+  kernels::pack_tensor(device_.queue(), period.data(), {1, static_cast<int>(count)},
+                       row_of(tensor.data, tensor.precision, count));
   std::byte* const bytes = operand.memory.data();
   for (std::size_t filled = count * element_bytes(tensor.precision); filled < tensor.bytes(); filled *= 2) {
     device_.stream().copy(bytes + filled, bytes, std::min(filled, tensor.bytes() - filled));

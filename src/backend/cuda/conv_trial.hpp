@@ -7,23 +7,23 @@
 
 namespace trainer::cuda {
 
-/// A convolution at its real size on random operands, with a sample of its results worked out on the host.
-/// cuDNN picks other engines for other sizes, so only this shows that the plan of a real run is right.
+/// Sets up a convolution at its real size on random operands, and computes a sample of its results on the
+/// host. cuDNN picks other engines for other sizes, so only this shows that the plan of a real run is right.
 class ConvTrial {
  public:
-  /// Takes only the shapes of `convolution`.
+  /// Only the shapes of `convolution` are used. The trial allocates its own operands.
   ConvTrial(const Device& device, const Convolution& convolution);
 
   const Convolution& convolution() const { return convolution_; }
 
-  /// Comes before each run that is to be checked.
+  /// Call this before each run that is to be checked.
   void reset_result();
-  /// The largest error of the sample, relative to the size that such a sum has. It is about 1 for a plan that
-  /// computes something else, and infinite for NaN.
+  /// Returns the sample's largest error, relative to the typical size of such a sum. It is about 1 for a plan
+  /// that computes something else, and infinite for NaN.
   double measure_error() const;
 
  private:
-  /// A tensor holds one short list of numbers again and again, so the host knows any element without a copy.
+  /// An operand repeats one short list of numbers, so the host knows any element without a copy.
   struct Operand {
     Tensor tensor;
     std::vector<float> period;
@@ -37,7 +37,7 @@ class ConvTrial {
   struct Expected {
     std::size_t index = 0;
     double value = 0;
-    double sum_of_squares = 0;  ///< Of its terms
+    double sum_of_squares = 0;  ///< The sum of its terms' squares
 
     void add(double term) {
       value += term;

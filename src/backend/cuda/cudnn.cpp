@@ -7,7 +7,7 @@
 
 namespace trainer::cuda {
 
-std::string explain(cudnnStatus_t status) {
+std::string describe_status(cudnnStatus_t status) {
   std::string text = cudnnGetErrorString(status);
 #if CUDNN_MAJOR >= 9
   std::array<char, 512> detail{};
@@ -20,7 +20,7 @@ std::string explain(cudnnStatus_t status) {
 
 void check(cudnnStatus_t status, const char* action) {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  throw Error(std::string("cuDNN could not ") + action + ": " + explain(status) +
+  throw Error(std::string("cuDNN could not ") + action + ": " + describe_status(status) +
               "; see that LD_LIBRARY_PATH holds no parts of another cuDNN, and run with CUDNN_LOGLEVEL_DBG=2 "
               "CUDNN_LOGDEST_DBG=stderr to learn more");
 }

@@ -1,4 +1,4 @@
-// cuDNN's backend API, as much of it as we use, and only with attributes that version 8.9 has.
+// This wraps the part of cuDNN's backend API that we use. It keeps to attributes that version 8.9 has.
 #pragma once
 
 #include <cudnn.h>
@@ -11,9 +11,9 @@
 
 namespace trainer::cuda {
 
-/// The status, and whatever more cuDNN has to say about its last failure.
-std::string explain(cudnnStatus_t status);
-/// `action` completes "cuDNN could not ...".
+/// Returns the status as text, with any detail that cuDNN has about its last failure.
+std::string describe_status(cudnnStatus_t status);
+/// Throws an Error unless the status is success. `action` completes "cuDNN could not ...".
 void check(cudnnStatus_t status, const char* action);
 
 using CudnnHandle = Owned<cudnnHandle_t, cudnnDestroy>;
@@ -42,7 +42,7 @@ class Descriptor {
   cudnnStatus_t try_to_finalize() { return cudnnBackendFinalize(get()); }
   void finalize() { check(try_to_finalize(), "complete a descriptor"); }
 
-  /// An attribute with up to `capacity` plain values.
+  /// Reads an attribute that has up to `capacity` plain values.
   template <typename T>
   std::vector<T> values(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                         std::size_t capacity = 1) const {
@@ -50,7 +50,7 @@ class Descriptor {
     result.resize(read(name, type, capacity, result.data()));
     return result;
   }
-  /// An attribute with up to `capacity` descriptors of the given type.
+  /// Reads an attribute that has up to `capacity` descriptors of the given type.
   std::vector<Descriptor> descriptors(cudnnBackendAttributeName_t name, cudnnBackendDescriptorType_t type,
                                       std::size_t capacity) const;
   std::size_t count_descriptors(cudnnBackendAttributeName_t name) const;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int built_cuda_major = CUDART_VERSION / 1000;
 
-std::string cuda_text(std::size_t version) {
+std::string cuda_version_text(std::size_t version) {
   return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
 }
 
@@ -41,8 +41,8 @@ void check_driver() {
         "this machine has no NVIDIA driver; run on a GPU node (sbatch --gres=gpu:1), or give --no-cuda");
   }
   if (driver / 1000 < built_cuda_major) {
-    throw Error("the NVIDIA driver is too old: it runs CUDA up to " + cuda_text(driver) +
-                ", and this build uses " + cuda_text(CUDART_VERSION) + "; build again with CUDA " +
+    throw Error("the NVIDIA driver is too old: it runs CUDA up to " + cuda_version_text(driver) +
+                ", and this build uses " + cuda_version_text(CUDART_VERSION) + "; build again with CUDA " +
                 std::to_string(driver / 1000) + ", or have the driver updated");
   }
 }
@@ -54,10 +54,11 @@ void check_cudnn() {
   if (loaded.major != built.major || loaded.minor < built.minor) {
     throw Error("cuDNN " + loaded.text() + " was loaded, but this build needs " + built.text() + fix);
   }
-  const std::size_t its_cuda = cudnnGetCudartVersion();
-  if (its_cuda / 1000 != built_cuda_major) {
-    throw Error("the cuDNN that was loaded is for CUDA " + cuda_text(its_cuda) + ", but this build uses " +
-                cuda_text(CUDART_VERSION) + fix + ", or build again with a cuDNN for this CUDA");
+  const std::size_t cudnn_cuda_version = cudnnGetCudartVersion();
+  if (cudnn_cuda_version / 1000 != built_cuda_major) {
+    throw Error("the cuDNN that was loaded is for CUDA " + cuda_version_text(cudnn_cuda_version) +
+                ", but this build uses " + cuda_version_text(CUDART_VERSION) + fix +
+                ", or build again with a cuDNN for this CUDA");
   }
 }
 
@@ -72,8 +73,8 @@ std::string uuid_text(const cudaUUID_t& uuid) {
   return text;
 }
 
-/// Makes the GPU this thread's.
-GpuIdentity select(int index) {
+/// Makes the GPU current on this thread, and describes it.
+GpuIdentity make_current(int index) {
   GpuIdentity gpu = describe_gpu(index);
   check(cudaSetDevice(index), "open the GPU");
   return gpu;
@@ -106,9 +107,10 @@ GpuIdentity describe_gpu(int index) {
   return gpu;
 }
 
-Device::Device(int index, Versions libraries) : identity_(select(index)), libraries_(std::move(libraries)) {
-  libraries_.insert({{"cuda", cuda_text(CUDART_VERSION)},
-                     {"cuda_driver", cuda_text(driver_version())},
+Device::Device(int index, LibraryVersions libraries)
+    : identity_(make_current(index)), libraries_(std::move(libraries)) {
+  libraries_.insert({{"cuda", cuda_version_text(CUDART_VERSION)},
+                     {"cuda_driver", cuda_version_text(driver_version())},
                      {"cudnn", CudnnVersion::loaded().text()}});
   kernels::probe(queue());
   stream_.synchronize();

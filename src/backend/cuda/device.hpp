@@ -10,34 +10,34 @@
 
 namespace trainer::cuda {
 
-/// How many GPUs this process sees, which may be none. Throws if the driver is missing or too old, or if
-/// cuDNN does not go with the driver or the build.
+/// Returns how many GPUs this process sees, which may be none. Throws if the driver is missing or too old, or
+/// if cuDNN does not match the driver or the build.
 int count_gpus();
-/// Without opening it. Throws if cuDNN does not support it.
+/// Describes a GPU without opening it. Throws if cuDNN does not support it.
 GpuIdentity describe_gpu(int index);
 
-/// By the library's name.
-using Versions = std::map<std::string, std::string>;
+/// Maps each library's name to its version.
+using LibraryVersions = std::map<std::string, std::string>;
 
 /// One GPU, and the stream on which a back end computes. Use it from the thread that opened it.
 class Device {
  public:
-  /// `libraries` are others that work with it, for the record.
-  explicit Device(int index, Versions libraries = {});
+  /// `libraries` lists other libraries that use this GPU, for the run record.
+  explicit Device(int index, LibraryVersions libraries = {});
 
   const GpuIdentity& identity() const { return identity_; }
   const Stream& stream() const { return stream_; }
   kernels::Queue queue() const { return {stream_.get(), identity_.multiprocessors}; }
   cudnnHandle_t cudnn() const { return cudnn_.get(); }
 
-  /// What any back end on it would say of itself, apart from its memory.
+  /// Returns what a back end on this GPU reports, with `memory_bytes` left at 0.
   DeviceInfo info() const;
 
   std::size_t free_bytes() const;
 
  private:
   GpuIdentity identity_;
-  Versions libraries_;
+  LibraryVersions libraries_;
   Stream stream_;
   CudnnHandle cudnn_;
 };

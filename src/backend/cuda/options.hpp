@@ -1,4 +1,4 @@
-// The plain values that cross between the CUDA back end and programs built without CUDA's headers.
+// These plain values cross between the CUDA back end and programs built without CUDA's headers.
 #pragma once
 
 #include <algorithm>
@@ -10,14 +10,14 @@
 
 namespace trainer::cuda {
 
-/// Kernels take this many channels at once, so convolutions must have a multiple of it.
-inline constexpr int pack_width = 8;
+/// A kernel's thread takes this many channels at once, so convolutions must have a multiple of it.
+inline constexpr int vector_width = 8;
 
 struct GpuIdentity {
-  int index = 0;  ///< Among those that the process sees
+  int index = 0;  ///< The index among the GPUs that the process sees
   std::string model;
-  std::string uuid;    ///< The same in every process, as nvidia-smi -L shows it
-  int capability = 0;  ///< 80 for sm_80
+  std::string uuid;    ///< The UUID that nvidia-smi -L shows, the same in every process
+  int capability = 0;  ///< The compute capability, such as 80 for sm_80
   int multiprocessors = 0;
   bool emulated = false;
 
@@ -31,10 +31,10 @@ struct GpuIdentity {
   }
 };
 
-/// How one of cuDNN's plans did against the host.
+/// The result of comparing one of cuDNN's plans with the host's arithmetic.
 struct PlanCheck {
   std::string convolution;
-  double error = 0;  ///< As a share of the tolerance
+  double error = 0;  ///< The largest error, as a share of the tolerance
 
   bool passed() const { return error <= 1; }
 };
@@ -44,19 +44,18 @@ struct BackendOptions {
   bool autotune = false;
   /// Gives each tensor an allocation of its own, where a memory checker can see an overrun.
   bool isolate_tensors = false;
-  /// Of the GPU's memory, for what the caller allocates afterwards.
-  std::size_t reserved_bytes = 0;
-  /// Called after each convolution is planned, since all of them can take minutes. May be empty.
+  /// If set, this is called after each convolution is planned, since planning them all can take minutes.
   std::function<void()> on_progress;
-  /// Called for each plan that is tried. May be empty.
+  /// If set, this is called for each plan that is tried.
   std::function<void(const PlanCheck&)> on_plan_checked;
-  /// For tests that compute no convolutions.
+  /// Keeps a plan that fails its check, which tests need when they skip the convolutions' arithmetic.
   bool accepts_wrong_plans = false;
-  /// If set, every kernel is timed, and Backend::take_phase_seconds() passes each launch's seconds to it.
+  /// If set, every kernel is timed, and Profiler::take_phase_seconds() passes each launch's seconds to it.
   std::function<void(const std::string& kernel, double seconds)> on_kernel_timed;
 };
 
-/// Of the two buffers that batches go through, in pinned host memory and again on the GPU.
+/// Returns the size of the two upload buffers together. They take this much pinned host memory, and as much
+/// again on the GPU.
 inline std::size_t upload_bytes(const Plan& plan) {
   const std::size_t image = sizeof(Sample) + max_sample_bytes(plan.network.image().width);
   return 2 * image * std::max(plan.training_batch, plan.evaluation_batch);

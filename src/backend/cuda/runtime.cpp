@@ -14,8 +14,7 @@ const char* advice(cudaError_t status) {
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorUnsupportedPtxVersion:
       return "; this build has no code for the GPU, so build again with a CUDA that supports it (a V100 "
-             "needs "
-             "12 or older) and without CMAKE_CUDA_ARCHITECTURES";
+             "needs 12 or older) and without CMAKE_CUDA_ARCHITECTURES";
     case cudaErrorDevicesUnavailable:
       return "; another process holds the GPU exclusively, so ask for a GPU of your own";
     case cudaErrorStubLibrary:
@@ -33,7 +32,7 @@ const char* advice(cudaError_t status) {
 
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
-  // Or the next launch would report this failure as its own.
+  // The error is cleared, or the next launch would report it as its own.
   static_cast<void>(cudaGetLastError());
   throw Error(std::string("CUDA could not ") + action + ": " + cudaGetErrorString(status) + advice(status));
 }
@@ -84,7 +83,8 @@ void Event::record(const Stream& stream) const {
 bool Event::has_happened() const {
   const cudaError_t status = cudaEventQuery(get());
   if (status == cudaErrorNotReady) {
-    static_cast<void>(cudaGetLastError());  // Or the next launch could report it as its own failure.
+    // The status is cleared, or the next launch could report it as its own failure.
+    static_cast<void>(cudaGetLastError());
     return false;
   }
   check(status, "finish its work");

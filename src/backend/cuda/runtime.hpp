@@ -1,4 +1,4 @@
-// The CUDA runtime's resources as values that free themselves. Like all that .cu files include, it is C++17.
+// These types own the CUDA runtime's resources. Like everything that .cu files include, they are C++17.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -12,7 +12,7 @@ namespace trainer::cuda {
 /// Throws an Error, with advice where the status has a usual cause. `action` completes "CUDA could not ...".
 void check(cudaError_t status, const char* action);
 
-/// A deleter for a C handle. A failure to release one leaves nothing to be done.
+/// Releases a C handle. A failure is ignored, since nothing could be done about it.
 template <auto Destroy>
 struct Release {
   template <typename Handle>
@@ -45,7 +45,7 @@ using PinnedArray = Array<T, allocate_pinned>;
 
 class Event;
 
-/// It never synchronises with the default stream, which we leave unused.
+/// A Stream never synchronises with the default stream, which we leave unused.
 class Stream {
  public:
   enum class Priority { normal, high };
@@ -53,7 +53,7 @@ class Stream {
   explicit Stream(Priority priority = Priority::normal);
   cudaStream_t get() const { return stream_.get(); }
 
-  /// Later work waits for the event as it was last recorded. The host does not.
+  /// Makes the stream's later work wait for the event as it was last recorded. The host does not wait.
   void wait_for(const Event& event) const;
   void synchronize() const;
   void zero(void* memory, std::size_t bytes) const;
@@ -84,7 +84,7 @@ class Event {
   /// An event that was never recorded has happened.
   bool has_happened() const;
   void synchronize() const;
-  /// Waits for this event.
+  /// Waits for this event, and returns the time since `earlier`.
   double seconds_since(const Event& earlier) const;
 
  private:

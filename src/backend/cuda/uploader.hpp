@@ -12,17 +12,16 @@ class Uploader {
  public:
   Uploader(const Device& device, const Plan& plan);
 
-  /// Has finished with the batch's memory when it returns. Later work on the device's stream waits for the
-  /// copy.
+  /// The caller may reuse `batch` once this returns. Later work on the device's stream waits for the copy.
   void upload(const Batch& batch);
   /// Turns the last upload into the network's input.
   void transform(const Tensor& input);
-  /// Of the last batch that was transformed.
-  const int* labels() const { return labels_.data(); }
+  /// Returns the device's copy of the targets of the last batch that was transformed.
+  const Target* targets() const { return targets_.data(); }
 
  private:
-  /// A batch's Samples, and straight after them its pixels.
-  struct Slot {
+  /// Each buffer holds a batch's Samples, followed at once by its pixels.
+  struct UploadBuffer {
     PinnedArray<std::uint8_t> staged;
     DeviceArray<std::uint8_t> uploaded;
     Event consumed{Event::Purpose::host_wait};
@@ -34,10 +33,10 @@ class Uploader {
   int classes_;
   Stream stream_;
   Event arrived_;
-  std::array<Slot, 2> slots_;
+  std::array<UploadBuffer, 2> buffers_;
   std::size_t current_ = 0;
   int images_ = 0;
-  DeviceArray<int> labels_;
+  DeviceArray<Target> targets_;
 };
 
 }  // namespace trainer::cuda

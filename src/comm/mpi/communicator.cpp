@@ -28,7 +28,7 @@ class MpiCommunicator final : public Communicator {
   comm::Topology topology() const override { return {rank(), world_.node_leaders()}; }
 
   void broadcast(std::span<std::byte> bytes, int root) override {
-    constexpr std::size_t largest_message = 1 << 30;  // MPI counts in int
+    constexpr std::size_t largest_message = 1 << 30;  // MPI's counts are ints.
     while (!bytes.empty()) {
       const int count = static_cast<int>(std::min(bytes.size(), largest_message));
       progress_.run([&](MPI_Request* request) {

@@ -1,4 +1,4 @@
-// Tasks as lists of operations for the progress thread, which also does their arithmetic.
+// A task becomes a list of operations for the progress thread, which also runs the task's kernels.
 #include "comm/mpi/fabric.hpp"
 
 #include <sys/mman.h>
@@ -17,33 +17,33 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Operation = ProgressThread::Operation;
 
-/// MPI has no 16-bit floats. Its element is therefore a whole group of them, and our kernel sums those.
-template <Number Type>
-void add_groups(void* from, void* to, int* groups, MPI_Datatype* /*datatype*/) {
-  run_on_host(Add{{to, *groups * Parameter::alignment, Type}, from, 1});
+/// MPI has no 16-bit float type. The MPI element is therefore a block of them, which this operation sums.
+template <DataType Type>
+void add_blocks(void* from, void* to, int* blocks, MPI_Datatype* /*datatype*/) {
+  run_on_host(AddTerms{{to, *blocks * Parameter::alignment, Type}, from, 1});
 }
 
 /// The fabric's MPI objects. Make and free them on the progress thread.
-class Handles {
+class MpiHandles {
  public:
   using Lanes = std::array<MPI_Comm, Fabric::lanes>;
 
   void create() {
     for (MPI_Comm& lane : world_) check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &lane));
-    check_mpi(MPI_Type_contiguous(Parameter::alignment, MPI_UINT16_T, &group_));
-    check_mpi(MPI_Type_commit(&group_));
-    check_mpi(MPI_Op_create(add_groups<Number::fp16>, 1, &add_fp16_));
-    check_mpi(MPI_Op_create(add_groups<Number::bf16>, 1, &add_bf16_));
+    check_mpi(MPI_Type_contiguous(Parameter::alignment, MPI_UINT16_T, &block_type_));
+    check_mpi(MPI_Type_commit(&block_type_));
+    check_mpi(MPI_Op_create(add_blocks<DataType::fp16>, 1, &add_fp16_));
+    check_mpi(MPI_Op_create(add_blocks<DataType::bf16>, 1, &add_bf16_));
   }
 
   /// Only the members take part, so its cost does not grow with the job.
-  void create(const RankGroup& team) {
-    if (teams_.contains(team.members)) return;
+  void create(const RankGroup& group) {
+    if (groups_.contains(group.members)) return;
     MPI_Group everyone = MPI_GROUP_NULL, members = MPI_GROUP_NULL;
-    // From the very communicator that is divided, or MPICH 4.0 crashes.
+    // The group must come from the communicator that is being split, or MPICH 4.0 crashes.
     check_mpi(MPI_Comm_group(world_[0], &everyone));
-    check_mpi(MPI_Group_incl(everyone, team.size(), team.members.data(), &members));
-    for (MPI_Comm& lane : teams_[team.members]) {
+    check_mpi(MPI_Group_incl(everyone, group.size(), group.members.data(), &members));
+    for (MPI_Comm& lane : groups_[group.members]) {
       check_mpi(MPI_Comm_create_group(world_[0], members, 0, &lane));
       check_mpi(MPI_Comm_set_errhandler(lane, MPI_ERRORS_RETURN));
     }
@@ -51,31 +51,33 @@ class Handles {
   }
 
   void free() {
-    for (auto& team : teams_) {
-      for (MPI_Comm& lane : team.second) check_mpi(MPI_Comm_free(&lane));
+    for (auto& group : groups_) {
+      for (MPI_Comm& lane : group.second) check_mpi(MPI_Comm_free(&lane));
     }
     for (MPI_Comm& lane : world_) check_mpi(MPI_Comm_free(&lane));
-    check_mpi(MPI_Type_free(&group_));
+    check_mpi(MPI_Type_free(&block_type_));
     for (MPI_Op* operation : {&add_fp16_, &add_bf16_}) check_mpi(MPI_Op_free(operation));
   }
 
   MPI_Comm world(int lane) const { return world_[lane]; }
-  MPI_Comm team(const RankGroup& team, int lane) const { return teams_.at(team.members)[lane]; }
-  MPI_Datatype group() const { return group_; }
-  MPI_Op add(Number type) const { return type == Number::fp16 ? add_fp16_ : add_bf16_; }
+  MPI_Comm group(const RankGroup& group, int lane) const { return groups_.at(group.members)[lane]; }
+  MPI_Datatype block_type() const { return block_type_; }
+  MPI_Op add(DataType type) const { return type == DataType::fp16 ? add_fp16_ : add_bf16_; }
 
  private:
   Lanes world_{};
-  std::map<std::vector<int>, Lanes> teams_;
-  MPI_Datatype group_ = MPI_DATATYPE_NULL;
+  std::map<std::vector<int>, Lanes> groups_;
+  MPI_Datatype block_type_ = MPI_DATATYPE_NULL;
   MPI_Op add_fp16_ = MPI_OP_NULL;
   MPI_Op add_bf16_ = MPI_OP_NULL;
 };
 
-MPI_Datatype datatype_of(Values values) { return values.type == Number::fp32 ? MPI_FLOAT : MPI_UINT16_T; }
+MPI_Datatype datatype_of(DeviceSpan values) {
+  return values.type == DataType::fp32 ? MPI_FLOAT : MPI_UINT16_T;
+}
 
 /// The counts and displacements of a collective, by member.
-struct Portions {
+struct CountsAndOffsets {
   void add(Range range) {
     counts.push_back(static_cast<int>(range.size));
     offsets.push_back(static_cast<int>(range.offset));
@@ -86,7 +88,8 @@ struct Portions {
 
 class MpiTask final : public Task {
  public:
-  MpiTask(const Handles& handles, int lane) : handles_(handles), lane_(lane), world_(handles.world(lane)) {}
+  MpiTask(const MpiHandles& handles, int lane)
+      : handles_(handles), lane_(lane), world_(handles.world(lane)) {}
 
   int lane() const override { return lane_; }
 
@@ -94,50 +97,51 @@ class MpiTask final : public Task {
     call([kernel] { run_on_host(kernel); });
   }
 
-  /// From a copy. Open MPI sums in place along a binomial tree, which sends whole buckets up and down; out of
-  /// place it takes Rabenseifner's algorithm for large sums, which sends each rank's share only.
-  void sum(Values values, void* scratch) override {
+  /// Sums out of place, from a copy. For an in-place sum, Open MPI uses a binomial tree, which sends whole
+  /// buckets up and down. For a large out-of-place sum it uses Rabenseifner's algorithm, which sends only
+  /// shards.
+  void sum(DeviceSpan values, void* scratch) override {
     if (values.count == 0) return;
     call([=] { std::memcpy(scratch, values.data, values.bytes()); });
-    const bool is_native = values.type == Number::fp32;
+    const bool is_native = values.type == DataType::fp32;
     allreduce(scratch, values.data, is_native ? values.count : values.count / Parameter::alignment,
-              is_native ? MPI_FLOAT : handles_.group(), is_native ? MPI_SUM : handles_.add(values.type));
+              is_native ? MPI_FLOAT : handles_.block_type(), is_native ? MPI_SUM : handles_.add(values.type));
   }
 
   void maximum(std::uint32_t* values, std::size_t count) override {
     allreduce(MPI_IN_PLACE, values, count, MPI_UINT32_T, MPI_MAX);
   }
 
-  /// Not MPI_Ireduce_scatter, which in Open MPI sums everything on one rank and scatters from there.
-  void scatter(const RankGroup& team, Values values, void* inbox) override {
-    const std::size_t own = team.own_share(values.count).size;
-    Portions out, in;
-    for (int member = 0; member < team.size(); ++member) {
-      const bool is_self = member == team.self;
-      out.add(is_self ? Range{} : team.share(member, values.count));
-      in.add(is_self ? Range{} : Range{team.slot_of(member) * own, own});
+  /// This avoids MPI_Ireduce_scatter, which in Open MPI sums everything on one rank and scatters from there.
+  void scatter(const RankGroup& group, DeviceSpan values, void* recv_buffer) override {
+    const std::size_t own = group.own_shard(values.count).size;
+    CountsAndOffsets out, in;
+    for (int member = 0; member < group.size(); ++member) {
+      const bool is_self = member == group.self;
+      out.add(is_self ? Range{} : group.shard(member, values.count));
+      in.add(is_self ? Range{} : Range{group.slot_of(member) * own, own});
     }
-    trade(team, values, out, inbox, in);
+    all_to_all(group, values, out, recv_buffer, in);
   }
 
-  /// Not MPI_Iallgatherv, which in Open MPI receives before it sends: see swap().
-  void gather(const RankGroup& team, Values values) override {
-    const Range own = team.own_share(values.count);
-    // MPI refuses two buffers at one address, even where their portions lie apart.
+  /// This avoids MPI_Iallgatherv, which in Open MPI receives before it sends. See send_receive().
+  void gather(const RankGroup& group, DeviceSpan values) override {
+    const Range own = group.own_shard(values.count);
+    // MPI rejects send and receive buffers at the same address, even if the ranges used are disjoint.
     const std::size_t first = own.offset == 0 ? own.size : 0;
-    Portions out, in;
-    for (int member = 0; member < team.size(); ++member) {
-      const Range share = team.share(member, values.count);
-      out.add(member == team.self ? Range{} : Range{0, own.size});
-      in.add(member == team.self || share.size == 0 ? Range{} : Range{share.offset - first, share.size});
+    CountsAndOffsets out, in;
+    for (int member = 0; member < group.size(); ++member) {
+      const Range shard = group.shard(member, values.count);
+      out.add(member == group.self ? Range{} : Range{0, own.size});
+      in.add(member == group.self || shard.size == 0 ? Range{} : Range{shard.offset - first, shard.size});
     }
-    trade(team, values.part(own.size > 0 ? own : Range{values.count, 0}), out, values.part({first, 0}).data,
-          in);
+    all_to_all(group, values.part(own.size > 0 ? own : Range{values.count, 0}), out,
+               values.part({first, 0}).data, in);
   }
 
-  /// Sends first. Over TCP the peer would otherwise get leave to send before it has been asked for the same,
-  /// its answer would queue behind its data, and the two directions would take turns.
-  void swap(int peer, Values out, Values in) override {
+  /// Posts the send first. Otherwise, over TCP, the peer would get clear-to-send before it sees this rank's
+  /// request to send. Its reply would queue behind its data, and the two directions would take turns.
+  void send_receive(int peer, DeviceSpan out, DeviceSpan in) override {
     operations_.emplace_back([=, world = world_](MPI_Request* requests) {
       check_mpi(
           MPI_Isend(out.data, static_cast<int>(out.count), datatype_of(out), peer, 0, world, &requests[0]));
@@ -156,8 +160,9 @@ class MpiTask final : public Task {
   std::vector<Operation> take_operations() { return std::move(operations_); }
 
  private:
-  void trade(const RankGroup& team, Values from, const Portions& out, void* to, const Portions& in) {
-    operations_.emplace_back([=, members = handles_.team(team, lane_)](MPI_Request* request) {
+  void all_to_all(const RankGroup& group, DeviceSpan from, const CountsAndOffsets& out, void* to,
+                  const CountsAndOffsets& in) {
+    operations_.emplace_back([=, members = handles_.group(group, lane_)](MPI_Request* request) {
       return MPI_Ialltoallv(from.data, out.counts.data(), out.offsets.data(), datatype_of(from), to,
                             in.counts.data(), in.offsets.data(), datatype_of(from), members, request);
     });
@@ -169,7 +174,7 @@ class MpiTask final : public Task {
     });
   }
 
-  const Handles& handles_;
+  const MpiHandles& handles_;
   int lane_;
   MPI_Comm world_;
   std::vector<Operation> operations_;
@@ -193,7 +198,7 @@ class MpiFabric final : public Fabric {
   }
 
   int size() const override { return ranks_; }
-  void sum(double* values, std::size_t count) override {
+  void sum_in_order(double* values, std::size_t count) override {
     progress_.run([=](MPI_Request* request) {
       return MPI_Iallreduce(MPI_IN_PLACE, values, static_cast<int>(count), MPI_DOUBLE, MPI_SUM,
                             MPI_COMM_WORLD, request);
@@ -201,15 +206,15 @@ class MpiFabric final : public Fabric {
   }
 
   bool knows_topology() const override { return false; }
-  void assemble(const RankGroup& team) override {
-    call([&] { handles_.create(team); });
+  void prepare_group(const RankGroup& group) override {
+    call([&] { handles_.create(group); });
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes) override {
     if (bytes == 0) return nullptr;
     void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
-    // Only a hint. The kernel pins pages to copy them between ranks, which costs less for huge ones.
+    // This is only a hint. The kernel pins pages to copy them between ranks, which is cheaper for huge pages.
     static_cast<void>(madvise(memory, bytes, MADV_HUGEPAGE));
     return {memory, [bytes](void* pages) { static_cast<void>(munmap(pages, bytes)); }};
   }
@@ -217,7 +222,7 @@ class MpiFabric final : public Fabric {
 
   void start(TaskLabel label, const std::function<void(Task&)>& describe) override {
     MpiTask task(handles_, std::exchange(next_lane_, (next_lane_ + 1) % lanes));
-    TaskSpan* const span = keeps_spans_ ? &spans_.emplace_back(TaskSpan{label, task.lane()}) : nullptr;
+    TaskSpan* const span = records_spans_ ? &spans_.emplace_back(TaskSpan{label, task.lane()}) : nullptr;
     if (span != nullptr) task.call([span] { span->begin = Clock::now(); });
     describe(task);
     if (span != nullptr) task.call([span] { span->end = Clock::now(); });
@@ -230,7 +235,7 @@ class MpiFabric final : public Fabric {
     tickets_.pop_front();
   }
 
-  void keep_spans(bool keep) override { keeps_spans_ = keep; }
+  void keep_spans(bool keep) override { records_spans_ = keep; }
   std::vector<TaskSpan> take_spans() override {
     const std::deque<TaskSpan> spans = std::exchange(spans_, {});
     return {spans.begin(), spans.end()};
@@ -246,11 +251,11 @@ class MpiFabric final : public Fabric {
 
   ProgressThread& progress_;
   int ranks_;
-  Handles handles_;
+  MpiHandles handles_;
   int next_lane_ = 0;
   std::deque<ProgressThread::Ticket> tickets_;
-  bool keeps_spans_ = false;
-  std::deque<TaskSpan> spans_;  ///< The progress thread fills in their times, so they must not move
+  bool records_spans_ = false;
+  std::deque<TaskSpan> spans_;  ///< The progress thread writes to these, so they must not move.
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace trainer::comm {
 
-/// Collective. For buffers in host memory. `progress` must outlive it.
+/// Collectively creates a fabric for buffers in host memory. `progress` must outlive it.
 std::unique_ptr<Fabric> make_mpi_fabric(ProgressThread& progress, int ranks);
 
 }  // namespace trainer::comm

@@ -1,4 +1,4 @@
-// comm/kernels.hpp on the host. Highway includes this file once for each instruction set.
+// Implements comm/kernels.hpp on the host. Highway includes this file once for each instruction set.
 #include "comm/mpi/kernels.hpp"
 
 #include <algorithm>
@@ -45,39 +45,39 @@ void convert(const From* from, std::size_t count, float factor, To* to) {
   }
 }
 
-void run(const FindPeaks& kernel) {
+void run(const FindAbsMax& kernel) {
   const hn::RebindToUnsigned<Floats> words;
-  for (int index = 0; index < kernel.pieces.count; ++index) {
-    const Piece& piece = kernel.pieces.list[index];
-    auto peak = hn::Zero(words);
-    for (std::size_t i = 0; i < piece.size; i += width) {
-      const auto values = hn::Mul(load(floats, kernel.flat + piece.flat + i), hn::Set(floats, kernel.factor));
-      peak = hn::Max(peak, hn::BitCast(words, hn::Abs(values)));
+  for (int index = 0; index < kernel.chunks.count; ++index) {
+    const TensorChunk& chunk = kernel.chunks.list[index];
+    auto max_bits = hn::Zero(words);
+    for (std::size_t i = 0; i < chunk.size; i += width) {
+      const auto values = hn::Mul(load(floats, kernel.flat + chunk.flat + i), hn::Set(floats, kernel.factor));
+      max_bits = hn::Max(max_bits, hn::BitCast(words, hn::Abs(values)));
     }
-    kernel.peaks[index] = hn::ReduceMax(words, peak);
+    kernel.abs_max[index] = hn::ReduceMax(words, max_bits);
   }
 }
 
 template <typename T>
-void run(const Pack& kernel, T* wire) {
-  for (int index = 0; index < kernel.pieces.count; ++index) {
-    const Piece& piece = kernel.pieces.list[index];
-    convert(kernel.flat + piece.flat, piece.size, kernel.factor * wire_scale(kernel, piece),
-            wire + piece.wire);
+void run(const PackTensors& kernel, T* wire) {
+  for (int index = 0; index < kernel.chunks.count; ++index) {
+    const TensorChunk& chunk = kernel.chunks.list[index];
+    convert(kernel.flat + chunk.flat, chunk.size, kernel.factor * wire_scale(kernel, chunk),
+            wire + chunk.wire);
   }
 }
 
 template <typename T>
-void run(const Unpack& kernel, const T* wire) {
-  for (int index = 0; index < kernel.pieces.count; ++index) {
-    const Piece& piece = kernel.pieces.list[index];
-    convert(wire + piece.wire, piece.size, kernel.factor / wire_scale(kernel, piece),
-            kernel.flat + piece.flat);
+void run(const UnpackTensors& kernel, const T* wire) {
+  for (int index = 0; index < kernel.chunks.count; ++index) {
+    const TensorChunk& chunk = kernel.chunks.list[index];
+    convert(wire + chunk.wire, chunk.size, kernel.factor / wire_scale(kernel, chunk),
+            kernel.flat + chunk.flat);
   }
 }
 
 template <typename T>
-void run(const Add& kernel, T* sum) {
+void run(const AddTerms& kernel, T* sum) {
   const T* const from = static_cast<const T*>(kernel.from);
   const std::size_t count = kernel.sum.count;
   const int terms = kernel.terms;
@@ -89,12 +89,12 @@ void run(const Add& kernel, T* sum) {
 }
 
 template <typename T>
-void run(const FindDots& kernel, const T* a) {
+void run(const ComputeDots& kernel, const T* a) {
   constexpr Doubles doubles;
   constexpr hn::Rebind<float, Doubles> half;
   const T* const b = static_cast<const T*>(kernel.b);
-  for (int index = 0; index < kernel.pieces.count; ++index) {
-    const Overlap part = overlap(kernel.pieces.list[index], kernel.window);
+  for (int index = 0; index < kernel.chunks.count; ++index) {
+    const WireInterval part = overlap(kernel.chunks.list[index], kernel.window);
     auto aa = hn::Zero(doubles), ab = aa, bb = aa;
     for (std::size_t i = part.begin; i < part.end; i += hn::Lanes(doubles)) {
       const auto x = hn::PromoteTo(doubles, load(half, a + i)), y = hn::PromoteTo(doubles, load(half, b + i));
@@ -108,18 +108,20 @@ void run(const FindDots& kernel, const T* a) {
 
 void run(const AddDots& kernel) {
   std::transform(kernel.sum, kernel.sum + kernel.count, kernel.from, kernel.sum,
-                 [](const Dots& x, const Dots& y) { return Dots{x.aa + y.aa, x.ab + y.ab, x.bb + y.bb}; });
+                 [](const DotProducts& x, const DotProducts& y) {
+                   return DotProducts{x.aa + y.aa, x.ab + y.ab, x.bb + y.bb};
+                 });
 }
 
 template <typename T>
-void run(const Merge& kernel, T* result) {
+void run(const AdasumMerge& kernel, T* result) {
   const T* const a = static_cast<const T*>(kernel.a);
   const T* const b = static_cast<const T*>(kernel.b);
-  for (int index = 0; index < kernel.pieces.count; ++index) {
-    const Piece& piece = kernel.pieces.list[index];
-    const Overlap part = overlap(piece, kernel.window);
+  for (int index = 0; index < kernel.chunks.count; ++index) {
+    const TensorChunk& chunk = kernel.chunks.list[index];
+    const WireInterval part = overlap(chunk, kernel.window);
     if (part.begin >= part.end) continue;
-    const Weights weights = adasum_weights(kernel.dots, piece);
+    const AdasumWeights weights = adasum_weights(kernel.dots, chunk);
     for (std::size_t i = part.begin; i < part.end; i += width) {
       auto merged = hn::MulAdd(hn::Set(floats, weights.a), load(floats, a + i),
                                hn::Mul(hn::Set(floats, weights.b), load(floats, b + i)));
@@ -134,20 +136,20 @@ void run(const Merge& kernel, T* result) {
 
 /// Calls run() with `data` as a pointer to `type`.
 template <typename Kind, typename Void>
-void run_typed(const Kind& kernel, Number type, Void* data) {
+void run_typed(const Kind& kernel, DataType type, Void* data) {
   const auto as = [&]<typename T>(T /*element*/) {
     run(kernel, static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(data));
   };
-  if (type == Number::fp16) return as(hwy::float16_t());
-  if (type == Number::bf16) return as(hwy::bfloat16_t());
+  if (type == DataType::fp16) return as(hwy::float16_t());
+  if (type == DataType::bf16) return as(hwy::bfloat16_t());
   as(0.0F);
 }
 
-void run(const Pack& kernel) { run_typed(kernel, kernel.wire.type, kernel.wire.data); }
-void run(const Unpack& kernel) { run_typed(kernel, kernel.wire.type, kernel.wire.data); }
-void run(const Add& kernel) { run_typed(kernel, kernel.sum.type, kernel.sum.data); }
-void run(const FindDots& kernel) { run_typed(kernel, kernel.type, kernel.a); }
-void run(const Merge& kernel) { run_typed(kernel, kernel.type, kernel.result); }
+void run(const PackTensors& kernel) { run_typed(kernel, kernel.wire.type, kernel.wire.data); }
+void run(const UnpackTensors& kernel) { run_typed(kernel, kernel.wire.type, kernel.wire.data); }
+void run(const AddTerms& kernel) { run_typed(kernel, kernel.sum.type, kernel.sum.data); }
+void run(const ComputeDots& kernel) { run_typed(kernel, kernel.type, kernel.a); }
+void run(const AdasumMerge& kernel) { run_typed(kernel, kernel.type, kernel.result); }
 
 void run_any(const Kernel& kernel) {
   std::visit([](const auto& kind) { run(kind); }, kernel);

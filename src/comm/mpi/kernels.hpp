@@ -4,7 +4,7 @@
 
 namespace trainer::comm {
 
-/// On the calling thread, in host memory.
+/// Runs the kernel on the calling thread, in host memory.
 void run_on_host(const Kernel& kernel);
 
 }  // namespace trainer::comm

@@ -13,20 +13,20 @@ namespace {
 
 /// A poll that takes longer than this has moved much data, so more is likely to be ready.
 constexpr double busy_poll_seconds = 100e-6;
-/// How long to keep polling after an operation has begun, when there is nothing else for the core to do.
+/// While a caller is blocked and the core is free, polling continues this long after an operation advances.
 constexpr double eager_seconds = 2e-3;
 
-/// A wake-up costs the computing thread tens of microseconds, and lateness costs the link. So the longer an
-/// operation has taken, the longer the nap.
-std::chrono::duration<double> nap_after(double seconds, bool is_awaited) {
+/// Each wake-up costs a compute thread tens of microseconds, while a late poll leaves the link idle. The
+/// sleep therefore grows with the time that the operation has already taken.
+std::chrono::duration<double> sleep_after(double seconds, bool is_awaited) {
   return std::chrono::duration<double>(is_awaited ? 100e-6 : std::clamp(seconds / 8, 200e-6, 2e-3));
 }
 
 }  // namespace
 
 ProgressThread::ProgressThread(const World& world)
-    : roll_call_(world.identity().rank, world.identity().size), thread_([this, &world] {
-        world.cpus().adopt();
+    : heartbeat_(world.identity().rank, world.identity().size), thread_([this, &world] {
+        world.cpus().bind_this_thread();
         try {
           serve();
         } catch (...) {
@@ -69,7 +69,7 @@ void ProgressThread::wait(Ticket ticket) {
 std::optional<int> ProgressThread::silent_neighbor(double patience_seconds) {
   const std::scoped_lock lock(mutex_);
   work_.notify_one();
-  return roll_call_.ask(patience_seconds);
+  return heartbeat_.silent_neighbor(patience_seconds);
 }
 
 bool ProgressThread::has_work() const {
@@ -80,11 +80,11 @@ void ProgressThread::serve() {
   Stopwatch since_advance;
   while (true) {
     std::unique_lock lock(mutex_);
-    work_.wait(lock, [&] { return closing_ || has_work() || roll_call_.is_due(); });
+    work_.wait(lock, [&] { return closing_ || has_work() || heartbeat_.is_due(); });
     if (closing_) return;
     lock.unlock();
 
-    roll_call_.serve();
+    heartbeat_.serve();
     const Stopwatch poll;
     bool advanced = false;
     for (Lane& lane : lanes_) advanced |= advance(lane);
@@ -94,7 +94,7 @@ void ProgressThread::serve() {
       std::this_thread::yield();
     } else {
       lock.lock();
-      work_.wait_for(lock, nap_after(since_advance.seconds(), awaited_));
+      work_.wait_for(lock, sleep_after(since_advance.seconds(), awaited_));
     }
   }
 }
@@ -105,14 +105,14 @@ bool ProgressThread::advance(Lane& lane) {
   const Operation& operation = lane.queue.front();
   lock.unlock();
 
-  const bool begins = !std::exchange(lane.is_under_way, true);
+  const bool begins = !std::exchange(lane.is_in_flight, true);
   if (begins) check_mpi(operation(lane.requests.data()));
   int done = 0;
   std::array<MPI_Status, 2> statuses{};
   check_mpi(MPI_Testall(lane.requests.size(), lane.requests.data(), &done, statuses.data()));
   if (done == 0) return begins;
 
-  lane.is_under_way = false;
+  lane.is_in_flight = false;
   lock.lock();
   lane.queue.pop_front();
   ++lane.completed;

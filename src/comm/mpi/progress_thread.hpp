@@ -14,22 +14,23 @@
 #include <vector>
 
 #include "comm/fabric.hpp"
-#include "comm/mpi/roll_call.hpp"
+#include "comm/mpi/heartbeat.hpp"
 #include "launch/world.hpp"
 
 namespace trainer {
 
-/// The one thread that calls MPI. A non-blocking operation moves only inside MPI calls, and a blocking one
-/// spins, so this thread polls and sleeps in between: it takes from compute only what moving bytes costs.
+/// The only thread that calls MPI. Non-blocking operations advance only inside MPI calls, and blocking ones
+/// spin, so this thread alternates between polling and sleeping to leave the cores to computation.
 ///
-/// It works on a few lanes side by side. Within a lane, operations run one after another in the order of
-/// posting. Ranks interleave their lanes differently, so each lane needs MPI communicators of its own.
+/// It serves several lanes concurrently. Within a lane, operations run one at a time in the order of posting.
+/// Ranks interleave their lanes differently, so each lane needs its own MPI communicators.
 class ProgressThread {
  public:
   /// A Fabric has the first lanes. The last is for the small operations that must not queue behind buckets.
   static constexpr int host_lane = comm::Fabric::lanes;
 
-  /// Does some work, or begins up to two requests, and returns MPI's status. It lives until they end.
+  /// An operation does local work or starts up to two requests, and returns an MPI status. It is kept alive
+  /// until its requests complete.
   using Operation = std::function<int(MPI_Request*)>;
   struct Ticket {
     int lane = host_lane;
@@ -52,11 +53,11 @@ class ProgressThread {
 
  private:
   struct Lane {
-    std::deque<Operation> queue;  ///< The first stays until it has completed
+    std::deque<Operation> queue;  ///< The front stays queued until it completes.
     std::uint64_t posted = 0;
     std::atomic<std::uint64_t> completed{0};
-    // The thread's own.
-    bool is_under_way = false;
+    // Only the progress thread uses these.
+    bool is_in_flight = false;
     std::array<MPI_Request, 2> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
   };
 
@@ -73,7 +74,7 @@ class ProgressThread {
   std::exception_ptr failure_;
   std::atomic<bool> awaited_{false};
   bool closing_ = false;
-  RollCall roll_call_;
+  Heartbeat heartbeat_;
   std::thread thread_;
 };
 

@@ -1,2 +1,2 @@
-target_sources(trainer_cuda_host PRIVATE deadline.cpp nccl.cpp)
+target_sources(trainer_cuda_host PRIVATE nccl.cpp stall_monitor.cpp)
 target_sources(trainer_cuda_kernels PRIVATE kernels.cu)

@@ -5,12 +5,12 @@
 
 namespace trainer::cuda::kernels {
 
-void run(Queue queue, const comm::FindPeaks& kernel);
-void run(Queue queue, const comm::Pack& kernel);
-void run(Queue queue, const comm::Unpack& kernel);
-void run(Queue queue, const comm::Add& kernel);
-void run(Queue queue, const comm::FindDots& kernel);
+void run(Queue queue, const comm::FindAbsMax& kernel);
+void run(Queue queue, const comm::PackTensors& kernel);
+void run(Queue queue, const comm::UnpackTensors& kernel);
+void run(Queue queue, const comm::AddTerms& kernel);
+void run(Queue queue, const comm::ComputeDots& kernel);
 void run(Queue queue, const comm::AddDots& kernel);
-void run(Queue queue, const comm::Merge& kernel);
+void run(Queue queue, const comm::AdasumMerge& kernel);
 
 }  // namespace trainer::cuda::kernels

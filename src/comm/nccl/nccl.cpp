@@ -1,5 +1,5 @@
-// One communicator, and tasks in the same order on every rank, on a stream of their own. Its priority lets
-// a bucket's few blocks start between the many blocks of backward's kernels.
+// All tasks use one communicator and a dedicated stream, in the same order on every rank. The stream's high
+// priority lets a bucket's few blocks start between the many blocks of the backward kernels.
 #include "comm/nccl/nccl.hpp"
 
 #include <nccl.h>
@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "comm/nccl/deadline.hpp"
+#include "comm/nccl/stall_monitor.hpp"
 #include "comm/nccl/task.hpp"
 #include "support/error.hpp"
 
@@ -25,7 +25,7 @@ class NcclFabric final : public comm::Fabric {
   NcclFabric(const cuda::Device& device, const Group& group)
       : device_(device),
         ranks_(group.size),
-        deadline_(group.rank, group.deadline_seconds, [this] { return poll(); }) {}
+        stall_monitor_(group.rank, group.deadline_seconds, [this] { return poll(); }) {}
 
   NcclFabric(const NcclFabric&) = delete;
   NcclFabric& operator=(const NcclFabric&) = delete;
@@ -61,7 +61,7 @@ class NcclFabric final : public comm::Fabric {
 
     double value = group.rank + 1;
     copy(probe_.data(), &value, sizeof(value));
-    sum(probe_.data(), 1);
+    sum_in_order(probe_.data(), 1);
     copy(&value, probe_.data(), sizeof(value));
     if (value != group.size * (group.size + 1.0) / 2) {
       throw Error("NCCL got a sum over the ranks wrong; try NCCL_P2P_DISABLE=1, and tell the administrators");
@@ -70,13 +70,13 @@ class NcclFabric final : public comm::Fabric {
   }
 
   int size() const override { return ranks_; }
-  void sum(double* values, std::size_t count) override {
+  void sum_in_order(double* values, std::size_t count) override {
     device_.stream().wait_for(
         finished(enqueue([&](NcclTask& task) { task.allreduce(values, count, ncclDouble, ncclSum); })));
   }
 
   bool knows_topology() const override { return true; }
-  void assemble(const comm::RankGroup& /*team*/) override {}
+  void prepare_group(const comm::RankGroup& /*group*/) override {}
 
   std::shared_ptr<void> allocate(std::size_t bytes) override { return cuda::allocate_on_device(bytes); }
   void copy(void* to, const void* from, std::size_t bytes) override {
@@ -86,9 +86,9 @@ class NcclFabric final : public comm::Fabric {
 
   void start(comm::TaskLabel label, const std::function<void(comm::Task&)>& describe) override {
     pending_.push_back(enqueue([&](NcclTask& task) {
-      if (keeps_spans_) spans_.emplace_back(label).begin.record(stream_);
+      if (records_spans_) spans_.emplace_back(label).begin.record(stream_);
       describe(task);
-      if (keeps_spans_) spans_.back().end.record(stream_);
+      if (records_spans_) spans_.back().end.record(stream_);
     }));
   }
 
@@ -98,7 +98,7 @@ class NcclFabric final : public comm::Fabric {
     pending_.pop_front();
   }
 
-  void keep_spans(bool keep) override { keeps_spans_ = keep; }
+  void keep_spans(bool keep) override { records_spans_ = keep; }
   std::vector<comm::TaskSpan> take_spans() override {
     const cuda::Event anchor(cuda::Event::Purpose::timing);
     anchor.record(stream_);
@@ -109,15 +109,15 @@ class NcclFabric final : public comm::Fabric {
                        std::chrono::duration<double>(anchor.seconds_since(event)));
     };
     std::vector<comm::TaskSpan> spans;
-    for (const Span& span : std::exchange(spans_, {})) {
+    for (const TimedTask& span : std::exchange(spans_, {})) {
       spans.push_back({span.label, 0, time_of(span.begin), time_of(span.end)});
     }
     return spans;
   }
 
  private:
-  struct Span {
-    explicit Span(comm::TaskLabel label) : label(label) {}
+  struct TimedTask {
+    explicit TimedTask(comm::TaskLabel label) : label(label) {}
 
     comm::TaskLabel label;
     cuda::Event begin{cuda::Event::Purpose::timing};
@@ -141,9 +141,9 @@ class NcclFabric final : public comm::Fabric {
 
   const cuda::Event& finished(std::uint64_t task) const { return finishes_[task % finishes_.size()]; }
 
-  /// On the deadline's thread.
-  Deadline::Progress poll() {
-    // Or this thread would open GPU 0, whoever's that is.
+  /// Runs on the stall monitor's thread.
+  StallMonitor::TaskStatus poll() {
+    // Without this call the thread would create a context on GPU 0, which may belong to another rank.
     cuda::check(cudaSetDevice(device_.identity().index), "open the GPU");
     const std::uint64_t started = started_;
     while (finished_ < started && finished(finished_).has_happened()) ++finished_;
@@ -159,19 +159,19 @@ class NcclFabric final : public comm::Fabric {
   int ranks_;
   cuda::Stream stream_{cuda::Stream::Priority::high};
   cuda::Event ready_;
-  /// A ring, with room for a step: each layer has at most a bucket and two sums for batch norm.
+  /// This ring has room for one step, in which each layer has at most a bucket and two batch norm sums.
   std::vector<cuda::Event> finishes_{1024};
-  std::deque<std::uint64_t> pending_;  ///< Started and not yet waited for
+  std::deque<std::uint64_t> pending_;  ///< These tasks have started and have not been waited for.
   cuda::DeviceArray<double> probe_{1};
-  bool keeps_spans_ = false;
-  std::vector<Span> spans_;
+  bool records_spans_ = false;
+  std::vector<TimedTask> spans_;
 
-  std::mutex mutex_;  ///< Keeps the deadline's thread off a communicator that is being made or ended
+  std::mutex mutex_;  ///< Keeps the stall monitor off a communicator that is being created or destroyed.
   ncclComm_t communicator_ = nullptr;
-  std::atomic<bool> host_waits_ = true;  ///< In an NCCL call that needs the other ranks
+  std::atomic<bool> host_waits_ = true;  ///< The host is in an NCCL call that needs the other ranks.
   std::atomic<std::uint64_t> started_ = 0;
   std::uint64_t finished_ = 0;
-  Deadline deadline_;  ///< Last, so it covers the destructor's body and stops before the rest is gone
+  StallMonitor stall_monitor_;  ///< Declared last, so that it covers the destructor's body and stops first.
 };
 
 }  // namespace

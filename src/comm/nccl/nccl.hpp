@@ -11,10 +11,10 @@ namespace trainer::nccl {
 
 std::string version();
 
-/// For Group::id. The process that made it must stay alive until all ranks have joined.
+/// Returns a value for Group::id. This process must stay alive until all ranks have joined.
 std::string new_group_id();
 
-/// Collective. It connects the ranks and checks a first sum. The device must outlive the fabric.
+/// Collectively connects the ranks and checks a first sum. The device must outlive the fabric.
 std::unique_ptr<comm::Fabric> connect(const cuda::Device& device, const Group& group);
 
 }  // namespace trainer::nccl

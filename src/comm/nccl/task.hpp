@@ -1,4 +1,4 @@
-// A task's operations as calls of NCCL and launches of kernels on one stream.
+// Implements a task's operations as NCCL calls and kernel launches on one stream.
 #pragma once
 
 #include <nccl.h>
@@ -22,8 +22,8 @@ inline void check(ncclResult_t result, const char* action) {
       "; run again with NCCL_DEBUG=INFO, and see that NCCL_SOCKET_IFNAME names an interface of the node");
 }
 
-inline ncclDataType_t datatype_of(comm::Number type) {
-  return type == comm::Number::fp32 ? ncclFloat : (type == comm::Number::fp16 ? ncclHalf : ncclBfloat16);
+inline ncclDataType_t datatype_of(comm::DataType type) {
+  return type == comm::DataType::fp32 ? ncclFloat : (type == comm::DataType::fp16 ? ncclHalf : ncclBfloat16);
 }
 
 class NcclTask final : public comm::Task {
@@ -31,38 +31,39 @@ class NcclTask final : public comm::Task {
   NcclTask(ncclComm_t communicator, cuda::kernels::Queue queue)
       : communicator_(communicator), queue_(queue) {}
 
-  /// One stream is one lane. Collectives on two could start in another order on another rank, and deadlock.
+  /// There is only one lane, because collectives on two streams could start in different orders on different
+  /// ranks and deadlock.
   int lane() const override { return 0; }
 
   void compute(const comm::Kernel& kernel) override {
     std::visit([&](const auto& kind) { cuda::kernels::run(queue_, kind); }, kernel);
   }
 
-  void sum(comm::Values values, void* /*scratch*/) override {
+  void sum(comm::DeviceSpan values, void* /*scratch*/) override {
     allreduce(values.data, values.count, datatype_of(values.type), ncclSum);
   }
   void maximum(std::uint32_t* values, std::size_t count) override {
     allreduce(values, count, ncclUint32, ncclMax);
   }
 
-  void scatter(const comm::RankGroup& team, comm::Values values, void* inbox) override {
-    const std::size_t own = team.own_share(values.count).size;
-    const comm::Values terms{inbox, (team.size() - 1) * own, values.type};
-    with_each(team, [&](int member) {
-      trade(team.members[member], values.part(team.share(member, values.count)),
-            terms.part({team.slot_of(member) * own, own}));
+  void scatter(const comm::RankGroup& group, comm::DeviceSpan values, void* recv_buffer) override {
+    const std::size_t own = group.own_shard(values.count).size;
+    const comm::DeviceSpan terms{recv_buffer, (group.size() - 1) * own, values.type};
+    for_each_peer(group, [&](int member) {
+      queue_transfer(group.members[member], values.part(group.shard(member, values.count)),
+                     terms.part({group.slot_of(member) * own, own}));
     });
   }
 
-  void gather(const comm::RankGroup& team, comm::Values values) override {
-    with_each(team, [&](int member) {
-      trade(team.members[member], values.part(team.own_share(values.count)),
-            values.part(team.share(member, values.count)));
+  void gather(const comm::RankGroup& group, comm::DeviceSpan values) override {
+    for_each_peer(group, [&](int member) {
+      queue_transfer(group.members[member], values.part(group.own_shard(values.count)),
+                     values.part(group.shard(member, values.count)));
     });
   }
 
-  void swap(int peer, comm::Values out, comm::Values in) override {
-    at_once([&] { trade(peer, out, in); });
+  void send_receive(int peer, comm::DeviceSpan out, comm::DeviceSpan in) override {
+    in_nccl_group([&] { queue_transfer(peer, out, in); });
   }
 
   void allreduce(void* values, std::size_t count, ncclDataType_t type, ncclRedOp_t operation) {
@@ -70,7 +71,7 @@ class NcclTask final : public comm::Task {
   }
 
  private:
-  void trade(int peer, comm::Values out, comm::Values in) {
+  void queue_transfer(int peer, comm::DeviceSpan out, comm::DeviceSpan in) {
     if (out.count > 0) {
       check(ncclSend(out.data, out.bytes(), ncclChar, peer, communicator_, queue_.stream), "send to a rank");
     }
@@ -80,18 +81,18 @@ class NcclTask final : public comm::Task {
     }
   }
 
-  template <typename Trades>
-  void at_once(Trades trades) {
+  template <typename Transfers>
+  void in_nccl_group(Transfers transfers) {
     check(ncclGroupStart(), "begin a group of transfers");
-    trades();
+    transfers();
     check(ncclGroupEnd(), "start a group of transfers");
   }
 
-  template <typename Trade>
-  void with_each(const comm::RankGroup& team, Trade trade_with) {
-    at_once([&] {
-      for (int member = 0; member < team.size(); ++member) {
-        if (member != team.self) trade_with(member);
+  template <typename Transfer>
+  void for_each_peer(const comm::RankGroup& group, Transfer transfer_with) {
+    in_nccl_group([&] {
+      for (int member = 0; member < group.size(); ++member) {
+        if (member != group.self) transfer_with(member);
       }
     });
   }

@@ -18,7 +18,7 @@ std::size_t span_bytes(const StridedTensor& tensor) {
   return (last + 1) * (tensor.type == CUDNN_DATA_FLOAT ? 4 : 2);
 }
 
-/// In the order NHWC.
+/// Visits the elements in NHWC order.
 template <typename Visit>
 void for_each_element(const StridedTensor& tensor, Visit visit) {
   const auto walk = [&](auto* data) {
@@ -39,7 +39,7 @@ void for_each_element(const StridedTensor& tensor, Visit visit) {
   }
 }
 
-void multiply(const Convolution& conv, std::array<std::vector<float>, 3>& dense) {
+void multiply(const ConvolutionCall& conv, std::array<std::vector<float>, 3>& dense) {
   const auto [images, channels, height, width] = conv.operands[input].dimensions;
   const auto [filters, depth, rows, columns] = conv.operands[filter].dimensions;
   const std::int64_t out_height = conv.operands[output].dimensions[2];
@@ -70,7 +70,7 @@ void multiply(const Convolution& conv, std::array<std::vector<float>, 3>& dense)
 
 }  // namespace
 
-void convolve(const Convolution& conv) {
+void convolve(const ConvolutionCall& conv) {
   for (const StridedTensor& tensor : conv.operands) check_range(tensor.data, span_bytes(tensor), "cuDNN");
   const StridedTensor& result = conv.operands[conv.result];
   for (const StridedTensor& tensor : conv.operands) {

@@ -7,7 +7,7 @@
 
 namespace trainer::emulator {
 
-/// As cuDNN was told of it, with dimensions in the order NCHW.
+/// A tensor as it was described to cuDNN, with its dimensions in NCHW order.
 struct StridedTensor {
   void* data = nullptr;
   cudnnDataType_t type = CUDNN_DATA_FLOAT;
@@ -17,18 +17,18 @@ struct StridedTensor {
 
 enum Operand { input, filter, output };
 
-struct Convolution {
+struct ConvolutionCall {
   std::array<StridedTensor, 3> operands;
   Operand result = output;
   std::array<std::int64_t, 2> padding{};
   std::array<std::int64_t, 2> stride{};
   float alpha = 1;
   float beta = 0;
-  bool tensor_cores = false;  ///< They cut fp32 operands down to TF32
+  bool tensor_cores = false;  ///< Whether fp32 operands are truncated to TF32
   bool is_wrong = false;
 };
 
-/// A stream's work.
-void convolve(const Convolution& convolution);
+/// Computes the convolution. Call it only from a stream's work.
+void convolve(const ConvolutionCall& convolution);
 
 }  // namespace trainer::emulator

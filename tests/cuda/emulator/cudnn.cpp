@@ -35,13 +35,13 @@ void require(cudnnStatus_t status) {
   if (status != CUDNN_STATUS_SUCCESS) fail(std::string("cuDNN said ") + cudnnGetErrorString(status));
 }
 
-void note(Descriptor descriptor, Name name, const void* values, std::size_t bytes) {
+void record_attribute(Descriptor descriptor, Name name, const void* values, std::size_t bytes) {
   const auto* first = static_cast<const std::byte*>(values);
   attributes[descriptor][name].assign(first, first + bytes);
 }
 
 template <typename T>
-T noted(Descriptor descriptor, Name name) {
+T recorded_attribute(Descriptor descriptor, Name name) {
   const std::vector<std::byte>& bytes = attributes.at(descriptor).at(name);
   if (bytes.size() != sizeof(T)) fail("cuDNN attribute " + std::to_string(name) + " has an unexpected size");
   T value;
@@ -49,7 +49,7 @@ T noted(Descriptor descriptor, Name name) {
   return value;
 }
 
-/// An A100's, or an H100's.
+/// Returns the properties of an A100 or of an H100, whichever the capability asks for.
 Descriptor device_properties() {
   static std::map<int, Descriptor> by_capability;
   const int capability = settings().capability;
@@ -73,7 +73,7 @@ Descriptor device_properties() {
   return properties;
 }
 
-cudnnStatus_t give_device(Descriptor descriptor, Name name) {
+cudnnStatus_t set_device_properties(Descriptor descriptor, Name name) {
   Descriptor properties = device_properties();
   return __real_cudnnBackendSetAttribute(descriptor, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
                                          static_cast<void*>(&properties));
@@ -94,19 +94,20 @@ bool uses_tensor_cores(Descriptor configuration) {
 }
 
 StridedTensor bind(Descriptor tensor, Descriptor addresses) {
-  const auto ids = noted<std::array<std::int64_t, 3>>(addresses, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-  const auto id = noted<std::int64_t>(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID);
+  const auto ids =
+      recorded_attribute<std::array<std::int64_t, 3>>(addresses, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  const auto id = recorded_attribute<std::int64_t>(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID);
   if (std::count(ids.begin(), ids.end(), id) != 1) fail("a tensor's id does not name one address");
-  void* data = noted<std::array<void*, 3>>(
+  void* data = recorded_attribute<std::array<void*, 3>>(
       addresses, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)[std::find(ids.begin(), ids.end(), id) - ids.begin()];
   if (reinterpret_cast<std::uintptr_t>(data) %
-          noted<std::int64_t>(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) !=
+          recorded_attribute<std::int64_t>(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) !=
       0) {
     fail("a tensor is less aligned than cuDNN was told");
   }
-  return {data, noted<cudnnDataType_t>(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE),
-          noted<std::array<std::int64_t, 4>>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS),
-          noted<std::array<std::int64_t, 4>>(tensor, CUDNN_ATTR_TENSOR_STRIDES)};
+  return {data, recorded_attribute<cudnnDataType_t>(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE),
+          recorded_attribute<std::array<std::int64_t, 4>>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS),
+          recorded_attribute<std::array<std::int64_t, 4>>(tensor, CUDNN_ATTR_TENSOR_STRIDES)};
 }
 
 #define OPERATION(direction, x, w, y)                        \
@@ -117,36 +118,37 @@ StridedTensor bind(Descriptor tensor, Descriptor addresses) {
    CUDNN_ATTR_OPERATION_CONVOLUTION_##direction##_ALPHA,     \
    CUDNN_ATTR_OPERATION_CONVOLUTION_##direction##_BETA}
 
-Convolution recall(Descriptor plan, Descriptor addresses) {
-  // By the operand that is computed: the three operands, the convolution, alpha and beta.
+ConvolutionCall recorded_convolution(Descriptor plan, Descriptor addresses) {
+  // There is a row for each operand that can be computed. It names the three operands, the convolution, alpha
+  // and beta.
   constexpr Name names[3][6]{OPERATION(BWD_DATA, DX, W, DY), OPERATION(BWD_FILTER, X, DW, DY),
                              OPERATION(FORWARD, X, W, Y)};
-  auto* configuration = noted<Descriptor>(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
-  auto* graph = noted<Descriptor>(configuration, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
-  auto* operation = noted<Descriptor>(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
-  Convolution result;
+  auto* configuration = recorded_attribute<Descriptor>(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+  auto* graph = recorded_attribute<Descriptor>(configuration, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+  auto* operation = recorded_attribute<Descriptor>(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
+  ConvolutionCall result;
   for (const Operand operand : {input, filter, output}) {
     if (attributes.at(operation).contains(names[operand][0])) result.result = operand;
   }
   const auto& name = names[result.result];
   for (const Operand operand : {input, filter, output}) {
-    result.operands[operand] = bind(noted<Descriptor>(operation, name[operand]), addresses);
+    result.operands[operand] = bind(recorded_attribute<Descriptor>(operation, name[operand]), addresses);
   }
-  auto* convolution = noted<Descriptor>(operation, name[3]);
+  auto* convolution = recorded_attribute<Descriptor>(operation, name[3]);
   using Pair = std::array<std::int64_t, 2>;
-  if (noted<cudnnConvolutionMode_t>(convolution, CUDNN_ATTR_CONVOLUTION_CONV_MODE) !=
+  if (recorded_attribute<cudnnConvolutionMode_t>(convolution, CUDNN_ATTR_CONVOLUTION_CONV_MODE) !=
           CUDNN_CROSS_CORRELATION ||
-      noted<Pair>(convolution, CUDNN_ATTR_CONVOLUTION_DILATIONS) != Pair{1, 1}) {
+      recorded_attribute<Pair>(convolution, CUDNN_ATTR_CONVOLUTION_DILATIONS) != Pair{1, 1}) {
     fail("only a cross-correlation without dilation is emulated");
   }
-  result.padding = noted<Pair>(convolution, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
-  result.stride = noted<Pair>(convolution, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
-  result.alpha = noted<float>(operation, name[4]);
-  result.beta = noted<float>(operation, name[5]);
+  result.padding = recorded_attribute<Pair>(convolution, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
+  result.stride = recorded_attribute<Pair>(convolution, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
+  result.alpha = recorded_attribute<float>(operation, name[4]);
+  result.beta = recorded_attribute<float>(operation, name[5]);
   result.tensor_cores = uses_tensor_cores(configuration);
-  result.is_wrong =
-      noted<std::int64_t>(configuration, CUDNN_ATTR_ENGINEHEUR_RESULTS) < settings().wrong_plans &&
-      result.operands[input].dimensions[0] >= settings().wrong_from_batch;
+  result.is_wrong = recorded_attribute<std::int64_t>(configuration, CUDNN_ATTR_ENGINEHEUR_RESULTS) <
+                        settings().wrong_plans &&
+                    result.operands[input].dimensions[0] >= settings().wrong_from_batch;
   return result;
 }
 
@@ -186,11 +188,12 @@ cudnnStatus_t __wrap_cudnnBackendSetAttribute(Descriptor descriptor, Name name,
                                               const void* values) {
   if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
   if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE)
-    return give_device(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
-  if (name == CUDNN_ATTR_ENGINEHEUR_MODE) require(give_device(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP));
+    return set_device_properties(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
+  if (name == CUDNN_ATTR_ENGINEHEUR_MODE)
+    require(set_device_properties(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP));
   const bool is_wide =
       type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
-  note(descriptor, name, values, count * (is_wide ? 8 : 4));
+  record_attribute(descriptor, name, values, count * (is_wide ? 8 : 4));
   return __real_cudnnBackendSetAttribute(descriptor, name, type, count, values);
 }
 
@@ -200,7 +203,7 @@ cudnnStatus_t __wrap_cudnnBackendGetAttribute(Descriptor descriptor, Name name,
   // Each configuration that the heuristics fill in is for their graph, and has a place in their order.
   for (std::int64_t i = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < capacity; ++i) {
     attributes[static_cast<Descriptor*>(values)[i]] = attributes.at(descriptor);
-    note(static_cast<Descriptor*>(values)[i], name, &i, sizeof i);
+    record_attribute(static_cast<Descriptor*>(values)[i], name, &i, sizeof i);
   }
   return __real_cudnnBackendGetAttribute(descriptor, name, type, capacity, count, values);
 }
@@ -219,8 +222,8 @@ cudnnStatus_t __wrap_cudnnBackendExecute(Handle* handle, Descriptor plan, Descri
   std::int64_t count = 0;
   require(__real_cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
                                           &count, &workspace_bytes));
-  void* workspace = noted<void*>(addresses, CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
-  enqueue(handle->stream, [=, convolution = recall(plan, addresses)] {
+  void* workspace = recorded_attribute<void*>(addresses, CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
+  enqueue(handle->stream, [=, convolution = recorded_convolution(plan, addresses)] {
     check_range(workspace, workspace_bytes, "cuDNN's workspace");
     convolve(convolution);
   });

@@ -1,4 +1,4 @@
-// The emulator's settings, and the part of the CUDA runtime that finds and describes GPUs.
+// This file holds the emulator's settings, and the part of the CUDA runtime that finds and describes GPUs.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>

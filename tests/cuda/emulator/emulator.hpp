@@ -1,6 +1,6 @@
-// A GPU for tests. It stands in for the CUDA runtime, for NCCL and for the execution of cuDNN's plans, so
-// that the back end's own source runs on a CPU. It is built to be unkind: whatever CUDA leaves open, it does
-// the awkward way.
+// The emulator stands in for the CUDA runtime, for NCCL and for the execution of cuDNN's plans, so that the
+// back end's own source runs on a CPU. Wherever CUDA leaves a behaviour open, the emulator chooses the one
+// most likely to expose a bug.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -17,7 +17,7 @@ enum ThreadOrder { rising, falling, shuffled };
 
 /// TRAINER_EMULATOR sets any of these, as in "capability=90,thread_order=1".
 struct Settings {
-  int gpus = 4;  ///< In the machine. CUDA_VISIBLE_DEVICES chooses among them
+  int gpus = 4;  ///< The machine's GPUs, among which CUDA_VISIBLE_DEVICES chooses
   int capability = 80;
   int multiprocessors = 108;
   int memory_mb = 81000;
@@ -25,23 +25,24 @@ struct Settings {
   int cudnn = 0;       ///< The version that cuDNN reports; 0 for its own
   int cudnn_cuda = 0;  ///< The CUDA that it says it was built for; 0 for its own
 
-  /// What NCCL allocates: as it connects with NCCL_RUNTIME_CONNECT=0, and otherwise at its first large sum.
+  /// NCCL allocates this much as it connects with NCCL_RUNTIME_CONNECT=0, and otherwise at its first large
+  /// sum.
   int nccl_mb = 0;
 
-  /// Work runs only when the host waits, and only what that wait needs. But first this stream, counted in the
-  /// order of creation, runs as far as it can.
+  /// Work runs only when the host waits, and only as far as that wait needs. Before that, the stream with
+  /// this index, counted in the order of creation, runs as far as it can.
   int first_stream = -1;
-  int thread_order = rising;  ///< Of blocks, and of a block's threads between two barriers
+  int thread_order = rising;  ///< The order of blocks, and of a block's threads between barriers
   /// Runs only each kernel's last block and no convolution, to try the indexing of a full-sized step.
   int last_block_only = 0;
 
-  // Bugs to plant.
-  int lost_wait = -1;  ///< This stream ignores its waits for events
+  // The remaining settings plant bugs.
+  int lost_wait = -1;  ///< The index of a stream that ignores its waits for events
   int lost_barriers = 0;
-  int garbled_receives = 0;  ///< ncclRecv delivers a zero as each message's last byte
-  int failing_plans = 0;     ///< So many of the next convolutions refuse to run
-  /// So many of cuDNN's first choices, for each convolution of a batch of `wrong_from_batch` or more, leave
-  /// out the second half of the filters.
+  int garbled_receives = 0;  ///< Whether ncclRecv zeroes each message's last byte
+  int failing_plans = 0;     ///< The number of coming convolutions that refuse to run
+  /// cuDNN's first `wrong_plans` choices leave out the second half of the filters, in each convolution whose
+  /// batch is `wrong_from_batch` or more.
   int wrong_plans = 0;
   int wrong_from_batch = 0;
 };
@@ -51,13 +52,13 @@ Settings& settings();
 /// Says what the code under test did wrong, and aborts.
 [[noreturn]] void fail(const std::string& what);
 
-/// What cudaGetLastError() will return to this thread.
+/// Holds what cudaGetLastError() will return to this thread.
 cudaError_t& last_error();
 
-/// Held by whoever touches the streams or the memory.
+/// Hold this mutex to touch the streams or the memory.
 std::recursive_mutex& device_mutex();
 
-/// Of this thread's GPU, in the machine.
+/// Returns the index of this thread's GPU among all the machine's GPUs.
 int physical_gpu();
 
 // Memory is filled with NaN, ends at a guard page, and can be touched only by a stream's work.
@@ -66,10 +67,10 @@ void* allocate(std::size_t bytes);
 void release(void* memory);
 std::size_t allocated_bytes();
 bool is_device_memory(const void* address);
-/// For a stream's work. Fails unless the range lies in one allocation.
+/// Opens a range to a stream's work. Fails unless the range lies in one allocation.
 void check_range(const void* address, std::size_t bytes, const char* user);
 
-/// While one lives, this thread is the device.
+/// While one of these lives, this thread may touch device memory.
 class DeviceAccess {
  public:
   DeviceAccess();
@@ -85,7 +86,7 @@ void finish_all_streams();
 void launch(dim3 blocks, dim3 threads, cudaStream_t stream, std::function<void()> kernel);
 void synchronize_threads();
 
-/// What a kernel knows as threadIdx, blockIdx, blockDim and gridDim.
+/// Holds what a kernel knows as threadIdx, blockIdx, blockDim and gridDim.
 struct Coordinates {
   uint3 thread, block;
   dim3 block_size, grid_size;

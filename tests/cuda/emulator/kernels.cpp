@@ -1,5 +1,5 @@
-// The back end's kernels, compiled for the CPU. Blocks run one at a time, so a static is a block's shared
-// memory.
+// This file compiles the back end's kernels for the CPU. Blocks run one at a time, so a static variable
+// serves as a block's shared memory.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -23,7 +23,7 @@
 #include "backend/cuda/kernels/batch_norm_forward.cu"
 #include "backend/cuda/kernels/input.cu"
 #include "backend/cuda/kernels/loss.cu"
-#include "backend/cuda/kernels/parameters.cu"
+#include "backend/cuda/kernels/pack.cu"
 #include "backend/cuda/kernels/pool.cu"
 #include "backend/cuda/kernels/sgd.cu"
 #include "comm/nccl/kernels.cu"

@@ -12,13 +12,13 @@
 namespace trainer::emulator {
 namespace {
 
-/// Wider than a row of any tensor, so that an overrun by a row still lands in it.
+/// A guard is wider than a row of any tensor, so that an overrun by a row still lands in it.
 constexpr std::size_t guard_bytes = std::size_t{1} << 20;
-/// All that the back end may count on. cudaMalloc's 256 would hide short overruns.
+/// The back end may count on no more alignment than this. cudaMalloc's 256 bytes would hide short overruns.
 constexpr std::size_t alignment = 16;
 
 struct Allocation {
-  std::byte* pages = nullptr;  ///< Between the two guards
+  std::byte* pages = nullptr;  ///< The pages between the two guards
   std::size_t page_bytes = 0;
   std::byte* data = nullptr;
   std::size_t bytes = 0;
@@ -28,7 +28,7 @@ struct Allocation {
   bool holds(const void* address) const { return address >= pages && address < pages + page_bytes; }
 };
 
-/// By the end of the second guard.
+/// Each allocation's key is the end of its second guard.
 std::map<const std::byte*, Allocation> allocations;
 thread_local int access_depth = 0;
 struct sigaction earlier_handler;

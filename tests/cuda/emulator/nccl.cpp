@@ -1,6 +1,6 @@
-// NCCL's allreduce, send and receive between the processes of one machine, through shared memory that the
-// group's id names. As with the real one on a single node, a rank whose peer has died waits for ever and
-// reports no error.
+// This file emulates NCCL's allreduce, send and receive between the processes of one machine, through shared
+// memory that the group's id names. As with the real NCCL on a single node, a rank whose peer has died waits
+// for ever and reports no error.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <fcntl.h>
@@ -26,17 +26,17 @@
 namespace trainer::emulator {
 namespace {
 
-constexpr int most_ranks = 16;
+constexpr int max_ranks = 16;
 constexpr std::size_t chunk_bytes = 65536;
 
-/// From one rank to another, a chunk at a time.
+/// A channel carries messages from one rank to another, a chunk at a time.
 struct Channel {
   std::atomic<bool> is_full;
-  std::atomic<bool> is_wanted;  ///< The receiver is waiting
+  std::atomic<bool> is_wanted;  ///< Whether the receiver is waiting
   std::size_t message_bytes;
   std::array<std::byte, chunk_bytes> chunk;
 };
-using Channels = std::array<std::array<Channel, most_ranks>, most_ranks>;
+using Channels = std::array<std::array<Channel, max_ranks>, max_ranks>;
 
 struct Transfer {
   bool sends;
@@ -58,7 +58,7 @@ void reduce(const std::vector<std::vector<std::byte>>& terms, void* to, Combine 
 }
 
 struct Reduction {
-  std::size_t element_bytes = 0;  ///< 0 if the emulator lacks it
+  std::size_t element_bytes = 0;  ///< An element's size; 0 if the emulator lacks this reduction
   void (*run)(const std::vector<std::vector<std::byte>>& terms, void* to) = nullptr;
 };
 
@@ -90,16 +90,16 @@ class Communicator {
     close(file);
     if (mapping == MAP_FAILED) fail("cannot map the ranks' shared memory");
     channels_ = static_cast<Channels*>(mapping);
-    std::byte hello{};
-    collect(&hello, 1);
+    std::byte handshake{};
+    allgather(&handshake, 1);
     shm_unlink(name);
     if (environment("NCCL_RUNTIME_CONNECT") == "0") allocate_buffers();
-    helper_ = std::jthread([this](const std::stop_token& stop) { help_peers(stop); });
+    progress_thread_ = std::jthread([this](const std::stop_token& stop) { progress_for_peers(stop); });
   }
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator() {
-    helper_ = {};
+    progress_thread_ = {};
     *alive_ = false;
     if (buffers_ != nullptr) release(buffers_);
     munmap(channels_, sizeof(Channels));
@@ -111,7 +111,7 @@ class Communicator {
     start(stream, [=, this, bytes = count * reduction.element_bytes] {
       check_range(from, bytes, "ncclAllReduce");
       check_range(to, bytes, "ncclAllReduce");
-      reduction.run(collect(from, bytes), to);
+      reduction.run(allgather(from, bytes), to);
     });
   }
 
@@ -119,7 +119,7 @@ class Communicator {
     start(stream, [this, transfers = std::move(transfers)] {
       for (const Transfer& transfer : transfers)
         check_range(transfer.data, transfer.bytes, "ncclSend or ncclRecv");
-      carry_out(transfers);
+      run_transfers(transfers);
       for (const Transfer& transfer : transfers) {
         if (!transfer.sends && settings().garbled_receives != 0) transfer.data[transfer.bytes - 1] = {};
       }
@@ -142,8 +142,8 @@ class Communicator {
     }));
   }
 
-  /// Every rank's bytes, by rank.
-  std::vector<std::vector<std::byte>> collect(const void* own, std::size_t bytes) {
+  /// Returns every rank's bytes, by rank.
+  std::vector<std::vector<std::byte>> allgather(const void* own, std::size_t bytes) {
     const auto* const first = static_cast<const std::byte*>(own);
     std::vector<std::vector<std::byte>> all(size_, {first, first + bytes});
     std::vector<Transfer> transfers;
@@ -152,12 +152,12 @@ class Communicator {
       transfers.push_back({true, peer, all[rank_].data(), bytes});
       transfers.push_back({false, peer, all[peer].data(), bytes});
     }
-    carry_out(transfers);
+    run_transfers(transfers);
     return all;
   }
 
-  /// All at once, but those in one direction between two ranks in order.
-  void carry_out(std::vector<Transfer> transfers) {
+  /// Runs the transfers concurrently, but keeps those in one direction between two ranks in order.
+  void run_transfers(std::vector<Transfer> transfers) {
     while (!transfers.empty()) {
       bool has_moved = false;
       std::set<const Channel*> taken;
@@ -187,19 +187,19 @@ class Communicator {
 
   /// A real GPU takes part in a sum without being waited for. This one does so once a peer has waited a
   /// while.
-  void help_peers(const std::stop_token& stop) {
-    constexpr int patience = 25;
+  void progress_for_peers(const std::stop_token& stop) {
+    constexpr int polls_before_progress = 25;
     for (int waits = 0; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
       const auto is_ahead = [&](const auto& from_peer) { return from_peer[rank_].is_full.load(); };
       const auto is_asking = [](const Channel& to_peer) { return to_peer.is_wanted.load(); };
       const bool is_awaited =
           std::ranges::any_of(*channels_, is_ahead) || std::ranges::any_of((*channels_)[rank_], is_asking);
       waits = is_awaited ? waits + 1 : 0;
-      if (waits < patience) continue;
+      if (waits < polls_before_progress) continue;
       const std::unique_lock lock(device_mutex(), std::try_to_lock);
       if (!lock || pending_.empty()) continue;
-      const std::function<void()> reach = pending_.front();
-      reach();
+      const std::function<void()> run_until_done = pending_.front();
+      run_until_done();
     }
   }
 
@@ -209,12 +209,13 @@ class Communicator {
   void* buffers_ = nullptr;
   std::deque<std::function<void()>> pending_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);
-  std::jthread helper_;
+  std::jthread progress_thread_;
 };
 
 Communicator* communicator_of(ncclComm_t handle) { return reinterpret_cast<Communicator*>(handle); }
 
-/// The transfers since ncclGroupStart(). Outside a group they could deadlock, so the emulator refuses them.
+/// Collects the transfers since ncclGroupStart(). Outside a group they could deadlock, so the emulator
+/// refuses them.
 struct Group {
   bool is_open = false;
   ncclComm_t handle = nullptr;
@@ -246,16 +247,16 @@ const char* ncclGetErrorString(ncclResult_t /*result*/) { return "the emulator r
 const char* ncclGetLastError(ncclComm_t /*handle*/) { return ""; }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
-  // Bytes of every value follow the name, as in a real id, for whoever takes it for text.
+  // As in a real id, binary bytes follow the name, which catches code that treats the id as text.
   for (std::size_t i = 0; i < sizeof(id->internal); ++i) id->internal[i] = static_cast<char>(2 * i);
   std::snprintf(id->internal, 64, "/trainer-emulator-%d-%u", getpid(), std::random_device{}());
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int rank) {
-  if (size > most_ranks || rank >= size || id.internal[100] != static_cast<char>(200))
+  if (size > max_ranks || rank >= size || id.internal[100] != static_cast<char>(200))
     return ncclInvalidArgument;
-  // As the real one does with its settings.
+  // The real NCCL prints its settings too.
   if (trainer::environment("NCCL_DEBUG") == "INFO") {
     std::printf("NCCL INFO NCCL_NVLS_ENABLE is %s\n",
                 trainer::environment("NCCL_NVLS_ENABLE").value_or("unset").c_str());

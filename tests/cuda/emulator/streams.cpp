@@ -1,4 +1,4 @@
-// Streams, events, and the memory calls that are ordered with them.
+// This file emulates streams, events, and the memory calls that are ordered with them.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -16,7 +16,7 @@ namespace {
 
 using Lock = std::lock_guard<std::recursive_mutex>;
 
-struct Queue {
+struct StreamQueue {
   std::deque<std::function<void()>> work;
   std::uint64_t finished = 0;
   int gpu = physical_gpu();
@@ -33,7 +33,7 @@ struct Queue {
 
 /// One recording of an event.
 struct Mark {
-  std::function<void()> reach;
+  std::function<void()> run_until_done;
   std::atomic<bool> reached = false;
   std::chrono::steady_clock::time_point time;
 };
@@ -50,14 +50,14 @@ struct Event {
   }
 };
 
-/// In the order of their creation.
-std::vector<std::shared_ptr<Queue>> queues;
-/// The start of each pinned allocation, by its end.
+/// The streams are kept in the order of their creation.
+std::vector<std::shared_ptr<StreamQueue>> queues;
+/// This maps the end of each pinned allocation to its start.
 std::map<const void*, const void*> pinned;
 
 auto position_of(cudaStream_t stream) {
-  const auto is_it = [&](const auto& queue) { return static_cast<void*>(queue.get()) == stream; };
-  const auto position = std::find_if(queues.begin(), queues.end(), is_it);
+  const auto matches = [&](const auto& queue) { return static_cast<void*>(queue.get()) == stream; };
+  const auto position = std::find_if(queues.begin(), queues.end(), matches);
   if (position == queues.end()) fail("work was given to the default stream, or to one that is gone");
   return position;
 }
@@ -81,7 +81,7 @@ bool is_pageable(const void* address) {
 
 std::function<void()> enqueue(cudaStream_t stream, std::function<void()> work) {
   const Lock lock(device_mutex());
-  const std::shared_ptr<Queue> queue = *position_of(stream);
+  const std::shared_ptr<StreamQueue> queue = *position_of(stream);
   queue->work.push_back(std::move(work));
   return [queue, count = queue->finished + queue->work.size()] { queue->run_until(count); };
 }
@@ -104,7 +104,7 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/, int /*priority*/) {
   const Lock lock(device_mutex());
-  const auto queue = std::make_shared<Queue>();
+  const auto queue = std::make_shared<StreamQueue>();
   if (!queues.empty() && queues.front()->gpu != queue->gpu) fail("one process used two GPUs");
   queues.push_back(queue);
   *stream = reinterpret_cast<cudaStream_t>(queue.get());
@@ -126,7 +126,8 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   const Lock lock(device_mutex());
   const std::shared_ptr<Mark> mark = event_of(event).last_mark();
-  if (mark && position_of(stream) - queues.begin() != settings().lost_wait) enqueue(stream, mark->reach);
+  if (mark && position_of(stream) - queues.begin() != settings().lost_wait)
+    enqueue(stream, mark->run_until_done);
   return cudaSuccess;
 }
 
@@ -142,7 +143,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const auto mark = std::make_shared<Mark>();
-  mark->reach = enqueue(stream, [mark] {
+  mark->run_until_done = enqueue(stream, [mark] {
     mark->time = std::chrono::steady_clock::now();
     mark->reached = true;
   });
@@ -158,7 +159,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  if (const std::shared_ptr<Mark> mark = event_of(event).last_mark()) wait_on_host(mark->reach);
+  if (const std::shared_ptr<Mark> mark = event_of(event).last_mark()) wait_on_host(mark->run_until_done);
   return cudaSuccess;
 }
 
@@ -225,10 +226,10 @@ cudaError_t cudaMemsetAsync(void* memory, int value, std::size_t bytes, cudaStre
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
   const Lock lock(device_mutex());
-  const auto reach = enqueue(stream, [=] {
+  const auto run_until_done = enqueue(stream, [=] {
     check_range(is_device_memory(to) ? to : from, bytes, "cudaMemcpyAsync");
     std::memcpy(to, from, bytes);
   });
-  if (is_pageable(to) || is_pageable(from)) wait_on_host(reach);
+  if (is_pageable(to) || is_pageable(from)) wait_on_host(run_until_done);
   return cudaSuccess;
 }

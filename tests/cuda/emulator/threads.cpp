@@ -1,4 +1,4 @@
-// Runs a kernel one block at a time. A thread goes on until it ends or meets a barrier, where it is set aside
+// A kernel runs one block at a time. A thread goes on until it ends or meets a barrier, where it is set aside
 // as a fiber. Switches use _setjmp, because swapcontext makes a system call each time.
 
 // A fortified longjmp refuses to change stacks.
@@ -29,7 +29,7 @@ struct Fiber {
 
 struct Block {
   const std::function<void()>* kernel = nullptr;
-  std::vector<uint3> threads;  ///< In the order in which they run
+  std::vector<uint3> threads;  ///< The block's threads, in the order in which they run
   std::size_t begun = 0;
   std::size_t ended = 0;
   std::vector<Fiber*> at_barrier;
@@ -91,7 +91,7 @@ std::vector<uint3> in_order(dim3 size) {
   return indices;
 }
 
-/// The kernels are compiled to trap on these.
+/// The kernels are compiled to trap on the errors that this message names.
 void on_trap(int /*signal*/) {
   fail("a kernel made a misaligned access, or overflowed an integer or an array");
 }

@@ -1,11 +1,13 @@
-// Batch norm with its residual and ReLU, both ways. Memory bandwidth is the limit, so each direction reads
-// the tensor twice and no more: once for two sums by channel, and once to apply the coefficients they give.
+// Batch norm is fused with its residual and ReLU in both directions. Memory bandwidth is the limit, so each
+// direction reads the tensor only twice: once for two sums by channel, and once to apply the coefficients
+// that they give.
 //
-// A thread keeps one pack of channels, whose coefficients stay in registers, and strides over the rows. Sums
-// go from the last row to the first and the second pass goes back, so each starts on what the kernel before
-// it left in the L2 cache.
+// A thread keeps one vector of channels, whose coefficients stay in registers, and strides over the rows.
+// Sums go from the last row to the first and the second pass goes back, so each starts on what the kernel
+// before it left in the L2 cache.
 //
-// In a NormGroup the small kernel between the two is split, and the ranks add up their sums in the gap.
+// In a NormGroup the small kernel between the two passes is split in two, and the ranks add up their sums
+// between the halves.
 #pragma once
 
 #include <algorithm>
@@ -16,93 +18,99 @@ namespace trainer::cuda::kernels {
 
 /// All blocks are resident at once, which leaves a thread 64 registers.
 constexpr int blocks_per_multiprocessor = 4;
-constexpr int least_rows_per_thread = 4;
+constexpr int min_rows_per_thread = 4;
 /// The second stage of a sum gives each channel this many threads.
-constexpr int slices = block_threads / pack_width;
+constexpr int threads_per_channel = block_threads / vector_width;
 
-struct Matrix {
+struct MatrixShape {
   int rows;
-  int packs;  ///< In a row
+  int vectors;  ///< The number of channel vectors in a row
 
-  __host__ __device__ int channels() const { return packs * pack_width; }
+  __host__ __device__ int channels() const { return vectors * vector_width; }
 };
 
-/// Forward is output = gain * sum + offset. Backward is gain * output's gradient + slope * sum + intercept.
+/// Forward computes output = gain * x + offset, where x is the convolution's output. Backward computes x's
+/// gradient as gain * output's gradient + slope * x + intercept.
 struct Coefficients {
   float *mean, *inverse_deviation, *gain, *offset, *slope, *intercept;
 };
 
 /// The first stage's two sums, as [chunk of rows][2][channel].
-struct Partials {
+struct PartialSums {
   float* sums;
   int chunks;
 };
 
-inline Matrix matrix_of(const Tensor& tensor) { return {tensor.rows(), tensor.shape.channels / pack_width}; }
+inline MatrixShape matrix_shape(const Tensor& tensor) {
+  return {tensor.rows(), tensor.shape.channels / vector_width};
+}
 
 inline Coefficients coefficients_of(const BatchNorm& norm) {
-  const auto row = [&](int i) { return norm.coefficients + i * norm.sums.shape.channels; };
+  const auto row = [&](int i) { return norm.coefficients + i * norm.conv_output.shape.channels; };
   return {row(0), row(1), row(2), row(3), row(4), row(5)};
 }
 
-/// x goes across a row, up to 32 packs to a block, and y down the rows.
-inline Grid tile(Queue queue, Matrix matrix) {
-  const unsigned lanes = std::min(matrix.packs, 32);
+/// In this grid x goes across a row, with up to 32 vectors to a block, and y goes down the rows.
+inline Grid row_grid(Queue queue, MatrixShape matrix) {
+  const unsigned lanes = std::min(matrix.vectors, 32);
   const unsigned height = block_threads / lanes;
-  const unsigned across = divide_up(matrix.packs, lanes);
+  const unsigned across = divide_up(matrix.vectors, lanes);
   const unsigned resident = std::max(queue.multiprocessors * blocks_per_multiprocessor / across, 1U);
-  const unsigned down = std::min(divide_up(matrix.rows, height * least_rows_per_thread), resident);
+  const unsigned down = std::min(divide_up(matrix.rows, height * min_rows_per_thread), resident);
   return {{across, down}, {lanes, height}};
 }
 
-inline Grid by_channel(Matrix matrix) { return {dim3(matrix.packs), {pack_width, slices}}; }
+inline Grid channel_grid(MatrixShape matrix) {
+  return {dim3(matrix.vectors), {vector_width, threads_per_channel}};
+}
 
-__device__ inline int own_pack() { return blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ inline int own_vector() { return blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ inline int first_row() { return blockIdx.y * blockDim.y + threadIdx.y; }
 __device__ inline int row_step() { return gridDim.y * blockDim.y; }
-__device__ inline int own_channel() { return blockIdx.x * pack_width + threadIdx.x; }
+__device__ inline int own_channel() { return blockIdx.x * vector_width + threadIdx.x; }
 
-/// Adds up the block's threads. All of them must call it.
-__device__ inline void write_partials(const Pack& first, const Pack& second, Matrix matrix, float* partials) {
-  __shared__ float shared[2 * pack_width][block_threads];
+/// Adds up the sums of the block's threads. All of them must call it.
+__device__ inline void write_partials(const ChannelVector& first, const ChannelVector& second,
+                                      MatrixShape matrix, float* partials) {
+  __shared__ float shared[2 * vector_width][block_threads];
   const int lanes = blockDim.x;
   const int thread = threadIdx.y * lanes + threadIdx.x;
-  for (int i = 0; i < pack_width; ++i) {
+  for (int i = 0; i < vector_width; ++i) {
     shared[i][thread] = first[i];
-    shared[pack_width + i][thread] = second[i];
+    shared[vector_width + i][thread] = second[i];
   }
   __syncthreads();
-  for (int item = thread; item < 2 * pack_width * lanes; item += lanes * blockDim.y) {
+  for (int item = thread; item < 2 * vector_width * lanes; item += lanes * blockDim.y) {
     const int value = item / lanes;
     const int lane = item % lanes;
-    const int pack = blockIdx.x * lanes + lane;
-    if (pack >= matrix.packs) continue;
+    const int vector = blockIdx.x * lanes + lane;
+    if (vector >= matrix.vectors) continue;
     float sum = 0;
     for (unsigned y = 0; y < blockDim.y; ++y) sum += shared[value][y * lanes + lane];
-    const int row = 2 * blockIdx.y + value / pack_width;
-    partials[row * matrix.channels() + pack * pack_width + value % pack_width] = sum;
+    const int row = 2 * blockIdx.y + value / vector_width;
+    partials[row * matrix.channels() + vector * vector_width + value % vector_width] = sum;
   }
 }
 
-/// For a by_channel() grid. All threads must call it, and those with y = 0 get their channel's two sums.
-__device__ inline double2 add_partials(Partials partials, int channels) {
-  __shared__ double2 shared[slices][pack_width];
+/// Every thread of a channel_grid() must call this. Those with y = 0 get their channel's two sums.
+__device__ inline double2 add_partials(PartialSums partials, int channels) {
+  __shared__ double2 shared[threads_per_channel][vector_width];
   double2 sums{0, 0};
 #pragma unroll 4
-  for (int chunk = threadIdx.y; chunk < partials.chunks; chunk += slices) {
+  for (int chunk = threadIdx.y; chunk < partials.chunks; chunk += threads_per_channel) {
     sums.x += partials.sums[2 * chunk * channels + own_channel()];
     sums.y += partials.sums[(2 * chunk + 1) * channels + own_channel()];
   }
   shared[threadIdx.y][threadIdx.x] = sums;
   __syncthreads();
-  for (int slice = 1; threadIdx.y == 0 && slice < slices; ++slice) {
+  for (int slice = 1; threadIdx.y == 0 && slice < threads_per_channel; ++slice) {
     sums.x += shared[slice][threadIdx.x].x;
     sums.y += shared[slice][threadIdx.x].y;
   }
   return sums;
 }
 
-/// A channel's two sums, of all that a NormGroup adds up.
+/// Loads one channel's two sums from the buffer that a NormGroup adds up.
 __device__ inline double2 load_sums(const double* sums, int channel) {
   return {sums[2 * channel], sums[2 * channel + 1]};
 }
@@ -114,8 +122,8 @@ __device__ inline void store_sums(double* sums, int channel, double2 values) {
 
 /// Adds up `group_sums` over the group, and returns how many rows they then cover.
 inline double sum_over_group(const BatchNorm& norm) {
-  norm.group->sum(norm.group_sums, std::size_t{2} * norm.sums.shape.channels);
-  return static_cast<double>(norm.sums.rows()) * norm.group->size();
+  norm.group->sum(norm.group_sums, std::size_t{2} * norm.conv_output.shape.channels);
+  return static_cast<double>(norm.conv_output.rows()) * norm.group->size();
 }
 
 }  // namespace trainer::cuda::kernels

@@ -4,27 +4,27 @@ namespace trainer::cuda::kernels {
 namespace {
 
 template <typename T>
-__device__ Pack load_passed(const T* gradient, const std::uint8_t* passed, int index) {
-  Pack result = load(gradient, index);
-  const unsigned bits = passed != nullptr ? passed[index] : ~0U;
-  for (int i = 0; i < pack_width; ++i) result[i] = (bits >> i & 1) != 0 ? result[i] : 0;
+__device__ ChannelVector load_masked(const T* gradient, const std::uint8_t* relu_mask, int index) {
+  ChannelVector result = load(gradient, index);
+  const unsigned bits = relu_mask != nullptr ? relu_mask[index] : ~0U;
+  for (int i = 0; i < vector_width; ++i) result[i] = (bits >> i & 1) != 0 ? result[i] : 0;
   return result;
 }
 
 template <typename T>
 __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
-    sum_gradients(const T* __restrict__ sums, const T* __restrict__ gradient,
-                  const std::uint8_t* __restrict__ passed, Matrix matrix, const float* means,
+    sum_gradients(const T* __restrict__ conv_output, const T* __restrict__ gradient,
+                  const std::uint8_t* __restrict__ relu_mask, MatrixShape matrix, const float* means,
                   float* partials) {
-  Pack first{};
-  Pack second{};
-  if (own_pack() < matrix.packs) {
-    const Pack mean = load(means, own_pack());
+  ChannelVector first{};
+  ChannelVector second{};
+  if (own_vector() < matrix.vectors) {
+    const ChannelVector mean = load(means, own_vector());
     for (int row = first_row(); row < matrix.rows; row += row_step()) {
-      const int index = (matrix.rows - 1 - row) * matrix.packs + own_pack();
-      const Pack x = load(sums, index);
-      const Pack dy = load_passed(gradient, passed, index);
-      for (int i = 0; i < pack_width; ++i) {
+      const int index = (matrix.rows - 1 - row) * matrix.vectors + own_vector();
+      const ChannelVector x = load(conv_output, index);
+      const ChannelVector dy = load_masked(gradient, relu_mask, index);
+      for (int i = 0; i < vector_width; ++i) {
         first[i] += dy[i];
         second[i] += dy[i] * (x[i] - mean[i]);
       }
@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
   write_partials(first, second, matrix, partials);
 }
 
-__device__ void set_backward(Coefficients coefficients, int channel, double2 sums, double rows) {
+__device__ void set_backward_coefficients(Coefficients coefficients, int channel, double2 sums, double rows) {
   const double inverse_deviation = coefficients.inverse_deviation[channel];
   const double share = -coefficients.gain[channel] / rows;
   const auto slope = static_cast<float>(share * sums.y * inverse_deviation * inverse_deviation);
@@ -41,16 +41,16 @@ __device__ void set_backward(Coefficients coefficients, int channel, double2 sum
   coefficients.intercept[channel] = share * sums.x - static_cast<double>(slope) * coefficients.mean[channel];
 }
 
-/// Given `group_sums`, it leaves the coefficients to finish_group_gradients().
-__global__ void finish_gradients(Partials partials, Matrix matrix, Coefficients coefficients,
+/// If `group_sums` is set, this leaves the coefficients to finish_group_gradients().
+__global__ void finish_gradients(PartialSums partials, MatrixShape matrix, Coefficients coefficients,
                                  GradientSink scale, GradientSink shift, double* group_sums) {
   const double2 sums = add_partials(partials, matrix.channels());
   if (threadIdx.y != 0) return;
   const int channel = own_channel();
-  put(scale, channel, sums.y * coefficients.inverse_deviation[channel]);
-  put(shift, channel, sums.x);
+  write_gradient(scale, channel, sums.y * coefficients.inverse_deviation[channel]);
+  write_gradient(shift, channel, sums.x);
   if (group_sums == nullptr) {
-    set_backward(coefficients, channel, sums, matrix.rows);
+    set_backward_coefficients(coefficients, channel, sums, matrix.rows);
   } else {
     store_sums(group_sums, channel, sums);
   }
@@ -59,24 +59,25 @@ __global__ void finish_gradients(Partials partials, Matrix matrix, Coefficients 
 __global__ void finish_group_gradients(const double* group_sums, int channels, double rows,
                                        Coefficients coefficients) {
   const int channel = thread_number();
-  if (channel < channels) set_backward(coefficients, channel, load_sums(group_sums, channel), rows);
+  if (channel < channels)
+    set_backward_coefficients(coefficients, channel, load_sums(group_sums, channel), rows);
 }
 
 template <typename T>
 __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
-    apply_backward(T* __restrict__ sums, const T* __restrict__ gradient,
-                   const std::uint8_t* __restrict__ passed, Matrix matrix, Coefficients coefficients,
+    apply_backward(T* __restrict__ conv_output, const T* __restrict__ gradient,
+                   const std::uint8_t* __restrict__ relu_mask, MatrixShape matrix, Coefficients coefficients,
                    T* __restrict__ residual_gradient) {
-  if (own_pack() >= matrix.packs) return;
-  const Pack gain = load(coefficients.gain, own_pack());
-  const Pack slope = load(coefficients.slope, own_pack());
-  const Pack intercept = load(coefficients.intercept, own_pack());
+  if (own_vector() >= matrix.vectors) return;
+  const ChannelVector gain = load(coefficients.gain, own_vector());
+  const ChannelVector slope = load(coefficients.slope, own_vector());
+  const ChannelVector intercept = load(coefficients.intercept, own_vector());
   for (int row = first_row(); row < matrix.rows; row += row_step()) {
-    const int index = row * matrix.packs + own_pack();
-    Pack x = load(sums, index);
-    const Pack dy = load_passed(gradient, passed, index);
-    for (int i = 0; i < pack_width; ++i) x[i] = gain[i] * dy[i] + (slope[i] * x[i] + intercept[i]);
-    store(sums, index, x);
+    const int index = row * matrix.vectors + own_vector();
+    ChannelVector x = load(conv_output, index);
+    const ChannelVector dy = load_masked(gradient, relu_mask, index);
+    for (int i = 0; i < vector_width; ++i) x[i] = gain[i] * dy[i] + (slope[i] * x[i] + intercept[i]);
+    store(conv_output, index, x);
     if (residual_gradient != nullptr) store(residual_gradient, index, dy);
   }
 }
@@ -85,23 +86,23 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
 
 void normalize_backward(Queue queue, const BatchNorm& norm, const void* output_gradient,
                         void* residual_gradient, GradientSink scale, GradientSink shift) {
-  const Matrix matrix = matrix_of(norm.sums);
-  const Grid grid = tile(queue, matrix);
-  const Partials partials{norm.partial_sums, static_cast<int>(grid.blocks.y)};
+  const MatrixShape matrix = matrix_shape(norm.conv_output);
+  const Grid grid = row_grid(queue, matrix);
+  const PartialSums partials{norm.partial_sums, static_cast<int>(grid.blocks.y)};
   const Coefficients coefficients = coefficients_of(norm);
-  with_element_type(norm.sums.precision, [&](auto element) {
+  with_element_type(norm.conv_output.precision, [&](auto element) {
     using T = decltype(element);
-    launch(queue, grid, sum_gradients<T>, norm.sums.data, output_gradient, norm.passed, matrix,
+    launch(queue, grid, sum_gradients<T>, norm.conv_output.data, output_gradient, norm.relu_mask, matrix,
            coefficients.mean, partials.sums);
-    launch(queue, by_channel(matrix), finish_gradients, partials, matrix, coefficients, scale, shift,
+    launch(queue, channel_grid(matrix), finish_gradients, partials, matrix, coefficients, scale, shift,
            norm.group_sums);
     if (norm.group != nullptr) {
       const double rows = sum_over_group(norm);
       launch(queue, thread_each(matrix.channels()), finish_group_gradients, norm.group_sums,
              matrix.channels(), rows, coefficients);
     }
-    launch(queue, grid, apply_backward<T>, norm.sums.data, output_gradient, norm.passed, matrix, coefficients,
-           residual_gradient);
+    launch(queue, grid, apply_backward<T>, norm.conv_output.data, output_gradient, norm.relu_mask, matrix,
+           coefficients, residual_gradient);
   });
 }
 

@@ -21,7 +21,7 @@ struct Grid {
 
 inline unsigned divide_up(std::size_t count, std::size_t group) { return (count + group - 1) / group; }
 
-/// A thread for each of `count` items. Those of the last block may have none.
+/// Returns a grid with a thread for each of `count` items. Some threads of the last block may have no item.
 inline Grid thread_each(std::size_t count) { return {divide_up(count, block_threads), block_threads}; }
 
 __device__ inline unsigned thread_number() { return blockIdx.x * block_threads + threadIdx.x; }
@@ -50,7 +50,8 @@ void with_element_type(Precision precision, Action action) {
   }
 }
 
-// One at a time, these also exist on GPUs that have no arithmetic in the type.
+// These convert one value at a time, because such conversions also exist on GPUs without arithmetic in the
+// type.
 __device__ inline float widen(float value) { return value; }
 __device__ inline float widen(__half value) { return __half2float(value); }
 __device__ inline float widen(__nv_bfloat16 value) { return __bfloat162float(value); }
@@ -58,24 +59,24 @@ __device__ inline void narrow(float value, float& result) { result = value; }
 __device__ inline void narrow(float value, __half& result) { result = __float2half_rn(value); }
 __device__ inline void narrow(float value, __nv_bfloat16& result) { result = __float2bfloat16_rn(value); }
 
-template <int Width = pack_width>
+template <int Width = vector_width>
 struct Floats {
   float values[Width];
 
   __device__ float& operator[](int i) { return values[i]; }
   __device__ float operator[](int i) const { return values[i]; }
 };
-using Pack = Floats<>;
+using ChannelVector = Floats<>;
 
-/// The widest words that hold Width elements, so that the compiler cannot split an access.
+/// Picks the widest words that hold Width elements, so that the compiler cannot split an access.
 template <typename T, int Width>
 struct Words {
   using Word = std::conditional_t<sizeof(T) * Width % 16 == 0, uint4, uint2>;
   static constexpr int count = sizeof(T) * Width / sizeof(Word);
 };
 
-/// The elements from `index` * Width on.
-template <int Width = pack_width, typename T>
+/// Loads the Width elements that start at element `index` * Width.
+template <int Width = vector_width, typename T>
 __device__ Floats<Width> load(const T* data, unsigned index) {
   using W = Words<T, Width>;
   typename W::Word words[W::count];
@@ -101,7 +102,7 @@ __device__ void store(T* data, unsigned index, const Floats<Width>& values) {
   }
 }
 
-__device__ inline void put(GradientSink sink, unsigned index, float value) {
+__device__ inline void write_gradient(GradientSink sink, unsigned index, float value) {
   sink.values[index] = sink.accumulate ? sink.values[index] + value : value;
 }
 

@@ -1,4 +1,4 @@
-// From uint8 images of any size to the network's input, with a thread for each pixel that is written.
+// This kernel turns uint8 images of any size into the network's input, with a thread for each output pixel.
 #include "backend/cuda/kernels/common.cuh"
 
 namespace trainer::cuda::kernels {
@@ -9,12 +9,13 @@ struct Normalization {
   float offset[3];
 };
 
-/// PIL's bilinear filter along one axis: the stored pixels from `first` up to `end` that make a resized one.
-struct Triangle {
+/// Computes PIL's bilinear filter along one axis. The stored pixels from `first` up to `end` make one resized
+/// pixel.
+struct BilinearFilter {
   int first, end;
   float center, slope;
 
-  __device__ Triangle(int stored, int resized, int position) {
+  __device__ BilinearFilter(int stored, int resized, int position) {
     // The whole pixels are split off exactly, so that precision does not fall across a large image.
     const std::uint64_t doubled = (2ULL * position + 1) * stored;
     const int whole = doubled / (2 * resized);
@@ -34,17 +35,17 @@ struct Triangle {
 template <typename T, int Channels>
 __global__ void resample(const std::uint8_t* __restrict__ pixels, const Sample* __restrict__ samples,
                          int count, int size, Normalization normalization, T* __restrict__ output,
-                         int* __restrict__ labels) {
+                         Target* __restrict__ targets) {
   const int pixel = thread_number();
   if (pixel >= size * size) return;
   const int image = blockIdx.y;
   Floats<Channels> result{};
   if (image < count) {
     const Sample sample = samples[image];
-    if (pixel == 0) labels[image] = sample.label;
+    if (pixel == 0) targets[image] = sample.target;
     const int column = sample.flip ? size - 1 - pixel % size : pixel % size;
-    const Triangle rows(sample.height, sample.resized_height, sample.top + pixel / size);
-    const Triangle columns(sample.width, sample.resized_width, sample.left + column);
+    const BilinearFilter rows(sample.height, sample.resized_height, sample.top + pixel / size);
+    const BilinearFilter columns(sample.width, sample.resized_width, sample.left + column);
     float total = 0;
     for (int y = rows.first; y < rows.end; ++y) {
       const std::uint8_t* row = pixels + sample.offset + 3 * y * sample.width;
@@ -66,7 +67,7 @@ __global__ void resample(const std::uint8_t* __restrict__ pixels, const Sample* 
 }  // namespace
 
 void transform_input(Queue queue, const std::uint8_t* pixels, const Sample* samples, int count,
-                     const Tensor& output, int* labels) {
+                     const Tensor& output, Target* targets) {
   Normalization normalization{};
   for (int c = 0; c < 3; ++c) {
     normalization.gain[c] = 1 / (255 * pixel_deviation[c]);
@@ -77,7 +78,7 @@ void transform_input(Queue queue, const std::uint8_t* pixels, const Sample* samp
   with_element_type(output.precision, [&](auto element) {
     using T = decltype(element);
     launch(queue, grid, output.shape.channels == 4 ? resample<T, 4> : resample<T, 8>, pixels, samples, count,
-           output.shape.width, normalization, output.data, labels);
+           output.shape.width, normalization, output.data, targets);
   });
 }
 

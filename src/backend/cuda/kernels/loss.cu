@@ -1,4 +1,4 @@
-// Softmax cross-entropy with a block for each image, and the sums over images that follow it.
+// These kernels compute softmax cross-entropy, with a block for each image, and then the sums over images.
 #include <climits>
 #include <cmath>
 
@@ -10,37 +10,39 @@ namespace {
 template <typename T>
 __global__ void score_images(CrossEntropy loss) {
   const int image = blockIdx.x;
-  const int padded_classes = loss.sums.shape.channels;
-  T* sums = static_cast<T*>(loss.sums.data) + image * padded_classes;
+  const int padded_classes = loss.conv_output.shape.channels;
+  T* conv_output = static_cast<T*>(loss.conv_output.data) + image * padded_classes;
   float* logits = loss.logits + image * loss.classes;
-  const int label = loss.labels[image];
-  const float own = widen(sums[label]) + loss.bias[label];
+  const Target target = loss.targets[image];
+  const auto logit_of = [&](int k) { return widen(conv_output[k]) + loss.bias[k]; };
+  const float label_logit = logit_of(target.label);
+  const float target_logit = target.mean_of(logit_of);
 
   float largest = -INFINITY;
-  int better = 0;
+  int better_classes = 0;
   for (int k = threadIdx.x; k < loss.classes; k += reducing_threads) {
-    const float logit = logits[k] = widen(sums[k]) + loss.bias[k];
+    const float logit = logits[k] = logit_of(k);
     largest = fmaxf(largest, logit);
-    better += logit > own || (logit == own && k < label);
+    better_classes += logit > label_logit || (logit == label_logit && k < target.label);
   }
-  largest = reduce(largest, Larger{});
-  better = reduce(better, Add{});
-  float total = 0;
-  for (int k = threadIdx.x; k < loss.classes; k += reducing_threads) total += expf(logits[k] - largest);
-  total = reduce(total, Add{});
-  float entropy = logf(total) + (largest - own);
+  largest = reduce(largest, Max{});
+  better_classes = reduce(better_classes, Add{});
+  float exp_sum = 0;
+  for (int k = threadIdx.x; k < loss.classes; k += reducing_threads) exp_sum += expf(logits[k] - largest);
+  exp_sum = reduce(exp_sum, Add{});
+  float entropy = logf(exp_sum) + (largest - target_logit);
   if (loss.smoothing != 0) {
-    float leads = 0;
-    for (int k = threadIdx.x; k < loss.classes; k += reducing_threads) leads += own - logits[k];
-    entropy += loss.smoothing * reduce(leads, Add{}) / loss.classes;
+    float margin_sum = 0;
+    for (int k = threadIdx.x; k < loss.classes; k += reducing_threads) margin_sum += target_logit - logits[k];
+    entropy += loss.smoothing * reduce(margin_sum, Add{}) / loss.classes;
   }
-  if (threadIdx.x == 0) loss.scores[image] = {entropy, std::isnan(own) ? INT_MAX : better};
+  if (threadIdx.x == 0) loss.scores[image] = {entropy, std::isnan(label_logit) ? INT_MAX : better_classes};
 
   if (loss.loss_scale == nullptr) return;
   const float scale = *loss.loss_scale / loss.images;
   for (int k = threadIdx.x; k < padded_classes; k += reducing_threads) {
-    const float target = (k == label ? 1 - loss.smoothing : 0) + loss.smoothing / loss.classes;
-    narrow(k < loss.classes ? (expf(logits[k] - largest) / total - target) * scale : 0, sums[k]);
+    const float smoothed = target.weight_of(k) * (1 - loss.smoothing) + loss.smoothing / loss.classes;
+    narrow(k < loss.classes ? (expf(logits[k] - largest) / exp_sum - smoothed) * scale : 0, conv_output[k]);
   }
 }
 
@@ -71,13 +73,13 @@ __global__ void add_over_images(const T* __restrict__ gradient, int images, int 
   float sum = 0;
 #pragma unroll 8
   for (int image = 0; image < images; ++image) sum += widen(gradient[image * padded_classes + k]);
-  put(bias, k, sum);
+  write_gradient(bias, k, sum);
 }
 
 }  // namespace
 
 void cross_entropy(Queue queue, const CrossEntropy& loss, Score* total, bool adds) {
-  with_element_type(loss.sums.precision, [&](auto element) {
+  with_element_type(loss.conv_output.precision, [&](auto element) {
     launch(queue, {dim3(loss.images), reducing_threads}, score_images<decltype(element)>, loss);
   });
   launch(queue, {1, reducing_threads}, add_scores, loss.scores, loss.images, adds, total);

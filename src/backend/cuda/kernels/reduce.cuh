@@ -4,7 +4,7 @@
 
 namespace trainer::cuda::kernels {
 
-/// The size of a block that calls reduce().
+/// A block that calls reduce() must have this many threads.
 constexpr int reducing_threads = 64;
 
 /// Every thread of the block must call it, and every thread gets the result.
@@ -27,7 +27,7 @@ struct Add {
   }
 };
 
-struct Larger {
+struct Max {
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 

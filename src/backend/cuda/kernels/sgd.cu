@@ -1,4 +1,5 @@
-// SGD and loss scaling on the flat fp32 buffers. A block takes one Piece, so all its threads do the same.
+// These kernels do SGD and loss scaling on the flat fp32 buffers. A block takes one ParameterChunk, so all
+// its threads take the same branches.
 #include <cfloat>
 
 #include "backend/cuda/kernels/reduce.cuh"
@@ -6,19 +7,19 @@
 namespace trainer::cuda::kernels {
 namespace {
 
-static_assert(Parameter::alignment % quad == 0 && Piece::most_elements % quad == 0);
+static_assert(Parameter::alignment % quad == 0 && ParameterChunk::max_elements % quad == 0);
 
 /// The growth interval is PyTorch's. The floor keeps a run of NaNs from ending at a scale of zero.
 constexpr int steps_before_growth = 2000;
-constexpr float least_scale = 1;
-constexpr float greatest_scale = 0x1p24F;
+constexpr float min_loss_scale = 1;
+constexpr float max_loss_scale = 0x1p24F;
 
-/// What turns a learned parameter's place in the gradient buffer into Sgd's g.
-__device__ float unscaling(const FlatBuffers& flat, const Sgd& sgd) {
+/// Returns the factor that turns a learned parameter's entry in the gradient buffer into Sgd's g.
+__device__ float gradient_factor(const FlatBuffers& flat, const Sgd& sgd) {
   return sgd.gradient_scale / flat.state->loss.scale;
 }
 
-/// Threads that find one all write the same word.
+/// Threads that find an overflow all write the same value, so their race does no harm.
 __global__ void find_overflow(FlatBuffers flat, unsigned first, unsigned end) {
   const unsigned index = first + thread_number();
   if (index >= end) return;
@@ -28,14 +29,14 @@ __global__ void find_overflow(FlatBuffers flat, unsigned first, unsigned end) {
   }
 }
 
-__global__ void sum_squares(FlatBuffers flat, unsigned first_piece, Sgd sgd) {
-  const Piece piece = flat.pieces[first_piece + blockIdx.x];
-  if (piece.kind != Piece::Kind::matrix) return;
-  const float scale = unscaling(flat, sgd);
+__global__ void sum_squares(FlatBuffers flat, unsigned first_chunk, Sgd sgd) {
+  const ParameterChunk chunk = flat.chunks[first_chunk + blockIdx.x];
+  if (chunk.kind != ParameterChunk::Kind::matrix) return;
+  const float scale = gradient_factor(flat, sgd);
   float weights = 0;
   float gradients = 0;
 #pragma unroll 4
-  for (unsigned index = piece.first / quad + threadIdx.x; index < piece.end / quad;
+  for (unsigned index = chunk.first / quad + threadIdx.x; index < chunk.end / quad;
        index += reducing_threads) {
     const Floats<quad> weight = load<quad>(flat.weights, index);
     const Floats<quad> gradient = load<quad>(flat.gradients, index);
@@ -47,28 +48,29 @@ __global__ void sum_squares(FlatBuffers flat, unsigned first_piece, Sgd sgd) {
   weights = reduce(weights, Add{});
   gradients = reduce(gradients, Add{});
   if (threadIdx.x != 0) return;
-  flat.lars[first_piece + blockIdx.x].weight_squares = weights;
-  flat.lars[first_piece + blockIdx.x].gradient_squares = gradients;
+  flat.lars[first_chunk + blockIdx.x].weight_squares = weights;
+  flat.lars[first_chunk + blockIdx.x].gradient_squares = gradients;
 }
 
-/// Only the block of each matrix's first piece has work.
-__global__ void find_trust(FlatBuffers flat, unsigned first_piece, Sgd sgd) {
-  const unsigned own = first_piece + blockIdx.x;
-  const Piece piece = flat.pieces[own];
-  if (piece.kind != Piece::Kind::matrix || piece.parameter.first != own) return;
+/// Only the block of each matrix's first chunk has work.
+__global__ void compute_trust_ratio(FlatBuffers flat, unsigned first_chunk, Sgd sgd) {
+  const unsigned own_chunk = first_chunk + blockIdx.x;
+  const ParameterChunk chunk = flat.chunks[own_chunk];
+  if (chunk.kind != ParameterChunk::Kind::matrix || chunk.parameter.first != own_chunk) return;
   double weights = 0;
   double gradients = 0;
-  for (unsigned other = own + threadIdx.x; other < piece.parameter.end; other += reducing_threads) {
+  for (unsigned other = own_chunk + threadIdx.x; other < chunk.parameter.end; other += reducing_threads) {
     weights += flat.lars[other].weight_squares;
     gradients += flat.lars[other].gradient_squares;
   }
   weights = reduce(weights, Add{});
   gradients = reduce(gradients, Add{});
-  if (threadIdx.x == 0) flat.lars[own].trust = trust_ratio(sgd, sqrt(weights), sqrt(gradients));
+  if (threadIdx.x == 0) flat.lars[own_chunk].trust = trust_ratio(sgd, sqrt(weights), sqrt(gradients));
 }
 
-__device__ void follow_statistic(const FlatBuffers& flat, const Piece& piece, const Sgd& sgd) {
-  for (unsigned index = piece.first / quad + threadIdx.x; index < piece.end / quad; index += block_threads) {
+__device__ void update_running_statistic(const FlatBuffers& flat, const ParameterChunk& chunk,
+                                         const Sgd& sgd) {
+  for (unsigned index = chunk.first / quad + threadIdx.x; index < chunk.end / quad; index += block_threads) {
     const Floats<quad> batch = load<quad>(flat.gradients, index);
     Floats<quad> running = load<quad>(flat.weights, index);
     for (int i = 0; i < quad; ++i) {
@@ -78,46 +80,48 @@ __device__ void follow_statistic(const FlatBuffers& flat, const Piece& piece, co
   }
 }
 
-__device__ void descend(const FlatBuffers& flat, const Piece& piece, const Sgd& sgd) {
-  const bool matrix = piece.kind == Piece::Kind::matrix;
+__device__ void sgd_update(const FlatBuffers& flat, const ParameterChunk& chunk, const Sgd& sgd) {
+  const bool is_matrix_chunk = chunk.kind == ParameterChunk::Kind::matrix;
   const bool lars = sgd.lars_trust != 0;
-  const float scale = unscaling(flat, sgd);
-  const float decay = matrix || sgd.decays_vectors ? sgd.weight_decay : 0;
+  const float scale = gradient_factor(flat, sgd);
+  const float decay = is_matrix_chunk || sgd.decays_vectors ? sgd.weight_decay : 0;
   // LARS applies the rate before the momentum, and plain SGD after it.
-  const float before = lars ? sgd.rate * (matrix ? flat.lars[piece.parameter.first].trust : 1) : 1;
-  const float after = lars ? 1 : sgd.rate;
-  for (unsigned index = piece.first / quad + threadIdx.x; index < piece.end / quad; index += block_threads) {
+  const float rate_before_momentum =
+      lars ? sgd.rate * (is_matrix_chunk ? flat.lars[chunk.parameter.first].trust : 1) : 1;
+  const float rate_after_momentum = lars ? 1 : sgd.rate;
+  for (unsigned index = chunk.first / quad + threadIdx.x; index < chunk.end / quad; index += block_threads) {
     const Floats<quad> gradient = load<quad>(flat.gradients, index);
     Floats<quad> weight = load<quad>(flat.weights, index);
     Floats<quad> momentum = load<quad>(flat.momentum, index);
     for (int i = 0; i < quad; ++i) {
-      const float direction = before * (scale * gradient[i] + decay * weight[i]);
+      const float direction = rate_before_momentum * (scale * gradient[i] + decay * weight[i]);
       momentum[i] = sgd.momentum * momentum[i] + direction;
-      weight[i] -= after * (sgd.nesterov ? direction + sgd.momentum * momentum[i] : momentum[i]);
+      weight[i] -=
+          rate_after_momentum * (sgd.nesterov ? direction + sgd.momentum * momentum[i] : momentum[i]);
     }
     store(flat.momentum, index, momentum);
     store(flat.weights, index, weight);
   }
 }
 
-__global__ void update_pieces(FlatBuffers flat, unsigned first_piece, Sgd sgd) {
+__global__ void update_chunks(FlatBuffers flat, unsigned first_chunk, Sgd sgd) {
   if (flat.state->overflowed != 0) return;
-  const Piece piece = flat.pieces[first_piece + blockIdx.x];
-  if (piece.kind == Piece::Kind::statistic) {
-    follow_statistic(flat, piece, sgd);
+  const ParameterChunk chunk = flat.chunks[first_chunk + blockIdx.x];
+  if (chunk.kind == ParameterChunk::Kind::statistic) {
+    update_running_statistic(flat, chunk, sgd);
   } else {
-    descend(flat, piece, sgd);
+    sgd_update(flat, chunk, sgd);
   }
 }
 
-__global__ void next_scale(ScaleState* state) {
+__global__ void update_loss_scale(LossScaleState* state) {
   LossScale& loss = state->loss;
   if (state->overflowed != 0) {
-    loss.scale = fmaxf(loss.scale / 2, least_scale);
+    loss.scale = fmaxf(loss.scale / 2, min_loss_scale);
     loss.good_steps = 0;
     ++loss.skipped_steps;
   } else if (++loss.good_steps >= steps_before_growth) {
-    loss.scale = fminf(loss.scale * 2, greatest_scale);
+    loss.scale = fminf(loss.scale * 2, max_loss_scale);
     loss.good_steps = 0;
   }
   state->overflowed = 0;
@@ -137,16 +141,18 @@ void detect_overflow(Queue queue, const FlatBuffers& flat, Range range) {
   launch(queue, thread_each(range.size / quad), find_overflow, flat, range.offset / quad, range.end() / quad);
 }
 
-void sgd_step(Queue queue, const FlatBuffers& flat, PieceRange pieces, const Sgd& sgd) {
-  const dim3 blocks(pieces.end - pieces.first);
+void sgd_step(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const Sgd& sgd) {
+  const dim3 blocks(chunks.end - chunks.first);
   if (sgd.lars_trust != 0) {
-    launch(queue, {blocks, reducing_threads}, sum_squares, flat, pieces.first, sgd);
-    launch(queue, {blocks, reducing_threads}, find_trust, flat, pieces.first, sgd);
+    launch(queue, {blocks, reducing_threads}, sum_squares, flat, chunks.first, sgd);
+    launch(queue, {blocks, reducing_threads}, compute_trust_ratio, flat, chunks.first, sgd);
   }
-  launch(queue, {blocks, block_threads}, update_pieces, flat, pieces.first, sgd);
+  launch(queue, {blocks, block_threads}, update_chunks, flat, chunks.first, sgd);
 }
 
-void adjust_loss_scale(Queue queue, ScaleState* state) { launch(queue, {1, 1}, next_scale, state); }
+void adjust_loss_scale(Queue queue, LossScaleState* state) {
+  launch(queue, {1, 1}, update_loss_scale, state);
+}
 
 void multiply(Queue queue, float* values, std::size_t count, float factor) {
   launch(queue, thread_each(count / quad), multiply_quads, values, count / quad, factor);

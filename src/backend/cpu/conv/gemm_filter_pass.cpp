@@ -1,0 +1,86 @@
+#include "backend/cpu/conv/gemm_filter_pass.hpp"
+
+#include "backend/cpu/gemm/bf16_packing.hpp"
+#include "backend/cpu/gemm/gemm.hpp"
+
+namespace trainer::cpu {
+namespace {
+
+// A tile's sums and a chunk's operands should fit a core's second-level cache.
+constexpr Extent max_gradient_tile{256, 512};
+constexpr long chunk_pixels = 64;
+
+}  // namespace
+
+GemmFilterPass::GemmFilterPass(ThreadTeam& team, const ConvShape& shape)
+    : team_(team),
+      shape_(shape),
+      input_indexer_{
+          {shape.output_height(), shape.output_width()}, {shape.height, shape.width}, shape.stride},
+      output_indexer_{input_indexer_.positions, input_indexer_.positions},
+      split_k_(team, shape.filter().size(),
+               {padded(shape.outputs), shape.filter().taps * padded(shape.inputs)}, shape.output_pixels(),
+               max_gradient_tile) {
+  const Extent tile = split_k_.largest_tile();
+  team.reserve(Scratch::per_thread, chunk_pixels * Matrix::stride_for(tile.rows) +
+                                        (chunk_pixels + tile.rows) * Matrix::stride_for(tile.columns));
+}
+
+template <typename Work>
+void GemmFilterPass::for_each_tap(Interval columns, const Work& work) const {
+  const long inputs = padded(shape_.inputs);
+  for (long column = columns.begin; column < columns.end();) {
+    const Interval channels{column % inputs, std::min(inputs - column % inputs, columns.end() - column)};
+    work(column / inputs, channels, column - columns.begin);
+    column += channels.size;
+  }
+}
+
+void GemmFilterPass::run(const Source& input, const Source& output_gradient, float* filter_gradient,
+                         bool add) const {
+  split_k_.run(filter_gradient, add, [&](Tile tile, Interval slice, int thread, float* gradient, bool adds) {
+    const Matrix sum = sum_slice(tile, slice, thread, input, output_gradient, gradient);
+    for_each_tap(tile.columns, [&](long tap, Interval channels, long first_column) {
+      write_filter(shape_.filter(), sum.from(0, first_column), tap, {tile.rows, channels}, gradient, adds);
+    });
+  });
+}
+
+Matrix GemmFilterPass::sum_slice(Tile tile, Interval slice, int thread, const Source& input,
+                                 const Source& output_gradient, const float* destination) const {
+  const Matrix gradients{team_.scratch(Scratch::per_thread, thread), Matrix::stride_for(tile.rows.size)};
+  const Matrix patches{gradients[chunk_pixels], Matrix::stride_for(tile.columns.size)};
+  const Matrix sum{patches[chunk_pixels], patches.stride};
+  PixelIndexBuffer indices;
+  PrefetchQueue prefetch;
+  const auto pixels_under_tap = [&](Interval pixels, long tap) {
+    return input_indexer_.locate(pixels, shape_.offset_of(tap), indices);
+  };
+
+  for_each_chunk(slice, chunk_pixels, [&](Interval pixels) {
+    const Interval next = next_chunk(pixels, slice);
+    const long depth = packed_depth(pixels.size, shape_.type);
+    prefetch.restart(tile.rows.size * tile.columns.size * depth);
+    output_gradient.read(output_indexer_.locate(pixels, {}, indices), tile.rows, gradients, Visit::again);
+    output_gradient.prefetch(output_indexer_.locate(next, {}, indices), tile.rows, prefetch);
+    for_each_tap(tile.columns, [&](long tap, Interval channels, long first_column) {
+      input.read(pixels_under_tap(pixels, tap), channels, patches.from(0, first_column), Visit::again);
+      input.prefetch(pixels_under_tap(next, tap), channels, prefetch);
+      if (next.size > 0) return;
+      prefetch_filter(shape_.filter(), destination, tap, Direction::backward, {tile.rows, channels},
+                      prefetch);
+    });
+    gemm({.type = shape_.type,
+          .size = {tile.rows.size, tile.columns.size},
+          .depth = depth,
+          .a = LeftOperand::columns_of(
+              pack_bf16_columns(shape_.type, gradients, {pixels.size, tile.rows.size})),
+          .b = pack_bf16_columns(shape_.type, patches, {pixels.size, tile.columns.size}),
+          .c = sum,
+          .adds = pixels.begin > slice.begin},
+         prefetch);
+  });
+  return sum;
+}
+
+}  // namespace trainer::cpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "backend/cpu/conv/winograd_blocks.hpp"
+#include "backend/cpu/gemm/panel_layout.hpp"
+#include "backend/cpu/runtime/thread_team.hpp"
+
+namespace trainer::cpu {
+
+/// A filter's Winograd transform, as the right operand of each point's GEMM.
+///
+/// The transform is up to 5.4 times as large as the filter. With many blocks it is stored once for all
+/// threads. With few blocks, storing and reading it would take longer than the GEMMs, so a thread transforms
+/// each panel when it needs it.
+class WinogradFilter {
+ public:
+  WinogradFilter(ThreadTeam& team, const FilterShape& shape, Direction direction,
+                 const WinogradBlocks& blocks);
+
+  bool is_stored() const { return is_stored_; }
+  Extent extent() const { return shape_.extent(direction_); }
+  /// Returns the largest part of the filter that a thread should multiply by at a time.
+  Extent largest_step() const { return is_stored_ ? Extent{128, 256} : Extent{64, 128}; }
+  /// Returns the cost of getting a panel, in rows of the GEMM that uses it.
+  long cost_in_rows() const { return is_stored_ ? stored_filter_cost : 8; }
+  long work_floats() const;
+
+  /// Call this before panel() whenever the filter has changed.
+  void prepare(const float* filter) const;
+  /// `tile` must lie within one panel. The result may point into `work`, which must have room for
+  /// work_floats().
+  WinogradPlanes panel(const float* filter, Tile tile, float* work) const;
+  /// Queues the part of the filter that panel() would have to transform.
+  void prefetch(const float* filter, Tile tile, PrefetchQueue& queue) const;
+
+ private:
+  /// The tile's rows lie back to back in each plane.
+  void transform_tile(const float* filter, Tile tile, float* work, WinogradPlanes to) const;
+  WinogradPlanes stored(Tile tile) const;
+
+  const ThreadTeam& team_;
+  FilterShape shape_;
+  Direction direction_;
+  long side_;
+  long points_;
+  bool is_stored_;
+  PanelLayout layout_;
+};
+
+}  // namespace trainer::cpu

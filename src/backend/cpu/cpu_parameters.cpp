@@ -1,0 +1,29 @@
+#include "backend/cpu/cpu_parameters.hpp"
+
+#include <span>
+
+namespace trainer::cpu {
+
+CpuParameters::CpuParameters(const ThreadTeam& team, const Network& network)
+    : team_(team), flat_size_(network.flat_size()), optimizer_(team, network) {}
+
+void CpuParameters::allocate() {
+  for (MappedMemory& buffer : buffers_) buffer = team_.allocate_shared(flat_size_ * sizeof(float));
+}
+
+void CpuParameters::write(Buffer buffer, const float* values) {
+  team_.sum_arrays(values, 1, flat_size_, data(buffer), false);
+}
+
+void CpuParameters::read(Buffer buffer, float* values) {
+  team_.sum_arrays(data(buffer), 1, flat_size_, values, false);
+}
+
+void CpuParameters::rescale(Buffer buffer, float factor) {
+  const Partition parts = Partition::by_size(flat_size_, 1 << 16, cache_line_floats);
+  team_.parallel_for(parts.count(), [&](long task, int) {
+    for (float& value : std::span(data(buffer) + parts[task].begin, parts[task].size)) value *= factor;
+  });
+}
+
+}  // namespace trainer::cpu

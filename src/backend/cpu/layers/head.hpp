@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backend/cpu/conv/convolution.hpp"
+#include "backend/cpu/layers/flat_buffers.hpp"
+
+namespace trainer::cpu {
+
+/// Average pooling, the classifier and cross-entropy, all in fp32. The classifier runs as a 1x1 convolution
+/// with one pixel per image.
+class Head {
+ public:
+  /// `layer` must outlive this object.
+  Head(ThreadTeam& team, const HeadLayer& layer, long batch, Mode mode, float label_smoothing);
+
+  /// Returns each image's share of the `memory` that forward() fills and backward() overwrites.
+  static long floats_per_image(const HeadLayer& layer) {
+    return layer.input.shape.channels + 2L * layer.classes();
+  }
+  static const float* logits(const float* memory) { return memory; }
+
+  /// Images past the last target do not count towards the score.
+  Score forward(const Source& input, std::span<const Target> targets, FlatBuffers buffers, float* memory);
+  void backward(float* memory, FlatBuffers buffers, bool accumulate, const Sink& input_gradient) const;
+
+ private:
+  float* logit_gradient(float* memory) const { return memory + batch_ * layer_.classes(); }
+  float* features(float* memory) const { return memory + 2 * batch_ * layer_.classes(); }
+
+  const ThreadTeam& team_;
+  const HeadLayer& layer_;
+  long batch_;
+  float label_smoothing_;
+  TileGrid grid_;  // Its matrix is images by channels.
+  std::unique_ptr<Convolution> classifier_;
+  std::vector<Score> scores_;
+};
+
+}  // namespace trainer::cpu

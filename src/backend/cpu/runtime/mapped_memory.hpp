@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+namespace trainer::cpu {
+
+/// Owns zeroed memory, on huge pages where the system has them. Nothing is resident until it is touched.
+class MappedMemory {
+ public:
+  MappedMemory() = default;
+  explicit MappedMemory(std::size_t bytes);
+  ~MappedMemory();
+  MappedMemory(MappedMemory&& other) noexcept;
+  MappedMemory& operator=(MappedMemory&& other) noexcept;
+
+  /// Interleaves the pages that are not yet resident over the NUMA `domains`, which must be sorted, so that
+  /// every part of the memory has the bandwidth of all of them. A policy that the user has set, as with
+  /// numactl, takes precedence.
+  void interleave(const std::vector<int>& domains) const;
+  /// Makes the memory resident. Unless it is interleaved, the i-th of `threads` equal parts lies near thread
+  /// i.
+  void touch(int threads) const;
+
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  float* floats() const { return static_cast<float*>(data_); }
+
+ private:
+  void* data_ = nullptr;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace trainer::cpu

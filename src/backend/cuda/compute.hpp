@@ -1,0 +1,66 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/compute.hpp"
+#include "backend/cuda/conv_runner.hpp"
+#include "backend/cuda/parameters.hpp"
+#include "backend/cuda/profiler.hpp"
+#include "backend/cuda/tensor_arena.hpp"
+#include "backend/cuda/uploader.hpp"
+
+namespace trainer::cuda {
+
+/// Runs each layer as a few launches on the device's stream. During a step the host waits only for an upload
+/// buffer, which it last used two batches ago, and for the score when that is asked for.
+class CudaCompute final : public Compute {
+ public:
+  /// Every argument but `plan` must outlive this object.
+  CudaCompute(const Device& device, const Plan& plan, const TensorArena& arena, const ConvRunner& conv_runner,
+              CudaParameters& parameters, CudaProfiler& profiler);
+
+  void forward(const InputLayer& layer, const Batch& batch, Pass pass) override;
+  void forward(const ConvLayer& layer, Pass pass) override;
+  void forward(const MaxPoolLayer& layer, Pass pass) override;
+  void forward(const HeadLayer& layer, Pass pass) override;
+  void backward(const HeadLayer& layer, Pass pass) override;
+  void backward(const MaxPoolLayer& layer, Pass pass) override;
+  void backward(const ConvLayer& layer, Pass pass) override;
+  Score take_score() override;
+
+  std::vector<float> read_activation(const Activation& activation, Mode mode) override;
+  std::vector<float> read_activation_gradient(const Activation& activation) override;
+  void copy(void* to, const void* from, std::size_t bytes) override;
+
+ private:
+  const Tensor& output(const Activation& activation, Mode mode) const;
+  const Tensor& gradient(const Activation& activation) const;
+  const float* weights(Range range) const;
+  kernels::GradientSink gradient_sink(Range range, Pass pass);
+  kernels::BatchNorm batch_norm(const ConvLayer& layer, Mode mode) const;
+
+  template <typename LayerType>
+  void convolve(const LayerType& layer, Range filter, Mode mode);
+  template <typename LayerType>
+  void convolve_backward(const LayerType& layer, Range filter, Pass pass);
+
+  std::vector<float> download(const Tensor& tensor, int channels) const;
+
+  const Device& device_;
+  kernels::Queue queue_;
+  float label_smoothing_;
+  NormGroup* norm_group_;
+  const TensorArena& arena_;
+  const ConvRunner& conv_runner_;
+  CudaParameters& parameters_;
+  CudaProfiler& profiler_;
+  Uploader uploader_;
+
+  int images_ = 0;  ///< The size of the current batch
+  bool has_score_ = false;
+  DeviceArray<Score> score_{1};
+  PinnedArray<Score> host_score_{1};
+  Event scored_{Event::Purpose::host_wait};
+};
+
+}  // namespace trainer::cuda

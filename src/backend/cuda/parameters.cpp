@@ -1,0 +1,130 @@
+#include "backend/cuda/parameters.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace trainer::cuda {
+namespace {
+
+using kernels::ParameterChunk;
+
+/// The loss scale starts where PyTorch's does.
+constexpr float initial_loss_scale = 65536;
+
+ParameterChunk::Kind kind_of(Role role) {
+  if (is_statistic(role)) return ParameterChunk::Kind::statistic;
+  return is_matrix(role) ? ParameterChunk::Kind::matrix : ParameterChunk::Kind::vector;
+}
+
+/// The chunks are in order, and together they cover the flat buffer.
+std::vector<ParameterChunk> split_into_chunks(const Network& network) {
+  const auto to_unsigned = [](std::size_t value) { return static_cast<unsigned>(value); };
+  std::vector<ParameterChunk> chunks;
+  for (std::size_t i = 0; i < network.parameters.size(); ++i) {
+    const Parameter& parameter = network.parameters[i];
+    const bool is_last = i + 1 == network.parameters.size();
+    const std::size_t end = is_last ? network.flat_size() : network.parameters[i + 1].range.offset;
+    const std::size_t count =
+        (end - parameter.range.offset + ParameterChunk::max_elements - 1) / ParameterChunk::max_elements;
+    const kernels::ChunkRange parameter_chunks{to_unsigned(chunks.size()),
+                                               to_unsigned(chunks.size() + count)};
+    for (std::size_t first = parameter.range.offset; first < end; first += ParameterChunk::max_elements) {
+      chunks.push_back({to_unsigned(first), to_unsigned(std::min(first + ParameterChunk::max_elements, end)),
+                        kind_of(parameter.role), parameter_chunks});
+    }
+  }
+  return chunks;
+}
+
+/// Returns how many chunks come before `offset`, which must be the start of a parameter.
+unsigned chunks_before(const std::vector<ParameterChunk>& chunks, std::size_t offset) {
+  const auto next = std::partition_point(chunks.begin(), chunks.end(),
+                                         [=](const ParameterChunk& chunk) { return chunk.end <= offset; });
+  if (next != chunks.end() && chunks[next->parameter.first].first != offset) {
+    throw std::logic_error("an update's range splits a parameter");
+  }
+  return static_cast<unsigned>(next - chunks.begin());
+}
+
+}  // namespace
+
+CudaParameters::CudaParameters(const Device& device, const Plan& plan, CudaProfiler& profiler)
+    : device_(device),
+      profiler_(profiler),
+      flat_size_(plan.network.flat_size()),
+      scales_loss_(plan.precision == Precision::fp16),
+      chunks_(split_into_chunks(plan.network)),
+      device_chunks_(chunks_.size()),
+      lars_sums_(chunks_.size()) {
+  for (DeviceArray<float>& buffer : buffers_) {
+    buffer = DeviceArray<float>(flat_size_);
+    device.stream().zero(buffer.data(), flat_size_ * sizeof(float));
+  }
+  device.stream().copy(device_chunks_.data(), chunks_.data(), chunks_.size());
+  write_loss_scale_state({{scales_loss_ ? initial_loss_scale : 1, 0, 0}});
+}
+
+std::size_t CudaParameters::device_bytes(const Plan& plan) {
+  return plan.network.flat_size() * buffer_count * sizeof(float) +
+         split_into_chunks(plan.network).size() * (sizeof(ParameterChunk) + sizeof(kernels::LarsSums));
+}
+
+void CudaParameters::write(Buffer buffer, const float* values) {
+  device_.stream().copy(data(buffer), values, flat_size_);
+  device_.stream().synchronize();
+}
+
+void CudaParameters::read(Buffer buffer, float* values) {
+  device_.stream().copy(values, data(buffer), flat_size_);
+  device_.stream().synchronize();
+}
+
+void CudaParameters::rescale(Buffer buffer, float factor) {
+  if (factor != 1) kernels::multiply(device_.queue(), data(buffer), flat_size_, factor);
+}
+
+LossScale CudaParameters::loss_scale() {
+  if (!scales_loss_) return {};
+  kernels::LossScaleState state;
+  device_.stream().copy(&state, loss_scale_state_.data(), 1);
+  device_.stream().synchronize();
+  return state.loss;
+}
+
+void CudaParameters::set_loss_scale(const LossScale& loss) {
+  // A checkpoint from another precision has no scale to give.
+  if (scales_loss_ && loss.scale > 0) write_loss_scale_state({loss});
+}
+
+void CudaParameters::update(Range range, const Sgd& sgd) {
+  profiler_.begin_kernel("update");
+  if (range.size == 0) return;
+  if (scales_loss_) {
+    kernels::detect_overflow(device_.queue(), flat_buffers(), range);
+  } else {
+    launch_sgd(range, sgd);
+  }
+}
+
+void CudaParameters::finish_update(const Sgd& sgd) {
+  if (!scales_loss_) return;
+  launch_sgd({0, flat_size_}, sgd);
+  kernels::adjust_loss_scale(device_.queue(), loss_scale_state_.data());
+}
+
+kernels::FlatBuffers CudaParameters::flat_buffers() {
+  return {data(Buffer::weights), data(Buffer::gradients), data(Buffer::momentum),
+          device_chunks_.data(), lars_sums_.data(),       loss_scale_state_.data()};
+}
+
+void CudaParameters::launch_sgd(Range range, const Sgd& sgd) {
+  kernels::sgd_step(device_.queue(), flat_buffers(),
+                    {chunks_before(chunks_, range.offset), chunks_before(chunks_, range.end())}, sgd);
+}
+
+void CudaParameters::write_loss_scale_state(const kernels::LossScaleState& state) {
+  device_.stream().copy(loss_scale_state_.data(), &state, 1);
+  device_.stream().synchronize();
+}
+
+}  // namespace trainer::cuda

@@ -1,0 +1,211 @@
+#include "backend/cuda/tensor_arena.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "support/error.hpp"
+
+namespace trainer::cuda {
+namespace {
+
+/// This is the alignment that cudaMalloc gives.
+constexpr std::size_t arena_alignment = 256;
+/// The input kernel has a row of blocks for each image, and CUDA allows a grid this many rows.
+constexpr int max_images = 65535;
+
+}  // namespace
+
+/// Records each tensor that a layer's operations touch, with its lifetime. Forward through layer i is tick i,
+/// and backward's ticks follow the last of those.
+class TensorArena::LifetimeRecorder {
+ public:
+  LifetimeRecorder(const Plan& plan, Mode mode, kernels::Queue queue, Entries& entries)
+      : mode_(mode),
+        trains_(mode == Mode::training),
+        has_norm_group_(plan.norm_group != nullptr),
+        precision_(plan.precision),
+        images_(trains_ ? plan.training_batch : plan.evaluation_batch),
+        last_tick_(2 * static_cast<int>(plan.network.layers.size()) - 1),
+        queue_(queue),
+        entries_(entries) {}
+
+  void operator()(const InputLayer& layer) {
+    begin_layer(layer.output);
+    // With fewer channels than these, cuDNN pads the stem's input for itself on every call.
+    Shape padded = layer.output.shape;
+    padded.channels = precision_ == Precision::bf16 ? 8 : 4;
+    add(TensorKind::output, batch_of(padded), forward_tick_, forward_tick_);
+  }
+
+  void operator()(const ConvLayer& layer) {
+    if (layer.output.shape.channels % vector_width != 0) {
+      throw InputError("the CUDA back end needs a multiple of 8 channels in " + layer.name +
+                       "; give --no-cuda");
+    }
+    begin_layer(layer.output);
+    const Tensor output = batch_of(layer.output.shape);
+    const int channels = output.shape.channels;
+    add(TensorKind::output, output, forward_tick_, forward_tick_);
+    add_convolution(keep_until(layer.input, backward_tick_), layer.kernel, output);
+    add(TensorKind::coefficients, floats(kernels::BatchNorm::coefficients_per_channel * channels),
+        forward_tick_, backward_tick_);
+    if (layer.residual) keep_until(*layer.residual, forward_tick_);
+    if (!trains_) return;
+
+    add(TensorKind::scratch, floats(kernels::partial_sum_count(queue_, output)), forward_tick_,
+        backward_tick_);
+    if (has_norm_group_)
+      add(TensorKind::group_sums, bytes(2 * sizeof(double) * channels), forward_tick_, backward_tick_);
+    if (layer.relu) add(TensorKind::mask, bytes(output.size() / vector_width), forward_tick_, backward_tick_);
+    touch_gradient(layer.output);
+    if (layer.needs_input_gradient()) touch_gradient(layer.input);
+    if (layer.residual) touch_gradient(*layer.residual);
+  }
+
+  void operator()(const MaxPoolLayer& layer) {
+    begin_layer(layer.output);
+    const Tensor output = batch_of(layer.output.shape);
+    add(TensorKind::output, output, forward_tick_, forward_tick_);
+    keep_until(layer.input, forward_tick_);
+    if (!trains_) return;
+    add(TensorKind::mask, bytes(output.size()), forward_tick_, backward_tick_);
+    touch_gradient(layer.output);
+    touch_gradient(layer.input);
+  }
+
+  void operator()(const HeadLayer& layer) {
+    begin_layer(layer.output);
+    const Tensor features = batch_of({1, 1, layer.input.shape.channels});
+    const int padded_classes = (layer.classes() + vector_width - 1) / vector_width * vector_width;
+    keep_until(layer.input, forward_tick_);
+    add(TensorKind::features, features, forward_tick_, backward_tick_);
+    add_convolution(features, 1, batch_of({1, 1, padded_classes}));
+    add(TensorKind::output, {nullptr, Precision::fp32, images_, layer.output.shape}, forward_tick_,
+        forward_tick_);
+    add(TensorKind::scratch, bytes(images_ * sizeof(kernels::ImageScore)), forward_tick_, forward_tick_);
+    if (trains_) touch_gradient(layer.input);
+  }
+
+ private:
+  void begin_layer(const Activation& output) {
+    forward_tick_ = output.index;
+    backward_tick_ = trains_ ? last_tick_ - output.index : output.index;
+  }
+
+  Tensor batch_of(const Shape& shape) const { return {nullptr, precision_, images_, shape}; }
+  static Tensor floats(std::size_t count) {
+    return {nullptr, Precision::fp32, 1, {1, 1, static_cast<int>(count)}};
+  }
+  static Tensor bytes(std::size_t count) { return floats((count + sizeof(float) - 1) / sizeof(float)); }
+
+  void add_convolution(const Tensor& input, int kernel, const Tensor& output) {
+    const Tensor filter{nullptr, precision_, output.shape.channels, {kernel, kernel, input.shape.channels}};
+    add(TensorKind::filter, filter, forward_tick_, backward_tick_);
+    add(TensorKind::conv_output, output, forward_tick_, backward_tick_);
+    if (trains_) add(TensorKind::filter_gradient, filter, backward_tick_, backward_tick_);
+  }
+
+  void add(TensorKind kind, const Tensor& tensor, int first, int last) {
+    if (tensor.size() > std::numeric_limits<int>::max() || images_ > max_images) {
+      throw InputError("a batch of " + std::to_string(images_) +
+                       " makes a tensor too large for cuDNN to index; lower " +
+                       (trains_ ? "--batch-size and raise --batches-per-allreduce" : "--val-batch-size"));
+    }
+    entries_[{mode_, forward_tick_, kind}] = {tensor, {tensor.bytes(), first, last}};
+  }
+
+  const Tensor& keep_until(const Activation& activation, int tick) {
+    Entry& entry = entries_.at({mode_, activation.index, TensorKind::output});
+    entry.lifetime.last = std::max(entry.lifetime.last, tick);
+    return entry.tensor;
+  }
+
+  void touch_gradient(const Activation& activation) {
+    const Tensor tensor = batch_of(activation.shape);
+    const Entry first_touch{tensor, {tensor.bytes(), backward_tick_, backward_tick_}};
+    Lifetime& lifetime =
+        entries_.try_emplace({mode_, activation.index, TensorKind::output_gradient}, first_touch)
+            .first->second.lifetime;
+    lifetime.first = std::min(lifetime.first, backward_tick_);
+    lifetime.last = std::max(lifetime.last, backward_tick_);
+  }
+
+  Mode mode_;
+  bool trains_;
+  bool has_norm_group_;
+  Precision precision_;
+  int images_;
+  int last_tick_;
+  kernels::Queue queue_;
+  Entries& entries_;
+  int forward_tick_ = 0;   ///< The current layer's forward tick, which is also its index
+  int backward_tick_ = 0;  ///< Its backward tick; in evaluation, its forward tick
+};
+
+TensorArena::TensorArena(const Plan& plan, kernels::Queue queue) {
+  for (const Mode mode : {Mode::training, Mode::evaluation}) {
+    if ((mode == Mode::training ? plan.training_batch : plan.evaluation_batch) == 0) continue;
+    LifetimeRecorder recorder(plan, mode, queue, entries_);
+    for (const Layer& layer : plan.network.layers) std::visit(recorder, layer);
+    assign_offsets(mode);
+    list_convolutions(plan.network, mode);
+  }
+}
+
+void TensorArena::assign_offsets(Mode mode) {
+  std::vector<Entry*> placed;
+  std::vector<Lifetime> lifetimes;
+  for (auto& [key, entry] : entries_) {
+    if (std::get<Mode>(key) != mode) continue;
+    placed.push_back(&entry);
+    lifetimes.push_back(entry.lifetime);
+  }
+  const ArenaPlan arena = plan_arena(lifetimes, arena_alignment);
+  for (std::size_t i = 0; i < placed.size(); ++i) placed[i]->offset = arena.offsets[i];
+  bytes_ = std::max(bytes_, arena.bytes);
+}
+
+void TensorArena::list_convolutions(const Network& network, Mode mode) {
+  const auto list = [&](const auto& layer) {
+    convolutions_.push_back(convolution(mode, layer, Direction::forward));
+    if (mode == Mode::evaluation) return;
+    convolutions_.push_back(convolution(mode, layer, Direction::filter_gradient));
+    if (layer.input.index != 0) convolutions_.push_back(convolution(mode, layer, Direction::input_gradient));
+  };
+  for (const Layer& layer : network.layers) {
+    if (const auto* conv = std::get_if<ConvLayer>(&layer)) list(*conv);
+  }
+  list(network.head());
+}
+
+void TensorArena::allocate(bool isolate_tensors) {
+  std::byte* const arena = isolate_tensors ? nullptr : memory_.emplace_back(bytes_).data();
+  for (auto& [key, entry] : entries_) {
+    entry.tensor.data =
+        isolate_tensors ? memory_.emplace_back(entry.lifetime.bytes).data() : arena + entry.offset;
+  }
+}
+
+const Tensor& TensorArena::tensor(Mode mode, const Activation& layer, TensorKind kind) const {
+  return entries_.at({mode, layer.index, kind}).tensor;
+}
+
+Convolution TensorArena::convolution(Mode mode, const ConvLayer& layer, Direction direction) const {
+  const bool to_input = direction == Direction::input_gradient;
+  const bool to_filter = direction == Direction::filter_gradient;
+  return {tensor(mode, layer.input, to_input ? TensorKind::output_gradient : TensorKind::output),
+          tensor(mode, layer.output, to_filter ? TensorKind::filter_gradient : TensorKind::filter),
+          tensor(mode, layer.output, TensorKind::conv_output),
+          layer.stride,
+          direction,
+          to_input && layer.shares_input};
+}
+
+Convolution TensorArena::convolution(Mode mode, const HeadLayer& layer, Direction direction) const {
+  const bool to_filter = direction == Direction::filter_gradient;
+  return {tensor(mode, layer.output, TensorKind::features),
+          tensor(mode, layer.output, to_filter ? TensorKind::filter_gradient : TensorKind::filter),
+          tensor(mode, layer.output, TensorKind::conv_output), 1, direction};
+}
+
+}  // namespace trainer::cuda

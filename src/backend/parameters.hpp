@@ -1,0 +1,44 @@
+#pragma once
+
+#include "backend/sgd.hpp"
+#include "model/network.hpp"
+#include "model/training_state.hpp"
+
+namespace trainer {
+
+/// The state of fp16's dynamic loss scaling, which checkpoints keep. Other precisions leave `scale` at 0.
+struct LossScale {
+  float scale = 0;
+  int good_steps = 0;
+  int skipped_steps = 0;
+};
+
+/// Holds the flat buffers on a device, and runs the optimiser on them.
+class Parameters {
+ public:
+  virtual ~Parameters() = default;
+
+  /// `range` covers whole layers. A step's ranges cover the buffer once, and then finish_update() follows.
+  /// A range may be updated as soon as backward has passed it. Without loss scaling, the update and
+  /// finish_update() may also wait until just before the next forward pass reaches the range. With loss
+  /// scaling nothing changes before finish_update(), since one overflow anywhere skips the whole step.
+  virtual void update(Range range, const Sgd& sgd) = 0;
+  virtual void finish_update(const Sgd& /*sgd*/) {}
+
+  /// Copies Network::flat_size() floats from the host's memory.
+  virtual void write(Buffer buffer, const float* values) = 0;
+  /// Copies Network::flat_size() floats to the host's memory.
+  virtual void read(Buffer buffer, float* values) = 0;
+
+  virtual LossScale loss_scale() { return {}; }
+  virtual void set_loss_scale(const LossScale& /*state*/) {}
+
+  /// Returns a buffer's address on the device, for reducing it in place. Call rescale() after changing the
+  /// weights through it.
+  virtual float* data(Buffer buffer) = 0;
+  float* gradients() { return data(Buffer::gradients); }
+  /// Multiplies the whole buffer by `factor`, and refreshes the back end's own copies of it.
+  virtual void rescale(Buffer buffer, float factor) = 0;
+};
+
+}  // namespace trainer

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+
+#include "model/network.hpp"
+#include "model/precision.hpp"
+
+namespace trainer {
+
+/// The ranks whose batches synchronised batch norm treats as one. They all have the same Plan.
+class NormGroup {
+ public:
+  virtual ~NormGroup() = default;
+
+  virtual int size() const = 0;
+  /// Sums `values`, which are in the device's memory, over the ranks in place. Every rank gets the same bits.
+  /// The sum takes effect in order with the device's other work.
+  virtual void sum(double* values, std::size_t count) = 0;
+};
+
+/// Everything that fixes a back end's kernels and memory.
+struct Plan {
+  Network network;
+  int training_batch = 0;    ///< Images in a training batch; 0 if it never trains
+  int evaluation_batch = 0;  ///< Images in a full evaluation batch; 0 if it never evaluates
+  Precision precision = Precision::fp32;
+  /// Allows a step to take several batches. Without it, Pass::accumulate is never set.
+  bool accumulates = false;
+  /// Training spreads this share of the target evenly over all classes. Evaluation ignores it.
+  float label_smoothing = 0;
+  /// If this is set, it must outlive the back end. Each ConvLayer then calls sum() once in each direction of
+  /// a training pass, with 2 * channels values. The gradients of scale and shift stay this rank's own sums.
+  NormGroup* norm_group = nullptr;
+};
+
+}  // namespace trainer

@@ -1,0 +1,164 @@
+#include "checkpoint/checkpoint.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "support/checksum.hpp"
+#include "support/files.hpp"
+
+namespace trainer {
+
+using Json = nlohmann::json;
+
+// These names are the file format.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, loss, top1, top5, images)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Accuracy, loss, top1, top5, images)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossScale, scale, good_steps, skipped_steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchSplit, batch_size, batches, ranks, warmup_ranks)
+
+void to_json(Json& json, const EpochSummary& summary) {
+  json = {{"epoch", summary.epoch},
+          {"seconds", summary.seconds},
+          {"learning_rate", summary.learning_rate},
+          {"training", summary.training},
+          {"validation_seconds", summary.validation_seconds}};
+  if (summary.validation) json["validation"] = *summary.validation;
+}
+
+void from_json(const Json& json, EpochSummary& summary) {
+  summary = {json.at("epoch"), json.at("seconds"), json.at("learning_rate"), json.at("training")};
+  if (json.contains("validation")) summary.validation = json.at("validation").get<Accuracy>();
+  summary.validation_seconds = json.value("validation_seconds", 0.0);
+}
+
+// serialize() and parse_run_state() add the members that may be absent, and the one whose key is not its
+// name.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, run, steps, epochs, position, score, seconds, learning_rate,
+                                   skipped_images, loss_scale, recipe)
+
+namespace {
+
+using Metadata = std::map<std::string, std::string>;
+
+constexpr const char* format_version = "1";
+constexpr const char* version_key = "checkpoint_version";
+constexpr const char* state_key = "checkpoint_state";
+constexpr const char* split_key = "deal";
+constexpr const char* tensors_key = "tensors_checksum";
+constexpr const char* metadata_checksum_key = "metadata_checksum";
+
+std::string checksum_of(const std::map<std::string, TensorView>& tensors) {
+  std::uint64_t sum = 0;
+  for (const auto& [name, tensor] : tensors) sum = checksum(tensor.bytes, checksum(name, sum));
+  return fmt::format("{:016x}", sum);
+}
+
+std::string checksum_of(const Metadata& metadata) {
+  std::uint64_t sum = 0;
+  for (const auto& [key, value] : metadata) {
+    if (key != metadata_checksum_key) sum = checksum(value, checksum(key, sum));
+  }
+  return fmt::format("{:016x}", sum);
+}
+
+/// A run that was not tuned has zeros and empty names.
+Json tuning_to_json(const std::optional<Tuning>& tuning) {
+  return {{"fusion_threshold_mb", tuning ? tuning->fusion_threshold_mb : 0},
+          {"allreduce_algorithm", tuning ? name_of(tuning->algorithm) : ""},
+          {"ranks", tuning ? tuning->ranks : 0},
+          {"backend", tuning ? name_of(tuning->backend) : ""}};
+}
+
+/// A choice that this version does not know counts as none, and the run is tuned again.
+std::optional<Tuning> tuning_from_json(const Json& json) {
+  const auto algorithm = parse_enum<AllreduceAlgorithm>(json.value("allreduce_algorithm", ""));
+  const auto backend = parse_enum<BackendKind>(json.value("backend", ""));
+  if (!algorithm || !backend) return std::nullopt;
+  return Tuning{json.at("fusion_threshold_mb"), *algorithm, json.at("ranks"), *backend};
+}
+
+/// The metadata's own checksum comes first, so that damage is never mistaken for another run's file.
+TensorFile open_checkpoint(const std::filesystem::path& path, const MappedFile& mapped,
+                           const ModelCard& card) {
+  const auto refuse = [&](const std::string& what) {
+    return InputError(
+        fmt::format("{} is {}. It was left as it is; move it away or choose another "
+                    "--checkpoint-format",
+                    path.string(), what));
+  };
+  if (is_pytorch_pickle(mapped.bytes())) throw refuse("a PyTorch pickle, which trainer cannot resume from");
+  TensorFile file = parse_safetensors(mapped.bytes());
+  Metadata& metadata = file.metadata;
+  if (!metadata.contains(version_key) && !metadata.contains(state_key)) {
+    throw refuse("not a checkpoint (to start from its weights, use --init-weights)");
+  }
+  if (metadata[metadata_checksum_key] != checksum_of(metadata))
+    throw MalformedFile("its header fails its checksum");
+  if (metadata[version_key] != format_version) {
+    throw refuse(
+        fmt::format("a checkpoint of format {}, which needs a newer trainer", metadata[version_key]));
+  }
+  if (metadata["model"] != card.model || metadata["num_classes"] != std::to_string(card.num_classes)) {
+    throw refuse(fmt::format("a checkpoint of {} with {} classes, not of {} with {}", metadata["model"],
+                             metadata["num_classes"], card.model, card.num_classes));
+  }
+  if (const std::string& stem = metadata.emplace("stem", "standard").first->second;
+      stem != name_of(card.stem))
+    throw refuse(fmt::format("a checkpoint with --stem {}, not {}", stem, name_of(card.stem)));
+  if (metadata["classes"] != class_list_text(card.classes))
+    throw refuse("a checkpoint of another list of classes");
+  return file;
+}
+
+}  // namespace
+
+std::string serialize(const RunState& state) {
+  Json json = state;
+  json["init_weights"] = state.init_weights;
+  json["tuning"] = tuning_to_json(state.tuning);
+  json[split_key] = state.split;
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+RunState parse_run_state(const std::string& text) {
+  try {
+    const Json json = Json::parse(text);
+    auto state = json.get<RunState>();
+    state.init_weights = json.value("init_weights", "");
+    state.tuning = tuning_from_json(json.value("tuning", Json::object()));
+    json.at(split_key).get_to(state.split);
+    return state;
+  } catch (const Json::exception&) {
+    throw MalformedFile("its state cannot be read");
+  }
+}
+
+void write_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card,
+                      Checkpoint checkpoint) {
+  TensorExport tensors(network, card, std::move(checkpoint.buffers), checkpoint.state.steps);
+  TensorFile& file = tensors.file();
+  file.metadata[version_key] = format_version;
+  file.metadata[state_key] = serialize(checkpoint.state);
+  file.metadata[tensors_key] = checksum_of(file.tensors);
+  file.metadata[metadata_checksum_key] = checksum_of(file.metadata);
+  write_safetensors(path, file);
+}
+
+RunState read_run_state(const std::filesystem::path& path, const ModelCard& card) {
+  const MappedFile mapped(path);
+  return parse_run_state(open_checkpoint(path, mapped, card).metadata[state_key]);
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card) {
+  const MappedFile mapped(path);
+  TensorFile file = open_checkpoint(path, mapped, card);
+  if (file.metadata[tensors_key] != checksum_of(file.tensors))
+    throw MalformedFile("its tensors fail their checksum");
+  Checkpoint checkpoint{parse_run_state(file.metadata[state_key])};
+  for (const StateEntry& entry : training_state)
+    checkpoint.buffers[entry.buffer] = import_tensors(network, file, entry);
+  return checkpoint;
+}
+
+}  // namespace trainer

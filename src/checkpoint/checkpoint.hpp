@@ -1,0 +1,82 @@
+// A checkpoint is a weights file with the rest of the training state added, as in momentum.NAME, and this
+// metadata:
+//
+//   checkpoint_version  1
+//   checkpoint_state    RunState as JSON
+//   tensors_checksum    of each tensor's name and bytes, in order of name
+//   metadata_checksum   of each other key and value, in order of key
+//
+// A checksum is 16 hexadecimal digits of XXH3, with each piece's result as the next one's seed, from 0.
+// An absent stem or augment is "standard", an absent setting of the recipe had its default, and init_weights
+// and tuning may be absent too. Every later version must read tests/fixtures/checkpoint-format-1.safetensors.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "checkpoint/weights.hpp"
+#include "config/batch_split.hpp"
+#include "config/options.hpp"
+#include "telemetry/record.hpp"
+
+namespace trainer {
+
+/// Holds what --autotune chose. A resumed run keeps it on as many ranks of the same back end.
+struct Tuning {
+  double fusion_threshold_mb = 0;
+  AllreduceAlgorithm algorithm = AllreduceAlgorithm::automatic;
+  int ranks = 0;
+  BackendKind backend = BackendKind::cpu;
+};
+
+/// Maps each flag that decides the result to its value, so that a resumed run can say which have changed.
+using Recipe = std::map<std::string, std::string>;
+
+/// Holds everything that a resumed run needs besides the tensors.
+struct RunState {
+  std::uint64_t run = 0;     ///< A random number that tells this run's checkpoints from other runs'.
+  std::string init_weights;  ///< The --init-weights that the run began with.
+  std::int64_t steps = 0;
+  std::vector<EpochSummary> epochs;  ///< The finished epochs.
+
+  // These belong to the epoch under way.
+  std::size_t position = 0;  ///< The number of samples of the epoch's order that are done.
+  Score score;
+  double seconds = 0;
+  double learning_rate = 0;
+
+  std::size_t skipped_images = 0;
+  LossScale loss_scale;
+  BatchSplit split;
+  std::optional<Tuning> tuning;
+  Recipe recipe;
+
+  int epoch() const { return static_cast<int>(epochs.size()); }
+  bool is_finished(const TrainingOptions& options) const {
+    return epoch() >= options.epochs() ||
+           (position == 0 && epoch() > 0 && epochs.back().reaches(options.target_accuracy()));
+  }
+};
+
+std::string serialize(const RunState& state);
+RunState parse_run_state(const std::string& text);
+
+struct Checkpoint {
+  RunState state;
+  HostState buffers;
+};
+
+void write_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card,
+                      Checkpoint checkpoint);
+
+/// Throws MalformedFile for a damaged checkpoint, and InputError for a file that is something else.
+Checkpoint read_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card);
+/// Reads only the header, and throws as read_checkpoint() does.
+RunState read_run_state(const std::filesystem::path& path, const ModelCard& card);
+
+}  // namespace trainer

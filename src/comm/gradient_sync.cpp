@@ -1,0 +1,209 @@
+#include "comm/gradient_sync.hpp"
+
+#include <array>
+#include <span>
+#include <vector>
+
+namespace trainer::comm {
+namespace {
+
+/// Exchanges nothing, and applies each bucket as soon as backward has passed it.
+class LocalUpdate : public GradientSync {
+ public:
+  explicit LocalUpdate(const SyncParts& parts)
+      : parts_(parts), buckets_(plan_buckets(parts.network, bucket_bytes)) {}
+
+  void begin_step(const std::optional<Sgd>& sgd) override {
+    sgd_ = sgd;
+    applied_ = 0;
+  }
+
+  void after_backward(int layer) override {
+    const std::size_t applied_before = applied_;
+    while (applied_ < buckets_.size() && buckets_[applied_].first_layer >= layer) apply_next();
+    if (applied_ > applied_before) parts_.phases.enter(Phase::backward);
+  }
+
+  void finish_backward() override {
+    while (applied_ < buckets_.size()) apply_next();
+    if (!sgd_) return;
+    parts_.phases.enter(Phase::optimizer);
+    parts_.parameters.finish_update(*sgd_);
+  }
+
+ protected:
+  const SyncParts& parts() const { return parts_; }
+
+ private:
+  /// A bucket is so small that backward has left it in the cache.
+  static constexpr std::size_t bucket_bytes = 256 << 10;
+
+  void apply_next() {
+    parts_.phases.enter(Phase::optimizer, static_cast<int>(applied_));
+    if (sgd_) parts_.parameters.update(buckets_[applied_].range, *sgd_);
+    ++applied_;
+  }
+
+  SyncParts parts_;
+  std::vector<Bucket> buckets_;
+  std::optional<Sgd> sgd_;
+  std::size_t applied_ = 0;
+};
+
+/// Lets each rank train alone. When they meet, the training state becomes its mean over the ranks.
+class ModelAveraging final : public LocalUpdate {
+ public:
+  ModelAveraging(const SyncParts& parts, const ExchangeOptions& options, int period)
+      : LocalUpdate(parts),
+        exchange_(*parts.fabric, parts.ranks.topology(), parts.network, options),
+        period_(period) {}
+
+  int steps_per_meeting() const override { return period_; }
+  std::optional<AllreduceAlgorithm> algorithm() const override { return exchange_.algorithm(); }
+
+  void synchronize_replicas() override {
+    Parameters& parameters = parts().parameters;
+    const std::size_t buckets = exchange_.buckets().size();
+    for (const StateEntry& entry : training_state) {
+      for (std::size_t bucket = 0; bucket < buckets; ++bucket)
+        exchange_.start(bucket, parameters.data(entry.buffer));
+    }
+    for (const StateEntry& entry : training_state) {
+      for (std::size_t bucket = 0; bucket < buckets; ++bucket) exchange_.wait();
+      parameters.rescale(entry.buffer, exchange_.scale());
+    }
+    agree_on_loss_scale();
+  }
+
+ private:
+  /// All ranks take the most cautious state.
+  void agree_on_loss_scale() {
+    const LossScale own = parts().parameters.loss_scale();
+    if (own.scale == 0) return;
+    std::array<double, 3> least{own.scale, 1.0 * own.good_steps, -1.0 * own.skipped_steps};
+    parts().ranks.minimum(least);
+    parts().parameters.set_loss_scale(
+        {static_cast<float>(least[0]), static_cast<int>(least[1]), -static_cast<int>(least[2])});
+  }
+
+  Exchange exchange_;
+  int period_;
+};
+
+/// Returns the indices of the buckets that travel during the next forward pass.
+Range choose_late_buckets(const SyncParts& parts, const SyncOptions& options,
+                          const std::vector<Bucket>& buckets) {
+  // Loss scaling must see all gradients before it applies any, and batch norm's sums would queue behind them.
+  const bool allowed =
+      !options.average_every && !options.sync_batch_norm && parts.parameters.loss_scale().scale == 0;
+  return allowed ? late_buckets(parts.network, buckets) : Range{};
+}
+
+/// Sums the gradients over the ranks. An eager bucket is sent as soon as backward has passed it, and applied
+/// as soon as it is back. A late bucket is sent after the step, and applied just before the next forward pass
+/// needs its weights, which changes no bit.
+class GradientAllreduce final : public GradientSync {
+ public:
+  GradientAllreduce(const SyncParts& parts, const SyncOptions& options)
+      : parts_(parts),
+        exchange_(*parts.fabric, parts.ranks.topology(), parts.network, options.exchange),
+        late_(choose_late_buckets(parts, options, exchange_.buckets())) {
+    for (std::size_t bucket = 0; bucket < exchange_.buckets().size(); ++bucket) {
+      if (bucket < late_.offset || bucket >= late_.end()) eager_buckets_.push_back(bucket);
+    }
+  }
+
+  float gradient_scale() const override { return exchange_.scale(); }
+  std::optional<AllreduceAlgorithm> algorithm() const override { return exchange_.algorithm(); }
+
+  void begin_step(const std::optional<Sgd>& sgd) override {
+    sgd_ = sgd;
+    sent_ = applied_ = 0;
+  }
+
+  void after_forward(int layer) override {
+    if (!late_in_flight_ || layer + 1 < first_layer_of(late_.end() - 1)) return;
+    apply_late_buckets();
+    parts_.phases.enter(Phase::forward);
+  }
+
+  void after_backward(int layer) override {
+    while (sent_ < eager_buckets_.size() && first_layer_of(eager_buckets_[sent_]) >= layer)
+      send(eager_buckets_[sent_++]);
+    const std::size_t applied_before = applied_;
+    while (applied_ < sent_ && exchange_.is_ready()) apply(eager_buckets_[applied_++], sgd_);
+    if (applied_ > applied_before) parts_.phases.enter(Phase::backward);
+  }
+
+  void finish_backward() override {
+    while (applied_ < eager_buckets_.size()) apply(eager_buckets_[applied_++], sgd_);
+    if (late_.size > 0 || !sgd_) return;
+    parts_.phases.enter(Phase::optimizer);
+    parts_.parameters.finish_update(*sgd_);
+  }
+
+  void end_step() override {
+    for (std::size_t bucket = late_.offset; bucket < late_.end(); ++bucket) send(bucket);
+    late_in_flight_ = late_.size > 0;
+    late_sgd_ = sgd_;
+  }
+
+  void flush() override {
+    if (!late_in_flight_) return;
+    apply_late_buckets();
+    parts_.phases.enter(Phase::other);
+  }
+
+ private:
+  int first_layer_of(std::size_t bucket) const { return exchange_.buckets()[bucket].first_layer; }
+
+  void send(std::size_t bucket) { exchange_.start(bucket, parts_.parameters.gradients()); }
+
+  /// Buckets come back in the order in which they were sent.
+  void apply(std::size_t bucket, const std::optional<Sgd>& sgd) {
+    parts_.phases.enter(Phase::communication, static_cast<int>(bucket));
+    exchange_.wait();
+    parts_.phases.enter(Phase::optimizer, static_cast<int>(bucket));
+    if (sgd) parts_.parameters.update(exchange_.buckets()[bucket].range, *sgd);
+  }
+
+  void apply_late_buckets() {
+    for (std::size_t bucket = late_.offset; bucket < late_.end(); ++bucket) apply(bucket, late_sgd_);
+    if (late_sgd_) parts_.parameters.finish_update(*late_sgd_);
+    late_in_flight_ = false;
+  }
+
+  SyncParts parts_;
+  Exchange exchange_;
+  Range late_;
+  std::vector<std::size_t> eager_buckets_;
+
+  // These belong to the step under way, and count eager buckets.
+  std::optional<Sgd> sgd_;
+  std::size_t sent_ = 0;
+  std::size_t applied_ = 0;
+
+  // These belong to the step before.
+  std::optional<Sgd> late_sgd_;
+  bool late_in_flight_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<GradientSync> make_gradient_sync(const SyncParts& parts, const SyncOptions& options) {
+  if (parts.fabric == nullptr) return std::make_unique<LocalUpdate>(parts);
+  if (options.average_every)
+    return std::make_unique<ModelAveraging>(parts, options.exchange, *options.average_every);
+  return std::make_unique<GradientAllreduce>(parts, options);
+}
+
+std::size_t late_gradient_bytes(const SyncParts& parts, const SyncOptions& options) {
+  const std::vector<Bucket> buckets = plan_buckets(parts.network, options.exchange.bucket_bytes);
+  const Range late = choose_late_buckets(parts, options, buckets);
+  std::size_t bytes = 0;
+  for (const Bucket& bucket : std::span(buckets).subspan(late.offset, late.size))
+    bytes += bucket.range.size * sizeof(float);
+  return bytes;
+}
+
+}  // namespace trainer::comm

@@ -1,0 +1,59 @@
+#include "commands/commands.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "support/progress.hpp"
+#include "telemetry/provenance.hpp"
+
+namespace trainer {
+namespace {
+
+struct CommandEntry {
+  std::string_view name;
+  Invocation (*parse)(const Arguments&);  ///< It is null for sweep, which main() runs before MPI starts.
+  std::string_view summary;
+};
+
+constexpr std::array command_table{
+    CommandEntry{"train", parse_train, "Trains a model. It is the default, so the word can be left out"},
+    CommandEntry{"bench", parse_bench, "Times whole training steps, on random data or on --train-dir"},
+    CommandEntry{"eval", parse_eval, "Scores weights on one split, and writes their predictions"},
+    CommandEntry{"allreduce", parse_allreduce,
+                 "Times and checks the sum of the gradients, at the real bucket sizes"},
+    CommandEntry{"sweep", nullptr, "Measures scaling from one core or GPU to many, and writes the report"},
+    CommandEntry{"pack", parse_pack, "Checks a split and packs it into one file"},
+    CommandEntry{"doctor", parse_doctor, "Checks the build, the binding, the network and the back ends"},
+};
+
+}  // namespace
+
+Invocation parse_command_line(const Arguments& arguments) {
+  const std::string first = arguments.empty() ? "" : arguments.front();
+  if (first == "--version") return print_only("trainer " + version_and_commit());
+  for (const CommandEntry& command : command_table) {
+    if (first == command.name && command.parse != nullptr)
+      return command.parse({arguments.begin() + 1, arguments.end()});
+  }
+  if (first != "--help" && first != "-h") return parse_train(arguments);
+
+  std::string overview = "Usage: trainer [COMMAND] [FLAGS], alone or under srun or mpirun\n\n";
+  for (const CommandEntry& command : command_table)
+    overview += fmt::format("  {:11}{}\n", command.name, command.summary);
+  overview +=
+      "\ntrainer COMMAND --help lists a command's flags, and trainer --version says which build this is.\n";
+  return {{}, [=](const Job& job) {
+            print_only(overview).run(job);
+            return parse_train(arguments).run(job);
+          }};
+}
+
+Invocation print_only(const std::string& text) {
+  return {{}, [text](const Job& job) {
+            if (job.ranks.is_root()) print_line(text);
+            return ExitCode::done;
+          }};
+}
+
+}  // namespace trainer

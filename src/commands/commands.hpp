@@ -1,0 +1,35 @@
+// Each command has a function that parses its arguments. They all throw InputError.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "runtime/job.hpp"
+
+namespace trainer {
+
+using Arguments = std::vector<std::string>;
+
+/// A command line that has been parsed, and is ready to run.
+struct Invocation {
+  /// The settings that must be the same on all ranks, one on each line.
+  std::string shared_settings;
+  /// Collective. It throws SharedError for what all ranks know of; any other exception aborts the job.
+  std::function<ExitCode(const Job&)> run;
+};
+
+/// Chooses the command, and parses the rest for it. `arguments` lacks the program's name.
+Invocation parse_command_line(const Arguments& arguments);
+
+Invocation parse_train(const Arguments& arguments);
+Invocation parse_bench(const Arguments& arguments);
+Invocation parse_allreduce(const Arguments& arguments);
+Invocation parse_eval(const Arguments& arguments);
+Invocation parse_pack(const Arguments& arguments);
+Invocation parse_doctor(const Arguments& arguments);
+
+/// Returns the invocation that prints `text` once, whatever the number of ranks.
+Invocation print_only(const std::string& text);
+
+}  // namespace trainer

@@ -1,0 +1,27 @@
+// `trainer train` trains a model, or resumes from its newest checkpoint.
+#include "commands/config_parser.hpp"
+#include "train/training.hpp"
+
+namespace trainer {
+
+Invocation parse_train(const Arguments& arguments) {
+  ConfigParser parser(
+      Command::train, "Trains a model, or resumes from its newest checkpoint.",
+      "Examples:\n"
+      "  trainer --train-dir data/train --val-dir data/val --image-size 64 --epochs 10\n"
+      "  trainer --config tiny-imagenet --train-dir data/train --val-dir data/val --dry-run\n"
+      "  trainer --train-dir data/train --init-weights model.safetensors --lr 0.01 --epochs 3\n"
+      "  srun --mpi=pmix -n 16 -c 48 trainer --train-dir data/train --batch-size 256 --no-cuda");
+  if (!parser.parse(arguments)) return print_only(parser.help());
+
+  const Config& config = parser.config();
+  if (config.data.train_dir().empty()) {
+    throw InputError(
+        "there is nothing to train on; give --train-dir, or time random data with trainer bench");
+  }
+  if (config.training.target_accuracy() && config.data.val_dir().empty())
+    throw InputError("--target-accuracy is about validation images; give --val-dir");
+  return invoke(train, config);
+}
+
+}  // namespace trainer

@@ -1,0 +1,29 @@
+#include "config/batch_split.hpp"
+
+#include <fmt/format.h>
+
+#include "config/options.hpp"
+#include "support/error.hpp"
+
+namespace trainer {
+
+bool has_auto_batch(const TrainingOptions& options) {
+  return !options.batch_size().images && !options.global_batch_size();
+}
+
+BatchSplit split_batch(const TrainingOptions& options, int ranks, int auto_batch) {
+  BatchSplit split{options.batch_size().images.value_or(auto_batch), options.batches_per_allreduce(), ranks,
+                   ranks};
+  const std::optional<int> total = options.global_batch_size();
+  if (!total) return split;
+  if (*total % split.total_batches() != 0) {
+    throw InputError(
+        fmt::format("--global-batch-size {} does not divide among {} rank(s) with {} batch(es) each; use a "
+                    "multiple of {}",
+                    *total, ranks, split.batches, split.total_batches()));
+  }
+  split.batch_size = *total / split.total_batches();
+  return split;
+}
+
+}  // namespace trainer

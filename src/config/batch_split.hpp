@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+
+namespace trainer {
+
+struct TrainingOptions;
+
+/// How the images of one step are split over ranks and batches.
+struct BatchSplit {
+  int batch_size = 0;  ///< Images that batch norm sees together.
+  int batches = 1;     ///< Batches that each rank accumulates.
+  int ranks = 1;
+  /// Warm-up ramps up to this many ranks. It differs from `ranks` in a run that resumed on another number.
+  int warmup_ranks = 1;
+
+  int total_batches() const { return batches * ranks; }
+  std::size_t images() const { return static_cast<std::size_t>(batch_size) * total_batches(); }
+};
+
+/// Returns whether the batch size is left to the memory plan.
+bool has_auto_batch(const TrainingOptions& options);
+
+/// `auto_batch` is what --batch-size auto stands for. Throws InputError if --global-batch-size does not
+/// divide.
+BatchSplit split_batch(const TrainingOptions& options, int ranks, int auto_batch = 0);
+
+}  // namespace trainer

@@ -1,0 +1,58 @@
+#include "config/config.hpp"
+
+#include <fmt/format.h>
+
+#include "config/members.hpp"
+
+namespace trainer {
+namespace {
+
+template <typename Declared, typename Options>
+std::vector<Listed<Declared>> list_options(Options& options, Command command) {
+  std::vector<Listed<Declared>> listed;
+  for_each_option(options, [&](const char* title, Declared& option) {
+    if (contains(option.declaration().commands, command)) listed.push_back({title, &option});
+  });
+  return listed;
+}
+
+}  // namespace
+
+Config::Config(Command command) : command(command) {}
+Config::Config(const Config& other) = default;
+Config& Config::operator=(const Config& other) = default;
+Config::~Config() = default;
+
+std::vector<Listed<AnyOption>> Config::options() {
+  return list_options<AnyOption, AllOptions>(*this, command);
+}
+
+std::vector<Listed<const AnyOption>> Config::options() const {
+  return list_options<const AnyOption, const AllOptions>(*this, command);
+}
+
+Settings settings_of(const Config& config) {
+  Settings settings;
+  for (const auto& [title, option] : config.options()) settings[option->key()] = option->setting();
+  return settings;
+}
+
+std::string describe_shared_settings(const Config& config) {
+  std::string text = fmt::format("trainer {}\n", name_of(config.command));
+  for (const auto& [title, option] : config.options()) {
+    const Effect::Agreement agreement = option->declaration().effect.agreement;
+    if (agreement == Effect::Agreement::none) continue;
+    std::string value = option->text();
+    if (agreement == Effect::Agreement::presence && !value.empty()) value = option->declaration().placeholder;
+    if (option == &config.communication.fusion_threshold_mb && tunes_bucket_size(config))
+      value = "left to --autotune";
+    text += fmt::format("{} {}\n", option->flag(), value.empty() ? "not given" : value);
+  }
+  return text;
+}
+
+bool tunes_bucket_size(const Config& config) {
+  return config.device.autotune() && !config.communication.fusion_threshold_mb.is_given();
+}
+
+}  // namespace trainer

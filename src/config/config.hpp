@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/options.hpp"
+
+namespace trainer {
+
+struct AllOptions {
+  DataOptions data;
+  ModelOptions model;
+  EvaluationOptions evaluation;
+  TrainingOptions training;
+  BenchmarkOptions benchmark;
+  ScheduleOptions schedule;
+  OptimizerOptions optimizer;
+  DeviceOptions device;
+  CommunicationOptions communication;
+  CheckpointOptions checkpoints;
+  DoctorOptions doctor;
+  OutputOptions output;
+};
+
+/// An option, and the title of the struct that declares it.
+template <typename Declared>
+struct Listed {
+  const char* title;
+  Declared* option;
+};
+
+/// What the user asked of one command. The options that the command does not take stay at their defaults.
+struct Config : AllOptions {
+  // These are not inline, so that only one file compiles the code for all options.
+  explicit Config(Command command);
+  Config(const Config& other);
+  Config& operator=(const Config& other);
+  ~Config();
+
+  /// Returns the options that the command takes, in the order of their declaration.
+  std::vector<Listed<AnyOption>> options();
+  std::vector<Listed<const AnyOption>> options() const;
+
+  Command command;
+};
+
+/// Returns the run record's `config`.
+Settings settings_of(const Config& config);
+
+/// Returns a line "--flag value" for each setting that all ranks must share.
+std::string describe_shared_settings(const Config& config);
+
+/// Returns whether --autotune is to choose the size of the buckets.
+bool tunes_bucket_size(const Config& config);
+
+}  // namespace trainer

@@ -1,0 +1,279 @@
+#include "config/flag_parser.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "config/config_file.hpp"
+#include "config/syntax.hpp"
+#include "support/error.hpp"
+#include "support/text_file.hpp"
+
+namespace trainer {
+namespace {
+
+std::size_t edit_distance(const std::string& a, const std::string& b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+void use_dashes(std::string& argument) {
+  if (argument.starts_with("--")) std::replace(argument.begin(), std::ranges::find(argument, '='), '_', '-');
+}
+
+/// These are the names that other trainers have for our flags.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> other_names{{
+    {"--weight-decay", "--wd"},
+    {"--learning-rate", "--lr"},
+    {"--lr-warmup-epochs", "--warmup-epochs"},
+    {"--lr-warmup-decay", "--warmup-start"},
+    {"--arch", "--model"},
+    {"--pretrained", "--init-weights"},
+    {"--workers", "--num-workers"},
+    {"--amp", "--mixed-precision"},
+}};
+
+/// Removes each `flag` from `arguments`, and returns their values. `expected` describes a value.
+std::vector<std::string> take_values(std::vector<std::string>& arguments, const std::string& flag,
+                                     const char* expected) {
+  std::vector<std::string> values, others;
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    if (word->starts_with(flag + "=")) {
+      values.push_back(word->substr(flag.size() + 1));
+    } else if (*word != flag) {
+      others.push_back(*word);
+    } else if (word + 1 == arguments.end() || word[1].starts_with("--")) {
+      throw InputError(fmt::format("{} needs a value: {}", flag, expected));
+    } else {
+      values.push_back(*++word);
+    }
+  }
+  arguments = std::move(others);
+  return values;
+}
+
+}  // namespace
+
+class FlagParser::Implementation {
+ public:
+  Implementation(const std::string& command, const std::string& description, std::string footer)
+      : command_(command), footer_(std::move(footer)) {
+    app_.name(command)->description(description)->allow_extras();
+    app_.get_help_ptr()->group("Options");
+    app_.get_formatter()->column_width(36);
+  }
+
+  void add(const std::string& title, AnyOption& option, const std::string& help) {
+    options_[option.flag()] = &option;
+    add_action(title, option.flag(), option.declaration().placeholder, help,
+               [this, &option](const std::string& text, Source source) {
+                 option.parse(text, source);
+                 const bool is_turned_off = option.is_toggle() && !std::get<bool>(option.setting());
+                 const char* const cancelled = option.declaration().cancels;
+                 if (cancelled != nullptr && !is_turned_off) options_.at(cancelled)->reset();
+               });
+  }
+
+  void add_action(const std::string& title, const std::string& flag, const std::string& placeholder,
+                  const std::string& help, const Action& act) {
+    const auto take = [act](const std::string& text) { act(text, {Source::Kind::command_line}); };
+    if (!flag.starts_with("-")) {
+      app_.add_option_function<std::string>(flag, take, help)->type_name("")->required();
+      return;
+    }
+    flags_.push_back({flag.substr(flag.find("--")), placeholder.empty(), act});
+    const auto take_count = [take](std::int64_t count) { take(count > 0 ? "true" : "false"); };
+    CLI::Option* const option =
+        placeholder.empty() ? app_.add_flag_function(flag, take_count, help)
+                            : app_.add_option_function<std::string>(flag, take, help)->type_name(placeholder);
+    option->group(title)->trigger_on_parse()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  }
+
+  void add_repeated_positional(const std::string& name, const std::string& help, const Action& act) {
+    const auto take = [act](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) act(text, {Source::Kind::command_line});
+    };
+    app_.add_option_function<std::vector<std::string>>(name, take, help)->type_name("")->required();
+    has_repeated_positional_ = true;
+  }
+
+  void accept_config_files(std::vector<std::string> ignored) {
+    ignored_ = std::move(ignored);
+    // parse() takes these two off the command line first, so only a file or a --default can reach the action.
+    const auto refuse_nesting = [](const std::string& /*text*/, Source /*source*/) {
+      throw InputError("one file cannot name another; give --config twice instead");
+    };
+    add_action("Options", "--config", "FILE",
+               "A TOML file of NAME = VALUE, which flags override; or a recipe: reference, tiny-imagenet",
+               refuse_nesting);
+    add_action("Options", "--default", "NAME=VALUE",
+               "A setting that --config files and flags override, such as a site's; may be repeated",
+               refuse_nesting);
+  }
+
+  bool parse(std::vector<std::string> arguments) {
+    std::ranges::for_each(arguments, use_dashes);
+    if (find("--config") != nullptr) {
+      for (const std::string& setting : take_values(arguments, "--default", "NAME=VALUE"))
+        apply_default(setting);
+      Source source{Source::Kind::config_file};
+      for (const std::string& file : take_values(arguments, "--config", "a file, or the name of a recipe")) {
+        ++source.file;
+        read_config_file(file, [&](const ConfigEntry& entry) { apply(entry, source); });
+      }
+    }
+    return parse_command_line(arguments);
+  }
+
+  bool has_default(const std::string& flag) const { return defaults_.contains(flag); }
+
+  /// The footer is not CLI11's, which would break the examples' lines.
+  std::string help() const { return fmt::format("{}\n\n{}", trim(app_.help(), "\n"), footer_); }
+
+ private:
+  struct Flag {
+    std::string name;
+    bool is_toggle = false;
+    Action act;
+  };
+
+  const Flag* find(const std::string& name) const {
+    const auto found = std::ranges::find(flags_, name, &Flag::name);
+    return found == flags_.end() ? nullptr : &*found;
+  }
+
+  void apply_default(const std::string& setting) {
+    const std::size_t equals = setting.find('=');
+    ConfigEntry entry{setting.substr(0, equals)};
+    if (equals != std::string::npos) entry.value = setting.substr(equals + 1);
+    defaults_.insert(apply(entry, {Source::Kind::default_flag}));
+  }
+
+  /// Returns the flag that the entry names.
+  std::string apply(const ConfigEntry& entry, Source source) const {
+    std::string name = "--" + entry.name;
+    use_dashes(name);
+    const Flag* const flag = find(name);
+    if (flag == nullptr) {
+      if (std::ranges::count(ignored_, name) == 0) refuse_unknown(name);
+    } else if (flag->is_toggle) {
+      flag->act(syntax::toggle().parse(name, entry.value.value_or("")) ? "true" : "false", source);
+    } else if (entry.value) {
+      flag->act(*entry.value, source);
+    } else {
+      throw InputError(fmt::format("{0} needs a value, as in {0} = VALUE", entry.name));
+    }
+    return name;
+  }
+
+  bool parse_command_line(const std::vector<std::string>& words) {
+    std::vector<std::string> arguments;
+    for (const std::string& word : words) {
+      const std::size_t equals = word.find('=');
+      const Flag* const flag = equals == std::string::npos ? nullptr : find(word.substr(0, equals));
+      if (flag != nullptr && flag->is_toggle) {
+        // CLI11 would take a word that it does not know, even True, for false.
+        const bool is_on = syntax::toggle().parse(flag->name, word.substr(equals + 1));
+        arguments.push_back(is_on ? flag->name : flag->name + "=false");
+      } else if (flag != nullptr && equals + 1 == word.size()) {
+        // CLI11 would take the next word for the value.
+        arguments.insert(arguments.end(), {flag->name, ""});
+      } else {
+        arguments.push_back(word);
+      }
+    }
+    std::ranges::reverse(arguments);  // CLI11 takes them from the back.
+    try {
+      app_.parse(arguments);
+    } catch (const CLI::CallForHelp&) {
+      return false;
+    } catch (const CLI::ParseError& error) {
+      throw InputError(fmt::format("{}; see {} --help", error.what(), command_));
+    }
+    std::vector<std::string> extras = app_.remaining();
+    // CLI11 lists the "--" that ends the flags among the extras.
+    if (has_repeated_positional_) std::erase(extras, "--");
+    if (!extras.empty()) refuse_unknown(extras.front());
+    return true;
+  }
+
+  [[noreturn]] void refuse_unknown(const std::string& argument) const {
+    if (!argument.starts_with("-")) {
+      throw InputError(
+          fmt::format("'{}' is neither a command nor a flag's value; see {} --help", argument, command_));
+    }
+    const std::string typed = argument.substr(0, argument.find('='));
+    const auto distance = [&](const Flag& flag) -> std::size_t {
+      if (std::ranges::count(other_names, std::pair<std::string_view, std::string_view>(typed, flag.name)) >
+          0)
+        return 0;
+      return flag.name.starts_with(typed) ? 1 : edit_distance(typed, flag.name);
+    };
+    const auto nearest = std::ranges::min_element(flags_, {}, distance);
+    const bool is_near =
+        nearest != flags_.end() && distance(*nearest) <= std::min<std::size_t>(3, typed.size() / 3);
+    throw InputError(
+        fmt::format("{} has no flag {}; {}", command_, typed,
+                    is_near ? fmt::format("did you mean {}?", nearest->name) : "--help lists those it has"));
+  }
+
+  CLI::App app_;
+  std::string command_;
+  std::string footer_;
+  std::vector<Flag> flags_;
+  std::map<std::string, AnyOption*> options_;  ///< By flag.
+  std::vector<std::string> ignored_;
+  std::set<std::string> defaults_;  ///< The flags that a --default has set.
+  bool has_repeated_positional_ = false;
+};
+
+FlagParser::FlagParser(const std::string& command, const std::string& description, const std::string& footer)
+    : implementation_(std::make_unique<Implementation>(command, description, footer)) {}
+
+FlagParser::~FlagParser() = default;
+
+void FlagParser::add(const std::string& title, AnyOption& option) {
+  const std::string initial = option.is_toggle() ? "" : option.text();
+  const std::string help = option.declaration().help;
+  add(title, option, initial.empty() ? help : fmt::format("{} [{}]", help, initial));
+}
+
+void FlagParser::add(const std::string& title, AnyOption& option, const std::string& help) {
+  implementation_->add(title, option, help);
+}
+
+void FlagParser::add_action(const std::string& title, const std::string& flag, const std::string& placeholder,
+                            const std::string& help, const Action& act) {
+  implementation_->add_action(title, flag, placeholder, help, act);
+}
+
+void FlagParser::add_repeated_positional(const std::string& name, const std::string& help,
+                                         const Action& act) {
+  implementation_->add_repeated_positional(name, help, act);
+}
+
+void FlagParser::accept_config_files(std::vector<std::string> ignored) {
+  implementation_->accept_config_files(std::move(ignored));
+}
+
+bool FlagParser::parse(std::vector<std::string> arguments) {
+  return implementation_->parse(std::move(arguments));
+}
+bool FlagParser::has_default(const std::string& flag) const { return implementation_->has_default(flag); }
+std::string FlagParser::help() const { return implementation_->help(); }
+
+}  // namespace trainer

@@ -1,0 +1,31 @@
+#include "config/option.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace trainer {
+
+const char* name_of(Command command) {
+  constexpr std::array names{"train", "bench", "eval", "allreduce", "doctor", "pack", "sweep"};
+  return names.at(std::countr_zero(static_cast<unsigned>(command)));
+}
+
+std::string AnyOption::key() const {
+  std::string key = flag();
+  key.erase(0, key.find_first_not_of('-'));
+  std::ranges::replace(key, '-', '_');
+  return key;
+}
+
+void AnyOption::parse(const std::string& text, Source source) {
+  parse_value(text);
+  source_ = source;
+}
+
+void AnyOption::reset() {
+  reset_value();
+  source_ = {};
+}
+
+}  // namespace trainer

@@ -1,0 +1,304 @@
+// Every option of train, bench, eval, allreduce and doctor, in a struct for each concern. A declaration gives
+// the flag, its syntax and default, the commands that take it, its effect, and a help text that reads alone.
+// Config holds these structs, and --help lists them in its order.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/choices.hpp"
+#include "config/curve_labels.hpp"
+#include "config/option.hpp"
+#include "config/syntax.hpp"
+#include "model/precision.hpp"
+#include "model/resnet.hpp"
+
+namespace trainer {
+
+namespace commands {
+using enum Command;
+/// The commands that run training steps.
+inline constexpr Command stepping = train | bench;
+/// The commands that load images and run the network on them.
+inline constexpr Command loading = stepping | eval;
+inline constexpr Command all = loading | allreduce | doctor;
+}  // namespace commands
+
+// A table reads best with one shape for all rows: the flag and its syntax, then who takes it and its effect.
+// clang-format off
+
+struct DataOptions {
+  static constexpr const char* title = "Data";
+
+  Option<std::string> train_dir{"--train-dir", syntax::text("PATH"),
+      commands::stepping | Command::doctor, Effect::speed(label::own_column),
+      "Training images: a folder for each class, or a pack"};
+  Option<std::string> val_dir{"--val-dir", syntax::text("PATH"),
+      Command::train | Command::eval, Effect::shared(),
+      "Validation images: a folder for each class, or a pack"};
+  Option<int> image_size{"--image-size", syntax::number(224, {8, 4096}),
+      commands::loading | Command::doctor, Effect::result_and_speed(label::own_column),
+      "Side of the network's input, in pixels"};
+  Option<Augment> augment{"--augment", syntax::choice(Augment::standard),
+      commands::loading, Effect::result_and_speed(label::augmentation),
+      "Crop and flip images at random, or only resize them"};
+  Option<int> num_workers{"--num-workers", syntax::number(4, {0, 4096}),
+      commands::loading, Effect::local(),
+      "Most threads on a rank that decode images"};
+  Option<std::optional<int>> io_threads{"--io-threads", syntax::optional_number<int>({0, 4096}),
+      commands::loading, Effect::local(),
+      "Reads that a rank keeps under way [32, or 64 on GPUs; no fewer than --num-workers]"};
+  Option<bool> skip_bad_images{"--skip-bad-images", syntax::toggle(),
+      commands::loading, Effect::shared(),
+      "Count images that cannot be decoded, and go on"};
+  Option<bool> node_local_storage{"--node-local-storage", syntax::toggle(),
+      commands::loading, Effect::speed(label::fixed<"node-local data">.only_on_real_data()),
+      "Copy the data to each node's --root-dir first"};
+  Option<std::string> root_dir{"--root-dir", syntax::text("DIR"),
+      commands::loading, Effect::local(),
+      "A node's own disk, for --node-local-storage [$TMPDIR, else /tmp]"};
+};
+
+/// A checkpoint of another model, stem or head is refused, which is why none of these counts as a result.
+struct ModelOptions {
+  static constexpr const char* title = "Model";
+  static constexpr int random_data_classes = 200;
+
+  Option<std::string> name{"--model", syntax::model_name("resnet50"),
+      commands::all, Effect::speed(label::own_column),
+      "The network; the tiny ones are for trying a set-up"};
+  Option<Stem> stem{"--stem", syntax::choice(Stem::standard),
+      commands::all, Effect::speed(label::with_value<"{} stem">),
+      "The first layers; small is a 3x3 convolution with no pool, for 64 px images"};
+  Option<std::optional<int>> num_classes{"--num-classes", syntax::optional_number<int>({1, 1e6}),
+      commands::all, Effect::speed(label::own_column),
+      "Outputs of the head [the classes found; 200 on random data]"};
+  Option<bool> zero_init_residual{"--zero-init-residual", syntax::toggle(),
+      Command::train, Effect::shared(),
+      "Start the last batch-norm scale of each block at 0"};
+  Option<std::string> init_weights{"--init-weights", syntax::text("FILE"),
+      Command::train, Effect::shared(),
+      "Start from the weights in this safetensors file, to fine-tune them"};
+  Option<std::string> save_weights{"--save-weights", syntax::text("FILE"),
+      Command::train, Effect::local(),
+      "Write the final weights as safetensors that torchvision loads"};
+};
+
+struct TrainingOptions {
+  static constexpr const char* title = "Training";
+
+  Option<BatchSize> batch_size{"--batch-size", syntax::batch_size(32),
+      commands::stepping | Command::doctor, Effect::result_and_speed(label::own_column),
+      "Images in each rank's batch; auto takes the most that fit", Cancels{"--global-batch-size"}};
+  Option<std::optional<int>> global_batch_size{"--global-batch-size", syntax::optional_number<int>({1, 1e9}),
+      commands::stepping | Command::doctor, Effect::result_and_speed(label::own_column),
+      "Images in a step over all ranks, which sets --batch-size"};
+  Option<int> batches_per_allreduce{"--batches-per-allreduce", syntax::number(1, {1, 1e4}),
+      commands::stepping | Command::doctor,
+      Effect::result_and_speed(label::with_value<"{} batches per allreduce">),
+      "Batches whose gradients a rank accumulates in a step"};
+  Option<int> val_batch_size{"--val-batch-size", syntax::number(32, {1, 1e6}),
+      Command::train | Command::eval | Command::doctor, Effect::shared(),
+      "Images in each rank's validation batch"};
+  Option<long> seed{"--seed", syntax::number(42L, {0, 1e15}),
+      commands::stepping, Effect::result(),
+      "Seed of the first weights, the order of images and their crops"};
+  Option<int> epochs{"--epochs", syntax::number(90, {1, 1e5}),
+      Command::train, Effect::shared(),
+      "Passes over the training images"};
+  Option<std::optional<double>> target_accuracy{"--target-accuracy", syntax::accuracy(),
+      Command::train, Effect::shared(),
+      "Stop at this validation top-1, as 0.6 or 60%, and record the time to it"};
+  Option<bool> dry_run{"--dry-run", syntax::toggle(),
+      commands::stepping, Effect::shared(),
+      "Print the plan, its memory and its steps, and write nothing"};
+};
+
+struct BenchmarkOptions {
+  static constexpr const char* title = "Timing";
+
+  Option<int> warmup_steps{"--num-warmup-batches", syntax::number(10, {0, 1e6}),
+      Command::bench, Effect::shared(),
+      "Steps before the timing starts"};
+  Option<int> steps_per_iteration{"--num-batches-per-iter", syntax::number(10, {1, 1e6}),
+      Command::bench, Effect::shared(),
+      "Steps in each timed iteration"};
+  Option<int> iterations{"--num-iters", syntax::number(10, {1, 1e6}),
+      Command::bench | Command::allreduce, Effect::shared(),
+      "Timed iterations, which follow a warm-up"};
+};
+
+struct ScheduleOptions {
+  static constexpr const char* title = "Learning rate";
+
+  Option<double> base_lr{"--base-lr", syntax::number(0.0125, {0, 1e30}),
+      Command::train, Effect::result(),
+      "Peak learning rate for each batch in a step, over all ranks", Cancels{"--lr"}};
+  Option<std::optional<double>> lr{"--lr", syntax::optional_number<double>({1e-12, 1e30}),
+      Command::train, Effect::result(),
+      "Peak learning rate on any number of ranks, instead of --base-lr"};
+  Option<double> warmup_epochs{"--warmup-epochs", syntax::number(5.0, {0, 1e5}),
+      Command::train, Effect::result(),
+      "Epochs over which the learning rate rises to its peak"};
+  Option<std::optional<double>> warmup_start{"--warmup-start", syntax::optional_number<double>({0, 1}),
+      Command::train, Effect::result(),
+      "Share of the peak learning rate at which warm-up starts [1/ranks]"};
+  Option<LrSchedule> decay{"--lr-schedule", syntax::choice(LrSchedule::step),
+      Command::train, Effect::result(),
+      "Learning-rate decay after warm-up"};
+  Option<std::vector<int>> milestones{"--lr-steps", syntax::epoch_list({30, 60, 80}),
+      Command::train, Effect::result(),
+      "Epochs after which the step schedule cuts the learning rate; '' for none"};
+  Option<double> gamma{"--lr-gamma", syntax::number(0.1, {0, 1}),
+      Command::train, Effect::result(),
+      "Factor by which the step schedule cuts the learning rate"};
+};
+
+struct OptimizerOptions {
+  static constexpr const char* title = "Optimiser";
+
+  Option<OptimizerKind> kind{"--optimizer", syntax::choice(OptimizerKind::sgd),
+      Command::train, Effect::result_and_speed(label::in_capitals),
+      "The optimiser; LARS is for batches of thousands"};
+  Option<double> lars_trust{"--lars-trust", syntax::number(0.001, {1e-9, 1e3}),
+      Command::train, Effect::result(),
+      "LARS's trust coefficient"};
+  Option<double> momentum{"--momentum", syntax::number(0.9, {0, 1}),
+      Command::train, Effect::result(),
+      "Momentum of SGD and LARS"};
+  Option<bool> nesterov{"--nesterov", syntax::toggle(),
+      Command::train, Effect::result(),
+      "Use Nesterov momentum"};
+  Option<double> weight_decay{"--wd", syntax::number(5e-5, {0, 1e3}),
+      Command::train, Effect::result(),
+      "Weight decay"};
+  Option<bool> no_decay_norm_bias{"--no-decay-norm-bias", syntax::toggle(),
+      Command::train, Effect::result(),
+      "Apply no weight decay to batch norm and biases"};
+  Option<double> label_smoothing{"--label-smoothing", syntax::number(0.0, {0, 1}),
+      Command::train, Effect::result(),
+      "Share of the target that is spread over all classes"};
+};
+
+struct DeviceOptions {
+  static constexpr const char* title = "Device";
+
+  Option<BackendKind> backend{"--backend", syntax::choice(BackendKind::automatic),
+      commands::all, Effect::speed(label::own_column),
+      "CPUs with MPI, or GPUs with NCCL; auto takes a GPU if there is one"};
+  Option<std::optional<int>> threads{"--threads", syntax::optional_number<int>({1, 4096}),
+      commands::loading | Command::doctor, Effect::local(),
+      "OpenMP threads on each rank [its share of the cores]"};
+  Option<std::optional<Precision>> precision{"--precision", syntax::optional(syntax::choice(Precision::fp32)),
+      commands::loading | Command::doctor, Effect::result_and_speed(label::own_column),
+      "Number format; CPUs take fp32, and bf16 if they have it [fp32; tf32 on GPUs]",
+      Cancels{"--mixed-precision"}};
+  /// It acts through the precision that it chooses, which is what records and checkpoints compare.
+  Option<bool> mixed_precision{"--mixed-precision", syntax::toggle(),
+      commands::loading | Command::doctor, Effect::shared(),
+      "Compute in the device's best 16-bit format", Cancels{"--precision"}};
+  Option<ConvAlgorithm> conv_algorithm{"--conv-algorithm", syntax::choice(ConvAlgorithm::automatic),
+      commands::loading | Command::doctor, Effect::speed(label::with_value<"{} convolutions">),
+      "Convolutions on CPUs; direct takes oneDNN's own"};
+  Option<bool> autotune{"--autotune", syntax::toggle(),
+      commands::stepping | Command::doctor, Effect::shared(),
+      "Time buckets, allreduce algorithms and cuDNN's plans first; bits may then differ between runs"};
+  Option<std::optional<long>> memory_limit_mb{"--memory-limit-mb", syntax::optional_number<long>({1, 1e9}),
+      commands::loading | Command::doctor, Effect::local(),
+      "A node's memory to plan within [the job's]"};
+};
+
+struct CommunicationOptions {
+  static constexpr const char* title = "Communication";
+
+  Option<bool> fp16_allreduce{"--fp16-allreduce", syntax::toggle(),
+      commands::stepping | Command::allreduce, Effect::result_and_speed(label::fixed<"fp16 allreduce">),
+      "Send gradients in fp16, scaled so that they fit"};
+  Option<bool> bf16_allreduce{"--bf16-allreduce", syntax::toggle(),
+      commands::stepping | Command::allreduce, Effect::result_and_speed(label::fixed<"bf16 allreduce">),
+      "Send gradients in bf16"};
+  Option<bool> use_adasum{"--use-adasum", syntax::toggle(),
+      commands::stepping, Effect::result_and_speed(label::fixed<"Adasum">),
+      "Merge gradients with Adasum, at the learning rate of one rank"};
+  Option<double> predivide_factor{"--gradient-predivide-factor", syntax::number(1.0, {1e-6, 1e6}),
+      commands::stepping, Effect::result_and_speed(label::fixed<"predivided">),
+      "Divide gradients by this before their sum, and by the rest of the ranks' number after it"};
+  Option<bool> sync_batch_norm{"--sync-batch-norm", syntax::toggle(),
+      commands::stepping, Effect::result_and_speed(label::fixed<"synchronised batch norm">),
+      "Normalise with the batch statistics of all ranks"};
+  Option<int> average_every{"--average-every", syntax::number(0, {0, 1e9}),
+      commands::stepping, Effect::result_and_speed(label::averaging),
+      "Train alone for N steps, then average the models; 0 sums gradients instead"};
+  Option<AllreduceAlgorithm> algorithm{"--allreduce-algorithm", syntax::choice(AllreduceAlgorithm::automatic),
+      commands::stepping | Command::allreduce,
+      Effect::speed(label::with_value<"{} allreduce">.unless_autotuned()),
+      "Sum within nodes and then across them, or with MPI's or NCCL's own allreduce"};
+  Option<double> fusion_threshold_mb{"--fusion-threshold-mb", syntax::number(16.0, {0, 4096}),
+      commands::stepping | Command::allreduce,
+      Effect::speed(label::with_value<"buckets of {} MB">.unless_autotuned()),
+      "Size of a bucket of gradients"};
+  Option<double> stall_timeout{"--stall-timeout", syntax::number(600.0, {0, 1e9}),
+      commands::all, Effect::shared(),
+      "Seconds without progress after which the job ends; 0 never ends it"};
+};
+
+struct CheckpointOptions {
+  static constexpr const char* title = "Checkpoints";
+
+  Option<std::string> format{"--checkpoint-format", syntax::text("PATH"),
+      Command::train, Effect::local(),
+      "Checkpoints' path, with {epoch} in it [./checkpoint-{epoch}.safetensors; under SLURM in checkpoints/JOB_ID/]"};
+  Option<double> minutes{"--checkpoint-minutes", syntax::number(5.0, {0, 1e6}),
+      Command::train, Effect::shared(),
+      "Minutes between checkpoints within an epoch; 0 saves only after each epoch"};
+  Option<std::optional<int>> keep{"--keep-checkpoints", syntax::optional_number<int>({1, 1e5}),
+      Command::train, Effect::shared(),
+      "Keep only the checkpoints of the last N epochs [all]"};
+  Option<std::optional<double>> time_limit{"--time-limit", syntax::time_limit(),
+      Command::train, Effect::shared(),
+      "Save and exit 75 within this time, written as for sbatch --time or like 90s [the job's end]"};
+};
+
+struct EvaluationOptions {
+  static constexpr const char* title = "Weights";
+
+  Option<std::string> weights{"--weights", syntax::text("FILE"),
+      Command::eval, Effect::shared(),
+      "Safetensors to score: saved or published weights, or a checkpoint"};
+  Option<std::string> classes{"--classes", syntax::text("FILE"),
+      Command::eval, Effect::shared(),
+      "The head's classes, a folder name on each line [those that the weights name]"};
+};
+
+struct DoctorOptions {
+  static constexpr const char* title = "Checks";
+
+  Option<double> allreduce_mb{"--allreduce-mb", syntax::number(25.0, {1, 4096}),
+      Command::doctor, Effect::shared(),
+      "Size of the allreduce that checks the network"};
+};
+
+struct OutputOptions {
+  static constexpr const char* title = "Output";
+
+  Option<std::string> results_dir{"--results-dir", syntax::text("DIR"),
+      commands::loading | Command::allreduce, Effect::local(),
+      "Folder for the run record [$TRAINER_RESULTS_DIR, else results]", Cancels{"--record"}};
+  Option<std::string> record{"--record", syntax::text("FILE"),
+      commands::loading | Command::allreduce, Effect::local(),
+      "Exact path of the run record, instead of --results-dir"};
+  Option<std::string> log_dir{"--log-dir", syntax::text("DIR", "./logs"),
+      Command::train, Effect::local(),
+      "Folder for TensorBoard's events; '' for none"};
+  Option<std::string> timeline{"--timeline-filename", syntax::text("FILE"),
+      commands::stepping, Effect::collective_output(),
+      "Write a trace of all ranks' first steps, for Perfetto"};
+  Option<std::string> predictions{"--predictions", syntax::text("FILE"),
+      Command::eval, Effect::collective_output(),
+      "Write file,label,prediction as CSV"};
+};
+
+// clang-format on
+
+}  // namespace trainer

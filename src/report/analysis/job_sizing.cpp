@@ -1,0 +1,131 @@
+#include "report/analysis/job_sizing.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "report/analysis/allreduce_model.hpp"
+#include "report/analysis/number_format.hpp"
+
+namespace trainer::report {
+namespace {
+
+constexpr long imagenet_images = 1'281'167;
+/// A fit is not trusted beyond this multiple of the largest measured size.
+constexpr long max_extrapolation = 16;
+/// This is larger than any machine, and bounds the search when a record claims more.
+constexpr long max_size = 1L << 20;
+
+/// Returns the points that differ only in how many nodes or GPUs they use, by that number.
+std::map<long, const Point*> comparable_points(const Curve& curve) {
+  const Point& largest = curve.points.back();
+  const bool gpus = curve.key.workload.on_gpus();
+  std::map<long, const Point*> points;
+  for (const Point& point : curve.points) {
+    if (!gpus && point.units_per_node() != largest.units_per_node()) continue;
+    const Point*& best = points[gpus ? point.compute_units : point.layout.nodes];
+    if (best == nullptr || point.median > best->median) best = &point;
+  }
+  return points;
+}
+
+/// Returns whether a job of `size` could be laid out like `largest`, the point of `largest_size`.
+bool can_run(const Curve& curve, const Point& largest, long largest_size, long size) {
+  const long per_node = largest_size / largest.layout.nodes;
+  if (largest.layout.nodes > 1 && size > per_node && size % per_node != 0) return false;
+  const long ranks = largest.layout.ranks * size / largest_size;
+  return !curve.key.is_strong_scaling || (ranks > 0 && largest.global_batch % ranks == 0);
+}
+
+}  // namespace
+
+JobSizing::JobSizing(const Curve& curve, const SizingGoal& wanted, std::span<const Run> allreduce_runs)
+    : goal(wanted), unit(curve.key.workload.on_gpus() ? "GPU" : "node") {
+  const std::map<long, const Point*> measured = comparable_points(curve);
+  const auto [first_size, first] = *measured.begin();
+  const long last_size = measured.rbegin()->first;
+  const Point& last = *measured.rbegin()->second;
+  const long own_images = last.runs.front()->train_images;
+  if (!goal.images) goal.images = own_images > 0 ? own_images : imagenet_images;
+  const double images = static_cast<double>(goal.epochs) * *goal.images;
+
+  std::vector<const Point*> points;
+  std::map<long, SizeEstimate> shown;
+  for (const auto& [size, point] : measured) {
+    points.push_back(point);
+    shown[size] = {size, static_cast<double>(point->global_batch), point->median,
+                   images / point->median / 3600};
+  }
+  fastest = shown.at(first_size);
+  lower_bound = std::ceil(first_size * fastest.hours / goal.hours);
+  fitted_from = curve.describe_point(*first);
+  const Run& median_run = *last.runs[last.runs.size() / 2];
+  const AllreduceModel allreduce(median_run, allreduce_runs);
+  long per_node = 1;
+  if (allreduce.is_known()) {
+    benchmarked_nodes = allreduce.most_nodes();
+    if (curve.key.workload.on_gpus())
+      per_node = last.layout.nodes > 1 ? last_size / last.layout.nodes : allreduce.ranks_per_node();
+  } else if (last.layout.nodes == 1) {
+    caveat =
+        " No run spanned nodes, so the network's cost is unknown; trainer allreduce with the same "
+        "--model can measure it.";
+  }
+  if (points.size() > 1 || allreduce.is_known()) model.emplace(points, curve.key.is_strong_scaling);
+  const auto step_seconds = [&](long size) {
+    const double compute_units = static_cast<double>(last.compute_units) * size / last_size;
+    if (!allreduce.is_known()) return model->step_seconds(compute_units);
+    const double busy = model->busy_seconds(compute_units);
+    const double exchange = allreduce.exchange_seconds((size + per_node - 1) / per_node);
+    const double during_forward =
+        std::min(median_run.traffic.late_share * exchange, busy * median_run.traffic.late_overlap);
+    return std::max(model->step_seconds(compute_units),
+                    busy * (1 - median_run.traffic.overlap) + exchange - during_forward);
+  };
+  const long largest_known = std::max(last_size, benchmarked_nodes * per_node);
+
+  const auto consider = [&](const SizeEstimate& estimate) {
+    if (estimate.hours < fastest.hours) fastest = estimate;
+    if (estimate.hours <= goal.hours && (!answer || estimate.size < answer->size)) answer = estimate;
+  };
+  for (const auto& [size, estimate] : shown) consider(estimate);
+  for (long size = first_size; model && size <= std::min(max_extrapolation * largest_known, max_size);
+       ++size) {
+    if (measured.contains(size) || !can_run(curve, last, last_size, size)) continue;
+    const double growth = static_cast<double>(size) / last_size;
+    const double batch = last.global_batch * (curve.key.is_strong_scaling ? 1 : growth);
+    const double speed = batch / step_seconds(size);
+    const SizeEstimate estimate{size, batch, speed, images / speed / 3600, true};
+    consider(estimate);
+    if (size == 2 * last_size || size == 4 * last_size || size == largest_known) shown[size] = estimate;
+  }
+  const SizeEstimate& chosen = answer ? *answer : fastest;
+  shown[chosen.size] = chosen;
+  for (const auto& [size, estimate] : shown) estimates.push_back(estimate);
+}
+
+std::string JobSizing::question() const {
+  return fmt::format("{} of {} in {}", format_count(goal.epochs, "epoch"),
+                     format_count(*goal.images, "image"), format_count(goal.hours, "hour"));
+}
+
+std::string JobSizing::verdict() const {
+  const auto cost = [&](const SizeEstimate& estimate) {
+    return fmt::format("{} ({}): {}, {} {}-hours", format_count(estimate.size, unit),
+                       estimate.projected ? "projected" : "at the measured speed",
+                       format_seconds(estimate.hours * 3600), format_number(estimate.hours * estimate.size),
+                       unit);
+  };
+  if (answer) return cost(*answer) + "." + (answer->projected ? caveat : "");
+  if (!model) {
+    return fmt::format("At least {} (projected with perfect scaling from {}, which would take {}).{}",
+                       format_count(lower_bound, unit), fitted_from, format_seconds(fastest.hours * 3600),
+                       caveat);
+  }
+  return fmt::format("Out of reach at up to {} times the largest measured size. The quickest is {}.{}",
+                     max_extrapolation, cost(fastest), caveat);
+}
+
+}  // namespace trainer::report

@@ -1,0 +1,106 @@
+#include "report/records/record_set.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <set>
+
+#include "report/records/text.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+
+namespace trainer::report {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path resolve(const fs::path& path) {
+  std::error_code error;
+  const fs::path resolved = fs::canonical(path, error);
+  return error ? path : resolved;
+}
+
+/// Once a file has been read, it has either a run or a problem.
+struct RecordFile {
+  fs::path path;
+  std::string name;
+  std::optional<Run> run;
+  std::string problem;
+};
+
+struct RecordFinder {
+  /// `name` is the file's name in the report. Below a folder, it is the path from that folder's own name.
+  void visit(const fs::path& path, const fs::path& name) {
+    // A path may be named twice, and links may form a loop.
+    if (!visited.insert(resolve(path)).second) return;
+    std::error_code error;
+    if (!fs::is_directory(path, error)) return files.push_back({path, name});
+
+    std::vector<fs::path> children;
+    for (fs::directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+      std::error_code dangling;
+      if (entry->path().extension() == ".json" || entry->is_directory(dangling)) children.push_back(*entry);
+    }
+    if (error) files.push_back({.name = name, .problem = "cannot list the folder: " + error.message()});
+    std::sort(children.begin(), children.end());
+    for (const fs::path& child : children) {
+      if (!excluded.contains(resolve(child))) visit(child, name / child.filename());
+    }
+  }
+
+  std::set<fs::path> excluded;
+  std::set<fs::path> visited;
+  std::vector<RecordFile> files;
+};
+
+/// Uses threads because a record of thousands of nodes has megabytes, but only four because a login node is
+/// shared.
+void read_all(std::vector<RecordFile>& files) {
+  std::atomic<std::size_t> next = 0;
+  const auto read = [&] {
+    for (std::size_t i = next++; i < files.size(); i = next++) {
+      RecordFile& file = files[i];
+      try {
+        if (file.problem.empty()) file.run = parse_record(MappedFile(file.path).text());
+      } catch (const InputError& error) {
+        file.problem = error.what();
+      }
+    }
+  };
+  std::array<std::future<void>, 4> readers;
+  for (std::future<void>& reader : readers) reader = std::async(read);
+  for (std::future<void>& reader : readers) reader.get();
+}
+
+}  // namespace
+
+RecordSet load_records(const std::vector<fs::path>& paths, const std::vector<fs::path>& excluded) {
+  RecordFinder finder;
+  for (const fs::path& path : excluded) finder.excluded.insert(resolve(path));
+  for (const fs::path& path : paths) {
+    std::error_code error;
+    if (!fs::exists(path, error)) {
+      throw InputError(fmt::format("cannot find {}; name a run record or a folder of them", path.string()));
+    }
+    // A report gets passed on, so it names no more of the user's folders than it takes to tell files apart.
+    finder.visit(path, paths.size() == 1 ? resolve(path).filename() : path);
+  }
+  read_all(finder.files);
+
+  RecordSet records;
+  for (RecordFile& file : finder.files) {
+    if (file.run) {
+      file.run->file = printable(file.name);
+      const std::string& command = file.run->workload.command;
+      if (command == "eval") continue;
+      (command == "allreduce" ? records.allreduce_runs : records.runs).push_back(std::move(*file.run));
+    } else {
+      records.skipped.push_back({printable(file.name), printable(file.problem)});
+    }
+  }
+  return records;
+}
+
+}  // namespace trainer::report

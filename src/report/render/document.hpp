@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "report/analysis/findings.hpp"
+
+// These types describe a report in no particular format. Every string but a figure's `svg` is plain text,
+// which the renderers escape, so no code that composes a report has to.
+
+namespace trainer::report {
+
+struct Heading {
+  int level = 2;
+  std::string text;
+};
+
+struct Paragraph {
+  std::string text;
+};
+
+struct Table {
+  enum Align { left, right };
+  struct Column {
+    std::string title;
+    Align align = right;
+  };
+  struct Cell {
+    Cell(std::string text, Tone tone = Tone::plain) : text(std::move(text)), tone(tone) {}
+    std::string text;
+    Tone tone;
+  };
+  struct Row {
+    std::vector<Cell> cells;
+    Tone tone = Tone::plain;
+  };
+
+  std::vector<Column> columns;
+  std::vector<Row> rows;
+  std::string collapsed_title;  ///< If set, the page shows only this until it is clicked.
+};
+
+struct Figure {
+  std::string file;
+  std::string title;
+  std::string svg;
+};
+/// The figures of one block are shown side by side.
+using Figures = std::vector<Figure>;
+
+using DocumentBlock = std::variant<Heading, Paragraph, Findings, Highlights, Table, Figures>;
+using Document = std::vector<DocumentBlock>;
+
+/// Returns one page that needs no other file and runs no script.
+std::string to_html(const Document& document);
+/// Refers to each figure by its file's name.
+std::string to_markdown(const Document& document);
+/// Returns plain text for a terminal or a job's log.
+std::string to_text(const Document& document);
+
+}  // namespace trainer::report

@@ -1,0 +1,244 @@
+#include "report/render/tables.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/analysis/number_format.hpp"
+#include "report/records/text.hpp"
+
+namespace trainer::report {
+namespace {
+
+constexpr Table::Align left = Table::left;
+
+std::string number_or_blank(const std::optional<double>& value) { return value ? format_number(*value) : ""; }
+std::string percent_or_blank(const std::optional<double>& value) {
+  return value ? format_percent(*value, 1) : "";
+}
+
+Table::Cell efficiency_cell(const Point& point, const Point& baseline, bool is_main_baseline) {
+  if (point.compute_units < baseline.compute_units) return {""};
+  const double efficiency = point.efficiency_against(baseline);
+  return {format_percent(efficiency, 1),
+          is_main_baseline && point.fastest && point.is_inefficient_against(baseline) ? Tone::warning
+                                                                                      : Tone::plain};
+}
+
+std::string why_left_out(const Run& run) {
+  switch (run.outcome) {
+    case RunOutcome::unfinished:
+      return "Still running, or killed before it could say";
+    case RunOutcome::interrupted:
+      return "Stopped early";
+    case RunOutcome::emulated:
+      return "The device was emulated, so its speed means nothing";
+    case RunOutcome::oversubscribed:
+      return "More threads than cores";
+    case RunOutcome::untimed:
+      return "No step was timed";
+    default:
+      return run.error;
+  }
+}
+
+std::string describe_time_to_accuracy(const std::optional<TimeToAccuracy>& target) {
+  if (!target) return "";
+  if (!target->reached) return "not reached";
+  return target->seconds ? format_seconds(*target->seconds) : "reached";
+}
+
+std::string job_of(const Run& run) { return join({run.provenance.job_id, run.provenance.job_name}, " "); }
+
+/// Removes the columns that no record fills.
+Table without_empty_columns(Table table) {
+  for (std::size_t i = table.columns.size(); i-- > 0;) {
+    if (std::ranges::any_of(table.rows, [i](const Table::Row& row) { return !row.cells[i].text.empty(); }))
+      continue;
+    table.columns.erase(table.columns.begin() + i);
+    for (Table::Row& row : table.rows) row.cells.erase(row.cells.begin() + i);
+  }
+  return table;
+}
+
+}  // namespace
+
+Table points_table(const Curve& curve) {
+  const Point &baseline = curve.baseline(), &node = curve.main_baseline();
+  const bool two_baselines = &node != &baseline;
+  Table table{.columns = {{"Nodes"},
+                          {curve.key.workload.on_gpus() ? "GPUs" : "Cores"},
+                          {"Ranks × threads"},
+                          {"Batch"},
+                          {"Runs"},
+                          {"Images/s"},
+                          {"Range"},
+                          {"Speed-up"},
+                          {"Efficiency"},
+                          {"Against " + curve.describe_size(node)}}};
+  for (const Point& point : curve.points) {
+    const std::string range = format_number(point.min) + "–" + format_number(point.max);
+    table.rows.push_back(
+        {{format_count(point.layout.nodes, ""), format_count(point.compute_units, ""),
+          format_count(point.layout.ranks, "") + " × " + format_count(point.layout.threads, ""),
+          format_count(point.global_batch, ""), format_count(point.runs.size(), ""),
+          format_number(point.median), point.runs.size() > 1 ? range : "",
+          format_number(point.speedup_over(baseline)), efficiency_cell(point, baseline, !two_baselines),
+          two_baselines ? efficiency_cell(point, node, true) : Table::Cell("")},
+         point.fastest ? Tone::plain : Tone::muted});
+  }
+  return without_empty_columns(std::move(table));
+}
+
+Table sizing_table(const JobSizing& sizing) {
+  const bool gpus = sizing.unit == "GPU";
+  Table table{.columns = {{gpus ? "GPUs" : "Nodes"},
+                          {"Batch"},
+                          {"Images/s"},
+                          {"Time"},
+                          {gpus ? "GPU-hours" : "Node-hours"},
+                          {"Speed is"}}};
+  for (const SizeEstimate& estimate : sizing.estimates) {
+    const bool chosen = sizing.answer && sizing.answer->size == estimate.size;
+    table.rows.push_back({{format_count(estimate.size, ""), format_count(estimate.global_batch, ""),
+                           format_number(estimate.images_per_second), format_seconds(estimate.hours * 3600),
+                           format_number(estimate.hours * estimate.size),
+                           std::string(estimate.projected ? "projected" : "measured")},
+                          chosen               ? Tone::good
+                          : estimate.projected ? Tone::muted
+                                               : Tone::plain});
+  }
+  return table;
+}
+
+Table comparison_table(std::span<const PointComparison> comparisons) {
+  Table table{.columns = {{"Layout", left}, {"Baseline images/s"}, {"Now"}, {"Change"}, {"Verdict"}}};
+  for (const PointComparison& comparison : comparisons) {
+    const std::string change =
+        comparison.before && comparison.after
+            ? fmt::format("{:+.1f}%", 100 * (*comparison.after / *comparison.before - 1))
+            : "";
+    table.rows.push_back(
+        {{describe_layout(comparison.layout),
+          number_or_blank(comparison.before),
+          number_or_blank(comparison.after),
+          change,
+          {std::string(name_of(comparison.verdict)), comparison.passed() ? Tone::good : Tone::bad}}});
+  }
+  return table;
+}
+
+Table training_table(std::span<const Run* const> runs) {
+  Table table{.columns = {{"Run"},
+                          {"Record", left},
+                          {"Status", left},
+                          {"Ranks"},
+                          {"Batch"},
+                          {"Epoch"},
+                          {"Train loss"},
+                          {"Train top-1"},
+                          {"Val. loss"},
+                          {"Val. top-1"},
+                          {"Images/s"},
+                          {"Target top-1"},
+                          {"Time to target"}}};
+  for (const Run* run : runs) {
+    const EpochMetrics& last = run->epochs.back();
+    table.rows.push_back(
+        {{format_count(table.rows.size() + 1, ""), run->file, std::string(name_of(run->outcome)),
+          format_count(run->layout.ranks, ""), format_count(run->global_batch, ""),
+          format_count(last.index, ""), number_or_blank(last.train_loss), percent_or_blank(last.train_top1),
+          number_or_blank(last.val_loss), percent_or_blank(last.val_top1),
+          number_or_blank(run->images_per_second), run->target ? format_percent(run->target->top1, 1) : "",
+          describe_time_to_accuracy(run->target)}});
+  }
+  return without_empty_columns(std::move(table));
+}
+
+Table allreduce_table(std::span<const Run> benchmarks) {
+  Table table{.columns = {{"Library", left},
+                          {"Nodes"},
+                          {"Ranks"},
+                          {"Options", left},
+                          {"MB"},
+                          {"Time"},
+                          {"Bus GB/s"},
+                          {"Status", left},
+                          {"Record", left}}};
+  for (const Run& run : benchmarks) {
+    const std::optional<AllreduceResult>& sum = run.allreduce;
+    table.rows.push_back(
+        {{std::string(run.workload.on_gpus() ? "NCCL" : "MPI"), format_count(run.layout.nodes, ""),
+          format_count(run.layout.ranks, ""), run.workload.options,
+          sum ? format_number(sum->bytes / 1e6) : "", sum ? format_seconds(sum->seconds) : "",
+          sum ? format_number(sum->bus_bytes_per_second / 1e9) : "", std::string(name_of(run.outcome)),
+          run.file},
+         run.outcome == RunOutcome::measured ? Tone::plain : Tone::muted});
+  }
+  return without_empty_columns(std::move(table));
+}
+
+Table left_out_table(std::span<const Run> runs) {
+  Table table{.columns = {{"Status", left}, {"Layout", left}, {"Images/s"}, {"Record", left}, {"Why", left}}};
+  for (const Run& run : runs) {
+    if (run.outcome == RunOutcome::measured) continue;
+    const Tone tone = run.outcome == RunOutcome::failed ? Tone::bad : Tone::warning;
+    table.rows.push_back({{{std::string(name_of(run.outcome)), tone},
+                           describe_layout(run.layout),
+                           number_or_blank(run.images_per_second),
+                           run.file,
+                           why_left_out(run)}});
+  }
+  return without_empty_columns(std::move(table));
+}
+
+Table skipped_table(std::span<const SkippedFile> skipped) {
+  Table table{.columns = {{"Skipped file", left}, {"Why", left}}};
+  for (const auto& [file, reason] : skipped) table.rows.push_back({{file, reason}});
+  return table;
+}
+
+Table provenance_table(std::span<const Run> runs) {
+  Table table{.columns = {{"Item", left}, {"In these records", left}}};
+  const auto add = [&](std::string item, std::size_t limit, const auto& value_of) {
+    std::vector<std::string> values;
+    for (const Run& run : runs) values.push_back(value_of(run));
+    const std::string text = join_distinct(values, limit);
+    if (!text.empty()) table.rows.push_back({{std::move(item), text}});
+  };
+  add("CPU", 8, [](const Run& run) { return run.provenance.cpu; });
+  add("Instruction set", 8, [](const Run& run) { return run.workload.instruction_set; });
+  add("GPU", 8, [](const Run& run) { return run.provenance.gpu; });
+  add("Cluster", 8, [](const Run& run) { return run.workload.cluster; });
+  add("Partition", 8, [](const Run& run) { return run.provenance.partition; });
+  add("Version", 8, [](const Run& run) { return run.provenance.version; });
+  add("Commit", 8, [](const Run& run) { return run.provenance.commit; });
+  add("Compiler", 8, [](const Run& run) { return run.provenance.compiler; });
+  add("Libraries", 4, [](const Run& run) { return join_distinct(run.provenance.libraries, 64); });
+  add("Modules", 4, [](const Run& run) { return join_distinct(run.provenance.modules, 64); });
+  add("Run on (UTC)", 8, [](const Run& run) {
+    return run.provenance.started_at.substr(0, run.provenance.started_at.find('T'));
+  });
+  const Run& largest = *std::ranges::max_element(runs, {}, &Run::compute_units);
+  if (!largest.provenance.command_line.empty()) {
+    table.rows.push_back({{std::string("Largest run's command"), largest.provenance.command_line}});
+  }
+  return table;
+}
+
+Table records_table(std::span<const Run> runs) {
+  Table table{.columns = {{"Record", left},
+                          {"Job", left},
+                          {"Hosts", left},
+                          {"Layout", left},
+                          {"Status", left},
+                          {"Images/s"}},
+              .collapsed_title = "Every record"};
+  for (const Run& run : runs) {
+    table.rows.push_back({{run.file, job_of(run), run.provenance.hosts, describe_layout(run.layout),
+                           std::string(name_of(run.outcome)), number_or_blank(run.images_per_second)}});
+  }
+  return without_empty_columns(std::move(table));
+}
+
+}  // namespace trainer::report

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+
+#include "report/analysis/curve.hpp"
+#include "report/analysis/job_sizing.hpp"
+#include "report/analysis/regression.hpp"
+#include "report/records/record_set.hpp"
+#include "report/render/document.hpp"
+
+namespace trainer::report {
+
+Table points_table(const Curve& curve);
+Table sizing_table(const JobSizing& sizing);
+Table comparison_table(std::span<const PointComparison> comparisons);
+/// Shows each run's last epoch. The runs are numbered from 1.
+Table training_table(std::span<const Run* const> runs);
+Table allreduce_table(std::span<const Run> benchmarks);
+/// Lists the runs that are on no curve, with the reason for each.
+Table left_out_table(std::span<const Run> runs);
+Table skipped_table(std::span<const SkippedFile> skipped);
+Table provenance_table(std::span<const Run> runs);
+Table records_table(std::span<const Run> runs);
+
+}  // namespace trainer::report

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "config/options.hpp"
+#include "data/storage/read_ahead.hpp"
+#include "launch/world.hpp"
+
+namespace trainer {
+
+/// Returns how this rank reads ahead: with --io-threads, or else with enough threads to hide about 10 ms a
+/// file.
+ReadAhead::Options read_ahead_options(const DataOptions& options, const World& world, bool feeds_a_gpu);
+
+}  // namespace trainer

@@ -1,0 +1,86 @@
+#include "runtime/run_plan.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "comm/collective.hpp"
+
+namespace trainer {
+namespace {
+
+LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mode mode, int batch_size) {
+  const DataOptions& options = resources.config.data;
+  const int threads = resources.thread_budget.threads;
+  // On CPUs one loader thread keeps up with dozens that compute, and sleeps the rest of the time.
+  const int useful_threads = resources.device->kind() == BackendKind::cpu ? (threads + 15) / 16 : threads;
+  const bool training = mode == Mode::training;
+  const Transform standard = training ? Transform::random_crop : Transform::center_crop;
+  return {.image_size = card.image_size,
+          .batch_size = batch_size,
+          .transform = card.augment == Augment::none ? Transform::resize : standard,
+          .shuffle = training,
+          .seed = static_cast<std::uint64_t>(resources.config.training.seed()),
+          .threads = std::min(options.num_workers(), useful_threads),
+          .io_threads = resources.data.images() > 0 ? resources.read_ahead.threads : 0,
+          .skip_bad_images = options.skip_bad_images(),
+          .on_thread_start = resources.read_ahead.on_thread_start};
+}
+
+}  // namespace
+
+ModelCard describe_model(const Resources& resources) {
+  const Config& config = resources.config;
+  ModelCard card{config.model.name(), config.model.stem(), config.data.image_size(), config.data.augment()};
+  if (resources.data.training) card.classes = resources.data.training->classes();
+  const int found = static_cast<int>(card.classes.size());
+  card.num_classes =
+      config.model.num_classes().value_or(found > 0 ? found : ModelOptions::random_data_classes);
+  if (card.num_classes < found) {
+    throw SharedError(fmt::format("--num-classes is {}, but {} has {} classes; raise it or leave it out",
+                                  card.num_classes, config.data.train_dir(), found),
+                      ExitCode::bad_input);
+  }
+  return card;
+}
+
+RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split) {
+  return plan_run(resources, card, split,
+                  resources.data.validation ? resources.config.training.val_batch_size() : 0);
+}
+
+RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split,
+                 int validation_batch) {
+  return {.card = card,
+          .split = split,
+          .backend = {.network = build_network(card),
+                      .training_batch = split.batch_size,
+                      .evaluation_batch = validation_batch,
+                      .precision = resources.device->precision(),
+                      .accumulates = split.batches > 1,
+                      .label_smoothing = static_cast<float>(resources.config.optimizer.label_smoothing()),
+                      .norm_group = resources.device->norm_group()},
+          .training_loader = plan_loader(resources, card, Mode::training, split.batch_size),
+          .validation_loader = plan_loader(resources, card, Mode::evaluation, validation_batch)};
+}
+
+void require_usable_batches(const Resources& resources, const RunPlan& plan) {
+  if (!plan.trains()) return;
+  const BatchSplit& split = plan.split;
+  if (const auto& training = resources.data.training; training && training->size() < split.images()) {
+    throw InputError(
+        fmt::format("{} has {} images, fewer than one global batch of {} ({} rank(s) x {} batch(es) x "
+                    "{}); lower --batch-size or use fewer ranks",
+                    resources.config.data.train_dir(), training->size(), split.images(), split.ranks,
+                    split.batches, split.batch_size));
+  }
+  const NormGroup* const group = plan.backend.norm_group;
+  const std::size_t normalized_together =
+      static_cast<std::size_t>(split.batch_size) * (group != nullptr ? group->size() : 1);
+  if (normalized_together * plan.network().head().input.shape.pixels() < 2) {
+    throw InputError(
+        "batch norm would see one value a channel in the last layers; raise --batch-size or --image-size");
+  }
+}
+
+}  // namespace trainer

@@ -1,0 +1,36 @@
+// Plans a run from its Resources. Nothing here allocates tensors or talks to other ranks.
+#pragma once
+
+#include "backend/plan.hpp"
+#include "checkpoint/model_card.hpp"
+#include "config/batch_split.hpp"
+#include "data/loader.hpp"
+#include "runtime/resources.hpp"
+
+namespace trainer {
+
+struct RunPlan {
+  ModelCard card;
+  BatchSplit split;  ///< Its batch size is 0 in a run that only evaluates.
+  Plan backend;
+  LoaderOptions training_loader;
+  LoaderOptions validation_loader;
+
+  const Network& network() const { return backend.network; }
+  bool trains() const { return split.batch_size > 0; }
+};
+
+/// Returns the model that the options and the training set describe. Throws SharedError, since all ranks have
+/// the same of both.
+ModelCard describe_model(const Resources& resources);
+
+/// The plan evaluates if there are validation images.
+RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split);
+/// The plan evaluates in batches of `validation_batch`, unless that is 0.
+RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split,
+                 int validation_batch);
+
+/// Throws InputError if the batches are too large for the training set, or too small for batch norm.
+void require_usable_batches(const Resources& resources, const RunPlan& plan);
+
+}  // namespace trainer

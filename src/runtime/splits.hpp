@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "config/options.hpp"
+#include "data/dataset.hpp"
+#include "runtime/job.hpp"
+#include "runtime/watchdog.hpp"
+
+namespace trainer {
+
+struct Splits {
+  std::optional<Dataset> training;  ///< It is empty in `eval`, and in a benchmark on random data.
+  std::optional<Dataset> validation;
+
+  std::size_t images() const {
+    return (training ? training->size() : 0) + (validation ? validation->size() : 0);
+  }
+};
+
+struct SplitRequest {
+  const DataOptions& options;
+  const ReadAhead::Options& read_ahead;
+  const Job& job;
+  Watchdog& watchdog;
+  bool dry_run = false;  ///< A dry run stages nothing.
+};
+
+/// Collective. Rank 0 lists the folders and shares the index, so a parallel file system sees one walk
+/// however many ranks there are. Stages them if asked to. Throws SharedError.
+/// Validation takes training's classes, or else rank 0's `classes`, or else keeps its own.
+Splits open_splits(const SplitRequest& request, const std::vector<std::string>& classes);
+
+}  // namespace trainer

@@ -1,0 +1,25 @@
+// Translates the options for the exchange of gradients into the terms of comm/.
+#pragma once
+
+#include "comm/gradient_sync.hpp"
+#include "config/options.hpp"
+
+namespace trainer {
+
+inline std::size_t megabytes_to_bytes(double megabytes) {
+  return static_cast<std::size_t>(megabytes * (1 << 20));
+}
+
+inline comm::SyncOptions sync_options(const CommunicationOptions& options) {
+  comm::SyncOptions sync{.exchange = {.bucket_bytes = megabytes_to_bytes(options.fusion_threshold_mb()),
+                                      .algorithm = options.algorithm(),
+                                      .predivide = static_cast<float>(options.predivide_factor()),
+                                      .adasum = options.use_adasum()},
+                         .sync_batch_norm = options.sync_batch_norm()};
+  if (options.fp16_allreduce()) sync.exchange.wire = comm::DataType::fp16;
+  if (options.bf16_allreduce()) sync.exchange.wire = comm::DataType::bf16;
+  if (options.average_every() > 0) sync.average_every = options.average_every();
+  return sync;
+}
+
+}  // namespace trainer

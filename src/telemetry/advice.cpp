@@ -1,0 +1,74 @@
+#include "telemetry/advice.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace trainer {
+namespace {
+
+std::string remedy_for_data_wait(const Record& record, const RankMetrics& rank) {
+  const auto setting = [&](const char* name) { return std::get<long>(record.config.at(name)); };
+  if (rank.is_bound_by_reads) {
+    return fmt::format(
+        "The file system is slow: raise --io-threads (now {}), read a pack (trainer pack), or give "
+        "--node-local-storage",
+        setting("io_threads"));
+  }
+  // A CPU rank's share of decoding threads is small, and grows only with its cores.
+  const char* const more_threads = record.layout.backend == "cuda" || setting("num_workers") == 0
+                                       ? "raise --num-workers and srun -c"
+                                       : "start more ranks with fewer threads each";
+  return fmt::format("Decoding is slow on {} thread(s): {}, or store smaller images",
+                     std::max(setting("num_workers"), 1L), more_threads);
+}
+
+}  // namespace
+
+std::optional<std::string> advise_on_data_wait(const Record& record) {
+  // Less than this says more about the first batch of an epoch than about the loader.
+  constexpr double least_seconds = 1;
+  const double seconds = std::accumulate(record.step_seconds.begin(), record.step_seconds.end(), 0.0);
+  if (seconds < least_seconds) return std::nullopt;
+  const auto rank = std::ranges::max_element(record.ranks, {}, &RankMetrics::data_wait);
+  const double share = rank->data_wait * record.step_seconds.size() / seconds;
+  if (share <= 0.1) return std::nullopt;
+  return fmt::format("waiting for data takes {:.0f}% of a step on rank {}. {}", 100 * share,
+                     rank - record.ranks.begin(), remedy_for_data_wait(record, *rank));
+}
+
+std::optional<std::string> advise_on_global_batch(std::size_t images, const BatchSplit& split) {
+  constexpr std::size_t few_steps = 7;
+  const std::size_t steps = images / split.images();
+  const std::size_t dropped = images % split.images();
+  const bool drops_many = 10 * dropped > images;
+  if (steps > few_steps && !drops_many) return std::nullopt;
+  return fmt::format(
+      "the global batch of {} leaves only {} step(s) an epoch{}; lower --batch-size{}, or fix the total with "
+      "--global-batch-size",
+      split.images(), steps,
+      drops_many
+          ? fmt::format(", and drops {:.0f}% of the {} images from each", 100.0 * dropped / images, images)
+          : "",
+      split.batches > 1 ? " or --batches-per-allreduce" : "");
+}
+
+std::optional<std::string> advise_on_precision(const JobLayout& layout, Precision precision) {
+  if (layout.backend != "cuda" || precision == Precision::bf16 || precision == Precision::fp16)
+    return std::nullopt;
+  return fmt::format("this run is in {}; --mixed-precision is much faster on GPUs", name_of(precision));
+}
+
+std::optional<std::string> advise_on_node_kinds(const JobLayout& layout) {
+  if (layout.node_kinds.size() < 2) return std::nullopt;
+  std::vector<std::string> kinds;
+  kinds.reserve(layout.node_kinds.size());
+  for (const NodeKind& kind : layout.node_kinds) kinds.push_back(kind.description());
+  return fmt::format(
+      "the nodes differ, and the slowest sets the pace: {}. Choose one kind with sbatch --constraint",
+      fmt::join(kinds, "; "));
+}
+
+}  // namespace trainer

@@ -1,0 +1,188 @@
+#include "telemetry/recorder.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <ctime>
+#include <random>
+
+#include "comm/collective.hpp"
+#include "launch/memory_limit.hpp"
+#include "launch/slurm.hpp"
+#include "launch/world.hpp"
+#include "support/files.hpp"
+#include "support/progress.hpp"
+#include "telemetry/advice.hpp"
+
+namespace trainer {
+namespace {
+
+constexpr double record_interval_seconds = 60;
+
+std::tm utc_now() {
+  const std::time_t now = std::time(nullptr);
+  std::tm time{};
+  if (gmtime_r(&now, &time) == nullptr) throw Error("the system's clock is out of range");
+  return time;
+}
+
+std::filesystem::path record_path(const OutputOptions& output, const std::string& command,
+                                  const std::tm& start) {
+  if (!output.record().empty()) return output.record();
+  const std::optional<long> job = slurm_job_id();
+  return std::filesystem::path(output.results_dir()) /
+         fmt::format("{}-{:%Y%m%d-%H%M%S}-{}{:08x}.json", command, start,
+                     job ? fmt::format("job{}-", *job) : "", std::random_device()());
+}
+
+const char* processor_of(const Record& record) { return record.layout.backend == "cuda" ? "GPU" : "CPU"; }
+
+double confidence_margin(const Record& record, std::span<const double> samples) {
+  const double mean = record.images_per_second();
+  double squares = 0;
+  for (const double sample : samples) squares += (sample - mean) * (sample - mean);
+  return 1.96 * std::sqrt(squares / samples.size());
+}
+
+}  // namespace
+
+Provenance describe_provenance(const DeviceInfo& device, const JobLayout& layout) {
+  Provenance provenance = read_provenance();
+  provenance.cpu = layout.list_of(&NodeKind::cpu);
+  provenance.gpu = layout.list_of(&NodeKind::gpu);
+  provenance.instruction_set = layout.list_of(&NodeKind::instruction_set);
+  provenance.libraries = World::libraries();
+  provenance.libraries.insert(device.libraries.begin(), device.libraries.end());
+  return provenance;
+}
+
+std::filesystem::path begin_record(const OutputOptions& output, Record& record) {
+  const std::tm start = utc_now();
+  record.started_at = fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", start);
+  std::filesystem::path path = record_path(output, record.command, start);
+  require_writable(path, output.record().empty() ? "--results-dir" : "--record");
+  return path;
+}
+
+Recorder::Recorder(const OutputOptions& output, Communicator& ranks, Stopwatch since_start, Record record,
+                   Measured measured)
+    : ranks_(ranks), since_start_(since_start), measured_(measured), record_(std::move(record)) {
+  on_root(ranks, [&] {
+    path_ = begin_record(output, record_);
+    write();
+  });
+}
+
+void Recorder::start_timing() {
+  collect_phases();
+  timing_ = true;
+  in_step_.lap();
+}
+
+double Recorder::count_step() {
+  const double seconds = in_step_.lap();
+  ++steps_;
+  if (ranks_.is_root()) record_.step_seconds.push_back(seconds);
+  return seconds;
+}
+
+void Recorder::stop_timing() {
+  // A GPU may still be at work on the last step.
+  collect_phases();
+  if (!record_.step_seconds.empty()) record_.step_seconds.back() += in_step_.lap();
+  timing_ = false;
+}
+
+void Recorder::discard_warmup() {
+  collect_phases();
+  steps_ = 0;
+  phases_ = {};
+  record_.step_seconds.clear();
+  record_.ranks.clear();
+  in_step_.lap();
+}
+
+bool Recorder::is_due() const {
+  return ranks_.is_root() && since_written_.seconds() > record_interval_seconds;
+}
+
+void Recorder::publish() {
+  gather(Status::running);
+  write_or_warn();
+}
+
+void Recorder::finish(Status status) {
+  gather(status);
+  // An error would turn exit code 75 into 1, and the job would not be requeued.
+  if (status == Status::interrupted) {
+    write_or_warn();
+  } else {
+    on_root(ranks_, [&] { write(); });
+  }
+}
+
+void Recorder::fail(const std::string& message) {
+  record_.status = Status::failed;
+  record_.error = message;
+  write_or_warn();
+}
+
+void Recorder::collect_phases() {
+  const PhaseSeconds seconds = measured_.backend->profiler().take_phase_seconds();
+  if (timing_) std::ranges::transform(phases_, seconds, phases_.begin(), std::plus());
+}
+
+void Recorder::gather(Status status) {
+  record_.status = status;
+  if (steps_ == 0) return;
+  collect_phases();
+  const auto mean = [&](Phase phase) { return phases_.at(static_cast<std::size_t>(phase)) / steps_; };
+  const RankMetrics own{mean(Phase::data_wait),
+                        mean(Phase::forward),
+                        mean(Phase::backward),
+                        mean(Phase::communication),
+                        mean(Phase::optimizer),
+                        peak_resident_mb(),
+                        std::ldexp(measured_.backend->info().memory_bytes, -20),
+                        measured_.loader != nullptr && measured_.loader->is_bound_by_reads()};
+  record_.ranks.clear();
+  for (const std::string& bytes : ranks_.gather({reinterpret_cast<const char*>(&own), sizeof(own)})) {
+    std::memcpy(&record_.ranks.emplace_back(), bytes.data(), sizeof(own));
+  }
+  if (measured_.loader == nullptr || has_warned_of_data_wait_ || !ranks_.is_root()) return;
+  if (const std::optional<std::string> advice = advise_on_data_wait(record_)) {
+    print_warning(*advice);
+    has_warned_of_data_wait_ = true;
+  }
+}
+
+void Recorder::write() {
+  since_written_.lap();
+  record_.wall_seconds = since_start_.seconds();
+  write_file(path_, to_json_text(record_));
+}
+
+void Recorder::write_or_warn() {
+  try {
+    if (ranks_.is_root()) write();
+  } catch (const Error& error) {
+    print_warning(error.what());
+  }
+}
+
+void print_rate_per_rank(const Record& record, std::span<const double> samples) {
+  const double ranks = record.layout.placement.size();
+  print_line(fmt::format("Img/sec per {}: {:.1f} +-{:.1f}", processor_of(record),
+                         record.images_per_second() / ranks, confidence_margin(record, samples) / ranks));
+}
+
+void print_total_rate(const Record& record, std::span<const double> samples) {
+  print_line(fmt::format("Total img/sec on {} {}(s): {:.1f} +-{:.1f}", record.layout.placement.size(),
+                         processor_of(record), record.images_per_second(),
+                         confidence_margin(record, samples)));
+}
+
+}  // namespace trainer

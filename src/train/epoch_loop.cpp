@@ -1,0 +1,219 @@
+#include "train/epoch_loop.hpp"
+
+#include <fmt/format.h>
+
+#include "checkpoint/weights_file.hpp"
+#include "comm/collective.hpp"
+#include "support/checksum.hpp"
+#include "support/progress.hpp"
+#include "train/messages.hpp"
+#include "train/schedule.hpp"
+#include "train/validation.hpp"
+
+namespace trainer {
+namespace {
+
+class EpochLoop {
+ public:
+  EpochLoop(Session& session, RunState state, RootServices* root)
+      : session_(session),
+        config_(session.resources().config),
+        job_(session.resources().job),
+        watchdog_(session.resources().watchdog),
+        recorder_(session.recorder()),
+        root_(root),
+        state_(std::move(state)) {}
+
+  ExitCode run(HostState buffers) {
+    restore(std::move(buffers));
+    while (!state_.is_finished(config_.training)) {
+      if (!train_epoch() || !finish_epoch()) return stop_early();
+    }
+    return complete();
+  }
+
+ private:
+  Replica& replica() { return session_.replica(); }
+
+  void restore(HostState buffers) {
+    watchdog_.begin({"sharing the weights"});
+    const bool resumes = state_.steps > 0;
+    for (const StateEntry& entry : training_state) {
+      if (resumes || entry.buffer == Buffer::weights)
+        replica().broadcast(entry.buffer, std::move(buffers[entry.buffer]));
+    }
+    if (state_.loss_scale.scale > 0) replica().backend().parameters().set_loss_scale(state_.loss_scale);
+    update_record();
+    if (resumes && root_ != nullptr) print_resume(state_, root_->store.newest_path());
+    state_.tuning = session_.tune(state_.tuning);
+  }
+
+  /// Returns false if the ranks agreed to stop.
+  bool train_epoch() {
+    const std::size_t first = state_.position / state_.split.images();
+    const std::size_t steps = first + replica().steps_from(state_.position);
+    if (first == steps) return true;
+    replica().start_epoch(state_.epoch(), state_.position, steps - first);
+    std::optional<Progress> progress;
+    if (root_ != nullptr)
+      progress.emplace(fmt::format("Epoch {}/{}", state_.epoch() + 1, config_.training.epochs()), steps,
+                       first);
+
+    const LearningRateSchedule schedule(config_, state_.split);
+    Votes votes;
+    recorder_.start_timing();
+    for (std::size_t step = first; step < steps && !votes.stop; ++step) {
+      if (steps_in_this_job_++ == 1) recorder_.discard_warmup();
+      state_.learning_rate = schedule.at(state_.epoch(), step, steps);
+      const Sgd sgd = optimizer_at(state_.learning_rate, config_.optimizer);
+      const StepResult result = replica().step().run(sgd, [this] { return vote(); }, step + 1 == steps);
+      advance(result, recorder_.count_step());
+
+      votes = result.votes;
+      if (votes.checkpoint && !votes.stop && step + 1 < steps) save_checkpoint();
+      if (votes.record) recorder_.publish();
+      if (progress && progress->due() && state_.score.images > 0) {
+        progress->show(step + 1,
+                       fmt::format("{:.1f} img/s  loss {:.4f}", state_.score.images / state_.seconds,
+                                   state_.score.loss / state_.score.images));
+      }
+    }
+    recorder_.stop_timing();
+    return !votes.stop;
+  }
+
+  bool should_stop() const {
+    return job_.signals.received() || (root_ != nullptr && root_->time_limit.is_near());
+  }
+
+  Votes vote() {
+    const bool can_save = root_ != nullptr && !root_->store.is_writing();
+    if (can_save) root_->store.wait();  // This rethrows a failure of the last write.
+    const double minutes = config_.checkpoints.minutes();
+    return {.stop = should_stop(),
+            .checkpoint = can_save && minutes > 0 && since_saved_.seconds() >= 60 * minutes,
+            .record = recorder_.is_due()};
+  }
+
+  void advance(const StepResult& result, double seconds) {
+    ++state_.steps;
+    state_.position += state_.split.images();
+    state_.score += result.score;
+    state_.seconds += seconds;
+    state_.skipped_images += result.skipped_images;
+    // Ranks that average every few steps can stop only when they meet, which is when there is a score.
+    seconds_since_meeting_ += seconds;
+    if (root_ != nullptr) root_->time_limit.note_step(seconds_since_meeting_);
+    if (result.score.images > 0) seconds_since_meeting_ = 0;
+  }
+
+  /// Returns false if validation was cut short. The next job then starts with it.
+  bool finish_epoch() {
+    EpochSummary summary{state_.epoch() + 1, state_.seconds, state_.learning_rate, accuracy_of(state_.score)};
+    if (session_.resources().data.validation) {
+      const Stopwatch stopwatch;
+      // A job that starts here must get through, or one too short for it would be requeued for ever.
+      const std::optional<ValidationResult> validation = validate(
+          session_, [this] { return steps_in_this_job_ > 0 ? should_stop() : job_.signals.received(); });
+      if (!validation) return false;
+      summary.validation = accuracy_of(validation->score);
+      summary.validation_seconds = stopwatch.seconds();
+      state_.skipped_images += validation->skipped_images;
+    }
+    require_identical_replicas();
+
+    state_.epochs.push_back(summary);
+    state_.position = 0;
+    state_.score = {};
+    state_.seconds = 0;
+    watchdog_.begin({"writing the logs"});
+    if (root_ != nullptr) {
+      print_epoch(summary, config_.training.epochs());
+      if (root_->tensorboard) root_->tensorboard->add(summary);
+    }
+    save_checkpoint();
+    update_record();
+    watchdog_.begin({"writing the record"});
+    recorder_.publish();
+    return true;
+  }
+
+  void require_identical_replicas() {
+    if (job_.ranks.size() == 1) return;
+    wait_for_checkpoint();
+    watchdog_.begin({"comparing the ranks' weights"});
+    const std::vector<float> weights = replica().read(Buffer::weights);
+    if (!all_equal(job_.ranks, checksum(std::as_bytes(std::span(weights))))) {
+      throw SharedError(
+          "the ranks' weights have drifted apart, which points to faulty memory, a faulty network or "
+          "unlike CPUs; run the job again, on other nodes, to resume from the last checkpoint");
+    }
+  }
+
+  /// This comes before each copy of the weights, since the plan has memory for one checkpoint only.
+  void wait_for_checkpoint() {
+    watchdog_.begin({"writing a checkpoint"});
+    on_root(job_.ranks, [&] { root_->store.wait(); });
+  }
+
+  void save_checkpoint() {
+    wait_for_checkpoint();
+    on_root(job_.ranks, [&] {
+      state_.loss_scale = replica().backend().parameters().loss_scale();
+      root_->store.save({state_, replica().read_state()});
+    });
+    since_saved_.lap();
+  }
+
+  void update_record() {
+    Record& record = recorder_.record();
+    record.epochs = state_.epochs;
+    record.data->skipped_images = state_.skipped_images;
+  }
+
+  ExitCode stop_early() {
+    save_checkpoint();
+    wait_for_checkpoint();
+    update_record();
+    watchdog_.begin({"writing the record"});
+    replica().finish_steps();
+    recorder_.finish(Status::interrupted);
+    if (root_ != nullptr) {
+      print_stop(state_, root_->time_limit.is_near() ? "the time limit is near" : "a signal asked for it",
+                 root_->store.newest_path(), config_.checkpoints.format());
+    }
+    return ExitCode::stopped_early;
+  }
+
+  ExitCode complete() {
+    wait_for_checkpoint();
+    watchdog_.begin({"writing the results"});
+    on_root(job_.ranks, [&] {
+      if (const std::string& path = config_.model.save_weights(); !path.empty())
+        save_weights(path, replica().plan().card, replica().read(Buffer::weights), state_.steps);
+    });
+    replica().finish_steps();
+    recorder_.finish(Status::completed);
+    if (root_ != nullptr) print_totals(state_, root_->store.newest_path(), recorder_);
+    return ExitCode::done;
+  }
+
+  Session& session_;
+  const Config& config_;
+  const Job& job_;
+  Watchdog& watchdog_;
+  Recorder& recorder_;
+  RootServices* root_;
+  RunState state_;
+  std::size_t steps_in_this_job_ = 0;
+  double seconds_since_meeting_ = 0;
+  Stopwatch since_saved_;
+};
+
+}  // namespace
+
+ExitCode run_epochs(Session& session, Checkpoint start, RootServices* root) {
+  return EpochLoop(session, std::move(start.state), root).run(std::move(start.buffers));
+}
+
+}  // namespace trainer

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "checkpoint/checkpoint_store.hpp"
+#include "runtime/time_limit.hpp"
+#include "telemetry/tensorboard.hpp"
+#include "train/session.hpp"
+
+namespace trainer {
+
+/// Holds what rank 0 alone needs to train.
+struct RootServices {
+  RootServices(TimeLimit time_limit, CheckpointStore store)
+      : time_limit(time_limit), store(std::move(store)) {}
+
+  TimeLimit time_limit;
+  CheckpointStore store;
+  std::optional<TensorBoardLog> tensorboard;
+};
+
+/// Collective. Trains and validates from `start` until the run is finished or the ranks agree to stop, and
+/// saves it either way. Only rank 0 has `root`, and tensors in `start`.
+ExitCode run_epochs(Session& session, Checkpoint start, RootServices* root);
+
+}  // namespace trainer

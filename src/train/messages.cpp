@@ -1,0 +1,131 @@
+#include "train/messages.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "support/environment.hpp"
+#include "support/progress.hpp"
+#include "train/schedule.hpp"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string describe_position(const RunState& state) {
+  return fmt::format("epoch {}, after step {}", state.epoch() + 1, state.position / state.split.images());
+}
+
+std::string describe_rate(const Config& config, const BatchSplit& split) {
+  const ScheduleOptions& options = config.schedule;
+  const LearningRateSchedule schedule(config, split);
+  const double peak = schedule.peak();
+  std::string text = fmt::format("{:g}", peak);
+  if (const double start = peak * schedule.warmup_start(); options.warmup_epochs() > 0 && start < peak)
+    text = fmt::format("from {:g} to {:g} in {:g} epoch(s)", start, peak, options.warmup_epochs());
+  if (options.decay() == LrSchedule::cosine) return text + ", then down a cosine to 0";
+  const std::vector<int>& milestones = options.milestones();
+  if (milestones.empty() || milestones.front() >= config.training.epochs()) return text;
+  return fmt::format("{}, times {:g} after epoch(s) {}", text, options.gamma(), fmt::join(milestones, ", "));
+}
+
+void print_target(const std::vector<EpochSummary>& epochs, std::optional<double> top1) {
+  if (!top1) return;
+  if (const std::optional<TimeToTarget> time = time_to_target(epochs, *top1)) {
+    print_line(fmt::format(
+        "Reached the target of {:g}% top-1 in epoch {}, after {:.1f} s of training and validation",
+        100 * *top1, time->epoch, time->seconds));
+  } else {
+    print_line(
+        fmt::format("The target of {:g}% top-1 was not reached in {} epoch(s)", 100 * *top1, epochs.size()));
+  }
+}
+
+}  // namespace
+
+std::string describe_training(const RunState& state, const Config& config, std::size_t images) {
+  const std::size_t steps = images / state.split.images();
+  const std::size_t left = (images - std::min(state.position, images)) / state.split.images() +
+                           steps * (config.training.epochs() - state.epoch() - 1);
+  const OptimizerOptions& optimizer = config.optimizer;
+  return fmt::format(
+      "Optimiser: {}, {}momentum {:g}, decay {:g}{}, label smoothing {:g}\nRate: {}\nSteps: {} an epoch, {} "
+      "{}",
+      name_of(optimizer.kind()), optimizer.nesterov() ? "Nesterov " : "", optimizer.momentum(),
+      optimizer.weight_decay(), optimizer.no_decay_norm_bias() ? " except on batch norm and biases" : "",
+      optimizer.label_smoothing(), describe_rate(config, state.split), steps, left,
+      state.steps > 0 ? "left" : fmt::format("in {} epoch(s)", config.training.epochs()));
+}
+
+void warn_of_endless_warmup(const Config& config) {
+  if (config.schedule.decay() == LrSchedule::cosine &&
+      config.schedule.warmup_epochs() >= config.training.epochs()) {
+    print_warning(fmt::format("--warmup-epochs {:g} covers all of --epochs {}, so the cosine never begins",
+                              config.schedule.warmup_epochs(), config.training.epochs()));
+  }
+}
+
+void print_already_finished(const RunState& state, const TrainingOptions& options,
+                            const fs::path& checkpoint) {
+  print_target(state.epochs, options.target_accuracy());
+  print_line(
+      fmt::format("This run has already finished its {} epoch(s): {}. To go on, raise {}; to start "
+                  "anew, choose another --checkpoint-format.",
+                  state.epoch(), checkpoint.string(),
+                  state.epochs.back().reaches(options.target_accuracy()) ? "--target-accuracy" : "--epochs"));
+}
+
+void print_unused_weights(const RunState& state, const ModelOptions& options, const fs::path& checkpoint) {
+  if (options.init_weights().empty()) return;
+  if (options.init_weights() == state.init_weights) {
+    print_line(fmt::format("--init-weights {} is not read again: the checkpoint began with it",
+                           options.init_weights()));
+    return;
+  }
+  print_warning(
+      fmt::format("--init-weights {} is not used, since there is a checkpoint, {}, and nothing shows "
+                  "that it began with those weights; to fine-tune them, choose another --checkpoint-format",
+                  options.init_weights(), checkpoint.string()));
+}
+
+void print_resume(const RunState& state, const fs::path& checkpoint) {
+  print_line(fmt::format("Resuming from {}: {}", checkpoint.string(), describe_position(state)));
+}
+
+void print_epoch(const EpochSummary& epoch, int epochs) {
+  std::string line = fmt::format("Epoch {}/{}  {:.1f} s  {:.1f} img/s  loss {:.4f}  top-1 {:.2f}%",
+                                 epoch.epoch, epochs, epoch.seconds, epoch.training.images / epoch.seconds,
+                                 epoch.training.loss, 100 * epoch.training.top1);
+  if (const auto& validation = epoch.validation) {
+    line += fmt::format("  |  val loss {:.4f}  top-1 {:.2f}%  top-5 {:.2f}%", validation->loss,
+                        100 * validation->top1, 100 * validation->top5);
+  }
+  print_line(line);
+}
+
+void print_stop(const RunState& state, std::string_view reason, const fs::path& checkpoint,
+                const std::string& checkpoint_format) {
+  print_line(
+      fmt::format("Stopped early in {}, since {}. Checkpoint: {}\n"
+                  "To continue, from this or another job, run the same command with --checkpoint-format {}",
+                  describe_position(state), reason, checkpoint.string(),
+                  shell_quoted(fs::absolute(checkpoint_format).lexically_normal())));
+}
+
+void print_totals(const RunState& state, const fs::path& checkpoint, const Recorder& recorder) {
+  if (state.skipped_images > 0)
+    print_warning(fmt::format("skipped a bad image {} time(s)", state.skipped_images));
+  print_target(state.epochs, recorder.record().target_top1);
+  print_line("Checkpoint: " + checkpoint.string());
+  print_line("Record: " + recorder.path().string());
+  double seconds = 0;
+  for (const EpochSummary& epoch : state.epochs) seconds += epoch.seconds;
+  print_line(fmt::format("Epoch_time: {:.3f}", seconds));
+
+  const Record& record = recorder.record();
+  std::vector<double> rates = record.step_seconds;
+  for (double& rate : rates) rate = record.images_per_step / rate;
+  if (!rates.empty()) print_total_rate(record, rates);
+}
+
+}  // namespace trainer

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "config/config.hpp"
+#include "runtime/job.hpp"
+
+namespace trainer {
+
+/// Collective. Trains from the newest checkpoint, or from the start, to the last epoch or a request to stop.
+/// Throws SharedError.
+ExitCode train(const Config& config, const Job& job);
+
+}  // namespace trainer
