@@ -13,7 +13,7 @@ struct LossScale {
   int skipped_steps = 0;
 };
 
-/// Holds the flat buffers on a device, and runs the optimiser on them.
+/// Holds a Plan's flat buffers on a device, and runs the optimiser on them.
 class Parameters {
  public:
   virtual ~Parameters() = default;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "model/network.hpp"
 #include "model/precision.hpp"
+#include "model/training_state.hpp"
 
 namespace trainer {
 
@@ -31,6 +33,14 @@ struct Plan {
   /// If this is set, it must outlive the back end. Each ConvLayer then calls sum() once in each direction of
   /// a training pass, with 2 * channels values. The gradients of scale and shift stay this rank's own sums.
   NormGroup* norm_group = nullptr;
+  TrainingState state{weights_entry, momentum_entry};
+
+  /// Returns the flat buffers that the back end allocates.
+  std::vector<Buffer> buffers() const {
+    std::vector<Buffer> all{Buffer::gradients};
+    for (const StateEntry& entry : state) all.push_back(entry.buffer);
+    return all;
+  }
 };
 
 }  // namespace trainer

@@ -156,8 +156,10 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const Network& net
   if (file.metadata[tensors_key] != checksum_of(file.tensors))
     throw MalformedFile("its tensors fail their checksum");
   Checkpoint checkpoint{parse_run_state(file.metadata[state_key])};
-  for (const StateEntry& entry : training_state)
-    checkpoint.buffers[entry.buffer] = import_tensors(network, file, entry);
+  for (const StateEntry& entry : state_entries) {
+    if (entry.buffer == Buffer::weights || has_tensors(file, entry))
+      checkpoint.buffers[entry.buffer] = import_tensors(network, file, entry);
+  }
   return checkpoint;
 }
 

@@ -77,7 +77,7 @@ TensorExport::TensorExport(const Network& network, const ModelCard& card, HostSt
                     {"image_size", std::to_string(card.image_size)},
                     {"num_classes", std::to_string(card.num_classes)},
                     {"classes", class_list_text(card.classes)}};
-  for (const StateEntry& entry : training_state) {
+  for (const StateEntry& entry : state_entries) {
     if (!buffers_.contains(entry.buffer)) continue;
     for (const Parameter& parameter : network.parameters) {
       if (holds(entry, parameter)) add(entry.prefix + parameter.name, parameter, buffers_.at(entry.buffer));
@@ -100,6 +100,11 @@ void TensorExport::add(const std::string& name, const Parameter& parameter, std:
   }
   if (parameter.role == Role::filter) transpose_each(values, taps_of(parameter), parameter.shape[1]);
   file_.tensors[name] = {"F32", parameter.shape, std::as_bytes(values)};
+}
+
+bool has_tensors(const TensorFile& file, const StateEntry& entry) {
+  return std::ranges::any_of(file.tensors,
+                             [&](const auto& tensor) { return tensor.first.starts_with(entry.prefix); });
 }
 
 std::vector<float> import_tensors(const Network& network, const TensorFile& file, const StateEntry& entry) {
@@ -127,7 +132,7 @@ bool is_bookkeeping(const std::string& tensor_name) {
   const auto belongs_to = [&](const StateEntry& entry) {
     return entry.buffer != Buffer::weights && tensor_name.starts_with(entry.prefix);
   };
-  return tensor_name.ends_with(counter_suffix) || std::ranges::any_of(training_state, belongs_to);
+  return tensor_name.ends_with(counter_suffix) || std::ranges::any_of(state_entries, belongs_to);
 }
 
 std::string class_list_text(const std::vector<std::string>& classes) {

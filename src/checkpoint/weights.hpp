@@ -31,6 +31,9 @@ class TensorExport {
   TensorFile file_;
 };
 
+/// Returns whether any tensor's name has the entry's prefix.
+bool has_tensors(const TensorFile& file, const StateEntry& entry);
+
 /// Reads one buffer back. Throws MalformedFile, which names the first tensor that does not fit.
 std::vector<float> import_tensors(const Network& network, const TensorFile& file, const StateEntry& entry);
 

@@ -64,11 +64,11 @@ class ModelAveraging final : public LocalUpdate {
   void synchronize_replicas() override {
     Parameters& parameters = parts().parameters;
     const std::size_t buckets = exchange_.buckets().size();
-    for (const StateEntry& entry : training_state) {
+    for (const StateEntry& entry : parts().state) {
       for (std::size_t bucket = 0; bucket < buckets; ++bucket)
         exchange_.start(bucket, parameters.data(entry.buffer));
     }
-    for (const StateEntry& entry : training_state) {
+    for (const StateEntry& entry : parts().state) {
       for (std::size_t bucket = 0; bucket < buckets; ++bucket) exchange_.wait();
       parameters.rescale(entry.buffer, exchange_.scale());
     }

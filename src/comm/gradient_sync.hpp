@@ -61,6 +61,7 @@ struct SyncOptions {
 /// All of these must outlive the GradientSync.
 struct SyncParts {
   const Network& network;
+  const TrainingState& state;
   Parameters& parameters;
   Fabric* fabric;  ///< It is null on one rank.
   Communicator& ranks;

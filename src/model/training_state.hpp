@@ -1,5 +1,6 @@
-// Names what a training run carries from step to step. Back ends, checkpoints, weight averaging and the
-// memory plan all walk this list, so a new buffer of state is one enumerator and one entry.
+// Names what a training run carries from step to step. A Plan lists the entries that its run needs. Back
+// ends, checkpoints, model averaging and the memory plan all walk that list, so a new kind of state is one
+// enumerator and one entry, and costs nothing in a run that does not list it.
 #pragma once
 
 #include <array>
@@ -12,6 +13,7 @@ namespace trainer {
 /// The flat fp32 buffers, laid out as Network::parameters says. All start as zeros.
 enum class Buffer { weights, gradients, momentum };
 
+/// A buffer that outlives a step, as all but the gradients do.
 struct StateEntry {
   Buffer buffer;
   const char* prefix;   ///< The prefix of its tensors' names in a checkpoint
@@ -19,12 +21,16 @@ struct StateEntry {
 };
 
 inline constexpr StateEntry weights_entry{Buffer::weights, "", true};
+inline constexpr StateEntry momentum_entry{Buffer::momentum, "momentum.", false};
 
-/// The buffers that outlive a step, which are all but the gradients.
-inline constexpr std::array training_state{weights_entry, StateEntry{Buffer::momentum, "momentum.", false}};
+/// Every entry that a checkpoint can hold.
+inline constexpr std::array state_entries{weights_entry, momentum_entry};
 
-/// The number of Buffers: the training state and the gradients.
-inline constexpr std::size_t buffer_count = training_state.size() + 1;
+/// The number of Buffers: the entries and the gradients.
+inline constexpr std::size_t buffer_count = state_entries.size() + 1;
+
+/// The entries of one run. The weights are always among them.
+using TrainingState = std::vector<StateEntry>;
 
 /// Copies of buffers in the host's memory.
 using HostState = std::map<Buffer, std::vector<float>>;

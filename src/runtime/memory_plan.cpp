@@ -37,7 +37,7 @@ bool writes_checkpoints(const Resources& resources) { return resources.config.co
 
 /// Rank 0 copies the whole training state, of which rank_bytes() has counted one buffer.
 std::size_t checkpoint_bytes(const Resources& resources, const RunPlan& plan) {
-  return writes_checkpoints(resources) ? (training_state.size() - 1) * buffer_bytes(plan) : 0;
+  return writes_checkpoints(resources) ? (plan.backend.state.size() - 1) * buffer_bytes(plan) : 0;
 }
 
 /// Returns what a rank has yet to allocate. Buffers pass through every rank's host memory one at a time.

@@ -27,6 +27,12 @@ LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mod
           .on_thread_start = resources.read_ahead.on_thread_start};
 }
 
+/// A run that only evaluates needs no optimiser.
+TrainingState state_for(const BatchSplit& split) {
+  if (split.batch_size == 0) return {weights_entry};
+  return {weights_entry, momentum_entry};
+}
+
 }  // namespace
 
 ModelCard describe_model(const Resources& resources) {
@@ -59,7 +65,8 @@ RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchS
                       .precision = resources.device->precision(),
                       .accumulates = split.batches > 1,
                       .label_smoothing = static_cast<float>(resources.config.optimizer.label_smoothing()),
-                      .norm_group = resources.device->norm_group()},
+                      .norm_group = resources.device->norm_group(),
+                      .state = state_for(split)},
           .training_loader = plan_loader(resources, card, Mode::training, split.batch_size),
           .validation_loader = plan_loader(resources, card, Mode::evaluation, validation_batch)};
 }

@@ -38,9 +38,10 @@ class EpochLoop {
   void restore(HostState buffers) {
     watchdog_.begin({"sharing the weights"});
     const bool resumes = state_.steps > 0;
-    for (const StateEntry& entry : training_state) {
-      if (resumes || entry.buffer == Buffer::weights)
-        replica().broadcast(entry.buffer, std::move(buffers[entry.buffer]));
+    if (resumes) {
+      replica().broadcast_state(std::move(buffers));
+    } else {
+      replica().broadcast(Buffer::weights, std::move(buffers[Buffer::weights]));
     }
     if (state_.loss_scale.scale > 0) replica().backend().parameters().set_loss_scale(state_.loss_scale);
     update_record();

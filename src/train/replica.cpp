@@ -38,7 +38,7 @@ std::vector<float> Replica::read(Buffer buffer) {
 
 HostState Replica::read_state() {
   HostState state;
-  for (const StateEntry& entry : training_state) state[entry.buffer] = read(entry.buffer);
+  for (const StateEntry& entry : plan_.backend.state) state[entry.buffer] = read(entry.buffer);
   return state;
 }
 
@@ -46,6 +46,10 @@ void Replica::broadcast(Buffer buffer, std::vector<float> values) {
   values.resize(plan_.network().flat_size());
   resources_.job.ranks.broadcast(std::as_writable_bytes(std::span(values)), 0);
   backend_->parameters().write(buffer, values.data());
+}
+
+void Replica::broadcast_state(HostState state) {
+  for (const StateEntry& entry : plan_.backend.state) broadcast(entry.buffer, std::move(state[entry.buffer]));
 }
 
 void Replica::start_epoch(int epoch, std::size_t position, std::size_t steps) {
@@ -92,8 +96,9 @@ void Replica::open_loaders(std::size_t cache_bytes) {
 }
 
 comm::SyncParts Replica::sync_parts() {
-  return {plan_.network(), backend_->parameters(), resources_.device->fabric(), resources_.job.ranks,
-          *tracer_};
+  return {plan_.network(),        plan_.backend.state,
+          backend_->parameters(), resources_.device->fabric(),
+          resources_.job.ranks,   *tracer_};
 }
 
 }  // namespace trainer

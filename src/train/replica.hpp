@@ -33,6 +33,9 @@ class Replica {
   HostState read_state();
   /// Collective. Writes rank 0's `values` to every rank's buffer.
   void broadcast(Buffer buffer, std::vector<float> values);
+  /// Collective. Does the same for the plan's whole training state. What rank 0's `state` lacks becomes
+  /// zeros.
+  void broadcast_state(HostState state);
 
   // The rest is for a plan that trains.
 

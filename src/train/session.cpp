@@ -56,8 +56,7 @@ void Session::replan(RunPlan plan) {
   replica_.reset();  // The memory plan has room for one replica only.
   replica_ = std::make_unique<Replica>(resources_, std::move(plan), sync, /*timeline_path=*/"");
   recorder_.measure({&replica_->backend(), replica_->dataset_loader()});
-  for (const StateEntry& entry : training_state)
-    replica_->broadcast(entry.buffer, std::move(state[entry.buffer]));
+  replica_->broadcast_state(std::move(state));
   if (loss_scale.scale > 0) replica_->backend().parameters().set_loss_scale(loss_scale);
 }
 

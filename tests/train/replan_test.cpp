@@ -48,8 +48,19 @@ TEST_F(Replanning, GoesOnAtAnotherImageSizeAsAResumedRunWould) {
   EXPECT_FALSE(at_48 == at_32);
 
   Session resumed(resources, plan_at(resources, 48));
-  for (const auto& [buffer, values] : at_32) resumed.replica().broadcast(buffer, values);
+  resumed.replica().broadcast_state(at_32);
   EXPECT_TRUE(train_a_step(resumed) == at_48);
+}
+
+TEST_F(Replanning, KeepsOnlyTheWeightsForARunThatEvaluates) {
+  Resources resources(config, job);
+  Session session(resources, plan_at(resources, 32));
+  session.replica().broadcast(Buffer::weights, initial_weights(session.replica().plan().network(), 1));
+  const HostState trained = train_a_step(session);
+
+  session.replan(plan_run(resources, session.replica().plan().card, {}, /*validation_batch=*/4));
+  EXPECT_TRUE(session.replica().read_state() == (HostState{{Buffer::weights, trained.at(Buffer::weights)}}));
+  EXPECT_EQ(session.replica().backend().parameters().data(Buffer::momentum), nullptr);
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ using ::testing::ThrowsMessage;
 class StepSchedule : public testing::Test {
  protected:
   void open(comm::Fabric* fabric, int batches = 1) {
-    sync = comm::make_gradient_sync({network, device, fabric, ranks, listener}, options);
+    sync = comm::make_gradient_sync({network, state, device, fabric, ranks, listener}, options);
     step.emplace(StepParts{network, device, *sync, ranks, listener}, loader, BatchSplit{2, batches, 2, 2});
   }
 
@@ -55,6 +55,7 @@ class StepSchedule : public testing::Test {
   }
 
   Network network = build_network(find_model("resnet50"), 32, 200);
+  TrainingState state{weights_entry, momentum_entry};
   comm::SyncOptions options{.exchange = {.bucket_bytes = 8 << 20}};
   std::vector<Bucket> buckets = plan_buckets(network, options.exchange.bucket_bytes);
   Range late = late_buckets(network, buckets);
@@ -165,8 +166,8 @@ TEST_F(StepSchedule, AveragingRanksMeetAtEveryThirdStepAndAtAnEpochsEnd) {
     EXPECT_EQ(log[when(Kind::update, 0)].sgd.gradient_scale, 1);
     EXPECT_EQ(result.votes.stop, meets);
     EXPECT_EQ(result.score.images, meets ? 2 : 0);
-    EXPECT_EQ(count(Kind::send), meets ? training_state.size() * buckets.size() : 0);
-    EXPECT_EQ(count(Kind::rescale), meets ? training_state.size() : 0);
+    EXPECT_EQ(count(Kind::send), meets ? state.size() * buckets.size() : 0);
+    EXPECT_EQ(count(Kind::rescale), meets ? state.size() : 0);
   }
   EXPECT_GT(when(Kind::rescale, static_cast<std::size_t>(Buffer::weights)), when(Kind::finish_update, 0));
 }

@@ -15,7 +15,7 @@ class CpuBackend final : public Backend {
  public:
   /// The constructor only plans; allocate() makes the back end usable.
   CpuBackend(const Plan& plan, int threads, ConvAlgorithm algorithm)
-      : plan_(plan), team_(threads), parameters_(team_, plan_.network), compute_(team_, plan_, algorithm) {}
+      : plan_(plan), team_(threads), parameters_(team_, plan_), compute_(team_, plan_, algorithm) {}
 
   std::size_t bytes() const { return parameters_.bytes() + compute_.bytes() + team_.reserved_bytes(); }
 

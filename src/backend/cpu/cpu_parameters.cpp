@@ -4,11 +4,15 @@
 
 namespace trainer::cpu {
 
-CpuParameters::CpuParameters(const ThreadTeam& team, const Network& network)
-    : team_(team), flat_size_(network.flat_size()), optimizer_(team, network) {}
+CpuParameters::CpuParameters(const ThreadTeam& team, const Plan& plan)
+    : team_(team),
+      flat_size_(plan.network.flat_size()),
+      planned_(plan.buffers()),
+      optimizer_(team, plan.network) {}
 
 void CpuParameters::allocate() {
-  for (MappedMemory& buffer : buffers_) buffer = team_.allocate_shared(flat_size_ * sizeof(float));
+  for (const Buffer buffer : planned_)
+    buffers_.at(static_cast<int>(buffer)) = team_.allocate_shared(flat_size_ * sizeof(float));
 }
 
 void CpuParameters::write(Buffer buffer, const float* values) {

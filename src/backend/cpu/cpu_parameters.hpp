@@ -2,18 +2,20 @@
 
 #include <array>
 #include <cstddef>
+#include <vector>
 
 #include "backend/cpu/layers/optimizer.hpp"
 #include "backend/parameters.hpp"
+#include "backend/plan.hpp"
 
 namespace trainer::cpu {
 
 class CpuParameters final : public Parameters {
  public:
   /// Only plans the buffers. `team` must outlive this object.
-  CpuParameters(const ThreadTeam& team, const Network& network);
+  CpuParameters(const ThreadTeam& team, const Plan& plan);
 
-  std::size_t bytes() const { return buffer_count * flat_size_ * sizeof(float); }
+  std::size_t bytes() const { return planned_.size() * flat_size_ * sizeof(float); }
   /// Call this once, after ThreadTeam::allocate() and before any other operation.
   void allocate();
   FlatBuffers flat_buffers() {
@@ -29,6 +31,7 @@ class CpuParameters final : public Parameters {
  private:
   const ThreadTeam& team_;
   long flat_size_;
+  std::vector<Buffer> planned_;
   Optimizer optimizer_;
   std::array<MappedMemory, buffer_count> buffers_;
 };

@@ -56,16 +56,17 @@ CudaParameters::CudaParameters(const Device& device, const Plan& plan, CudaProfi
       chunks_(split_into_chunks(plan.network)),
       device_chunks_(chunks_.size()),
       lars_sums_(chunks_.size()) {
-  for (DeviceArray<float>& buffer : buffers_) {
-    buffer = DeviceArray<float>(flat_size_);
-    device.stream().zero(buffer.data(), flat_size_ * sizeof(float));
+  for (const Buffer buffer : plan.buffers()) {
+    DeviceArray<float>& array = buffers_.at(static_cast<std::size_t>(buffer));
+    array = DeviceArray<float>(flat_size_);
+    device.stream().zero(array.data(), flat_size_ * sizeof(float));
   }
   device.stream().copy(device_chunks_.data(), chunks_.data(), chunks_.size());
   write_loss_scale_state({{scales_loss_ ? initial_loss_scale : 1, 0, 0}});
 }
 
 std::size_t CudaParameters::device_bytes(const Plan& plan) {
-  return plan.network.flat_size() * buffer_count * sizeof(float) +
+  return plan.network.flat_size() * plan.buffers().size() * sizeof(float) +
          split_into_chunks(plan.network).size() * (sizeof(ParameterChunk) + sizeof(kernels::LarsSums));
 }
 
