@@ -16,6 +16,14 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 option(CMAKE_UNITY_BUILD "Compile a target's files together" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
+find_program(CCACHE_PROGRAM ccache)
+foreach(language CXX CUDA)
+  if(CCACHE_PROGRAM AND NOT DEFINED CMAKE_${language}_COMPILER_LAUNCHER
+     AND NOT DEFINED ENV{CMAKE_${language}_COMPILER_LAUNCHER})
+    set(CMAKE_${language}_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
+  endif()
+endforeach()
+
 # Designated initialisers leave out the fields that keep their defaults.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 if(TRAINER_WERROR)
