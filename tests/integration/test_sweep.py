@@ -2,7 +2,7 @@ import csv
 import re
 
 import pytest
-from harness import run, wait_until
+from harness import TRAINER, run, wait_until
 from jobs import JOBSCRIPTS, queued, records, with_module
 
 SWEEP = JOBSCRIPTS / "sweep.sh"
@@ -134,3 +134,15 @@ def test_a_sweep_that_cannot_submit_one_job_leaves_none(cluster, tmp_path):
     result = run([SWEEP, *options, *WORK], tmp_path, expect=1)
     assert "sweep-" not in run(["squeue", "-h", "-o", "%j"], tmp_path).out
     assert "4 node(s): " in result.out and "sbatch refused the job of 8 node(s)" in result.err
+
+
+def test_a_sweep_goes_on_in_the_folders_that_version_0_1_named(tmp_path):
+    folder = tmp_path / "results/sweep/records/cpu-weak3-ca48d8e6"
+    command = [TRAINER, "sweep", "--local", "--cores", 1, "--batch", 3]
+    run([*command, "--repeats", 1, *WORK], tmp_path)
+    first = folder / "nodes1-ranks1-threads1-run1.json"
+    written = first.stat().st_mtime_ns
+
+    run([*command, "--repeats", 2, *WORK], tmp_path)
+    assert sorted(folder.iterdir()) == [first, folder / "nodes1-ranks1-threads1-run2.json"]
+    assert first.stat().st_mtime_ns == written
