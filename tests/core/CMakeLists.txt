@@ -4,5 +4,5 @@ trainer_test(allocation SOURCES allocation_test.cpp LIBRARIES trainer_cpu traine
 add_executable(dump_forward dump_forward.cpp)
 target_link_libraries(dump_forward PRIVATE trainer_cpu trainer_data trainer_checkpoint)
 
-# tests/integration/test_numa.py runs it in the guest.
+# tests/integration/distributed/test_numa.py runs it in the guest.
 add_executable(page_domains page_domains.cpp)

@@ -58,7 +58,7 @@ TEST_P(CudnnPlans, ExistForBasicBlocksAndTheSmallStem) {
 
 INSTANTIATE_TEST_SUITE_P(Sm, CudnnPlans, ::testing::Values(80, 90), ::testing::PrintToStringParamName());
 
-/// This test needs cuDNN 9.10 or older, with which tests/integration/test_cuda.py runs it.
+/// This test needs cuDNN 9.10 or older, with which tests/integration/gpu/test_cuda.py runs it.
 TEST_F(Emulated, DISABLED_AV100HasPlansAndAutotuneSeesCudnnsFirstChoices) {
   gpu.capability = 70;
   const Device device(0);

@@ -6,10 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import NVCC, ROOT, TRAINER, needs_emulator, run
+from harness import NVCC, ROOT, TRAINER, emulated, needs_emulator, run
 from jobs import quoted
 from PIL import Image
-from test_cuda import emulated
 
 pytestmark = needs_emulator
 

@@ -9,27 +9,32 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BIN, ROOT, TRAINER, finish, mpirun, record, run, splits, start, trainer, wait_until
+from harness import (
+    BIN,
+    EMULATOR,
+    ROOT,
+    TRAINER,
+    emulated,
+    finish,
+    mpirun,
+    record,
+    run,
+    splits,
+    start,
+    trainer,
+    wait_until,
+)
 from jobs import JOBSCRIPTS, SMALL, Job, small_job
 from safetensors import safe_open
 from safetensors.numpy import load_file
 from survival import large_split
 
-EMULATOR = ROOT / "build/tests/libtrainer_cuda_emulated.so"
 TINY = ["--model", "tiny", "--image-size", 16, "--batch-size", 16, "--threads", 1]
 BENCH = ["bench", *TINY, "--num-warmup-batches", 1, "--num-batches-per-iter", 1, "--num-iters", 1]
 DOCTOR = ["doctor", *TINY, "--allreduce-mb", 1]
 
 pytestmark = pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
 needs_no_driver = pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="needs a machine with no GPU")
-
-
-def emulated(visible="0,1,2,3", **settings):
-    return {
-        "TRAINER_CUDA_LIBRARY": EMULATOR,
-        "TRAINER_EMULATOR": ",".join(f"{name}={value}" for name, value in settings.items()),
-        "CUDA_VISIBLE_DEVICES": visible,
-    }
 
 
 def train(folder, data, *flags, epochs=1, ranks=2, **settings):

@@ -3,9 +3,8 @@
 import re
 
 import pytest
-from harness import TINY, TRAINER, record, run, splits, trainer
+from harness import EMULATOR, TINY, TRAINER, emulated, record, run, splits, trainer
 from survival import newest_state, results, train, unlike_ranks
-from test_cuda import EMULATOR, emulated
 
 
 @pytest.mark.parametrize(("ranks", "limit"), [(1, 200), (2, 350)])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 BIN = ROOT / "build" / "bin"
 TRAINER = BIN / "trainer"
 MPIRUN = ROOT / ".deps" / "bin" / "mpirun"
@@ -106,3 +106,12 @@ def wait_until(condition, timeout=120):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return value
+
+
+def emulated(visible="0,1,2,3", **settings):
+    """Returns the environment that gives the trainer emulated GPUs."""
+    return {
+        "TRAINER_CUDA_LIBRARY": EMULATOR,
+        "TRAINER_EMULATOR": ",".join(f"{name}={value}" for name, value in settings.items()),
+        "CUDA_VISIBLE_DEVICES": visible,
+    }

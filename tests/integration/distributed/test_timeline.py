@@ -1,6 +1,5 @@
 """The timeline, and what it shows of when buckets are sent."""
 
-
 import pytest
 from exchange import EMULATED_GPUS, bench, flags_id, timeline_spans, train
 from harness import TRAINER, needs_emulator, on_both_backends, record, run, trainer

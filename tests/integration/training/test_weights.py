@@ -7,13 +7,12 @@ import shutil
 import pytest
 import torch
 import torchvision
-from harness import needs_emulator, record, trainer
+from harness import emulated, needs_emulator, record, trainer
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from survival import spoil, train
-from test_cuda import emulated
 from torchvision import transforms
 
 # These flags make one step that changes only the running statistics.
