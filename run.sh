@@ -30,6 +30,7 @@ done
 (($# == 1)) || refuse "'$2' is no option; see --help"
 
 install_build_tools
+# shellcheck disable=SC2119 # The preset has all the options that are needed.
 configure
 build programs
 bin=$root/build/bin

@@ -63,14 +63,14 @@ auto tie(Struct& object) {
 /// that holds it.
 template <typename Struct, typename Visitor>
 void for_each_option(Struct& options, const Visitor& visit) {
-  const auto visit_member = [&]<typename Member>(Member& member) {
+  const auto visit_member = [&]<typename Owner, typename Member>(Owner& /*owner*/, Member& member) {
     if constexpr (std::is_base_of_v<AnyOption, Member>) {
-      visit(Struct::title, member);
+      visit(Owner::title, member);
     } else {
       for_each_option(member, visit);
     }
   };
-  std::apply([&](auto&... all) { (visit_member(all), ...); }, members::tie(options));
+  std::apply([&](auto&... all) { (visit_member(options, all), ...); }, members::tie(options));
 }
 
 }  // namespace trainer

@@ -15,17 +15,34 @@
 #include "support/text_file.hpp"
 
 namespace trainer::syntax {
+namespace {
+
+template <typename Number, typename... Base>
+std::optional<Number> read_digits(const std::string& digits, Base... base) {
+  Number number{};
+  const char* const end = digits.data() + digits.size();
+  const auto [next, error] = std::from_chars(digits.data(), end, number, base...);
+  return error == std::errc() && next == end ? std::optional(number) : std::nullopt;
+}
+
+template <typename Number, typename Read>
+std::optional<Number> within(std::optional<Read> number, Limits limits) {
+  if (!number || !(*number >= limits.least && *number <= limits.most)) return std::nullopt;
+  return static_cast<Number>(*number);
+}
+
+}  // namespace
 
 template <typename Number>
 std::optional<Number> parse_number(std::string_view text, Limits limits) {
-  // TOML and Python allow a plus sign, and _ between digits.
+  // TOML and Python allow a plus sign, _ between digits, and whole numbers in other bases.
   std::string digits(text.substr(text.starts_with('+') ? 1 : 0));
   if (!digits.starts_with('_') && !digits.ends_with('_')) std::erase(digits, '_');
-  Number number{};
-  const char* const end = digits.data() + digits.size();
-  const auto [next, error] = std::from_chars(digits.data(), end, number);
-  const bool valid = error == std::errc() && next == end && number >= limits.least && number <= limits.most;
-  return valid ? std::optional(number) : std::nullopt;
+  for (const auto& [prefix, base] : {std::pair{"0x", 16}, {"0o", 8}, {"0b", 2}}) {
+    if (digits.starts_with(prefix))
+      return within<Number>(read_digits<unsigned long>(digits.substr(2), base), limits);
+  }
+  return within<Number>(read_digits<Number>(digits), limits);
 }
 
 template std::optional<int> parse_number(std::string_view, Limits);

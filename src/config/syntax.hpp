@@ -51,7 +51,7 @@ Syntax<std::string> one_of(const char* initial, const std::vector<std::string>& 
 
 /// The same syntax for an option that has no value until it is given.
 template <typename Value>
-Syntax<std::optional<Value>> optional(Syntax<Value> inner) {
+Syntax<std::optional<Value>> optional(const Syntax<Value>& inner) {
   return {std::nullopt, inner.placeholder, inner.parse};
 }
 

@@ -14,7 +14,7 @@ TOML = {
     "a string over several lines": 'log-dir = """\nlogs/\\\n   epochs = 3"""\n',
     "a quoted key": '"lr-gamma" = 0.5\n',
     "signs, exponents and separators": "seed = +1_000\nwd = 1E-3\n",
-    "other bases": "seed = 0xff\n",
+    "other bases": "seed = 0xdead_BEEF\nval-batch-size = 0o10\nmomentum = 0b1\n",
 }
 
 
