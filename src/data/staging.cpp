@@ -16,6 +16,7 @@
 #include "support/checksum.hpp"
 #include "support/clock.hpp"
 #include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace trainer {
 namespace {
