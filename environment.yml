@@ -12,6 +12,11 @@ dependencies:
   - libopencv=4.*=headless*
   # OpenCV links a BLAS that trainer never calls. OpenBLAS would start a thread, and map 128 MB, for each core.
   - libblas=*=*netlib
+  - libjpeg-turbo
+  - libpng
+  - libarchive
+  - libparquet
+  - libutf8proc
   - libhwy
   - cli11
   - fmt

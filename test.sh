@@ -7,13 +7,22 @@ set -euo pipefail
 source "$(dirname "$0")/scripts/deps.sh"
 cd "$root"
 
+# install_with_pip NAME SPEC... makes .deps/envs/NAME, unless it has exactly these.
+install_with_pip() {
+  local prefix=$deps/envs/$1
+  shift
+  if [[ -f $prefix/.packages && $(<"$prefix/.packages") == "$*" ]]; then return; fi
+  "$deps/envs/torch/bin/python" -m venv "$prefix"
+  "$prefix/bin/pip" install --quiet "$@"
+  echo "$*" >"$prefix/.packages"
+}
+
 install_build_tools
 install_environment "$deps/envs/torch" tests/environment.yml
 install_packages "$deps/envs/horovod" horovod pytorch torchvision
-if [[ ! -x $deps/envs/reframe/bin/reframe ]]; then # conda-forge has no ReFrame.
-  "$deps/envs/torch/bin/python" -m venv "$deps/envs/reframe"
-  "$deps/envs/reframe/bin/pip" install --quiet 'reframe-hpc==4.*'
-fi
+# conda-forge has no ReFrame, and no Arrow for Python that goes with its PyTorch.
+install_with_pip reframe 'reframe-hpc==4.*'
+install_with_pip datasets datasets webdataset pillow
 if ((EUID == 0)); then tests/install-system-packages.sh; fi
 options=(-DTRAINER_TESTS=ON -DTRAINER_BENCHMARKS=ON)
 # Adding -Werror recompiles everything, so outside CI a build/ that run.sh made goes on without it.

@@ -30,7 +30,7 @@ class LinkedSplit {
       write_file(path(0), jpeg);
       for (int i = 1; i < 1000; ++i) fs::create_hard_link(path(0), path(i));
     }
-    write_pack(Dataset::open(tree()), pack(), {.bad_images = BadImages::keep});
+    write_pack(DatasetSource(Dataset::open(tree())), pack(), {.bad_images = BadImages::keep});
   }
   ~LinkedSplit() {
     std::error_code ignored;

@@ -5,6 +5,9 @@ find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 find_package(tomlplusplus 3 CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_package(JPEG REQUIRED)
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 # Where GNU libiconv is installed, as in a conda environment, its iconv.h hides the C library's and needs libiconv.
 find_library(TRAINER_GNU_ICONV iconv)
@@ -15,10 +18,17 @@ find_package(Iconv REQUIRED)
 
 if(TRAINER_OPENCV)
   find_package(OpenCV 4 CONFIG REQUIRED COMPONENTS core imgproc imgcodecs)
-else()
-  # Its CMake package is not used, because that names the folder where it was first installed.
-  find_path(TURBOJPEG_INCLUDE_DIR turbojpeg.h REQUIRED)
-  find_library(TURBOJPEG_LIBRARY turbojpeg REQUIRED)
+  find_package(PNG 1.6 REQUIRED)
+endif()
+
+if(TRAINER_ARCHIVES)
+  find_package(LibArchive 3.3 REQUIRED)
+endif()
+
+if(TRAINER_PARQUET STREQUAL "AUTO")
+  find_package(Parquet CONFIG QUIET)
+elseif(TRAINER_PARQUET)
+  find_package(Parquet CONFIG REQUIRED)
 endif()
 
 if(TRAINER_ONEDNN)

@@ -16,6 +16,9 @@ if(TRAINER_BUNDLE_FROM IN_LIST CMAKE_PREFIX_PATH)
 endif()
 
 set(programs trainer scaling-report make-demo-data)
+if(TARGET trainer_parquet)
+  list(APPEND programs trainer_parquet)
+endif()
 set(program_files "")
 foreach(program IN LISTS programs)
   set_target_properties(${program} PROPERTIES
@@ -34,7 +37,7 @@ if(TARGET trainer_cuda)
   add_dependencies(programs trainer_cuda)
 endif()
 
-install(TARGETS ${programs} RUNTIME DESTINATION bin)
+install(TARGETS ${programs} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(DIRECTORY jobscripts DESTINATION share/trainer USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs recipes DESTINATION share/trainer)
 # trainer looks for recipes and jobscripts in ../share/trainer, in the build folder too.

@@ -16,7 +16,7 @@ from pathlib import Path
 # A folder without a row has no subfolders.
 INCLUDE_ORDER = {
     ".": "support model launch config data backend comm telemetry checkpoint runtime train commands report .",
-    "data": "images storage .",
+    "data": "images storage archives .",
     "backend": ". conformance cpu cuda",
     "backend/cpu": "runtime gemm stream conv layers .",
     "backend/cuda": "kernels=.",
@@ -32,6 +32,7 @@ THIRD_PARTY = {
     "oneDNN": (r"dnnl|oneapi/dnnl", "backend/cpu"),
     "CUDA": (r"cuda|cudnn|cublas|cub/|thrust/|nccl|nvtx|nvrtc", "backend/cuda comm/nccl"),
     "OpenCV": (r"opencv", "data"),
+    "Arrow": (r"arrow/|parquet/", "data/archives"),
     "MPI": (r"mpi(-ext)?\.h", "launch comm/mpi"),
 }
 MAX_FILES = 32

@@ -6,17 +6,18 @@ source "$(dirname "$0")/deps.sh"
 # shellcheck source=jobscripts/common.sh
 source "$root/jobscripts/common.sh"
 
-usage="Usage: scripts/install.sh --prefix DIR [--site NAME] [--gpu] [--build-dir DIR] [-- CMAKE_OPTION...]
+usage="Usage: scripts/install.sh --prefix DIR [--site NAME] [--gpu] [--parquet] [--build-dir DIR] [-- CMAKE_OPTION...]
 
   --prefix DIR     Where to install; the compute nodes must see it
   --site NAME      A file, or one of jobscripts/sites/ [\$TRAINER_SITE, else generic: what is loaded now]
   --gpu            Build the CUDA back end too, or fail
+  --parquet        Let trainer pack read parquet, which takes Arrow
   --build-dir DIR  For objects and downloads; it can go afterwards [build-site]
 
 With the generic site, CXX and MPICXX choose the compiler and the MPI."
 
-prefix='' gpu=OFF build_dir=$root/build-site
-parsed=$(getopt -n "${0##*/}" -o h -l prefix:,site:,gpu,build-dir:,help -- "$@") || refuse "see --help"
+prefix='' gpu=OFF parquet=OFF build_dir=$root/build-site
+parsed=$(getopt -n "${0##*/}" -o h -l prefix:,site:,gpu,parquet,build-dir:,help -- "$@") || refuse "see --help"
 eval "set -- $parsed"
 while [[ $1 != -- ]]; do
   case $1 in
@@ -24,6 +25,7 @@ while [[ $1 != -- ]]; do
     --site) TRAINER_SITE=$2 && shift ;;
     --build-dir) build_dir=$2 && shift ;;
     --gpu) gpu=ON ;;
+    --parquet) parquet=ON ;;
     *) echo "$usage" && exit ;;
   esac
   shift
@@ -40,7 +42,7 @@ site_modules || die "could not load the site's modules; load your own and give -
 cxx=$(type -P "$site_cxx") || refuse "there is no compiler $site_cxx; load GCC 11 or newer, or set CXX"
 mpicxx=$(type -P "$site_mpicxx") || refuse "there is no $site_mpicxx; load the site's MPI, or set MPICXX"
 options=(-DCMAKE_CXX_COMPILER="$cxx" -DMPI_CXX_COMPILER="$mpicxx" -DTRAINER_CUDA="$gpu"
-  -DTRAINER_SLURM_MPI="${site_mpi_plugin:-auto}")
+  -DTRAINER_PARQUET="$parquet" -DTRAINER_SLURM_MPI="${site_mpi_plugin:-auto}")
 
 # pinned PACKAGE... prints each package with the version that environment.yml asks for.
 pinned() {

@@ -25,9 +25,9 @@ add_subdirectory(doctor)
 add_subdirectory(report)
 add_subdirectory(fuzz)
 
-# What a build without MPI, oneDNN and OpenCV has instead. It is listed here so that clang-tidy can read it.
-set(stand_ins backend/cpu/no_onednn.cpp comm/no_mpi.cpp data/images/decode_turbojpeg.cpp
-              launch/no_mpi.cpp launch/no_pmix.cpp)
+# What a build without MPI, oneDNN, OpenCV and libarchive has instead. It is listed here so that clang-tidy can read it.
+set(stand_ins backend/cpu/no_onednn.cpp comm/no_mpi.cpp data/images/no_opencv.cpp
+              launch/no_mpi.cpp launch/no_pmix.cpp support/no_archive_reader.cpp)
 list(TRANSFORM stand_ins PREPEND ${TRAINER_SOURCES}/)
 add_library(stand_ins OBJECT EXCLUDE_FROM_ALL ${stand_ins})
 target_link_libraries(stand_ins PRIVATE trainer_support)

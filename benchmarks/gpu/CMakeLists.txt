@@ -7,7 +7,7 @@ set(TRAINER_CUDA ON CACHE STRING "There is nothing else to train on" FORCE)
 
 if(TRAINER_KIT)
   list(APPEND CMAKE_PREFIX_PATH ${TRAINER_KIT})
-  foreach(library IN ITEMS MPI ONEDNN OPENCV)
+  foreach(library IN ITEMS MPI ONEDNN OPENCV ARCHIVES PARQUET)
     set(TRAINER_${library} OFF CACHE BOOL "This machine lacks it" FORCE)
   endforeach()
   add_subdirectory(../.. trainer)

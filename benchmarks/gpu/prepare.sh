@@ -13,8 +13,8 @@ fi
 install_build_tools
 mkdir -p "$kit"
 kit=$(realpath "$kit")
-(cd "$deps" && cp --archive --parents include/{CLI,fmt,nlohmann,toml++,jconfig.h,turbojpeg.h,xxhash.h} \
-  lib/{libfmt*,libturbojpeg.so*,cmake/fmt,cmake/tomlplusplus} share/cmake/{CLI11,nlohmann_json} "$kit")
+(cd "$deps" && cp --archive --parents include/{CLI,fmt,nlohmann,toml++,j{config,error,morecfg,peglib}.h,utf8proc.h,xxhash.h} \
+  lib/{libfmt*,libjpeg.so*,libutf8proc.so*,cmake/fmt,cmake/tomlplusplus} share/cmake/{CLI11,nlohmann_json} "$kit")
 
 if (($#)); then
   if [[ -z ${TRAINER:-} ]]; then

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/torch_file.hpp"
 #include "support/checksum.hpp"
 #include "support/files.hpp"
 
@@ -87,7 +88,7 @@ TensorFile open_checkpoint(const std::filesystem::path& path, const MappedFile& 
                     "--checkpoint-format",
                     path.string(), what));
   };
-  if (is_pytorch_pickle(mapped.bytes())) throw refuse("a PyTorch pickle, which trainer cannot resume from");
+  if (is_torch_file(mapped.bytes())) throw refuse("a PyTorch pickle, whose name does not say its epoch");
   TensorFile file = parse_safetensors(mapped.bytes());
   Metadata& metadata = file.metadata;
   if (!metadata.contains(version_key) && !metadata.contains(state_key)) {
@@ -106,8 +107,10 @@ TensorFile open_checkpoint(const std::filesystem::path& path, const MappedFile& 
   if (const std::string& stem = metadata.emplace("stem", "standard").first->second;
       stem != name_of(card.stem))
     throw refuse(fmt::format("a checkpoint with --stem {}, not {}", stem, name_of(card.stem)));
-  if (metadata["classes"] != class_list_text(card.classes))
-    throw refuse("a checkpoint of another list of classes");
+  for (const auto& [key, classes] : class_metadata(card.classes)) {
+    if (metadata.emplace(key, classes).first->second != classes)
+      throw refuse("a checkpoint of another list of classes");
+  }
   return file;
 }
 
@@ -116,6 +119,8 @@ TensorFile open_checkpoint(const std::filesystem::path& path, const MappedFile& 
 std::string serialize(const RunState& state) {
   Json json = state;
   json["init_weights"] = state.init_weights;
+  json["first_weights"] = state.first_weights;
+  json["earlier_epochs"] = state.earlier_epochs;
   json["tuning"] = tuning_to_json(state.tuning);
   json[split_key] = state.split;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -126,6 +131,8 @@ RunState parse_run_state(const std::string& text) {
     const Json json = Json::parse(text);
     auto state = json.get<RunState>();
     state.init_weights = json.value("init_weights", "");
+    state.first_weights = json.value("first_weights", "");
+    state.earlier_epochs = json.value("earlier_epochs", 0);
     state.tuning = tuning_from_json(json.value("tuning", Json::object()));
     json.at(split_key).get_to(state.split);
     return state;
@@ -143,6 +150,16 @@ void write_checkpoint(const std::filesystem::path& path, const Network& network,
   file.metadata[tensors_key] = checksum_of(file.tensors);
   file.metadata[metadata_checksum_key] = checksum_of(file.metadata);
   write_safetensors(path, file);
+}
+
+bool descends_from_script(const std::filesystem::path& path) {
+  try {
+    const MappedFile mapped(path);
+    return is_torch_file(mapped.bytes()) ||
+           parse_run_state(parse_safetensors(mapped.bytes()).metadata[state_key]).earlier_epochs > 0;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 RunState read_run_state(const std::filesystem::path& path, const ModelCard& card) {

@@ -7,8 +7,9 @@
 //   metadata_checksum   of each other key and value, in order of key
 //
 // A checksum is 16 hexadecimal digits of XXH3, with each piece's result as the next one's seed, from 0.
-// An absent stem or augment is "standard", an absent setting of the recipe had its default, and init_weights
-// and tuning may be absent too. Every later version must read tests/fixtures/checkpoint-format-1.safetensors.
+// An absent stem or augment is "standard", an absent setting of the recipe had its default, and init_weights,
+// first_weights, earlier_epochs and tuning may be absent too. Every later version must read
+// tests/fixtures/checkpoint-format-1.safetensors.
 #pragma once
 
 #include <cstdint>
@@ -39,10 +40,12 @@ using Recipe = std::map<std::string, std::string>;
 
 /// Holds everything that a resumed run needs besides the tensors.
 struct RunState {
-  std::uint64_t run = 0;     ///< A random number that tells this run's checkpoints from other runs'.
-  std::string init_weights;  ///< The --init-weights that the run began with.
+  std::uint64_t run = 0;      ///< A random number that tells this run's checkpoints from other runs'.
+  std::string init_weights;   ///< The --init-weights that the run began with.
+  std::string first_weights;  ///< What identify_first_weights() said then, if anything.
   std::int64_t steps = 0;
-  std::vector<EpochSummary> epochs;  ///< The finished epochs.
+  int earlier_epochs = 0;  ///< The epochs that the Horovod script trained, of which there is no summary.
+  std::vector<EpochSummary> epochs;  ///< The finished epochs after those.
 
   // These belong to the epoch under way.
   std::size_t position = 0;  ///< The number of samples of the epoch's order that are done.
@@ -56,10 +59,10 @@ struct RunState {
   std::optional<Tuning> tuning;
   Recipe recipe;
 
-  int epoch() const { return static_cast<int>(epochs.size()); }
+  int epoch() const { return earlier_epochs + static_cast<int>(epochs.size()); }
   bool is_finished(const TrainingOptions& options) const {
     return epoch() >= options.epochs() ||
-           (position == 0 && epoch() > 0 && epochs.back().reaches(options.target_accuracy()));
+           (position == 0 && !epochs.empty() && epochs.back().reaches(options.target_accuracy()));
   }
 };
 
@@ -76,6 +79,8 @@ void write_checkpoint(const std::filesystem::path& path, const Network& network,
 
 /// Throws MalformedFile for a damaged checkpoint, and InputError for a file that is something else.
 Checkpoint read_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card);
+/// Returns whether the file is the Horovod script's checkpoint, or one of a run that continued from such.
+bool descends_from_script(const std::filesystem::path& path);
 /// Reads only the header, and throws as read_checkpoint() does.
 RunState read_run_state(const std::filesystem::path& path, const ModelCard& card);
 

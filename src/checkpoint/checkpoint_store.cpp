@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
+#include "checkpoint/script_checkpoint.hpp"
+#include "checkpoint/weights_file.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
 
@@ -52,33 +53,13 @@ void rename_as_damaged(const DamagedFile& file) {
 
 }  // namespace
 
-CheckpointNames::CheckpointNames(const std::string& format) {
-  const std::size_t open = format.rfind("{epoch");
-  const std::size_t close = format.find('}', open);
-  bool valid = close != std::string::npos && format.find("{epoch") == open;
-  if (valid) {
-    before_ = format.substr(0, open);
-    after_ = format.substr(close + 1);
-    std::string_view spec = std::string_view(format).substr(open + 6, close - open - 6);
-    if (spec.ends_with('d')) spec.remove_suffix(1);
-    const bool padded = spec.size() == 3 && spec.starts_with(":0") &&
-                        std::from_chars(&spec[2], &spec[2] + 1, width_).ec == std::errc();
-    valid = padded || spec.empty() || spec == ":";
+std::optional<ModelCard> model_of_script_run(const CheckpointOptions& options) {
+  const CheckpointNames names(options.format());
+  const std::vector<int> epochs = names.existing_epochs();
+  for (const fs::path& path : {names.of_epoch(epochs.empty() ? 1 : epochs.front()), names.mid_epoch(0)}) {
+    if (descends_from_script(path)) return peek_at_weights(path);
   }
-  if (!valid) {
-    throw InputError(
-        fmt::format("--checkpoint-format {} needs {{epoch}} or {{epoch:03d}} in it once, as in "
-                    "run/checkpoint-{{epoch}}.safetensors",
-                    format));
-  }
-}
-
-fs::path CheckpointNames::of_epoch(int epoch) const {
-  return fmt::format("{}{:0{}}{}", before_, epoch, std::max(width_, 1), after_);
-}
-
-fs::path CheckpointNames::mid_epoch(int slot) const {
-  return fmt::format("{}midway-{}{}", before_, slot == 0 ? 'a' : 'b', after_);
+  return std::nullopt;
 }
 
 CheckpointStore::CheckpointStore(const CheckpointOptions& options, const TrainingOptions& training,
@@ -88,37 +69,51 @@ CheckpointStore::CheckpointStore(const CheckpointOptions& options, const Trainin
       card_(std::move(card)),
       network_(build_network(card_)),
       cpus_(cpus),
-      names_(options.format()) {}
+      names_(options.format()),
+      lock_(training.dry_run() ? nullptr : std::make_unique<RunLock>(names_.lock(), cpus)) {}
 
 std::optional<Checkpoint> CheckpointStore::find_newest() {
+  // An epoch's file is opened only if all later ones fail, since each holds the summaries of all before it.
   std::vector<Candidate> candidates;
   std::vector<DamagedFile> damaged;
-  const auto look_at = [&](const fs::path& path) {
+  for (const int epoch : names_.existing_epochs()) {
+    if (file_exists(names_.of_epoch(epoch))) candidates.push_back({names_.of_epoch(epoch), epoch});
+  }
+  for (const int slot : {0, 1}) {
+    const fs::path path = names_.mid_epoch(slot);
     try {
-      if (!file_exists(path)) return;
+      if (!file_exists(path)) continue;
       const RunState state = read_run_state(path, card_);
       candidates.push_back({path, state.epoch(), state.position});
     } catch (const MalformedFile& problem) {
       damaged.push_back({path, problem.what()});
     }
-  };
-  for (int epoch = 1; epoch <= training_.epochs(); ++epoch) look_at(names_.of_epoch(epoch));
-  for (const int slot : {0, 1}) look_at(names_.mid_epoch(slot));
+  }
 
   const auto progress = [](const Candidate& file) { return std::pair(file.epoch, file.position); };
-  std::ranges::sort(candidates, std::greater(), progress);
+  std::ranges::stable_sort(candidates, std::greater(), progress);
   const Candidate* past_the_end = nullptr;
   for (const Candidate& candidate : candidates) {
     if (progress(candidate) > progress({{}, training_.epochs(), 0})) {
-      past_the_end = &candidate;
+      if (past_the_end == nullptr && may_be_own(candidate.path)) past_the_end = &candidate;
       continue;
     }
     if (past_the_end != nullptr && candidate.epoch < training_.epochs()) break;
     try {
-      Checkpoint checkpoint = read_checkpoint(candidate.path, network_, card_);
+      Checkpoint checkpoint = is_torch_file(MappedFile(candidate.path).bytes())
+                                  ? read_script_checkpoint(candidate.path, candidate.epoch, network_)
+                                  : read_checkpoint(candidate.path, network_, card_);
+      if (checkpoint.state.epoch() > training_.epochs()) {  // It was renamed.
+        past_the_end = &candidate;
+        break;
+      }
       std::ranges::for_each(damaged, training_.dry_run() ? warn_in_dry_run : rename_as_damaged);
       newest_ = candidate.path;
       next_slot_ = newest_ == names_.mid_epoch(0) ? 1 : 0;
+      if (past_the_end != nullptr) {
+        print_warning(fmt::format("--epochs {} takes {}, although there is a later checkpoint, {}",
+                                  training_.epochs(), newest_.string(), past_the_end->path.string()));
+      }
       return checkpoint;
     } catch (const MalformedFile& problem) {
       damaged.push_back({candidate.path, problem.what()});
@@ -140,6 +135,15 @@ std::optional<Checkpoint> CheckpointStore::find_newest() {
   return std::nullopt;
 }
 
+bool CheckpointStore::may_be_own(const fs::path& path) const {
+  try {
+    if (!is_torch_file(MappedFile(path).bytes())) read_run_state(path, card_);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 void CheckpointStore::require_writable() const {
   trainer::require_writable(names_.of_epoch(training_.epochs()), "--checkpoint-format");
 }
@@ -155,6 +159,7 @@ void CheckpointStore::save(Checkpoint checkpoint) {
         const std::uint64_t run = checkpoint.state.run;
         const int epoch = checkpoint.state.epoch();
         const bool finished = checkpoint.state.is_finished(training_);
+        lock_->require_held();
         remove_partial_files(path);
         write_checkpoint(path, network_, card_, std::move(checkpoint));
         if (ends_epoch) remove_superseded(run, epoch, finished);
@@ -178,8 +183,11 @@ void CheckpointStore::remove_superseded(std::uint64_t run, int epoch, bool finis
       return;  // It may be another run's, so it stays.
     }
   };
-  for (int old = 1; old <= epoch - options_.keep().value_or(epoch); ++old)
-    remove_if_own(names_.of_epoch(old));
+  if (const std::optional<int> keep = options_.keep()) {
+    for (const int old : names_.existing_epochs()) {
+      if (old <= epoch - *keep) remove_if_own(names_.of_epoch(old));
+    }
+  }
   if (!finished) return;
   for (const int slot : {0, 1}) {
     remove_if_own(names_.mid_epoch(slot));

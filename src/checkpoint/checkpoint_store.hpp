@@ -1,39 +1,32 @@
 #pragma once
 
 #include <future>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "checkpoint/checkpoint.hpp"
+#include "checkpoint/checkpoint_names.hpp"
+#include "checkpoint/run_lock.hpp"
 #include "launch/cores.hpp"
 
 namespace trainer {
 
-/// Expands --checkpoint-format, which is a path with {epoch} in it, or a padded form such as {epoch:03d}.
-class CheckpointNames {
- public:
-  /// Throws InputError.
-  explicit CheckpointNames(const std::string& format);
-
-  std::filesystem::path of_epoch(int epoch) const;
-  /// Checkpoints from within an epoch take turns in slots 0 and 1, so that a whole one always remains.
-  std::filesystem::path mid_epoch(int slot) const;
-
- private:
-  std::string before_, after_;
-  int width_ = 0;
-};
+/// Returns the model of the newest checkpoint if that descends_from_script(). The script's head has 1,000
+/// outputs whatever the data set, and a run that continues it keeps them.
+std::optional<ModelCard> model_of_script_run(const CheckpointOptions& options);
 
 /// Finds, writes and removes a run's checkpoints. Only rank 0 has a store.
 class CheckpointStore {
  public:
-  /// The options must outlive the store. Its writing thread may use any of `cpus`.
+  /// The options must outlive the store. Its writing thread may use any of `cpus`. Except in a dry run, it
+  /// throws InputError if a live run has the same checkpoints.
   CheckpointStore(const CheckpointOptions& options, const TrainingOptions& training, ModelCard card,
                   const CpuSet& cpus);
 
-  /// Returns the newest whole checkpoint within --epochs. Damaged ones that it meets get a warning, and are
-  /// renamed except in a dry run. Throws InputError rather than let the run overwrite a file that is not its
-  /// own.
+  /// Returns the newest whole checkpoint within --epochs, which may be the Horovod script's. Damaged ones
+  /// that it meets get a warning, and are renamed except in a dry run. Throws InputError rather than let the
+  /// run overwrite a file that is not its own.
   std::optional<Checkpoint> find_newest();
 
   /// Throws InputError unless checkpoints can be written.
@@ -49,6 +42,7 @@ class CheckpointStore {
   const std::filesystem::path& newest_path() const { return newest_; }
 
  private:
+  bool may_be_own(const std::filesystem::path& path) const;
   void remove_superseded(std::uint64_t run, int epoch, bool finished) const;
 
   const CheckpointOptions& options_;
@@ -57,6 +51,7 @@ class CheckpointStore {
   Network network_;
   CpuSet cpus_;
   CheckpointNames names_;
+  std::unique_ptr<RunLock> lock_;
   int next_slot_ = 0;
   std::filesystem::path newest_;
   std::future<void> writing_;  ///< It comes last, since its destructor waits for a write that uses the rest.

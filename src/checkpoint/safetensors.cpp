@@ -87,15 +87,6 @@ TensorFile parse_safetensors(std::span<const std::byte> bytes) {
   return file;
 }
 
-bool is_pytorch_pickle(std::span<const std::byte> bytes) {
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  // PyTorch 1.6 and later write a zip archive. Earlier ones write a bare pickle, which a safetensors file may
-  // resemble.
-  const bool has_json = text.size() > length_bytes && text[length_bytes] == '{';
-  return text.starts_with("PK\3\4") ||
-         (!has_json && text.size() > 1 && text[0] == '\x80' && text[1] >= 2 && text[1] <= 5);
-}
-
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {
   // Wide types come first, which aligns every tensor with no gaps between them.
   std::vector<std::pair<std::string, TensorView>> tensors(file.tensors.begin(), file.tensors.end());

@@ -25,7 +25,7 @@ struct TensorFile {
   std::map<std::string, std::string> metadata;
 };
 
-/// The bytes are not a whole safetensors file. The message completes "cannot use FILE: ...".
+/// The bytes are not a whole file of tensors. The message completes "cannot use FILE: ...".
 class MalformedFile : public InputError {
  public:
   using InputError::InputError;
@@ -33,9 +33,6 @@ class MalformedFile : public InputError {
 
 /// Checks every size and offset against `bytes`, and takes bounded memory whatever the header claims.
 TensorFile parse_safetensors(std::span<const std::byte> bytes);
-
-/// Returns whether the bytes are what torch.save() writes.
-bool is_pytorch_pickle(std::span<const std::byte> bytes);
 
 /// Replaces `path` atomically.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file);

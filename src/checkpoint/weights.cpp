@@ -35,6 +35,12 @@ bool read_floats(const TensorView& tensor, std::span<float> values) {
     std::memcpy(values.data(), tensor.bytes.data(), values.size_bytes());
     return true;
   }
+  if (tensor.dtype == "F64") {
+    std::vector<double> doubles(values.size());
+    std::memcpy(doubles.data(), tensor.bytes.data(), tensor.bytes.size());
+    std::ranges::copy(doubles, values.begin());
+    return true;
+  }
   if (tensor.dtype != "F16" && tensor.dtype != "BF16") return false;
   std::vector<std::uint16_t> halves(values.size());
   std::memcpy(halves.data(), tensor.bytes.data(), tensor.bytes.size());
@@ -65,6 +71,25 @@ bool all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
+/// Shows how the file names its tensors: by one that the network lacks, or else by a neighbour of `missing`.
+std::string show_a_name(const TensorFile& file, const Network& network, const std::string& missing) {
+  if (file.tensors.empty()) return ", nor any other";
+  auto shown = std::ranges::find_if(file.tensors, [&](const auto& tensor) {
+    return std::ranges::count(network.parameters, tensor.first, &Parameter::name) == 0;
+  });
+  if (shown == file.tensors.end()) shown = file.tensors.lower_bound(missing);
+  if (shown == file.tensors.end()) --shown;
+  return fmt::format(", but others such as {:.200}", shown->first);
+}
+
+/// JSON holds only Unicode, and a folder's name may be any bytes.
+std::string exact_class_list(const std::vector<std::string>& classes) {
+  std::vector<std::vector<unsigned char>> bytes;
+  bytes.reserve(classes.size());
+  for (const std::string& name : classes) bytes.emplace_back(name.begin(), name.end());
+  return nlohmann::json(bytes).dump();
+}
+
 }  // namespace
 
 TensorExport::TensorExport(const Network& network, const ModelCard& card, HostState buffers,
@@ -75,8 +100,8 @@ TensorExport::TensorExport(const Network& network, const ModelCard& card, HostSt
                     {"stem", name_of(card.stem)},
                     {"augment", name_of(card.augment)},
                     {"image_size", std::to_string(card.image_size)},
-                    {"num_classes", std::to_string(card.num_classes)},
-                    {"classes", class_list_text(card.classes)}};
+                    {"num_classes", std::to_string(card.num_classes)}};
+  file_.metadata.merge(class_metadata(card.classes));
   for (const StateEntry& entry : state_entries) {
     if (!buffers_.contains(entry.buffer)) continue;
     for (const Parameter& parameter : network.parameters) {
@@ -113,7 +138,8 @@ std::vector<float> import_tensors(const Network& network, const TensorFile& file
     if (!holds(entry, parameter)) continue;
     const std::string name = entry.prefix + parameter.name;
     const auto found = file.tensors.find(name);
-    if (found == file.tensors.end()) throw MalformedFile(fmt::format("it has no tensor {}", name));
+    if (found == file.tensors.end())
+      throw MalformedFile(fmt::format("it has no tensor {}{}", name, show_a_name(file, network, name)));
     const TensorView& tensor = found->second;
     if (tensor.shape != parameter.shape) {
       throw MalformedFile(fmt::format("its {} is [{}], but the model needs [{}]", name,
@@ -121,7 +147,7 @@ std::vector<float> import_tensors(const Network& network, const TensorFile& file
     }
     const std::span<float> values = part_of(flat, parameter);
     if (!read_floats(tensor, values))
-      throw MalformedFile(fmt::format("its {} is {:.20}, not F32, F16 or BF16", name, tensor.dtype));
+      throw MalformedFile(fmt::format("its {} is {:.20}, not F64, F32, F16 or BF16", name, tensor.dtype));
     if (!all_finite(values)) throw MalformedFile(fmt::format("its {} holds NaN or infinity", name));
     if (parameter.role == Role::filter) transpose_each(values, parameter.shape[1], taps_of(parameter));
   }
@@ -135,8 +161,23 @@ bool is_bookkeeping(const std::string& tensor_name) {
   return tensor_name.ends_with(counter_suffix) || std::ranges::any_of(state_entries, belongs_to);
 }
 
-std::string class_list_text(const std::vector<std::string>& classes) {
-  return nlohmann::json(classes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+std::map<std::string, std::string> class_metadata(const std::vector<std::string>& classes) {
+  const nlohmann::json names(classes);
+  const std::string text = names.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  if (nlohmann::json::parse(text) == names) return {{"classes", text}};
+  return {{"classes", text}, {"class_bytes", exact_class_list(classes)}};
+}
+
+std::vector<std::string> classes_in(const std::map<std::string, std::string>& metadata) {
+  try {
+    if (!metadata.contains("class_bytes")) return nlohmann::json::parse(metadata.at("classes"));
+    std::vector<std::string> classes;
+    for (const std::vector<unsigned char> bytes : nlohmann::json::parse(metadata.at("class_bytes")))
+      classes.emplace_back(bytes.begin(), bytes.end());
+    return classes;
+  } catch (const nlohmann::json::exception&) {
+    throw MalformedFile("its metadata has impossible classes");
+  }
 }
 
 }  // namespace trainer

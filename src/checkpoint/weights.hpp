@@ -40,7 +40,10 @@ std::vector<float> import_tensors(const Network& network, const TensorFile& file
 /// Returns whether a tensor of a checkpoint is something else than a weight or a running statistic.
 bool is_bookkeeping(const std::string& tensor_name);
 
-/// Returns the class names in the form that the metadata holds.
-std::string class_list_text(const std::vector<std::string>& classes);
+/// Returns the metadata `classes`, a JSON list. If a name is not UTF-8, `class_bytes` has each as a list of
+/// bytes.
+std::map<std::string, std::string> class_metadata(const std::vector<std::string>& classes);
+/// Reads them back. The metadata must have `classes`. Throws MalformedFile.
+std::vector<std::string> classes_in(const std::map<std::string, std::string>& metadata);
 
 }  // namespace trainer

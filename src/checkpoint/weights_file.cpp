@@ -6,62 +6,86 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/tensor_names.hpp"
 #include "model/resnet.hpp"
 #include "support/progress.hpp"
 
 namespace trainer {
 namespace {
 
-constexpr const char* classifier_name = "fc.weight";
-constexpr const char* bias_name = "fc.bias";
-
 std::vector<std::int64_t> shape_of(const TensorFile& file, const std::string& name) {
   const auto found = file.tensors.find(name);
   return found == file.tensors.end() ? std::vector<std::int64_t>() : found->second.shape;
 }
 
-/// Counts the network's tensors that the file lacks or has in another shape, and the file's other tensors.
+bool has_head(const TensorFile& file) {
+  return file.tensors.contains(classifier_name) || file.tensors.contains(classifier_bias_name);
+}
+
+/// Counts the network's tensors that the file lacks or has in another shape, and the file's other tensors. A
+/// missing head does not count.
 std::size_t count_differences(const TensorFile& file, const Network& network) {
   const auto same = std::ranges::count_if(network.parameters, [&](const Parameter& parameter) {
     return shape_of(file, parameter.name) == parameter.shape;
   });
-  return network.parameters.size() + file.tensors.size() - 2 * same;
+  const auto excused =
+      has_head(file) ? 0 : std::ranges::count_if(network.parameters, is_in_head, &Parameter::role);
+  return network.parameters.size() + file.tensors.size() - 2 * same - excused;
 }
 
 }  // namespace
 
 WeightsFile::WeightsFile(const std::filesystem::path& path) : path_(path), mapped_(path) {
-  if (is_pytorch_pickle(mapped_.bytes())) {
-    throw InputError(
-        fmt::format("{} is a PyTorch pickle; convert its state_dict with safetensors.torch.save_file and "
-                    "give that instead",
-                    path.string()));
-  }
   try {
-    file_ = parse_safetensors(mapped_.bytes());
+    file_ = read_tensors();
     std::erase_if(file_.tensors, [](const auto& named) { return is_bookkeeping(named.first); });
+    file_ = with_torchvision_names(std::move(file_));
     identify();
     read_metadata();
   } catch (const MalformedFile& problem) {
-    throw refusal(problem);
+    throw refusal(problem, pickled_ || !is_torch_file(mapped_.bytes())
+                               ? ""
+                               : "give a whole file from torch.save(model.state_dict(), FILE)");
   }
+}
+
+TensorFile WeightsFile::read_tensors() {
+  if (is_torch_file(mapped_.bytes())) {
+    pickled_.emplace(mapped_.bytes());
+    return pickled_->tensors_in(pickled_->root());
+  }
+  // torchvision's first published weights are in this format, which PyTorch itself no longer loads safely.
+  if (mapped_.text().substr(0, 262).ends_with("ustar")) {
+    throw refusal(MalformedFile("it is a tar, as PyTorch wrote before 2017"),
+                  "take torchvision's current file, or load it and save it again");
+  }
+  return parse_safetensors(mapped_.bytes());
+}
+
+void WeightsFile::require_head() const {
+  if (has_head(file_)) return;
+  // Any other fault of the file comes first.
+  if (!is_known_model_) load(build_network({.model = card_.model, .stem = card_.stem, .num_classes = 1}));
+  throw refusal(MalformedFile(fmt::format("it has no tensor {}", classifier_name)),
+                "train a head for it with --init-weights");
 }
 
 std::vector<float> WeightsFile::load(const Network& network) const { return load(network, file_); }
 
 bool WeightsFile::needs_new_head(const Network& network) const {
   const HeadLayer& head = network.head();
+  if (!has_head(file_)) return true;
   return card_.num_classes != head.classes() &&
          shape_of(file_, classifier_name) ==
              std::vector<std::int64_t>{card_.num_classes, head.input.shape.channels} &&
-         shape_of(file_, bias_name) == std::vector<std::int64_t>{card_.num_classes};
+         shape_of(file_, classifier_bias_name) == std::vector<std::int64_t>{card_.num_classes};
 }
 
 std::vector<float> WeightsFile::load_with_new_head(const Network& network,
                                                    const std::vector<float>& fresh) const {
   TensorFile file = file_;
   for (const Parameter& parameter : network.parameters) {
-    if (parameter.role != Role::classifier && parameter.role != Role::bias) continue;
+    if (!is_in_head(parameter.role)) continue;
     const auto values = std::span(fresh).subspan(parameter.range.offset, parameter.range.size);
     file.tensors[parameter.name] = {"F32", parameter.shape, std::as_bytes(values)};
   }
@@ -84,6 +108,7 @@ void WeightsFile::identify() {
     }
   }
   is_known_model_ = fewest == 0;
+  if (!has_head(file_)) card_.num_classes = 0;
 }
 
 void WeightsFile::read_metadata() {
@@ -91,18 +116,14 @@ void WeightsFile::read_metadata() {
   const auto has = [&](const char* key) { return metadata.contains(key); };
   if (!has("model") || !has("image_size") || !has("classes")) return;
   const auto size = nlohmann::json::parse(metadata["image_size"], nullptr, false);
-  const auto classes = nlohmann::json::parse(metadata["classes"], nullptr, false);
   const std::string& augment_name = metadata["augment"];
   const std::optional<Augment> augment =
       augment_name.empty() ? Augment::standard : parse_enum<Augment>(augment_name);
-  if (!size.is_number_unsigned() || size < 8 || size > 4096 || !classes.is_array() ||
-      !std::all_of(classes.begin(), classes.end(), [](const auto& name) { return name.is_string(); }) ||
-      !augment) {
-    throw MalformedFile("its metadata has an impossible image_size, classes or augment");
-  }
+  if (!size.is_number_unsigned() || size < 8 || size > 4096 || !augment)
+    throw MalformedFile("its metadata has an impossible image_size or augment");
   card_.augment = *augment;
   size.get_to(card_.image_size);
-  classes.get_to(card_.classes);
+  card_.classes = classes_in(metadata);
 }
 
 std::vector<float> WeightsFile::load(const Network& network, const TensorFile& file) const {
@@ -124,7 +145,16 @@ std::vector<float> WeightsFile::load(const Network& network, const TensorFile& f
 InputError WeightsFile::refusal(const MalformedFile& problem, const std::string& fix) const {
   return InputError(fmt::format(
       "cannot use {}: {}; {}", path_.string(), problem.what(),
-      fix.empty() ? "give a whole safetensors file with torchvision's names for this --model" : fix));
+      fix.empty() ? "give a whole file with the weights of one of torchvision's ResNets that --model lists"
+                  : fix));
+}
+
+std::optional<ModelCard> peek_at_weights(const std::filesystem::path& path) {
+  try {
+    return WeightsFile(path).card();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 void save_weights(const std::filesystem::path& path, const ModelCard& card, std::vector<float> weights,

@@ -1,30 +1,35 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
+#include "checkpoint/torch_file.hpp"
 #include "checkpoint/weights.hpp"
 #include "support/files.hpp"
 
 namespace trainer {
 
-/// Reads the weights that a user names: saved ones, a checkpoint, or published ones with torchvision's names
-/// and no metadata. Everything here throws InputError, which names the first tensor that does not fit.
+/// Reads the weights that a user names, from safetensors or a file of torch.save(): saved ones, a checkpoint,
+/// or published ones without metadata. Everything here throws InputError, which names the first tensor that
+/// does not fit.
 class WeightsFile {
  public:
   explicit WeightsFile(const std::filesystem::path& path);
 
-  /// Returns the model and stem that the tensors are nearest to, and the size of their head. The rest is from
-  /// the file's metadata, if it has ours.
+  /// Returns the model and stem that the tensors are nearest to, and the size of their head, which is 0
+  /// without one. The rest is from the file's metadata, if it has ours.
   const ModelCard& card() const { return card_; }
 
+  void require_head() const;
   std::vector<float> load(const Network& network) const;
-  /// Returns whether the head has the network's features but another number of classes.
+  /// Returns whether there is no head, or one with the network's features but another number of classes.
   bool needs_new_head(const Network& network) const;
   /// Takes the head from `fresh`, which is a flat buffer of weights.
   std::vector<float> load_with_new_head(const Network& network, const std::vector<float>& fresh) const;
 
  private:
+  TensorFile read_tensors();
   void identify();
   void read_metadata();
   std::vector<float> load(const Network& network, const TensorFile& file) const;
@@ -32,10 +37,14 @@ class WeightsFile {
 
   std::filesystem::path path_;
   MappedFile mapped_;
+  std::optional<TorchFile> pickled_;
   TensorFile file_;
   ModelCard card_;
   bool is_known_model_ = false;
 };
+
+/// Returns the file's card, or nothing if it cannot be used, which loading it then reports.
+std::optional<ModelCard> peek_at_weights(const std::filesystem::path& path);
 
 /// Writes flat `weights` as a file that torchvision loads, and prints its name.
 void save_weights(const std::filesystem::path& path, const ModelCard& card, std::vector<float> weights,

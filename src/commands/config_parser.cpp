@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "comm/collective.hpp"
 #include "config/conflicts.hpp"
 #include "config/horovod_variables.hpp"
 #include "launch/slurm.hpp"
+#include "runtime/output_check.hpp"
 #include "support/environment.hpp"
 
 namespace trainer {
@@ -43,6 +45,7 @@ bool ConfigParser::parse(const Arguments& arguments) {
   if (contains(commands::stepping, config_.command)) apply_horovod_variables(config_);
   resolve_conflicts(config_);
   fill_in_paths();
+  config_.config_files = flags_.config_files();
   return true;
 }
 
@@ -65,6 +68,8 @@ void ConfigParser::fill_in_paths() {
       data.val_dir.source().kind == site) {
     data.val_dir.reset();
   }
+  if (!data.val_labels().empty() && data.val_dir().empty())
+    throw InputError("--val-labels is about validation images; give --val-dir");
   fill_if_empty(data.root_dir, environment("TMPDIR").value_or("/tmp"));
   fill_if_empty(config_.output.results_dir, environment("TRAINER_RESULTS_DIR").value_or("results"));
   const std::optional<long> job = slurm_job_id();
@@ -73,8 +78,10 @@ void ConfigParser::fill_in_paths() {
 }
 
 Invocation invoke(ExitCode (*command)(const Config&, const Job&), const Config& config) {
-  return {describe_shared_settings(config),
-          [command, config](const Job& job) { return command(config, job); }};
+  return {describe_shared_settings(config), [command, config](const Job& job) {
+            on_root(job.ranks, [&] { require_safe_outputs(config); });
+            return command(config, job);
+          }};
 }
 
 }  // namespace trainer

@@ -32,7 +32,7 @@ class ConfigParser {
   FlagParser flags_;
 };
 
-/// Returns the invocation that calls `command` with `config`.
+/// Returns the invocation that checks the outputs of `config`, and then calls `command` with it.
 Invocation invoke(ExitCode (*command)(const Config&, const Job&), const Config& config);
 
 }  // namespace trainer

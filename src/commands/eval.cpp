@@ -35,11 +35,19 @@ std::vector<std::string> read_class_names(const std::string& path, const ModelCa
   return names;
 }
 
+HeadClasses read_head(const EvaluationOptions& options, const WeightsFile& file) {
+  const ModelCard& card = file.card();
+  file.require_head();
+  const auto outputs = static_cast<std::size_t>(card.num_classes);
+  if (options.classes().empty()) return {card.classes, outputs, options.weights()};
+  return {read_class_names(options.classes(), card), outputs, options.classes(),
+          /*may_have_descriptions=*/true};
+}
+
 /// Collective. Takes what the flags leave open of the model and its input from rank 0's `card`.
 Config fill_in_from(const ModelCard& card, Config config, Communicator& ranks) {
   const auto fill_in = [&](AnyOption& option, const Setting& value) {
-    const std::string text = broadcast_text(ranks, to_text(value));
-    if (!option.is_given()) option.parse(text, {});
+    fill_in_from_root(ranks, option, to_text(value));
   };
   fill_in(config.model.name, card.model);
   fill_in(config.model.stem, to_setting(card.stem));
@@ -47,35 +55,6 @@ Config fill_in_from(const ModelCard& card, Config config, Communicator& ranks) {
   fill_in(config.data.image_size, card.image_size);
   fill_in(config.data.augment, to_setting(card.augment));
   return config;
-}
-
-void check_classes(const Resources& resources, std::size_t outputs, bool are_named) {
-  const std::string& val_dir = resources.config.data.val_dir();
-  const std::string& weights = resources.config.evaluation.weights();
-  const std::size_t found = resources.data.validation.value().classes().size();
-  if (found > outputs) {
-    throw InputError(
-        fmt::format("{} has {} classes, but the head of {} only {}; use the data set that it was trained for",
-                    val_dir, found, weights, outputs));
-  }
-  if (!are_named && found < outputs) {
-    print_warning(fmt::format(
-        "{} does not name its {} classes, so the {} of {} count as its first, in sorted order. "
-        "Unless they are, only the predictions mean anything; name the head's classes with --classes",
-        weights, outputs, found, val_dir));
-  }
-}
-
-void check_predictions_path(const Config& config) {
-  const std::string& path = config.output.predictions();
-  for (const std::string& input :
-       {config.evaluation.weights(), config.evaluation.classes(), config.data.val_dir()}) {
-    if (std::error_code missing; std::filesystem::equivalent(path, input, missing))
-      throw InputError(fmt::format("--predictions would overwrite {}; name another file", input));
-  }
-  if (std::error_code missing; std::filesystem::is_directory(path, missing))
-    throw InputError(fmt::format("{} is a folder; give --predictions a file's name", path));
-  require_writable(path, "--predictions");
 }
 
 void print_evaluation(const Recorder& recorder, const std::string& predictions) {
@@ -111,18 +90,17 @@ void score_weights(Session& session) {
 
 ExitCode eval(const Config& flags, const Job& job) {
   job.signals.restore();
-  // Only rank 0 fills these two.
+  // Only rank 0 fills these three.
   std::optional<WeightsFile> file;
   ModelCard card;
+  HeadClasses head;
   on_root(job.ranks, [&] {
     card = file.emplace(flags.evaluation.weights()).card();
-    if (!flags.evaluation.classes().empty())
-      card.classes = read_class_names(flags.evaluation.classes(), card);
-    if (!flags.output.predictions().empty()) check_predictions_path(flags);
+    head = read_head(flags.evaluation, *file);
   });
 
   const Config config = fill_in_from(card, flags, job.ranks);
-  Resources resources(config, job, card.classes);
+  Resources resources(config, job, head);
   run_guarded(job, [&] {
     const RunPlan plan = plan_run(resources, describe_model(resources), {.ranks = job.ranks.size()});
     std::vector<float> weights;
@@ -130,7 +108,6 @@ ExitCode eval(const Config& flags, const Job& job) {
     on_root(job.ranks, [&] {
       weights = file->load(plan.network());
       file.reset();
-      check_classes(resources, plan.card.num_classes, !card.classes.empty());
     });
     Session session(resources, plan);
     session.run([&] {

@@ -5,6 +5,7 @@
 #include "commands/commands.hpp"
 #include "commands/sweep/sweep.hpp"
 #include "support/progress.hpp"
+#include "support/standard_streams.hpp"
 
 namespace trainer {
 namespace {
@@ -37,10 +38,12 @@ ExitCode run(const Job& job, const std::vector<std::string>& arguments) {
 
 ExitCode start(const std::vector<std::string>& arguments) {
   try {
-    if (!arguments.empty() && arguments.front() == "sweep")
-      return run_sweep({arguments.begin() + 1, arguments.end()}, parse_bench);
     const Stopwatch since_start;
     const StopSignals signals;
+    if (!arguments.empty() && arguments.front() == "sweep") {
+      signals.restore();
+      return run_sweep({arguments.begin() + 1, arguments.end()}, parse_bench);
+    }
     const World world;
     const auto ranks = world.identity().size > 1 ? make_mpi_communicator(world) : make_single_communicator();
     return run({world, *ranks, signals, since_start}, arguments);
@@ -58,6 +61,14 @@ ExitCode start(const std::vector<std::string>& arguments) {
     return error.code();
   }
 }
+
+void before_libraries_start() {
+  guard_standard_streams();
+  hold_stop_signals();
+}
+
+/// The libraries' constructors run long before main() on a parallel file system, and this runs before them.
+[[gnu::section(".preinit_array"), gnu::used]] constexpr void (*preinit_entry)() = before_libraries_start;
 
 }  // namespace
 }  // namespace trainer

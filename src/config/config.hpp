@@ -42,6 +42,7 @@ struct Config : AllOptions {
   std::vector<Listed<const AnyOption>> options() const;
 
   Command command;
+  std::vector<std::string> config_files;
 };
 
 /// Returns the run record's `config`.

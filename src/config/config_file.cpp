@@ -8,8 +8,8 @@
 #include <set>
 
 #include "config/loose_toml.hpp"
-#include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/paths.hpp"
 #include "support/text_file.hpp"
 
 namespace trainer {
@@ -21,8 +21,7 @@ fs::path locate(const std::string& file) {
   std::error_code error;
   // A folder does not count: the data set may well be called as its recipe is.
   if (fs::exists(file, error) && !fs::is_directory(file, error)) return file;
-  const fs::path folder =
-      fs::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "share/trainer/recipes";
+  const fs::path folder = install_prefix() / "share/trainer/recipes";
   std::set<std::string> names;
   for (const fs::directory_entry& recipe : fs::directory_iterator(folder, error)) {
     if (recipe.path().stem() == file || recipe.path().filename() == file) return recipe.path();
@@ -51,7 +50,6 @@ ConfigEntry entry_of(const StrictToml::Setting& setting, const toml::node& node)
   if (value && value->find('$') != std::string::npos && !setting.is_single_quoted)
     throw InputError(
         "variables are not expanded here; give this one as a flag, or put it in 'single quotes'");
-  if (value && value->starts_with("~/")) value->replace(0, 1, environment("HOME").value_or("~"));
   return {setting.name, value};
 }
 
@@ -75,8 +73,8 @@ toml::table parse_flat(const StrictToml& strict) {
 
 }  // namespace
 
-void read_config_file(const std::string& file, const std::function<void(const ConfigEntry&)>& apply) {
-  const fs::path path = locate(file);
+std::string read_config_file(const std::string& file, const std::function<void(const ConfigEntry&)>& apply) {
+  const fs::path path = locate(expand_home(file));
   const std::vector<std::string> lines = read_lines(path);
   std::size_t line = 0;
   try {
@@ -93,6 +91,7 @@ void read_config_file(const std::string& file, const std::function<void(const Co
   }
   if (line == 0)
     throw InputError(fmt::format("{} holds no setting; fill it in, or drop --config", path.string()));
+  return path;
 }
 
 }  // namespace trainer

@@ -14,7 +14,7 @@ struct ConfigEntry {
 };
 
 /// Calls `apply` with each setting of `file`, which is a path or a shipped recipe's name, in order. Throws
-/// InputError, and adds the file and the line to one from `apply`.
-void read_config_file(const std::string& file, const std::function<void(const ConfigEntry&)>& apply);
+/// InputError, and adds the file and the line to one from `apply`. Returns the file's path.
+std::string read_config_file(const std::string& file, const std::function<void(const ConfigEntry&)>& apply);
 
 }  // namespace trainer

@@ -133,13 +133,15 @@ class FlagParser::Implementation {
       Source source{Source::Kind::config_file};
       for (const std::string& file : take_values(arguments, "--config", "a file, or the name of a recipe")) {
         ++source.file;
-        read_config_file(file, [&](const ConfigEntry& entry) { apply(entry, source); });
+        config_files_.push_back(
+            read_config_file(file, [&](const ConfigEntry& entry) { apply(entry, source); }));
       }
     }
     return parse_command_line(arguments);
   }
 
   bool has_default(const std::string& flag) const { return defaults_.contains(flag); }
+  const std::vector<std::string>& config_files() const { return config_files_; }
 
   /// The footer is not CLI11's, which would break the examples' lines.
   std::string help() const { return fmt::format("{}\n\n{}", trim(app_.help(), "\n"), footer_); }
@@ -237,6 +239,7 @@ class FlagParser::Implementation {
   std::vector<Flag> flags_;
   std::map<std::string, AnyOption*> options_;  ///< By flag.
   std::vector<std::string> ignored_;
+  std::vector<std::string> config_files_;
   std::set<std::string> defaults_;  ///< The flags that a --default has set.
   bool has_repeated_positional_ = false;
 };
@@ -274,6 +277,7 @@ bool FlagParser::parse(std::vector<std::string> arguments) {
   return implementation_->parse(std::move(arguments));
 }
 bool FlagParser::has_default(const std::string& flag) const { return implementation_->has_default(flag); }
+std::vector<std::string> FlagParser::config_files() const { return implementation_->config_files(); }
 std::string FlagParser::help() const { return implementation_->help(); }
 
 }  // namespace trainer

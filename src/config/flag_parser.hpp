@@ -41,6 +41,8 @@ class FlagParser {
   bool parse(std::vector<std::string> arguments);
   /// After parse(), returns whether a --default set `flag`, even if that was overridden.
   bool has_default(const std::string& flag) const;
+  /// After parse(), returns the paths of the files that --config named.
+  std::vector<std::string> config_files() const;
   std::string help() const;
 
  private:

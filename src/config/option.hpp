@@ -76,6 +76,9 @@ class Effect {
       : agreement(agreement), changes_result(changes_result), curve(curve) {}
 };
 
+/// What a command does with the path that an option names. No output may replace an input or another output.
+enum class PathUse { none, input_file, input_split, output_file, output_folder, other };
+
 /// Where a value came from. A later source overrides an earlier one.
 struct Source {
   enum class Kind { built_in, default_flag, environment, config_file, command_line };
@@ -95,6 +98,7 @@ class AnyOption {
     Effect effect;
     const char* help;
     const char* cancels;  ///< The flag that goes back to its default when this one is given, or null.
+    PathUse path_use;
   };
 
   const Declaration& declaration() const { return declaration_; }
@@ -138,6 +142,7 @@ struct Syntax {
   std::string placeholder;
   /// Throws InputError.
   std::function<Value(const std::string& flag, const std::string& text)> parse;
+  PathUse path_use = PathUse::none;
 };
 
 /// Names the flag that another replaces, as --lr replaces --base-lr.
@@ -150,7 +155,7 @@ class Option final : public AnyOption {
  public:
   Option(const char* flag, Syntax<Value> syntax, Command commands, Effect effect, const char* help,
          Cancels cancels = {})
-      : AnyOption({flag, syntax.placeholder, commands, effect, help, cancels.flag}),
+      : AnyOption({flag, syntax.placeholder, commands, effect, help, cancels.flag, syntax.path_use}),
         value_(syntax.initial),
         syntax_(std::move(syntax)) {}
 

@@ -31,12 +31,15 @@ inline constexpr Command all = loading | allreduce | doctor;
 struct DataOptions {
   static constexpr const char* title = "Data";
 
-  Option<std::string> train_dir{"--train-dir", syntax::text("PATH"),
+  Option<std::string> train_dir{"--train-dir", syntax::path("PATH", PathUse::input_split),
       commands::stepping | Command::doctor, Effect::speed(label::own_column),
       "Training images: a folder for each class, or a pack"};
-  Option<std::string> val_dir{"--val-dir", syntax::text("PATH"),
+  Option<std::string> val_dir{"--val-dir", syntax::path("PATH", PathUse::input_split),
       Command::train | Command::eval, Effect::shared(),
       "Validation images: a folder for each class, or a pack"};
+  Option<std::string> val_labels{"--val-labels", syntax::path("FILE", PathUse::input_file),
+      Command::train | Command::eval, Effect::shared(),
+      "A list of names and labels, for a --val-dir without class folders"};
   Option<int> image_size{"--image-size", syntax::number(224, {8, 4096}),
       commands::loading | Command::doctor, Effect::result_and_speed(label::own_column),
       "Side of the network's input, in pixels"};
@@ -55,7 +58,7 @@ struct DataOptions {
   Option<bool> node_local_storage{"--node-local-storage", syntax::toggle(),
       commands::loading, Effect::speed(label::fixed<"node-local data">.only_on_real_data()),
       "Copy the data to each node's --root-dir first"};
-  Option<std::string> root_dir{"--root-dir", syntax::text("DIR"),
+  Option<std::string> root_dir{"--root-dir", syntax::path("DIR", PathUse::output_folder),
       commands::loading, Effect::local(),
       "A node's own disk, for --node-local-storage [$TMPDIR, else /tmp]"};
 };
@@ -77,10 +80,10 @@ struct ModelOptions {
   Option<bool> zero_init_residual{"--zero-init-residual", syntax::toggle(),
       Command::train, Effect::shared(),
       "Start the last batch-norm scale of each block at 0"};
-  Option<std::string> init_weights{"--init-weights", syntax::text("FILE"),
+  Option<std::string> init_weights{"--init-weights", syntax::path("FILE", PathUse::input_file),
       Command::train, Effect::shared(),
-      "Start from the weights in this safetensors file, to fine-tune them"};
-  Option<std::string> save_weights{"--save-weights", syntax::text("FILE"),
+      "Fine-tune these weights, in safetensors or as torch.save wrote them; they set --model and --stem"};
+  Option<std::string> save_weights{"--save-weights", syntax::path("FILE", PathUse::output_file),
       Command::train, Effect::local(),
       "Write the final weights as safetensors that torchvision loads"};
 };
@@ -246,7 +249,7 @@ struct CommunicationOptions {
 struct CheckpointOptions {
   static constexpr const char* title = "Checkpoints";
 
-  Option<std::string> format{"--checkpoint-format", syntax::text("PATH"),
+  Option<std::string> format{"--checkpoint-format", syntax::path("PATH", PathUse::other),
       Command::train, Effect::local(),
       "Checkpoints' path, with {epoch} in it [./checkpoint-{epoch}.safetensors; under SLURM in checkpoints/JOB_ID/]"};
   Option<double> minutes{"--checkpoint-minutes", syntax::number(5.0, {0, 1e6}),
@@ -263,12 +266,12 @@ struct CheckpointOptions {
 struct EvaluationOptions {
   static constexpr const char* title = "Weights";
 
-  Option<std::string> weights{"--weights", syntax::text("FILE"),
+  Option<std::string> weights{"--weights", syntax::path("FILE", PathUse::input_file),
       Command::eval, Effect::shared(),
-      "Safetensors to score: saved or published weights, or a checkpoint"};
-  Option<std::string> classes{"--classes", syntax::text("FILE"),
+      "Weights or a checkpoint to score, in safetensors or as torch.save wrote them"};
+  Option<std::string> classes{"--classes", syntax::path("FILE", PathUse::input_file),
       Command::eval, Effect::shared(),
-      "The head's classes, a folder name on each line [those that the weights name]"};
+      "The head's classes, a line for each that starts with its folder's name [those that the weights name]"};
 };
 
 struct DoctorOptions {
@@ -282,19 +285,19 @@ struct DoctorOptions {
 struct OutputOptions {
   static constexpr const char* title = "Output";
 
-  Option<std::string> results_dir{"--results-dir", syntax::text("DIR"),
+  Option<std::string> results_dir{"--results-dir", syntax::path("DIR", PathUse::output_folder),
       commands::loading | Command::allreduce, Effect::local(),
       "Folder for the run record [$TRAINER_RESULTS_DIR, else results]", Cancels{"--record"}};
-  Option<std::string> record{"--record", syntax::text("FILE"),
+  Option<std::string> record{"--record", syntax::path("FILE", PathUse::output_file),
       commands::loading | Command::allreduce, Effect::local(),
       "Exact path of the run record, instead of --results-dir"};
-  Option<std::string> log_dir{"--log-dir", syntax::text("DIR", "./logs"),
+  Option<std::string> log_dir{"--log-dir", syntax::path("DIR", PathUse::output_folder, "./logs"),
       Command::train, Effect::local(),
       "Folder for TensorBoard's events; '' for none"};
-  Option<std::string> timeline{"--timeline-filename", syntax::text("FILE"),
+  Option<std::string> timeline{"--timeline-filename", syntax::path("FILE", PathUse::output_file),
       commands::stepping, Effect::collective_output(),
       "Write a trace of all ranks' first steps, for Perfetto"};
-  Option<std::string> predictions{"--predictions", syntax::text("FILE"),
+  Option<std::string> predictions{"--predictions", syntax::path("FILE", PathUse::output_file),
       Command::eval, Effect::collective_output(),
       "Write file,label,prediction as CSV"};
 };

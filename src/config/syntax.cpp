@@ -12,6 +12,7 @@
 #include "model/resnet.hpp"
 #include "support/duration.hpp"
 #include "support/error.hpp"
+#include "support/paths.hpp"
 #include "support/text_file.hpp"
 
 namespace trainer::syntax {
@@ -84,6 +85,13 @@ Syntax<std::string> text(const char* placeholder, const char* initial) {
               throw InputError(fmt::format("{} needs a value, but {} follows it", flag, text));
             return text;
           }};
+}
+
+Syntax<std::string> path(const char* placeholder, PathUse use, const char* initial) {
+  const auto parse = [plain = text(placeholder)](const std::string& flag, const std::string& typed) {
+    return expand_home(plain.parse(flag, typed));
+  };
+  return {initial, placeholder, parse, use};
 }
 
 Syntax<std::string> one_of(const char* initial, const std::vector<std::string>& names) {

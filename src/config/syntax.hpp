@@ -43,8 +43,11 @@ Syntax<bool> toggle();
 template <typename Number>
 Syntax<Number> number(Number initial, Limits limits);
 
-/// Any text, such as a path. Empty text stands for none.
+/// Any text. Empty text stands for none.
 Syntax<std::string> text(const char* placeholder, const char* initial = "");
+
+/// The same for a path, in which "~/" is the home folder.
+Syntax<std::string> path(const char* placeholder, PathUse use, const char* initial = "");
 
 /// One of `names`, for a list that is not an enum.
 Syntax<std::string> one_of(const char* initial, const std::vector<std::string>& names);

@@ -1,15 +1,24 @@
 trainer_library(data
-  SOURCES dataset.cpp loader.cpp pack.cpp random_loader.cpp sample_reader.cpp staging.cpp transform.cpp
-          images/image_header.cpp
-          storage/annotations.cpp storage/image_files.cpp storage/index.cpp storage/pack_format.cpp
-          storage/read_ahead.cpp storage/tree.cpp
+  SOURCES dataset.cpp image_sample.cpp loader.cpp pack.cpp random_loader.cpp sample_reader.cpp split_checks.cpp
+          staging.cpp transform.cpp
+          images/decode.cpp images/image_header.cpp images/jpeg.cpp
+          storage/annotations.cpp storage/class_names.cpp storage/file_names.cpp storage/folders.cpp
+          storage/image_files.cpp storage/index.cpp storage/pack_format.cpp storage/read_ahead.cpp storage/tree.cpp
+          archives/archive_source.cpp archives/archive_tree.cpp archives/archive_walk.cpp
+          archives/labelled_images.cpp archives/parquet_source.cpp archives/source_files.cpp
   PUBLIC trainer_model trainer_support
-  PRIVATE OpenMP::OpenMP_CXX)
+  PRIVATE trainer_archive JPEG::JPEG OpenMP::OpenMP_CXX ${UTF8PROC_LIBRARY} ${CMAKE_DL_LIBS})
+target_include_directories(trainer_data SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
 if(TRAINER_OPENCV)
-  target_sources(trainer_data PRIVATE images/decode_opencv.cpp)
-  target_link_libraries(trainer_data PRIVATE opencv_core opencv_imgcodecs opencv_imgproc)
+  target_sources(trainer_data PRIVATE images/opencv.cpp images/png.cpp)
+  target_link_libraries(trainer_data PRIVATE opencv_core opencv_imgcodecs opencv_imgproc PNG::PNG)
 else()
-  target_sources(trainer_data PRIVATE images/decode_turbojpeg.cpp)
-  target_include_directories(trainer_data SYSTEM PRIVATE ${TURBOJPEG_INCLUDE_DIR})
-  target_link_libraries(trainer_data PRIVATE ${TURBOJPEG_LIBRARY})
+  target_sources(trainer_data PRIVATE images/no_opencv.cpp)
+endif()
+
+if(Parquet_FOUND)
+  add_library(trainer_parquet MODULE archives/parquet_library.cpp)
+  target_include_directories(trainer_parquet PRIVATE ${TRAINER_SOURCES})
+  target_link_libraries(trainer_parquet PRIVATE Parquet::parquet_shared nlohmann_json::nlohmann_json)
+  set_target_properties(trainer_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 endif()

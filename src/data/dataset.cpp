@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
+#include "data/archives/source_files.hpp"
 #include "data/storage/image_files.hpp"
 #include "data/storage/tree.hpp"
 #include "support/error.hpp"
@@ -13,7 +13,7 @@ namespace trainer {
 
 namespace fs = std::filesystem;
 
-Dataset Dataset::open_with_own_classes(const fs::path& path) {
+Dataset Dataset::open_with_own_classes(const fs::path& path, const fs::path& labels) {
   Dataset dataset;
   std::error_code error;
   dataset.path_ = fs::absolute(path, error);
@@ -21,10 +21,17 @@ Dataset Dataset::open_with_own_classes(const fs::path& path) {
   if (!dataset.path_.has_filename()) dataset.path_ = dataset.path_.parent_path();
 
   if (fs::is_regular_file(dataset.path_, error)) {
+    if (is_archive_or_parquet(dataset.path_))
+      throw InputError(fmt::format("{} is an archive; {}", path.string(), advise_packing(path)));
     dataset.pack_ = std::make_shared<PackFile>(dataset.path_);
     dataset.index_ = dataset.pack_->read_index();
+    if (!labels.empty()) {
+      throw InputError(
+          fmt::format("{} is a pack, which has its labels; give {} to trainer pack --labels instead",
+                      path.string(), labels.string()));
+    }
   } else {
-    dataset.index_ = index_tree(dataset.path_);
+    dataset.index_ = index_tree(FoldersOnDisk(), dataset.path_, labels);
   }
   return dataset;
 }
@@ -32,7 +39,7 @@ Dataset Dataset::open_with_own_classes(const fs::path& path) {
 Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& classes) {
   Dataset dataset = open_with_own_classes(path);
   if (!classes.empty()) {
-    dataset.use_classes(classes);
+    dataset.use_classes({classes, classes.size()});
     return dataset;
   }
   // An empty class usually means that a copy of the data set was interrupted.
@@ -45,19 +52,10 @@ Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& clas
   return dataset;
 }
 
-void Dataset::use_classes(const std::vector<std::string>& classes) {
-  std::map<std::string_view, int> numbers;
-  for (std::size_t i = 0; i < classes.size(); ++i) numbers.emplace(classes[i], i);
-  std::vector<int> labels;
-  for (const std::string& name : index_.classes()) labels.push_back(numbers.emplace(name, -1).first->second);
+void Dataset::use_classes(const HeadClasses& head) { match_classes(index_, head, path_.string()); }
 
-  for (std::size_t image = 0; image < size(); ++image) {
-    if (labels[label(image)] >= 0) continue;
-    throw InputError(
-        fmt::format("{} is of class {}, which the training set lacks; use splits of the same data set",
-                    describe(image), index_.classes()[label(image)]));
-  }
-  index_.relabel(classes, labels);
+std::optional<std::uint64_t> Dataset::pack_checksum() const {
+  return pack_ ? std::optional(pack_->reader().images_checksum()) : std::nullopt;
 }
 
 std::string Dataset::serialize() const {

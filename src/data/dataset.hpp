@@ -5,10 +5,12 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "data/storage/class_names.hpp"
 #include "data/storage/index.hpp"
 #include "data/storage/read_ahead.hpp"
 
@@ -31,8 +33,12 @@ class Dataset {
   /// Opens a tree of class folders, Tiny ImageNet's flat val/, or a pack. Class numbers follow `classes`
   /// if given (a validation split takes training's), else the sorted class names. Throws InputError.
   static Dataset open(const std::filesystem::path& path, const std::vector<std::string>& classes = {});
-  /// Opens a split with the classes found in it. Unlike open(), it accepts classes without images.
-  static Dataset open_with_own_classes(const std::filesystem::path& path);
+  /// Opens a split with the classes found in it. Unlike open(), it accepts classes without images. `labels`
+  /// may name a list of a flat folder's labels.
+  static Dataset open_with_own_classes(const std::filesystem::path& path,
+                                       const std::filesystem::path& labels = {});
+  /// Makes each label the number of the head's output for its class. Throws InputError.
+  void use_classes(const HeadClasses& head);
 
   std::string serialize() const;
   static Dataset deserialize(std::string_view bytes);
@@ -46,10 +52,14 @@ class Dataset {
   /// Redirects later reads to the copy that stage() made.
   void use_staged(const std::filesystem::path& root);
 
+  const std::filesystem::path& path() const { return path_; }
+  const Index& index() const { return index_; }
   std::size_t size() const { return index_.size(); }
   const std::vector<std::string>& classes() const { return index_.classes(); }
   /// Returns a hash of the names and labels. It does not depend on the split's location or on packing.
   std::uint64_t fingerprint() const { return index_.fingerprint(); }
+  /// Returns a hash of all images' bytes. Only a pack has one, since it would take reading every file.
+  std::optional<std::uint64_t> pack_checksum() const;
 
   /// Returns the image's path within the split.
   std::string_view name(std::size_t image) const { return index_.name(image); }
@@ -63,7 +73,6 @@ class Dataset {
   bool is_packed() const { return pack_ || staged_; }
 
  private:
-  void use_classes(const std::vector<std::string>& classes);
   std::filesystem::path staged_path(const std::filesystem::path& root) const;
 
   std::filesystem::path path_;

@@ -20,7 +20,18 @@
 namespace trainer {
 namespace {
 
-constexpr std::size_t max_warnings = 10;
+/// Prints each warning once, and only the first few.
+class Warnings {
+ public:
+  void print(const std::string& message) {
+    constexpr std::size_t most = 10;
+    if (printed_.size() == most || !printed_.insert(message).second) return;
+    print_warning(message + (printed_.size() == most ? ", and others in silence" : ""));
+  }
+
+ private:
+  std::set<std::string> printed_;
+};
 
 /// The ring holds the batch in use and two prefetched ones.
 std::size_t ring_size(const LoaderOptions& options) { return options.threads > 0 ? 3 : 1; }
@@ -40,7 +51,8 @@ class PrefetchingLoader final : public Loader {
         options_(options),
         cache_(dataset, options.cache_bytes),
         files_({options.io_threads, read_ahead_bytes(options), options.on_thread_start}),
-        reader_(dataset, cache_, options_) {
+        budget_(options.decoding_bytes),
+        reader_(dataset, cache_, budget_, options_) {
     for (std::size_t i = 0; i < ring_size(options); ++i) ring_.emplace_back(options);
     for (int i = 0; i < options.threads; ++i) {
       threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
@@ -56,6 +68,7 @@ class PrefetchingLoader final : public Loader {
     open_batches_ = 0;
     loaded_.wait(lock, [&] { return busy_ == 0; });
     sequence_ = sequence;
+    ++sequences_started_;
     returned_ = claim_batch_ = claim_item_ = 0;
     start_reading();
     open_free_slots();
@@ -161,7 +174,7 @@ class PrefetchingLoader final : public Loader {
   void work(const std::stop_token& stop) {
     try {
       if (options_.on_thread_start) options_.on_thread_start();
-      SampleReader reader(dataset_, cache_, options_);
+      SampleReader reader(dataset_, cache_, budget_, options_);
       Lock lock(mutex_);
       while (opened_.wait(lock, stop, [&] { return claim_batch_ < open_batches_; }) &&
              !stop.stop_requested()) {
@@ -179,7 +192,12 @@ class PrefetchingLoader final : public Loader {
     images_.clear();
     for (const auto& [loaded, error] : slot.items) {
       if (error) std::rethrow_exception(error);
-      if (!loaded.skipped.empty()) note_skipped(loaded.skipped);
+      if (!loaded.skipped.empty()) {
+        ++skipped_;
+        bad_images_.print(loaded.skipped + "; skipping it");
+      }
+      if (!loaded.warning.empty() && !may_repeat_another_rank())
+        odd_images_.print(loaded.warning + "; using it");
       if (!loaded.sample) continue;
       samples_.push_back(*loaded.sample);
       images_.push_back(loaded.image);
@@ -188,24 +206,24 @@ class PrefetchingLoader final : public Loader {
         .pixels = slot.pixels.data(), .samples = samples_.data(), .size = static_cast<int>(samples_.size())};
   }
 
-  void note_skipped(const std::string& problem) {
-    ++skipped_;
-    if (warned_.size() == max_warnings || !warned_.insert(problem).second) return;
-    print_warning(problem + "; skipping it" +
-                  (warned_.size() == max_warnings ? ", and others in silence" : ""));
+  /// After the first epoch, a rank gets images that the others have had.
+  bool may_repeat_another_rank() const {
+    return sequences_started_ > 1 && sequence_.stride > static_cast<std::size_t>(options_.batch_size);
   }
 
   const Dataset& dataset_;
   const LoaderOptions options_;
   FileCache cache_;
   ReadAhead files_;
+  DecodingBudget budget_;
 
   // The caller's thread alone uses these.
   SampleReader reader_;
   std::vector<Sample> samples_;
   std::vector<std::size_t> images_;
   std::size_t skipped_ = 0;
-  std::set<std::string> warned_;
+  std::size_t sequences_started_ = 0;
+  Warnings bad_images_, odd_images_;
 
   mutable std::mutex mutex_;
   std::condition_variable_any opened_;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 
@@ -20,6 +21,9 @@ enum class Transform {
   resize,       ///< Resizes the whole image to image_size x image_size.
 };
 
+/// Each decoding thread keeps the memory for an image of up to this size.
+inline constexpr std::size_t small_image_bytes = 2 << 20;
+
 struct LoaderOptions {
   int image_size = 0;
   int batch_size = 0;
@@ -33,6 +37,8 @@ struct LoaderOptions {
   bool skip_bad_images = false;
   /// The memory budget for caching files.
   std::size_t cache_bytes = 0;
+  /// The memory budget for the images that are being decoded.
+  std::size_t decoding_bytes = std::numeric_limits<std::size_t>::max();
   /// Each loader thread calls it first, for instance to widen the affinity that it inherited.
   /// It must not throw.
   std::function<void()> on_thread_start;
@@ -73,7 +79,7 @@ std::unique_ptr<Loader> make_loader(const Dataset& dataset, const LoaderOptions&
 /// Returns a loader for benchmarks, which repeats one batch of random pixels and labels.
 std::unique_ptr<Loader> make_random_loader(int image_size, int batch_size, int classes, std::uint64_t seed);
 
-/// Returns the peak bytes of a loader's batches and read-ahead buffer, excluding its cache.
+/// Returns the peak bytes of a loader's batches and read-ahead buffer, excluding its two budgets.
 std::size_t loader_memory(const LoaderOptions& options);
 
 }  // namespace trainer

@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <exception>
+#include <optional>
+
+#include "data/decoding_budget.hpp"
 #include "data/images/bad_image.hpp"
 #include "data/images/decode.hpp"
-#include "data/parallel.hpp"
 #include "data/storage/pack_format.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -13,66 +16,144 @@
 namespace trainer {
 namespace {
 
-/// Parallel file systems are slow at small writes.
-constexpr std::size_t write_size = 4 << 20;
+/// Gathers files into blocks, which it checks on all threads and then writes.
+class PackWriter {
+ public:
+  PackWriter(const PackSource& source, const std::filesystem::path& path, const PackOptions& options)
+      : source_(source),
+        path_(path),
+        options_(options),
+        file_(path),
+        encoder_(source.reads_in_order() ? PackFormat::in_order : PackFormat::any_order),
+        entries_(source.index().size()),
+        pending_(encoder_.header()) {}
 
-struct CheckedImage {
-  std::string bytes;
-  std::string problem;
-};
-
-CheckedImage check(const Dataset& dataset, ReadAhead& files, std::size_t image, BadImages policy) {
-  try {
-    CheckedImage checked{.bytes = files.take(image)};
-    Image decoded;
-    if (policy != BadImages::keep) decode_image(checked.bytes, decoded);
-    return checked;
-  } catch (const BadImage& error) {
-    return {.problem = fmt::format("{} {}", dataset.describe(image), error.what())};
+  void add(StoredFile file) {
+    constexpr std::size_t most_files = 1024, most_bytes = 64 << 20;
+    done_ += file.images.size();
+    if (options_.on_progress) options_.on_progress(done_);
+    block_bytes_ += file.bytes.size();
+    block_.push_back({std::move(file)});
+    if (block_.size() == most_files || block_bytes_ >= most_bytes) write_block();
   }
-}
+
+  std::size_t finish() {
+    write_block();
+    const Index& all = source_.index();
+    if (done_ != all.size()) throw Error("the source changed while it was being packed; run this again");
+    Index kept(all.classes());
+    for (std::size_t image = 0; image < all.size(); ++image) {
+      if (!entries_[image]) continue;
+      kept.add(all.name(image), all.label(image));
+      encoder_.add(*entries_[image]);
+    }
+    if (kept.size() == 0)
+      throw InputError("every image is bad, so there is nothing to pack; check the source");
+    entries_ = {};
+
+    file_.write(pending_);
+    try {
+      file_.write(encoder_.finish(kept, options_.stamp));
+    } catch (const FormatError& error) {
+      throw InputError(fmt::format("{} {}; pack a smaller split", path_.string(), error.what()));
+    }
+    file_.commit();
+    return kept.size();
+  }
+
+ private:
+  struct CheckedFile {
+    StoredFile file;
+    std::string warning;
+    std::exception_ptr error;
+  };
+
+  void check(CheckedFile& checked) {
+    try {
+      const ImageHeader header = inspect_image(checked.file.bytes);
+      const DecodingBudget::Lease lease(budget_, decoding_bytes(header));
+      Image decoded;
+      decode_image(checked.file.bytes, header, decoded);
+      checked.warning = decoded.warning;
+    } catch (const BadImage& error) {
+      checked.file.problem = error.what();
+    } catch (...) {
+      checked.error = std::current_exception();
+    }
+  }
+
+  void write_block() {
+    if (options_.bad_images != BadImages::keep) {
+#pragma omp parallel for schedule(dynamic)
+      for (CheckedFile& checked : block_) {
+        if (checked.file.problem.empty()) check(checked);
+      }
+    }
+    for (const CheckedFile& checked : block_) write(checked);
+    block_.clear();
+    block_bytes_ = 0;
+  }
+
+  void write(const CheckedFile& checked) {
+    constexpr std::size_t most_warnings = 10;
+    // Parallel file systems are slow at small writes.
+    constexpr std::size_t write_size = 4 << 20;
+    if (checked.error) std::rethrow_exception(checked.error);
+    const StoredFile& file = checked.file;
+    const auto about = [&](const std::string& what) {
+      return source_.describe(file.images.front()) + " " + what;
+    };
+    if (!file.problem.empty() && options_.bad_images == BadImages::refuse)
+      throw InputError(about(file.problem) + "; replace or remove it, or pass --skip-bad-images");
+    if (!file.problem.empty() && options_.bad_images == BadImages::leave_out)
+      return print_warning(about(file.problem) + "; leaving it out");
+    if (!checked.warning.empty() && ++warnings_ <= most_warnings)
+      print_warning(about(checked.warning) + "; packing it" +
+                    (warnings_ == most_warnings ? ", and others in silence" : ""));
+
+    const PackEntry entry = encoder_.place(file.bytes);
+    for (const std::size_t image : file.images) entries_[image] = entry;
+    pending_ += file.bytes;
+    if (pending_.size() < write_size) return;
+    file_.write(pending_);
+    pending_.clear();
+  }
+
+  const PackSource& source_;
+  const std::filesystem::path& path_;
+  const PackOptions& options_;
+  AtomicFile file_;
+  PackEncoder encoder_;
+  std::vector<std::optional<PackEntry>> entries_;  ///< A bad image has none.
+  DecodingBudget budget_{std::size_t{512} << 20};
+  std::vector<CheckedFile> block_;
+  std::size_t block_bytes_ = 0;
+  std::string pending_;
+  std::size_t done_ = 0;
+  std::size_t warnings_ = 0;
+};
 
 }  // namespace
 
-std::size_t write_pack(const Dataset& dataset, const std::filesystem::path& path,
-                       const PackOptions& options) {
-  AtomicFile file(path);
-  PackEncoder encoder;
-  Index index(dataset.classes());
-  std::string pending = PackEncoder::header();
-
-  const auto append = [&](std::size_t image, const CheckedImage& checked) {
-    if (options.on_progress) options.on_progress(image + 1);
-    if (!checked.problem.empty() && options.bad_images == BadImages::refuse) {
-      throw InputError(checked.problem + "; replace or remove it, or pass --skip-bad-images");
+void DatasetSource::read_files(const std::function<void(StoredFile)>& take) const {
+  ReadAhead files(reads_);
+  files.start(dataset_.size(), [&](std::size_t image) { return dataset_.read(image); });
+  for (std::size_t image = 0; image < dataset_.size(); ++image) {
+    StoredFile file{.images = {image}};
+    try {
+      file.bytes = files.take(image);
+    } catch (const BadImage& error) {
+      file.problem = error.what();
     }
-    if (!checked.problem.empty() && options.bad_images == BadImages::leave_out) {
-      print_warning(checked.problem + "; leaving it out");
-      return;
-    }
-    index.add(dataset.name(image), dataset.label(image));
-    encoder.add(checked.bytes);
-    pending += checked.bytes;
-    if (pending.size() < write_size) return;
-    file.write(pending);
-    pending.clear();
-  };
-  ReadAhead files(options.reads);
-  files.start(dataset.size(), [&](std::size_t image) { return dataset.read(image); });
-  produce_in_order(
-      dataset.size(), [&](std::size_t image) { return check(dataset, files, image, options.bad_images); },
-      append);
-  if (index.size() == 0)
-    throw InputError("every image is bad, so there is nothing to pack; check the folder");
-
-  file.write(pending);
-  try {
-    file.write(encoder.finish(index, options.stamp));
-  } catch (const FormatError& error) {
-    throw InputError(fmt::format("{} {}; pack a smaller split", path.string(), error.what()));
+    take(std::move(file));
   }
-  file.commit();
-  return index.size();
+}
+
+std::size_t write_pack(const PackSource& source, const std::filesystem::path& path,
+                       const PackOptions& options) {
+  PackWriter writer(source, path, options);
+  source.read_files([&](StoredFile file) { writer.add(std::move(file)); });
+  return writer.finish();
 }
 
 bool looks_like_pack(const std::filesystem::path& path) {

@@ -4,9 +4,27 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "data/archives/pack_source.hpp"
 #include "data/dataset.hpp"
 
 namespace trainer {
+
+/// Reads an open folder or pack in its own order.
+class DatasetSource final : public PackSource {
+ public:
+  explicit DatasetSource(Dataset dataset, ReadAhead::Options reads = {})
+      : dataset_(std::move(dataset)), reads_(std::move(reads)) {}
+
+  const Index& index() const override { return dataset_.index(); }
+  std::filesystem::path location() const override { return dataset_.path(); }
+  std::string describe(std::size_t image) const override { return dataset_.describe(image); }
+  bool reads_in_order() const override { return true; }
+  void read_files(const std::function<void(StoredFile)>& take) const override;
+
+ private:
+  Dataset dataset_;
+  ReadAhead::Options reads_;
+};
 
 enum class BadImages {
   refuse,     ///< Decodes every image, and throws InputError at the first bad one.
@@ -17,13 +35,12 @@ enum class BadImages {
 struct PackOptions {
   BadImages bad_images = BadImages::refuse;
   std::uint64_t stamp = 0;
-  ReadAhead::Options reads;
   ProgressCallback on_progress;
 };
 
 /// Writes the split atomically as one file, decoding on the OpenMP threads. Returns the number of images
 /// written.
-std::size_t write_pack(const Dataset& dataset, const std::filesystem::path& path,
+std::size_t write_pack(const PackSource& source, const std::filesystem::path& path,
                        const PackOptions& options = {});
 
 /// Returns true for a pack of any format version, even a damaged one.

@@ -21,8 +21,9 @@ std::size_t image_at(std::size_t position, int epoch, const Dataset& dataset, co
   return options.shuffle ? shuffled_image(position, dataset.size(), options.seed, epoch) : position;
 }
 
-SampleReader::SampleReader(const Dataset& dataset, FileCache& cache, const LoaderOptions& options)
-    : dataset_(dataset), cache_(cache), options_(options), resampler_(options.image_size) {}
+SampleReader::SampleReader(const Dataset& dataset, FileCache& cache, DecodingBudget& budget,
+                           const LoaderOptions& options)
+    : dataset_(dataset), cache_(cache), budget_(budget), options_(options), resampler_(options.image_size) {}
 
 LoadedSample SampleReader::load(int epoch, std::size_t position,
                                 const std::function<std::string()>& read_own_file, PixelArena& arena) {
@@ -31,10 +32,14 @@ LoadedSample SampleReader::load(int epoch, std::size_t position,
   for (int attempt = 0; attempt <= max_substitutes; ++attempt) {
     try {
       const std::string file = attempt == 0 ? read_own_file() : cache_.read(loaded.image);
-      loaded.sample = load_image(loaded.image, file, random, arena);
+      load_image(file, random, arena, loaded);
       return loaded;
     } catch (const BadImage& error) {
       if (attempt == 0) loaded.skipped = fmt::format("{} {}", dataset_.describe(loaded.image), error.what());
+    } catch (const std::bad_alloc&) {
+      throw Error(
+          fmt::format("out of memory while decoding {}; give the job more memory, or scale the images down",
+                      dataset_.describe(loaded.image)));
     }
     if (!options_.skip_bad_images) {
       throw InputError(loaded.skipped + "; replace or remove it, or pass --skip-bad-images");
@@ -46,13 +51,25 @@ LoadedSample SampleReader::load(int epoch, std::size_t position,
                                loaded.skipped, max_substitutes));
 }
 
-Sample SampleReader::load_image(std::size_t image, std::string_view file, Random& random, PixelArena& arena) {
-  decode_image(file, decoded_);
+void SampleReader::load_image(std::string_view file, Random& random, PixelArena& arena,
+                              LoadedSample& loaded) {
+  const ImageHeader header = inspect_image(file);
+  const DecodingBudget::Lease lease(budget_, decoding_bytes(header));
+  Image large;
+  Image& decoded = decoding_bytes(header) > small_image_bytes ? large : reused_;
+  decode_image(file, header, decoded);
+  if (!decoded.warning.empty())
+    loaded.warning = fmt::format("{} {}", dataset_.describe(loaded.image), decoded.warning);
+  loaded.sample = crop(decoded, random, arena);
+  loaded.sample->target.label = dataset_.label(loaded.image);
+}
+
+Sample SampleReader::crop(const Image& decoded, Random& random, PixelArena& arena) {
   const int size = options_.image_size;
-  auto [x, y, sample] = plan_crop(options_.transform, decoded_.width, decoded_.height, size, random);
-  const std::size_t stride = std::size_t{3} * decoded_.width;
+  auto [x, y, sample] = plan_crop(options_.transform, decoded.width, decoded.height, size, random);
+  const std::size_t stride = std::size_t{3} * decoded.width;
   const std::size_t row_bytes = std::size_t{3} * sample.width;
-  const std::uint8_t* corner = &decoded_.pixels[y * stride + 3 * x];
+  const std::uint8_t* corner = &decoded.pixels[y * stride + 3 * x];
 
   if (row_bytes * sample.height <= max_sample_bytes(size) &&
       std::max(sample.width, sample.height) <= max_sample_side(size)) {
@@ -66,7 +83,6 @@ Sample SampleReader::load_image(std::size_t image, std::string_view file, Random
     resampler_.render(sample, corner, stride, arena.data() + offset);
     sample = {.offset = offset, .width = size, .height = size, .resized_width = size, .resized_height = size};
   }
-  sample.target.label = dataset_.label(image);
   return sample;
 }
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "data/decoding_budget.hpp"
 #include "data/file_cache.hpp"
 #include "data/images/decode.hpp"
 #include "data/loader.hpp"
@@ -35,6 +36,7 @@ struct LoadedSample {
   std::optional<Sample> sample;
   std::size_t image = 0;  ///< This is the index of the image that the sample shows.
   std::string skipped;    ///< If the position's own image was bad, this names it and the cause.
+  std::string warning;    ///< If the decoder had doubts about the image, this names it and them.
 };
 
 /// Returns the index of the image at `position` of an epoch.
@@ -43,7 +45,8 @@ std::size_t image_at(std::size_t position, int epoch, const Dataset& dataset, co
 /// Turns positions into samples. Each thread has its own.
 class SampleReader {
  public:
-  SampleReader(const Dataset& dataset, FileCache& cache, const LoaderOptions& options);
+  SampleReader(const Dataset& dataset, FileCache& cache, DecodingBudget& budget,
+               const LoaderOptions& options);
 
   /// `read_own_file` gives the bytes of the position's own image, as Dataset::read() does.
   LoadedSample load(int epoch, std::size_t position, const std::function<std::string()>& read_own_file,
@@ -51,13 +54,15 @@ class SampleReader {
 
  private:
   /// Throws BadImage.
-  Sample load_image(std::size_t image, std::string_view file, Random& random, PixelArena& arena);
+  void load_image(std::string_view file, Random& random, PixelArena& arena, LoadedSample& loaded);
+  Sample crop(const Image& decoded, Random& random, PixelArena& arena);
 
   const Dataset& dataset_;
   FileCache& cache_;
+  DecodingBudget& budget_;
   const LoaderOptions& options_;
   Resampler resampler_;
-  Image decoded_;
+  Image reused_;  ///< Small images are decoded into this, which saves an allocation each.
 };
 
 }  // namespace trainer

@@ -112,9 +112,8 @@ void Dataset::stage(const fs::path& root, std::uint64_t stamp, const StagingOpti
     lock.touch();
     options.on_progress(done);
   };
-  write_pack(
-      *this, copy,
-      {.bad_images = BadImages::keep, .stamp = stamp, .reads = options.reads, .on_progress = on_progress});
+  write_pack(DatasetSource(*this, options.reads), copy,
+             {.bad_images = BadImages::keep, .stamp = stamp, .on_progress = on_progress});
 }
 
 void Dataset::use_staged(const fs::path& root) {

@@ -11,10 +11,9 @@
 namespace trainer {
 namespace {
 
-constexpr std::array stop_signals{SIGUSR1, SIGTERM, SIGINT};
+constexpr std::array stop_signals{SIGUSR1, SIGTERM, SIGINT, SIGHUP};
 
-// A signal handler can reach only globals. Blocking the signals and polling would avoid the global, but
-// libraries start threads before main() that would not have them blocked.
+// A signal handler can reach only globals.
 std::atomic<int> received_signal{0};
 
 void note_signal(int signal) { received_signal = signal; }
@@ -47,14 +46,27 @@ struct sigaction install(int signal, void (*handler)(int), unsigned flags = 0) {
   return previous;
 }
 
+void mask_stop_signals(int how) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : stop_signals) sigaddset(&signals, signal);
+  static_cast<void>(pthread_sigmask(how, &signals, nullptr));  // It fails only for an unknown `how`.
+}
+
 }  // namespace
+
+void hold_stop_signals() { mask_stop_signals(SIG_BLOCK); }
 
 StopSignals::StopSignals() {
   received_signal = 0;
   install(SIGXFSZ, SIG_IGN);  // Exceeding ulimit -f then fails the write, like a full disk.
   for (std::size_t i = 0; i < stop_signals.size(); ++i) {
-    previous_[i] = install(stop_signals[i], note_signal, stop_signals[i] == SIGINT ? SA_RESETHAND : 0);
+    const int signal = stop_signals[i];
+    const bool is_under_nohup = signal == SIGHUP && sigaction(signal, nullptr, &previous_[i]) == 0 &&
+                                previous_[i].sa_handler == SIG_IGN;
+    if (!is_under_nohup) previous_[i] = install(signal, note_signal, signal == SIGINT ? SA_RESETHAND : 0);
   }
+  mask_stop_signals(SIG_UNBLOCK);
 }
 
 bool StopSignals::received() const { return received_signal != 0; }

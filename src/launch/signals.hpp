@@ -5,7 +5,11 @@
 
 namespace trainer {
 
-/// After construction, SIGUSR1, SIGTERM and the first SIGINT only set a stop flag. The handlers stay
+/// Keeps the stop signals pending until there is a StopSignals. It may be called before any library has
+/// started.
+void hold_stop_signals();
+
+/// After construction, SIGUSR1, SIGTERM, SIGHUP and the first SIGINT only set a stop flag. The handlers stay
 /// installed until the process exits, so that a late signal cannot change its exit code.
 class StopSignals {
  public:
@@ -20,7 +24,7 @@ class StopSignals {
   void restore() const;
 
  private:
-  std::array<struct sigaction, 3> previous_{};
+  std::array<struct sigaction, 4> previous_{};
 };
 
 /// Ends the process if this object outlives its timeout. It guards MPI calls that the watchdog cannot cover.

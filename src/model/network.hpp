@@ -45,6 +45,8 @@ enum class Role { filter, scale, shift, classifier, bias, running_mean, running_
 /// Running statistics are not learned: their place in the gradient buffer carries the batch's statistics.
 inline bool is_statistic(Role role) { return role == Role::running_mean || role == Role::running_variance; }
 
+inline bool is_in_head(Role role) { return role == Role::classifier || role == Role::bias; }
+
 inline bool is_matrix(Role role) { return role == Role::filter || role == Role::classifier; }
 
 struct Parameter {

@@ -9,7 +9,9 @@
 #include "report/report.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/paths.hpp"
 #include "support/progress.hpp"
+#include "support/standard_streams.hpp"
 
 namespace trainer::report {
 namespace {
@@ -61,14 +63,15 @@ std::optional<ReportOptions> parse_options(const std::vector<std::string>& argum
   FlagParser parser(
       "scaling-report", "Turns trainer's run records into report.html, report.md, scaling.csv and SVG plots.",
       "Exit codes: 0 done; 1 a regression against --baseline, or a failure; 2 bad usage or no records.");
-  parser.add_repeated_positional("PATH", "Run records, or folders to search for *.json",
-                                 [&](const std::string& text, Source) { options.paths.emplace_back(text); });
+  parser.add_repeated_positional(
+      "PATH", "Run records, or folders to search for *.json",
+      [&](const std::string& text, Source) { options.paths.emplace_back(expand_home(text)); });
   parser.add_action("Options", "-o,--output", "DIR",
                     fmt::format("Folder for the report's files [{}]", options.output.string()),
-                    [&](const std::string& text, Source) { options.output = text; });
+                    [&](const std::string& text, Source) { options.output = expand_home(text); });
   parser.add_action("Options", "--baseline", "PATH",
                     "Earlier records to compare with; exit 1 if a point is now slower, missing or failed",
-                    [&](const std::string& text, Source) { options.baseline = text; });
+                    [&](const std::string& text, Source) { options.baseline = expand_home(text); });
   parser.add_action(
       "Options", "--tolerance", "SHARE",
       fmt::format("How much slower than in --baseline a point may be, as 5% or 0.05 [{}]", default_tolerance),
@@ -130,6 +133,7 @@ ExitCode run(const ReportOptions& options) {
 
 int main(int argc, char** argv) {
   using namespace trainer;
+  guard_standard_streams();
   try {
     const std::optional<report::ReportOptions> options = report::parse_options({argv + 1, argv + argc});
     return static_cast<int>(options ? report::run(*options) : ExitCode::done);

@@ -33,6 +33,11 @@ void run_guarded(const Job& job, const std::function<void()>& body,
   }
 }
 
+void fill_in_from_root(Communicator& ranks, AnyOption& option, const std::string& value) {
+  const std::string text = broadcast_text(ranks, value);
+  if (!option.is_given() && !text.empty()) option.parse(text, {});
+}
+
 void require_agreement(Communicator& ranks, const std::string& settings) {
   const std::string own = fmt::format("version {}\n{}", version_and_commit(), settings);
   std::istringstream theirs(broadcast_text(ranks, own));

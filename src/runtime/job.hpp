@@ -4,6 +4,7 @@
 #include <string>
 
 #include "comm/communicator.hpp"
+#include "config/option.hpp"
 #include "launch/signals.hpp"
 #include "launch/world.hpp"
 #include "support/clock.hpp"
@@ -26,6 +27,9 @@ struct Job {
 /// first.
 void run_guarded(const Job& job, const std::function<void()>& body,
                  const std::function<void(const std::string&)>& on_failure = {});
+
+/// Collective. Sets the option to rank 0's `value`, unless it was given or that value is empty.
+void fill_in_from_root(Communicator& ranks, AnyOption& option, const std::string& value);
 
 /// Collective. Throws SharedError unless all ranks run the same version with the same `settings`, one on each
 /// line.

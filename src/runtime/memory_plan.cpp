@@ -26,6 +26,7 @@ struct MemoryBudget {
   std::size_t usable = 0;
   std::function<std::size_t(const RunPlan&)> needed;
   std::string how_to_get_more;
+  bool holds_images = true;
 };
 
 /// Leaves a twentieth to the kernel, and to what the plan cannot foresee.
@@ -40,10 +41,19 @@ std::size_t checkpoint_bytes(const Resources& resources, const RunPlan& plan) {
   return writes_checkpoints(resources) ? (plan.backend.state.size() - 1) * buffer_bytes(plan) : 0;
 }
 
+/// Counts the files and the decoded images on their way to a batch. The two loaders never work at once.
+std::size_t image_bytes(const Resources& resources, const RunPlan& plan) {
+  const LoaderOptions& loader = plan.training_loader;
+  const ImageCosts& costs = resources.data.costs;
+  return (loader.io_threads + loader.threads + 1) * costs.mean_file_bytes + costs.largest_file_bytes +
+         loader.decoding_bytes;
+}
+
 /// Returns what a rank has yet to allocate. Buffers pass through every rank's host memory one at a time.
 std::size_t rank_bytes(const Resources& resources, const RunPlan& plan) {
   return buffer_bytes(plan) + resources.device->host_bytes(plan.backend) +
-         loader_memory(plan.training_loader) + loader_memory(plan.validation_loader);
+         loader_memory(plan.training_loader) + loader_memory(plan.validation_loader) +
+         image_bytes(resources, plan);
 }
 
 MemoryBudget node_budget(const Resources& resources) {
@@ -103,7 +113,8 @@ std::optional<MemoryBudget> gpu_budget(const Resources& resources) {
                         return device.gpu()->bytes_needed(plan.backend) +
                                device.gpu_exchange_bytes(plan.network());
                       },
-                      "see with nvidia-smi whether another program is using the GPU"};
+                      "see with nvidia-smi whether another program is using the GPU",
+                      /*holds_images=*/false};
 }
 
 std::vector<MemoryBudget> all_budgets(const Resources& resources, const RunPlan& plan) {
@@ -123,6 +134,14 @@ RunPlan with_batch_sizes(const Resources& resources, const RunPlan& plan, BatchS
 /// Returns what is left of the usable bytes.
 std::size_t require_within(const MemoryBudget& budget, const Resources& resources, const RunPlan& plan) {
   std::string advice = budget.how_to_get_more;
+  if (const std::size_t images = image_bytes(resources, plan);
+      budget.holds_images && images > budget.limit.bytes / 10) {
+    const ImageHeader& costliest = resources.data.costs.costliest;
+    advice += fmt::format(
+        ". Decoding images of up to {} x {} pixels takes {} MB of that on each rank, so smaller images would "
+        "help",
+        costliest.width, costliest.height, images >> 20);
+  }
   if (resources.config.training.global_batch_size())
     advice += ". To keep --global-batch-size, raise --batches-per-allreduce";
   const std::size_t needed = require_memory(

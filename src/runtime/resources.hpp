@@ -8,8 +8,6 @@
 #pragma once
 
 #include <memory>
-#include <string>
-#include <vector>
 
 #include "config/config.hpp"
 #include "launch/memory_limit.hpp"
@@ -20,8 +18,8 @@ namespace trainer {
 
 struct Resources {
   /// Collective, and throws SharedError for what a user can get wrong. `config` and `job` must outlive the
-  /// object. Without training data, rank 0's `classes` number the validation images' classes.
-  Resources(const Config& config, const Job& job, const std::vector<std::string>& classes = {});
+  /// object. Without training data, rank 0's `head` numbers the validation images' classes.
+  Resources(const Config& config, const Job& job, const HeadClasses& head = {});
 
   const Config& config;
   const Job& job;

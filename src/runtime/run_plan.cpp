@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "comm/collective.hpp"
+#include "data/images/decode.hpp"
 
 namespace trainer {
 namespace {
@@ -16,14 +17,23 @@ LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mod
   const int useful_threads = resources.device->kind() == BackendKind::cpu ? (threads + 15) / 16 : threads;
   const bool training = mode == Mode::training;
   const Transform standard = training ? Transform::random_crop : Transform::center_crop;
+  const int decoding_threads = std::min(options.num_workers(), useful_threads);
+  const ImageCosts& costs = resources.data.costs;
+  int io_threads = resources.data.images() > 0 ? resources.read_ahead.threads : 0;
+  if (!options.io_threads())
+    io_threads =
+        std::max(affordable_reads(io_threads, costs.mean_file_bytes), std::min(io_threads, decoding_threads));
+  const std::size_t costliest = decoding_bytes(costs.costliest);
   return {.image_size = card.image_size,
           .batch_size = batch_size,
           .transform = card.augment == Augment::none ? Transform::resize : standard,
           .shuffle = training,
           .seed = static_cast<std::uint64_t>(resources.config.training.seed()),
-          .threads = std::min(options.num_workers(), useful_threads),
-          .io_threads = resources.data.images() > 0 ? resources.read_ahead.threads : 0,
+          .threads = decoding_threads,
+          .io_threads = io_threads,
           .skip_bad_images = options.skip_bad_images(),
+          // Large images can be decoded one at a time, so this is the least that will do.
+          .decoding_bytes = costliest + decoding_threads * std::min(costliest, small_image_bytes),
           .on_thread_start = resources.read_ahead.on_thread_start};
 }
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "comm/collective.hpp"
+#include "data/images/decode.hpp"
+#include "data/split_checks.hpp"
 #include "support/checksum.hpp"
 #include "support/progress.hpp"
 
@@ -13,13 +15,8 @@ namespace {
 std::uint64_t sample_checksum(const Dataset& dataset) {
   constexpr std::size_t samples = 8;
   std::uint64_t sum = 0;
-  for (std::size_t i = 0; i < samples; ++i) {
-    try {
-      sum = checksum(dataset.read(i * (dataset.size() - 1) / (samples - 1)), sum);
-    } catch (const InputError&) {
-      sum = checksum("", sum);
-    }
-  }
+  for (std::size_t i = 0; i < samples; ++i)
+    sum = checksum("", sum ^ image_checksum(dataset, i * (dataset.size() - 1) / (samples - 1)));
   return sum;
 }
 
@@ -72,17 +69,13 @@ void stage(Dataset& dataset, const SplitRequest& request) {
   run_collectively(job.ranks, [&] { dataset.use_staged(request.options.root_dir()); });
 }
 
-Dataset open_split(const std::string& path, const std::vector<std::string>& classes,
+/// Only rank 0 calls `open`.
+Dataset open_split(const std::string& path, const std::function<Dataset()>& open,
                    const SplitRequest& request) {
   const Job& job = request.job;
   request.watchdog.begin({"listing the data"});
   std::optional<Dataset> dataset;
-  on_root(job.ranks, [&] {
-    // Only a training set must have images of each of its classes.
-    const bool trains_on_it = path == request.options.train_dir();
-    dataset = classes.empty() && !trains_on_it ? Dataset::open_with_own_classes(path)
-                                               : Dataset::open(path, classes);
-  });
+  on_root(job.ranks, [&] { dataset = open(); });
   if (job.ranks.size() > 1) {
     const std::string index = broadcast_text(job.ranks, dataset ? dataset->serialize() : "");
     run_collectively(job.ranks, [&] {
@@ -94,16 +87,47 @@ Dataset open_split(const std::string& path, const std::vector<std::string>& clas
   return std::move(*dataset);
 }
 
+/// Fills in what only the files' bytes can tell.
+void inspect_images(Splits& splits, const SplitRequest& request) {
+  constexpr std::size_t training_images = 8192, validation_images = 1024;
+  ImageCosts& costs = splits.costs;
+  const auto sample_of = [&](const std::optional<Dataset>& split, std::size_t count) {
+    ImageSample sample = split ? sample_images(*split, count, request.read_ahead) : ImageSample();
+    costs = {std::max(costs.mean_file_bytes, sample.costs.mean_file_bytes),
+             std::max(costs.largest_file_bytes, sample.costs.largest_file_bytes),
+             std::ranges::max(costs.costliest, sample.costs.costliest, {}, decoding_bytes)};
+    return sample;
+  };
+  const ImageSample training = sample_of(splits.training, training_images);
+  const ImageSample validation = sample_of(splits.validation, validation_images);
+  splits.training_checksum = training.checksum();
+  if (splits.training && splits.validation)
+    warn_of_overlap({*splits.training, training}, {*splits.validation, validation});
+}
+
 }  // namespace
 
-Splits open_splits(const SplitRequest& request, const std::vector<std::string>& classes) {
+Splits open_splits(const SplitRequest& request, const HeadClasses& head) {
   const DataOptions& options = request.options;
   Splits splits;
-  if (!options.train_dir().empty()) splits.training = open_split(options.train_dir(), {}, request);
-  if (!options.val_dir().empty()) {
-    splits.validation =
-        open_split(options.val_dir(), splits.training ? splits.training->classes() : classes, request);
-  }
+  const auto open_training = [&] {
+    Dataset dataset = Dataset::open(options.train_dir());
+    warn_of_odd_classes(dataset.index(), options.train_dir());
+    return dataset;
+  };
+  const auto open_validation = [&] {
+    Dataset dataset = Dataset::open_with_own_classes(options.val_dir(), options.val_labels());
+    const std::optional<Dataset>& training = splits.training;
+    dataset.use_classes(training ? HeadClasses{training->classes(), training->classes().size()} : head);
+    return dataset;
+  };
+  if (!options.train_dir().empty()) splits.training = open_split(options.train_dir(), open_training, request);
+  if (!options.val_dir().empty()) splits.validation = open_split(options.val_dir(), open_validation, request);
+  if (splits.images() == 0) return splits;
+
+  request.watchdog.begin({"reading a sample of the images"});
+  on_root(request.job.ranks, [&] { inspect_images(splits, request); });
+  request.job.ranks.broadcast(std::as_writable_bytes(std::span(&splits.costs, 1)), 0);
   return splits;
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "config/options.hpp"
-#include "data/dataset.hpp"
+#include "data/image_sample.hpp"
 #include "runtime/job.hpp"
 #include "runtime/watchdog.hpp"
 
@@ -12,6 +12,8 @@ namespace trainer {
 struct Splits {
   std::optional<Dataset> training;  ///< It is empty in `eval`, and in a benchmark on random data.
   std::optional<Dataset> validation;
+  ImageCosts costs;                     ///< These are the higher of the two splits'.
+  std::uint64_t training_checksum = 0;  ///< It is that of the training split's ImageSample, on rank 0.
 
   std::size_t images() const {
     return (training ? training->size() : 0) + (validation ? validation->size() : 0);
@@ -28,7 +30,8 @@ struct SplitRequest {
 
 /// Collective. Rank 0 lists the folders and shares the index, so a parallel file system sees one walk
 /// however many ranks there are. Stages them if asked to. Throws SharedError.
-/// Validation takes training's classes, or else rank 0's `classes`, or else keeps its own.
-Splits open_splits(const SplitRequest& request, const std::vector<std::string>& classes);
+/// Validation takes training's classes, or else those of rank 0's `head`. Rank 0 warns of splits that look
+/// like a mistake.
+Splits open_splits(const SplitRequest& request, const HeadClasses& head);
 
 }  // namespace trainer

@@ -12,6 +12,7 @@
 
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/paths.hpp"
 
 namespace trainer {
 namespace {
@@ -34,12 +35,12 @@ void sync_folder(const fs::path& folder) {
 
 }  // namespace
 
-AtomicFile::AtomicFile(fs::path path)
-    : path_(std::move(path)),
+AtomicFile::AtomicFile(const fs::path& path)
+    : path_(follow_links(path)),
       partial_(folder_of(path_) / fmt::format("{}{}-{}", partial_prefix(path_), host_name(), getpid())) {
   std::error_code error;
   // The rename would replace a device or a pipe, and users do pass /dev/null as an output path.
-  if (const fs::file_status there = fs::status(path_, error);
+  if (const fs::file_status there = fs::symlink_status(path_, error);
       fs::exists(there) && !fs::is_regular_file(there))
     throw Error(fmt::format("cannot write {}: it is {}", path_.string(),
                             fs::is_directory(there) ? "a directory" : "not a file"));
@@ -82,17 +83,24 @@ void write_file(const fs::path& path, std::string_view text) {
 }
 
 void require_writable(const fs::path& path, std::string_view flag) {
+  // Where folders are missing, a file is tried in the place of the first, so that nothing stays behind.
+  fs::path trial = follow_links(path);
+  for (std::error_code error; trial.has_parent_path() && !fs::exists(trial.parent_path(), error) && !error;)
+    trial = trial.parent_path();
   try {
-    AtomicFile(path).write("\n");
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{}; point {} at a place that you can write to", error.what(), flag));
+    if (!path.has_filename()) throw Error(fmt::format("cannot write {}: it is a directory", path.string()));
+    AtomicFile(trial).write("\n");
+  } catch (const Error& problem) {
+    throw InputError(fmt::format("{}; point {} at a place that you can write to", problem.what(), flag));
   }
 }
 
 void remove_partial_files(const fs::path& path) {
+  const fs::path target = follow_links(path);
+  const std::string prefix = partial_prefix(target);
   std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder_of(path), ignored)) {
-    if (entry.path().filename().string().starts_with(partial_prefix(path))) fs::remove(entry, ignored);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_of(target), ignored)) {
+    if (entry.path().filename().string().starts_with(prefix)) fs::remove(entry, ignored);
   }
 }
 

@@ -10,10 +10,10 @@ namespace trainer {
 
 /// Writes a file atomically: the bytes go to a temporary file in the same folder, which commit() syncs and
 /// renames. Missing folders are created. Without commit(), the temporary file is removed and any older file
-/// is unchanged.
+/// is unchanged. A symbolic link stays, and its target is written.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::filesystem::path path);
+  explicit AtomicFile(const std::filesystem::path& path);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
@@ -32,7 +32,7 @@ class AtomicFile {
 
 void write_file(const std::filesystem::path& path, std::string_view text);
 
-/// Throws InputError, naming `flag` as the fix, unless a file could be made at `path`.
+/// Throws InputError, naming `flag` as the fix, unless a file could be made at `path`. It makes no folder.
 void require_writable(const std::filesystem::path& path, std::string_view flag);
 
 /// Deletes the temporary files left by killed writers of `path`. No other process may be writing it.

@@ -62,9 +62,13 @@ Provenance describe_provenance(const DeviceInfo& device, const JobLayout& layout
 std::filesystem::path begin_record(const OutputOptions& output, Record& record) {
   const std::tm start = utc_now();
   record.started_at = fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", start);
-  std::filesystem::path path = record_path(output, record.command, start);
-  require_writable(path, output.record().empty() ? "--results-dir" : "--record");
-  return path;
+  require_writable_record(output);
+  return record_path(output, record.command, start);
+}
+
+void require_writable_record(const OutputOptions& output) {
+  require_writable(record_path(output, "record", utc_now()),
+                   output.record().empty() ? "--results-dir" : "--record");
 }
 
 Recorder::Recorder(const OutputOptions& output, Communicator& ranks, Stopwatch since_start, Record record,

@@ -76,6 +76,9 @@ class Recorder {
 /// written.
 std::filesystem::path begin_record(const OutputOptions& output, Record& record);
 
+/// Throws as begin_record() does.
+void require_writable_record(const OutputOptions& output);
+
 /// These print the closing lines of Horovod's benchmark: the record's throughput, and 1.96 standard
 /// deviations of `samples`, which are throughputs of all ranks together.
 void print_rate_per_rank(const Record& record, std::span<const double> samples);

@@ -12,7 +12,6 @@
 #include <utility>
 
 #include "support/environment.hpp"
-#include "support/files.hpp"
 #include "support/progress.hpp"
 
 namespace trainer {
@@ -54,7 +53,7 @@ double now() {
 
 TensorBoardLog::TensorBoardLog(const std::filesystem::path& folder, int first_epoch)
     : path_(folder / fmt::format("events.out.tfevents.{:.6f}.{}.{}", now(), host_name(), getpid())) {
-  require_writable(path_, "--log-dir");
+  std::filesystem::create_directories(folder);
   append_event(0, field(3, "brain.Event:2"));         // file_version
   append_event(first_epoch, field(7, field(1, 1L)));  // session_log { status: START }
 }

@@ -95,7 +95,6 @@ Timeline::Timeline(std::filesystem::path path, const Network& network, Profiler&
       fabric_(fabric),
       ranks_(ranks),
       max_events_(std::max(max_events / ranks.size(), ranks.is_root() ? rank_0_events : 0)) {
-  on_root(ranks, [&] { require_writable(path_, "--timeline-filename"); });
   // Nodes' clocks differ, but all ranks leave this within about one message's latency.
   barrier(ranks);
   origin_ = std::chrono::steady_clock::now();

@@ -16,7 +16,7 @@ class Timeline {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  /// Collective. Throws SharedError if `path` cannot be written. `fabric` is null on one rank.
+  /// Collective. `fabric` is null on one rank.
   Timeline(std::filesystem::path path, const Network& network, Profiler& profiler, comm::Fabric* fabric,
            Communicator& ranks);
 

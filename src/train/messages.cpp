@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "checkpoint/checkpoint_names.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
 #include "train/schedule.hpp"
@@ -68,16 +69,16 @@ void warn_of_endless_warmup(const Config& config) {
 void print_already_finished(const RunState& state, const TrainingOptions& options,
                             const fs::path& checkpoint) {
   print_target(state.epochs, options.target_accuracy());
+  const bool reached = !state.epochs.empty() && state.epochs.back().reaches(options.target_accuracy());
   print_line(
       fmt::format("This run has already finished its {} epoch(s): {}. To go on, raise {}; to start "
                   "anew, choose another --checkpoint-format.",
-                  state.epoch(), checkpoint.string(),
-                  state.epochs.back().reaches(options.target_accuracy()) ? "--target-accuracy" : "--epochs"));
+                  state.epoch(), checkpoint.string(), reached ? "--target-accuracy" : "--epochs"));
 }
 
-void print_unused_weights(const RunState& state, const ModelOptions& options, const fs::path& checkpoint) {
+void print_unused_weights(bool began_with_them, const ModelOptions& options, const fs::path& checkpoint) {
   if (options.init_weights().empty()) return;
-  if (options.init_weights() == state.init_weights) {
+  if (began_with_them) {
     print_line(fmt::format("--init-weights {} is not read again: the checkpoint began with it",
                            options.init_weights()));
     return;
@@ -86,6 +87,15 @@ void print_unused_weights(const RunState& state, const ModelOptions& options, co
       fmt::format("--init-weights {} is not used, since there is a checkpoint, {}, and nothing shows "
                   "that it began with those weights; to fine-tune them, choose another --checkpoint-format",
                   options.init_weights(), checkpoint.string()));
+}
+
+void warn_of_script_checkpoints(const CheckpointOptions& options) {
+  constexpr const char* script_format = "./checkpoint-{epoch}.pth.tar";
+  const CheckpointNames names(script_format);
+  const std::vector<int> epochs = options.format.is_given() ? std::vector<int>() : names.existing_epochs();
+  if (epochs.empty()) return;
+  print_warning(fmt::format("this run starts anew; to continue from {}, give --checkpoint-format '{}'",
+                            names.of_epoch(epochs.front()).string(), script_format));
 }
 
 void print_resume(const RunState& state, const fs::path& checkpoint) {

@@ -18,8 +18,10 @@ void warn_of_endless_warmup(const Config& config);
 void print_already_finished(const RunState& state, const TrainingOptions& options,
                             const std::filesystem::path& checkpoint);
 /// Says that a checkpoint takes the place of --init-weights, and warns if it may be another run's.
-void print_unused_weights(const RunState& state, const ModelOptions& options,
+void print_unused_weights(bool began_with_them, const ModelOptions& options,
                           const std::filesystem::path& checkpoint);
+/// Points a new run with the default format to the checkpoints that the Horovod script left by default.
+void warn_of_script_checkpoints(const CheckpointOptions& options);
 void print_resume(const RunState& state, const std::filesystem::path& checkpoint);
 void print_epoch(const EpochSummary& epoch, int epochs);
 void print_stop(const RunState& state, std::string_view reason, const std::filesystem::path& checkpoint,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "comm/collective.hpp"
+#include "data/images/decode.hpp"
 #include "runtime/memory_plan.hpp"
 
 namespace trainer {
@@ -12,10 +13,10 @@ Replica::Replica(Resources& resources, RunPlan plan, const comm::SyncOptions& sy
     : resources_(resources), plan_(std::move(plan)) {
   Communicator& ranks = resources.job.ranks;
   resources.watchdog.begin({"planning"});
-  std::size_t cache_bytes = 0;
+  std::size_t spare_bytes = 0;
   run_collectively(ranks, [&] {
     require_usable_batches(resources, plan_);
-    cache_bytes = require_plan_fits(resources, plan_);
+    spare_bytes = require_plan_fits(resources, plan_);
   });
   run_collectively(ranks, [&] {
     backend_ = resources.device->open(plan_.backend, [&resources] { resources.watchdog.heartbeat(); });
@@ -24,7 +25,7 @@ Replica::Replica(Resources& resources, RunPlan plan, const comm::SyncOptions& sy
     timeline_ = std::make_unique<Timeline>(timeline_path, plan_.network(), backend_->profiler(),
                                            resources.device->fabric(), ranks);
   }
-  run_collectively(ranks, [&] { open_loaders(cache_bytes); });
+  run_collectively(ranks, [&] { open_loaders(spare_bytes); });
   if (!plan_.trains()) return;
   tracer_.emplace(backend_->profiler(), resources.watchdog, timeline_.get());
   set_sync_options(sync);
@@ -76,9 +77,13 @@ void Replica::set_sync_options(const comm::SyncOptions& options) {
   step_.emplace(step_parts(), *training_loader_, plan_.split);
 }
 
-void Replica::open_loaders(std::size_t cache_bytes) {
+void Replica::open_loaders(std::size_t spare_bytes) {
   const Splits& data = resources_.data;
+  const std::size_t more_decoding =
+      std::min(spare_bytes, plan_.training_loader.threads * decoding_bytes(data.costs.costliest));
+  const std::size_t cache_bytes = spare_bytes - more_decoding;
   const auto open = [&](const Dataset& dataset, LoaderOptions options) {
+    options.decoding_bytes += more_decoding;
     // `eval` reads each file once, so it needs no cache.
     if (data.training) options.cache_bytes = cache_bytes / data.images() * dataset.size();
     return make_loader(dataset, options);

@@ -56,7 +56,7 @@ class Replica {
   std::size_t late_gradient_bytes() { return comm::late_gradient_bytes(sync_parts(), sync_options_); }
 
  private:
-  void open_loaders(std::size_t cache_bytes);
+  void open_loaders(std::size_t spare_bytes);
   comm::SyncParts sync_parts();
 
   Resources& resources_;

@@ -1,9 +1,11 @@
 #include "train/resume.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <random>
 
 #include "support/progress.hpp"
@@ -12,8 +14,15 @@
 namespace trainer {
 namespace {
 
+/// A change in one of these brings a change in those after it.
+constexpr std::array data_keys{"the training set's fingerprint", "the checksum of the training set's images",
+                               "the checksum of the training set's pack"};
+
 Recipe recipe_of(const Config& config, const RunConditions& conditions) {
-  Recipe recipe{{"the training set's fingerprint", fmt::format("{:016x}", conditions.data_fingerprint)}};
+  const auto hexadecimal = [](std::uint64_t sum) { return fmt::format("{:016x}", sum); };
+  Recipe recipe{{data_keys[0], hexadecimal(conditions.data_fingerprint)},
+                {data_keys[1], hexadecimal(conditions.sample_checksum)}};
+  if (conditions.pack_checksum) recipe[data_keys[2]] = hexadecimal(*conditions.pack_checksum);
   for (const auto& [title, option] : config.options()) {
     if (option->declaration().effect.changes_result) recipe[option->flag()] = option->text();
   }
@@ -31,9 +40,16 @@ std::string infer_precision(const RunState& saved, Precision today) {
   return today == Precision::fp32 || today == Precision::tf32 ? name_of(today) : "fp32 or tf32";
 }
 
+/// The Horovod script saves neither its batches nor most of its flags, so they are taken to be today's.
+bool is_from_script(const RunState& saved) { return saved.split.batch_size == 0; }
+
 /// Returns the saved recipe as this version would have written it.
-Recipe upgrade_recipe(const RunState& saved, const RunConditions& conditions) {
+Recipe upgrade_recipe(const RunState& saved, const Config& config, const RunConditions& conditions) {
   Recipe recipe = saved.recipe;
+  if (is_from_script(saved)) {
+    recipe.merge(recipe_of(config, conditions));
+    return recipe;
+  }
   if (recipe["--precision"].empty()) recipe["--precision"] = infer_precision(saved, conditions.precision);
   if (recipe["--global-batch-size"] == "0") recipe["--global-batch-size"].clear();
   // An option that is newer than the checkpoint was at its default.
@@ -41,13 +57,40 @@ Recipe upgrade_recipe(const RunState& saved, const RunConditions& conditions) {
   return recipe;
 }
 
-void warn_of_changes(const Recipe& saved, const Recipe& today) {
-  const auto shown = [](const std::string& value) { return value.empty() ? "not given" : value; };
-  for (const auto& [name, before] : saved) {
-    if (!today.contains(name) || today.at(name) == before) continue;
-    print_warning(fmt::format("{} was {} in the checkpoint, and is {} from here on", name, shown(before),
-                              shown(today.at(name))));
+struct Change {
+  std::string name, before, now;
+};
+
+std::vector<Change> list_changes(const Recipe& saved, const Recipe& today) {
+  std::vector<Change> changes;
+  const auto add_if_changed = [&](const std::string& name) {
+    const auto shown = [](const std::string& value) { return value.empty() ? "not given" : value; };
+    const bool has_changed = saved.contains(name) && today.contains(name) && saved.at(name) != today.at(name);
+    if (has_changed) changes.push_back({name, shown(saved.at(name)), shown(today.at(name))});
+    return has_changed;
+  };
+  for (const auto& [name, value] : saved) {
+    if (name.starts_with("--")) add_if_changed(name);
   }
+  for (const char* key : data_keys) {
+    if (add_if_changed(key)) break;
+  }
+  return changes;
+}
+
+/// The script's rate follows from its flags and its ranks, so another rate shows that one of them differs.
+void warn_of_other_rate(const RunState& state, const Config& config, const RunConditions& conditions) {
+  const std::size_t steps = std::max<std::size_t>(conditions.images / state.split.images(), 1);
+  const double rate = LearningRateSchedule(config, state.split).at(state.epoch() - 1, steps - 1, steps);
+  if (std::abs(rate - state.learning_rate) <= 0.01 * rate) return;
+  print_warning(fmt::format(
+      "the script ended epoch {} at a learning rate of {:g}, where these flags and {} rank(s) give {:g}",
+      state.epoch(), state.learning_rate, conditions.ranks, rate));
+}
+
+std::uint64_t new_run_number() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<std::uint64_t>()(entropy);
 }
 
 BatchSplit resplit_on_resume(const RunState& saved, const Recipe& today, const Config& config,
@@ -93,17 +136,54 @@ RunState starting_state(std::optional<RunState> saved, const Config& config,
                         const RunConditions& conditions) {
   const Recipe recipe = recipe_of(config, conditions);
   if (!saved) {
-    std::random_device entropy;
-    return {.run = std::uniform_int_distribution<std::uint64_t>()(entropy),
+    return {.run = new_run_number(),
             .init_weights = config.model.init_weights(),
+            .first_weights = conditions.first_weights,
             .split = split_batch(config.training, conditions.ranks, conditions.auto_batch),
             .recipe = recipe};
   }
-  saved->recipe = upgrade_recipe(*saved, conditions);
-  warn_of_changes(saved->recipe, recipe);
-  saved->split = resplit_on_resume(*saved, recipe, config, conditions);
+  saved->recipe = upgrade_recipe(*saved, config, conditions);
+  for (const auto& [name, before, now] : list_changes(saved->recipe, recipe))
+    print_warning(fmt::format("{} was {} in the checkpoint, and is {} from here on", name, before, now));
+  if (is_from_script(*saved)) {
+    saved->run = new_run_number();
+    saved->split = split_batch(config.training, conditions.ranks, conditions.auto_batch);
+    warn_of_other_rate(*saved, config, conditions);
+  } else {
+    saved->split = resplit_on_resume(*saved, recipe, config, conditions);
+  }
   saved->recipe = recipe;
   return *saved;
+}
+
+bool has_same_first_weights(const RunState& saved, const ModelOptions& options,
+                            const RunConditions& conditions) {
+  if (saved.first_weights.empty() || conditions.first_weights.empty())
+    return saved.init_weights == options.init_weights();
+  return saved.first_weights == conditions.first_weights;
+}
+
+void require_same_run(const RunState& finished, const std::filesystem::path& path, const Config& config,
+                      const RunConditions& conditions) {
+  std::vector<std::string> differences;
+  for (const auto& [name, before, now] :
+       list_changes(upgrade_recipe(finished, config, conditions), recipe_of(config, conditions)))
+    differences.push_back(fmt::format("{} was {}, and is now {}", name, before, now));
+  if (!has_same_first_weights(finished, config.model, conditions)) {
+    const auto shown = [](const std::string& file, const std::string& identity) {
+      if (file.empty()) return identity.empty() ? "no --init-weights" : identity;
+      return fmt::format("--init-weights {}{}", file, identity.empty() ? "" : " (" + identity + ")");
+    };
+    differences.push_back(fmt::format("the first weights were {}, and are now {}",
+                                      shown(finished.init_weights, finished.first_weights),
+                                      shown(config.model.init_weights(), conditions.first_weights)));
+  }
+  if (differences.empty()) return;
+  throw InputError(
+      fmt::format("{} is from a finished run that differs from this one: {}. Give this run its own "
+                  "--checkpoint-format; or, "
+                  "to go on from that checkpoint, raise --epochs",
+                  path.string(), fmt::join(differences, "; ")));
 }
 
 }  // namespace trainer

@@ -4,6 +4,7 @@
 
 #include "comm/collective.hpp"
 #include "data/images/decode.hpp"
+#include "data/split_checks.hpp"
 #include "runtime/memory_plan.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
@@ -64,6 +65,12 @@ JobLayout gather_layout(const Resources& resources, const DeviceInfo& info) {
 
 }  // namespace
 
+DeviceInfo planned_device(const Resources& resources) {
+  DeviceInfo info = resources.device->info();
+  info.device = info.model;
+  return info;
+}
+
 Record describe_run(const Resources& resources, const RunPlan& plan, const DeviceInfo& info) {
   const Network& network = plan.network();
   Record record{.command = name_of(resources.config.command),
@@ -75,7 +82,7 @@ Record describe_run(const Resources& resources, const RunPlan& plan, const Devic
                 .images_per_step = plan.split.images(),
                 .target_top1 = resources.config.training.target_accuracy()};
   record.provenance = describe_provenance(info, record.layout);
-  record.provenance.libraries.insert(decoder_library());
+  record.provenance.libraries.merge(decoder_libraries());
   if (resources.data.images() > 0) record.data = summarize(resources.data);
   return record;
 }
@@ -87,6 +94,8 @@ void print_run_header(const Resources& resources, const RunPlan& plan, const Job
                          card.model, card.stem == Stem::small ? " (small stem)" : "", card.image_size,
                          card.num_classes, name_of(plan.backend.precision), layout.backend));
   print_line(describe_data(resources, plan));
+  if (const auto& split = resources.data.training ? resources.data.training : resources.data.validation)
+    print_line(describe_classes(split->index()));
 
   const auto warn = [](const std::optional<std::string>& advice) {
     if (advice) print_warning(*advice);
@@ -108,12 +117,11 @@ void print_run_header(const Resources& resources, const RunPlan& plan, const Job
 void print_dry_run(Resources& resources, const RunPlan& plan, const std::string& work) {
   Communicator& ranks = resources.job.ranks;
   resources.watchdog.begin({"planning"});
-  DeviceInfo info = resources.device->info();
-  info.device = info.model;
-  const JobLayout layout = gather_layout(resources, info);
+  const JobLayout layout = gather_layout(resources, planned_device(resources));
   run_collectively(ranks, [&] {
     require_usable_batches(resources, plan);
     if (ranks.is_root()) {
+      require_writable_record(resources.config.output);
       print_run_header(resources, plan, layout);
       print_line(fmt::format("Model: {} parameters, {:.3g} GFLOP to train on an image\n{}",
                              plan.network().learned_parameters(), plan.network().training_flops() / 1e9,

@@ -8,6 +8,9 @@
 
 namespace trainer {
 
+/// Describes the device for a run that opens no back end.
+DeviceInfo planned_device(const Resources& resources);
+
 /// Collective. Returns the record of a run that has measured nothing yet.
 Record describe_run(const Resources& resources, const RunPlan& plan, const DeviceInfo& info);
 

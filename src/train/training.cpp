@@ -1,5 +1,7 @@
 #include "train/training.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "checkpoint/first_weights.hpp"
@@ -8,6 +10,8 @@
 #include "launch/slurm.hpp"
 #include "runtime/memory_plan.hpp"
 #include "support/files.hpp"
+#include "support/progress.hpp"
+#include "telemetry/record_file.hpp"
 #include "train/epoch_loop.hpp"
 #include "train/messages.hpp"
 #include "train/resume.hpp"
@@ -25,20 +29,53 @@ TimeLimit find_time_limit(const CheckpointOptions& options, const Job& job) {
   return TimeLimit(seconds);
 }
 
-/// Returns the newest checkpoint, fitted to this job, or else a new run's first weights.
-Checkpoint find_start(const Resources& resources, const ModelCard& card, int auto_batch,
+/// Collective. Takes what the flags leave open of the model from the weights that the run starts with.
+Config fill_in_model(Config config, Communicator& ranks) {
+  std::optional<ModelCard> card;
+  std::string outputs;
+  on_root(ranks, [&] {
+    const ModelOptions& model = config.model;
+    card = model_of_script_run(config.checkpoints);
+    if (card && card->num_classes > 0) outputs = std::to_string(card->num_classes);
+    if (!card && !model.init_weights().empty() && !(model.name.is_given() && model.stem.is_given()))
+      card = peek_at_weights(model.init_weights());
+  });
+  fill_in_from_root(ranks, config.model.name, card ? card->model : "");
+  fill_in_from_root(ranks, config.model.stem, card ? name_of(card->stem) : "");
+  fill_in_from_root(ranks, config.model.num_classes, outputs);
+  return config;
+}
+
+RunConditions describe_conditions(const Resources& resources, int auto_batch) {
+  const Dataset& images = resources.data.training.value();
+  return {.ranks = resources.job.ranks.size(),
+          .precision = resources.device->precision(),
+          .auto_batch = auto_batch,
+          .images = images.size(),
+          .data_fingerprint = images.fingerprint(),
+          .sample_checksum = resources.data.training_checksum,
+          .pack_checksum = images.pack_checksum(),
+          .first_weights = identify_first_weights(resources.config.model)};
+}
+
+/// Returns the newest checkpoint, fitted to this job unless it is finished, or else a new run's first
+/// weights.
+Checkpoint find_start(const Config& config, const RunConditions& conditions, const ModelCard& card,
                       CheckpointStore& store) {
-  const Config& config = resources.config;
-  const RunConditions conditions{resources.job.ranks.size(), resources.device->precision(), auto_batch,
-                                 resources.data.training->fingerprint()};
-  if (std::optional<Checkpoint> found = store.find_newest()) {
-    print_unused_weights(found->state, config.model, store.newest_path());
-    found->state = starting_state(found->state, config, conditions);
-    warn_of_endless_warmup(config);
+  std::optional<Checkpoint> found = store.find_newest();
+  if (found && found->state.is_finished(config.training)) {
+    require_same_run(found->state, store.newest_path(), config, conditions);
     return std::move(*found);
   }
-  Checkpoint start{starting_state(std::nullopt, config, conditions)};
   warn_of_endless_warmup(config);
+  if (found) {
+    print_unused_weights(has_same_first_weights(found->state, config.model, conditions), config.model,
+                         store.newest_path());
+    found->state = starting_state(found->state, config, conditions);
+    return std::move(*found);
+  }
+  warn_of_script_checkpoints(config.checkpoints);
+  Checkpoint start{starting_state(std::nullopt, config, conditions)};
   // Rank 0 draws the weights for all, since another node's mathematics library could round differently.
   start.buffers[Buffer::weights] =
       first_weights(config.model, config.training.seed(), card, build_network(card));
@@ -47,18 +84,37 @@ Checkpoint find_start(const Resources& resources, const ModelCard& card, int aut
 
 /// Fails before any work if a result could not be written.
 void open_outputs(const Config& config, const RunState& state, RootServices& root) {
-  if (!config.model.save_weights().empty()) require_writable(config.model.save_weights(), "--save-weights");
-  if (state.is_finished(config.training)) return;
   root.store.require_writable();
-  if (!config.output.log_dir().empty()) root.tensorboard.emplace(config.output.log_dir(), state.epoch());
+  const std::filesystem::path log_dir = config.output.log_dir();
+  if (log_dir.empty()) return;
+  require_writable(log_dir / "events", config.output.log_dir.flag());
+  if (!config.training.dry_run()) root.tensorboard.emplace(log_dir, state.epoch());
 }
 
-void report_finished_run(const Config& config, Checkpoint last, const CheckpointStore& store) {
-  print_already_finished(last.state, config.training, store.newest_path());
-  if (config.model.save_weights().empty() || config.training.dry_run()) return;
-  // The card says how the checkpoint's weights were trained, whatever today's flags are.
-  save_weights(config.model.save_weights(), WeightsFile(store.newest_path()).card(),
-               std::move(last.buffers.at(Buffer::weights)), last.state.steps);
+/// Collective. Writes the results that a job which was killed after its last checkpoint still owed.
+void close_finished_run(Resources& resources, const ModelCard& card, Checkpoint last,
+                        const RootServices* root) {
+  const Config& config = resources.config;
+  const RunState& state = last.state;
+  std::optional<Record> record;
+  if (!state.epochs.empty())
+    record = describe_run(resources, plan_run(resources, card, state.split), planned_device(resources));
+  on_root(resources.job.ranks, [&] {
+    const std::filesystem::path& checkpoint = root->store.newest_path();
+    print_already_finished(state, config.training, checkpoint);
+    if (record && state.split.ranks != resources.job.ranks.size()) {
+      print_warning(fmt::format(
+          "that run was on {} rank(s), with a global batch of {}, and nothing was trained on these {}",
+          state.split.ranks, state.split.images(), resources.job.ranks.size()));
+    }
+    if (config.training.dry_run()) return;
+    if (const std::string& path = config.model.save_weights(); !path.empty())
+      save_weights(path, card, std::move(last.buffers.at(Buffer::weights)), state.steps);
+    if (!record) return;
+    record->epochs = state.epochs;
+    record->data.value().skipped_images = state.skipped_images;
+    if (const auto path = complete_record(config.output, *record)) print_line("Record: " + path->string());
+  });
 }
 
 ExitCode resume_or_start(Resources& resources) {
@@ -74,13 +130,13 @@ ExitCode resume_or_start(Resources& resources) {
     root = std::make_unique<RootServices>(
         find_time_limit(config.checkpoints, resources.job),
         CheckpointStore(config.checkpoints, config.training, card, resources.job.world.cpus()));
-    start = find_start(resources, card, auto_batch, root->store);
-    if (!config.training.dry_run()) open_outputs(config, start.state, *root);
+    start = find_start(config, describe_conditions(resources, auto_batch), card, root->store);
+    if (!start.state.is_finished(config.training)) open_outputs(config, start.state, *root);
   });
   start.state = parse_run_state(broadcast_text(ranks, serialize(start.state)));
 
   if (start.state.is_finished(config.training)) {
-    on_root(ranks, [&] { report_finished_run(config, std::move(start), root->store); });
+    close_finished_run(resources, card, std::move(start), root.get());
     return ExitCode::done;
   }
   RunPlan plan = plan_run(resources, card, start.state.split);
@@ -97,7 +153,8 @@ ExitCode resume_or_start(Resources& resources) {
 
 }  // namespace
 
-ExitCode train(const Config& config, const Job& job) {
+ExitCode train(const Config& flags, const Job& job) {
+  const Config config = fill_in_model(flags, job.ranks);
   Resources resources(config, job);
   ExitCode code = ExitCode::failed;
   run_guarded(job, [&] { code = resume_or_start(resources); });

@@ -109,7 +109,9 @@ TEST_F(Tree, MistakesAreNamed) {
   EXPECT_TRUE(refused("set/val", "z/1.jpg is of class z, which the training set lacks", {"a"}));
   EXPECT_TRUE(refused("half", "class b in"));
   put("set.zip", "PK\3\4");
-  EXPECT_TRUE(refused("set.zip", "neither a folder nor a pack"));
+  EXPECT_TRUE(refused("set.zip", "set.zip is an archive; pack it first"));
+  put("notes.txt", "text");
+  EXPECT_TRUE(refused("notes.txt", "neither a folder nor a pack"));
 }
 
 TEST_F(Tree, LinksAreFollowedUnlessBrokenOrCircular) {

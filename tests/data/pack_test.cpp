@@ -15,7 +15,7 @@ std::string content(const fs::path& path) { return std::string(MappedFile(path).
 
 TEST_F(Packing, GivesTheBitsOfTheFolders) {
   const Dataset folders = make_split(300);
-  EXPECT_EQ(write_pack(folders, root / "p"), 300);
+  EXPECT_EQ(write_pack(DatasetSource(folders), root / "p"), 300);
   const auto expected = epoch_inputs(folders);
   fs::remove_all(root / "train");
   const Dataset pack = Dataset::deserialize(Dataset::open(root / "p").serialize());
@@ -26,7 +26,7 @@ TEST_F(Packing, GivesTheBitsOfTheFolders) {
 TEST_F(Packing, AValidationPackTakesTheClassNumbersOfTraining) {
   put("val/c/1.jpg", noise_jpeg(0));
   put("val/b/.keep");
-  write_pack(Dataset::open_with_own_classes(root / "val"), root / "p");
+  write_pack(DatasetSource(Dataset::open_with_own_classes(root / "val")), root / "p");
   EXPECT_EQ(Dataset::open(root / "p", {"a", "b", "c"}).label(0), 2);
   EXPECT_TRUE(
       refuses([&] { Dataset::open(root / "p", {"a", "b"}); }, "class c, which the training set lacks"));
@@ -35,15 +35,15 @@ TEST_F(Packing, AValidationPackTakesTheClassNumbersOfTraining) {
 TEST_F(Packing, BadImagesAreRefusedOrLeftOut) {
   const Dataset folders = make_split(6);
   put("train/b/4.jpg");
-  EXPECT_TRUE(refuses([&] { write_pack(folders, root / "out/p"); }, "b/4.jpg is empty"));
+  EXPECT_TRUE(refuses([&] { write_pack(DatasetSource(folders), root / "out/p"); }, "b/4.jpg is empty"));
   EXPECT_TRUE(fs::is_empty(root / "out"));
-  EXPECT_EQ(write_pack(folders, root / "p", {.bad_images = BadImages::leave_out}), 5);
+  EXPECT_EQ(write_pack(DatasetSource(folders), root / "p", {.bad_images = BadImages::leave_out}), 5);
   fs::remove(root / "train/b/4.jpg");
   EXPECT_EQ(epoch_inputs(Dataset::open(root / "p")), epoch_inputs(Dataset::open(root / "train")));
 }
 
 TEST_F(Packing, NoDamageGoesUnnoticed) {
-  write_pack(make_split(2), root / "p");
+  write_pack(DatasetSource(make_split(2)), root / "p");
   const std::string good = content(root / "p");
   const auto is_refused = [&](const std::string& bytes) {
     put("bad", bytes);
@@ -69,10 +69,10 @@ TEST_F(Packing, AFooterThatClaimsATerabyteIndexIsRefusedUnread) {
 
 TEST_F(Packing, RanksMustSeeTheSamePack) {
   const Dataset folders = make_split(3);
-  write_pack(folders, root / "p");
+  write_pack(DatasetSource(folders), root / "p");
   const std::string shared = Dataset::open(root / "p").serialize();
   put("train/a/0.jpg", noise_jpeg(99));
-  write_pack(folders, root / "p");
+  write_pack(DatasetSource(folders), root / "p");
   EXPECT_TRUE(refuses([&] { Dataset::deserialize(shared); }, "not the same pack"));
 }
 
@@ -107,7 +107,7 @@ class Staging : public SplitTest {
 };
 
 TEST_F(Staging, TheCopyReplacesFoldersOrAPack) {
-  write_pack(make_split(6), root / "p");
+  write_pack(DatasetSource(make_split(6)), root / "p");
   for (const char* source : {"train", "p"}) {
     Dataset dataset = Dataset::open(root / source, {"c", "b", "a"});
     const auto expected = epoch_inputs(dataset);

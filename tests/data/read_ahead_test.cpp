@@ -77,7 +77,7 @@ TEST_F(LoadingAhead, ChangesNoBitEvenWithBadImagesAndAShortLastBatch) {
 }
 
 TEST_F(LoadingAhead, APackThatIsCutShortInARunIsNamedAndNotSkipped) {
-  write_pack(make_split(300), root / "p");
+  write_pack(DatasetSource(make_split(300)), root / "p");
   const Dataset pack = Dataset::open(root / "p");
   fs::resize_file(root / "p", 5000);
   LoaderOptions options = training_options(8);

@@ -19,6 +19,10 @@ std::vector<std::string> image_skeletons() {
       "\x89PNG\r\n\x1a\n\0\0\0\15IHDR\0\0\0\5\0\0\0\4\10\2\0\0\0crc.\0\0\0\2IDAT..crc.\0\0\0\0IENDcrc."s,
       "BM............\50\0\0\0\5\0\0\0\xfc\xff\xff\xff"s,
       "BM............\14\0\0\0\5\0\4\0"s,
+      "GIF89a\5\0\4\0\x80\0\0rgbrgb!\xfe\2..\0!\xf9\4\1\0\0\1\0,"s,
+      "II+\0\10\0\0\0\20\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0\0\1\3\0........\5\0......\1\1\3\0........\4\0......"
+      "\x52\1\3\0........\2\0......"s,
+      "P5 5 4 65535\n"s,
       "P6\n# comment\n5 4\n255\n"s,
       "II*\0\10\0\0\0\2\0\0\1\3\0\1\0\0\0\5\0\0\0\1\1\4\0\1\0\0\0\4\0\0\0"s,
       "MM\0*\0\0\0\10\0\2\1\0\0\3\0\0\0\1\0\5\0\0\1\1\0\4\0\0\0\1\0\0\0\4"s,
@@ -30,24 +34,26 @@ std::vector<std::string> image_skeletons() {
 
 bool parse_image(std::string_view input) {
   return accepts<BadImage>([&] {
-    const auto [width, height] = inspect_image(input);
-    require(width > 0 && height > 0 && width <= max_image_pixels / height);
+    const ImageHeader header = inspect_image(input);
+    require(header.width > 0 && header.height > 0 && header.width <= max_image_pixels / header.height);
+    require(!header.keep_colours || header.keep_colours->offset < input.size());
   });
 }
 
 bool parse_annotation_lines(std::string_view input) {
   return accepts<FormatError>([&] {
-    for (const auto& [image, label] : parse_annotations(input)) require(!image.empty() && !label.empty());
+    for (const auto& [image, label] : parse_annotations(input, {"0.JPEG", "a b.png", "7.jpg"}))
+      require(!image.empty() && !label.empty());
   });
 }
 
-std::string small_pack() {
+std::string small_pack(PackFormat format) {
   Index index({"cat", "dog"});
-  PackEncoder encoder;
-  std::string pack = PackEncoder::header();
+  PackEncoder encoder(format);
+  std::string pack = encoder.header();
   for (const std::string& name : {"cat/1.jpg"s, "cat/22.jpg"s, "dog/3.png"s}) {
     index.add(name, name[0] == 'c' ? 0 : 1);
-    encoder.add(name);
+    encoder.add(encoder.place(name));
     pack += name;
   }
   return pack + encoder.finish(index, 0);
@@ -83,12 +89,12 @@ bool parse_pack(std::string_view input) {
 }  // namespace
 
 std::vector<FuzzTarget> data_targets() {
-  const std::vector<std::string> annotations{"0.JPEG\tn1\t0\t3\n1.JPEG\tn2",
-                                             "\xef\xbb\xbf\"a b.png\", \"c\"\r\n# d\r\ne/f.jpg  g\r",
-                                             "\xff\xfe.\0.\0j\0p\0g\0;\0k\0"s};
+  const std::vector<std::string> annotations{
+      "0.JPEG\tn1\t0\t3\n1.JPEG\tn2", "\xef\xbb\xbf\"a b.png\", \"c\"\r\n# d\r\ne/f.jpg  g\r",
+      ",label,id\n1,n1 1 2 3 4,0\n2,n2,7\n", "a b.png c\nd 0.JPEG", "\xff\xfe.\0.\0j\0p\0g\0;\0k\0"s};
   return {{"image", image_skeletons(), parse_image, 30'000},
           {"annotations", annotations, parse_annotation_lines, 3'000},
-          {"pack", {small_pack()}, parse_pack}};
+          {"pack", {small_pack(PackFormat::in_order), small_pack(PackFormat::any_order)}, parse_pack}};
 }
 
 }  // namespace trainer

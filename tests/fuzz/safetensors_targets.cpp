@@ -20,7 +20,6 @@ std::string file_with(std::string_view json) {
 
 bool parse_file(std::string_view input) {
   const auto bytes = std::as_bytes(std::span(input));
-  is_pytorch_pickle(bytes);
   return accepts<MalformedFile>([&] {
     for (const auto& [name, tensor] : parse_safetensors(bytes).tensors) {
       checksum(tensor.bytes);

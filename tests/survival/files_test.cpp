@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "checkpoint/checkpoint_store.hpp"
+#include "checkpoint/torch_file.hpp"
 #include "survival/folder.hpp"
 
 namespace trainer {
@@ -73,7 +74,7 @@ TEST(Safetensors, IsRefusedIfItsHeaderLies) {
 
 TEST(Safetensors, IsNotTakenForAPickleThatStartsAlike) {
   const auto is_pickle = [](const std::string& bytes) {
-    return is_pytorch_pickle(std::as_bytes(std::span(bytes)));
+    return is_torch_file(std::as_bytes(std::span(bytes)));
   };
   EXPECT_FALSE(is_pickle(safetensors("{}" + std::string(0x0280 - 2, ' '))));
   EXPECT_TRUE(is_pickle("\x80\x02 and so on"));

@@ -27,7 +27,7 @@ void print_build() {
   const Provenance provenance = read_provenance();
   std::map<std::string, std::string> libraries = World::libraries();
   libraries.merge(cpu::describe().libraries);
-  libraries.insert(decoder_library());
+  libraries.merge(decoder_libraries());
 
   print_row("trainer", version_and_commit());
   print_row("compiler", provenance.compiler);

@@ -32,7 +32,7 @@ struct SweepOptions {
   Option<int> point_seconds{"--point-seconds", syntax::number(300, positive), Command::sweep, Effect::local(),
                             "End a run after this many seconds"};
   Option<std::string> results_dir{
-      "--results-dir", syntax::text("DIR"), Command::sweep, Effect::local(),
+      "--results-dir", syntax::path("DIR", PathUse::output_folder), Command::sweep, Effect::local(),
       "Folder for records/, logs/ and report/ [$TRAINER_RESULTS_DIR, else results/sweep]"};
   Option<std::string> site{
       "--site", syntax::text("NAME"), Command::sweep, Effect::local(),

@@ -30,104 +30,154 @@ std::uint64_t little_endian(std::string_view file, std::size_t at, std::size_t s
 }
 
 /// Walks the markers, which skips an embedded thumbnail and its own end marker.
-ImageSize inspect_jpeg(std::string_view file) {
-  enum : std::uint8_t { huffman_tables = 0xc4, arithmetic_tables = 0xcc, end_of_image = 0xd9 };
-  ImageSize size;
+ImageHeader inspect_jpeg(std::string_view file) {
+  enum : std::uint8_t {
+    extended_frame = 0xc1,
+    huffman_tables = 0xc4,
+    arithmetic_tables = 0xcc,
+    end_of_image = 0xd9,
+    start_of_scan = 0xda
+  };
+  ImageHeader header{ImageFormat::jpeg};
+  bool has_one_scan = false, is_in_scan = false;
   std::size_t at = 2;
   while (true) {
     at = file.find_first_not_of('\xff', file.find('\xff', at));
+    header.lacks_end_marker = at == std::string_view::npos && has_one_scan && is_in_scan;
+    if (header.lacks_end_marker) return header;
     const std::uint64_t marker = big_endian(file, at++, 1);
-    if (marker == end_of_image) return size;
+    if (marker == end_of_image) return header;
     const bool has_no_length = marker <= 0x01 || (marker >= 0xd0 && marker <= 0xd8);
     if (has_no_length) continue;
+    is_in_scan = marker == start_of_scan;
     const bool starts_frame = marker >> 4 == 0xc && marker != huffman_tables && marker != arithmetic_tables;
     if (starts_frame) {
-      size.height = std::max(size.height, big_endian(file, at + 3, 2));
-      size.width = std::max(size.width, big_endian(file, at + 5, 2));
+      has_one_scan = marker <= extended_frame;
+      header.is_progressive = marker % 4 == 2;
+      header.height = std::max(header.height, big_endian(file, at + 3, 2));
+      header.width = std::max(header.width, big_endian(file, at + 5, 2));
     }
     at += big_endian(file, at, 2);
   }
 }
 
-ImageSize inspect_png(std::string_view file) {
+ImageHeader inspect_png(std::string_view file) {
   constexpr std::size_t chunk_frame = 12;  // Each chunk has a length, a type and a CRC.
   std::size_t at = 8;
   while (slice(file, at, chunk_frame).substr(4, 4) != "IEND") at += chunk_frame + big_endian(file, at, 4);
   if (slice(file, 12, 4) != "IHDR") return {};
-  return {big_endian(file, 16, 4), big_endian(file, 20, 4)};
+  return {ImageFormat::png, big_endian(file, 16, 4), big_endian(file, 20, 4),
+          slice(file, 24, 2) == "\x10\0"sv};
 }
 
-ImageSize inspect_bmp(std::string_view file) {
+ImageHeader inspect_bmp(std::string_view file) {
   constexpr std::uint64_t os2_header_size = 12;
   if (little_endian(file, 14, 4) == os2_header_size) {
-    return {little_endian(file, 18, 2), little_endian(file, 20, 2)};
+    return {ImageFormat::bmp, little_endian(file, 18, 2), little_endian(file, 20, 2)};
   }
   const std::int64_t height = static_cast<std::int32_t>(little_endian(file, 22, 4));  // Negative is top-down.
-  return {little_endian(file, 18, 4), static_cast<std::uint64_t>(std::abs(height))};
+  return {ImageFormat::bmp, little_endian(file, 18, 4), static_cast<std::uint64_t>(std::abs(height))};
 }
 
-ImageSize inspect_pnm(std::string_view file) {
-  ImageSize size;
+/// Walks the extensions before the first frame.
+ImageHeader inspect_gif(std::string_view file) {
+  enum : std::uint8_t { has_palette = 0x80, graphic_control = 0xf9 };
+  ImageHeader header{ImageFormat::gif, little_endian(file, 6, 2), little_endian(file, 8, 2)};
+  const std::uint64_t flags = little_endian(file, 10, 1);
+  std::size_t at = 13 + ((flags & has_palette) != 0 ? 6 << (flags & 7) : 0);
+  while (slice(file, at, 1) == "!") {
+    if (little_endian(file, at + 1, 1) == graphic_control && little_endian(file, at + 3, 1) % 2 == 1)
+      header.keep_colours = {at + 3, static_cast<char>(file[at + 3] - 1)};
+    for (at += 2; little_endian(file, at, 1) != 0;) at += 1 + little_endian(file, at, 1);
+    ++at;
+  }
+  return header;
+}
+
+ImageHeader inspect_pnm(std::string_view file) {
   std::size_t at = 2;
-  for (std::uint64_t* side : {&size.width, &size.height}) {
+  const auto next_number = [&] {
     at = file.find_first_not_of(" \t\r\n", at);
     while (slice(file, at, 1) == "#") at = file.find_first_not_of(" \t\r\n", file.find_first_of("\r\n", at));
-    const auto [end, error] = std::from_chars(&file[at], file.data() + file.size(), *side);
-    if (error != std::errc()) return {};
-    at = end - file.data();
-  }
-  return size;
+    std::uint64_t number = 0;  // It stays 0 if there is none.
+    at = std::from_chars(&file[at], file.data() + file.size(), number).ptr - file.data();
+    return number;
+  };
+  ImageHeader header{ImageFormat::pnm, next_number(), next_number()};
+  header.is_deep_grey = file[1] == 'f' || ((file[1] == '2' || file[1] == '5') && next_number() > 255);
+  return header;
 }
 
-ImageSize inspect_tiff(std::string_view file) {
-  enum : std::uint16_t { short_type = 3, width_tag = 256, height_tag = 257 };
-  const auto number = file.starts_with("II") ? little_endian : big_endian;
-  const std::size_t directory = number(file, 4, 4);
-  ImageSize size;
-  for (std::size_t i = 0, count = number(file, directory, 2); i < count; ++i) {
-    const std::size_t entry = directory + 2 + 12 * i;
-    const std::uint64_t tag = number(file, entry, 2);
-    const std::uint64_t value = number(file, entry + 8, number(file, entry + 2, 2) == short_type ? 2 : 4);
-    if (tag == width_tag) size.width = std::max(size.width, value);
-    if (tag == height_tag) size.height = std::max(size.height, value);
+ImageHeader inspect_tiff(std::string_view file) {
+  enum : std::uint16_t { short_type = 3, long_type = 4, big_tiff = 43 };
+  enum : std::uint16_t { width = 256, height = 257, bits = 258, samples = 277, extra_samples = 338 };
+  enum : std::uint8_t { premultiplied_alpha = 1, plain_alpha = 2 };
+  const bool is_little_endian = file.starts_with("II");
+  const auto number = is_little_endian ? little_endian : big_endian;
+  // BigTIFF has the same layout with wider fields.
+  const std::size_t word = number(file, 2, 2) == big_tiff ? 8 : 4;
+  const std::size_t count_bytes = word == 8 ? 8 : 2;
+  const std::size_t directory = number(file, word, word);
+
+  ImageHeader header{ImageFormat::tiff};
+  std::uint64_t channels = 1, depth = 1;
+  for (std::size_t i = 0, count = number(file, directory, count_bytes); i < count; ++i) {
+    const std::size_t entry = directory + count_bytes + (4 + 2 * word) * i;
+    const std::uint64_t tag = number(file, entry, 2), type = number(file, entry + 2, 2);
+    const std::size_t value_at = entry + 4 + word;
+    const std::uint64_t value =
+        number(file, value_at, type == short_type ? 2 : (type == long_type ? 4 : word));
+    if (tag == width) header.width = std::max(header.width, value);
+    if (tag == height) header.height = std::max(header.height, value);
+    if (tag == bits) depth = value;
+    if (tag == samples) channels = value;
+    if (tag == extra_samples && type == short_type && value == plain_alpha)
+      header.keep_colours = {value_at + (is_little_endian ? 0 : 1), premultiplied_alpha};
   }
-  return size;
+  header.is_deep_grey = channels == 1 && depth > 8;
+  return header;
 }
 
-ImageSize inspect_webp(std::string_view file) {
+ImageHeader inspect_webp(std::string_view file) {
   constexpr std::uint64_t low_14_bits = 0x3fff;
+  constexpr ImageFormat webp = ImageFormat::webp;
   if (8 + little_endian(file, 4, 4) > file.size()) throw_truncated();
   const std::string_view kind = slice(file, 12, 4);
-  if (kind == "VP8X") return {little_endian(file, 24, 3) + 1, little_endian(file, 27, 3) + 1};
+  if (kind == "VP8X") return {webp, little_endian(file, 24, 3) + 1, little_endian(file, 27, 3) + 1};
   if (kind == "VP8 ")
-    return {little_endian(file, 26, 2) & low_14_bits, little_endian(file, 28, 2) & low_14_bits};
+    return {webp, little_endian(file, 26, 2) & low_14_bits, little_endian(file, 28, 2) & low_14_bits};
   if (kind != "VP8L") return {};
   const std::uint64_t bits = little_endian(file, 21, 4);
-  return {(bits & low_14_bits) + 1, (bits >> 14 & low_14_bits) + 1};
+  return {webp, (bits & low_14_bits) + 1, (bits >> 14 & low_14_bits) + 1};
 }
 
-ImageSize inspect_any(std::string_view file) {
+ImageHeader inspect_any(std::string_view file) {
   if (file.empty()) throw BadImage("is empty");
   if (file.starts_with("\xff\xd8\xff")) return inspect_jpeg(file);
   if (file.starts_with("\x89PNG\r\n\x1a\n")) return inspect_png(file);
   if (file.starts_with("BM")) return inspect_bmp(file);
-  if (file.size() > 1 && file[0] == 'P' && file[1] >= '1' && file[1] <= '6') return inspect_pnm(file);
-  if (file.starts_with("II*\0"sv) || file.starts_with("MM\0*"sv)) return inspect_tiff(file);
+  if (file.starts_with("GIF8")) return inspect_gif(file);
+  if (file.size() > 1 && file[0] == 'P' && "123456f"sv.find(file[1]) != std::string_view::npos)
+    return inspect_pnm(file);
+  for (const std::string_view magic : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (file.starts_with(magic)) return inspect_tiff(file);
+  }
   if (file.starts_with("RIFF") && slice(file, 8, 4) == "WEBP") return inspect_webp(file);
-  throw BadImage("is not a JPEG, PNG, BMP, PNM, TIFF or WebP image");
+  throw BadImage("is not a JPEG, PNG, BMP, GIF, PNM, TIFF or WebP image");
 }
 
 }  // namespace
 
-ImageSize inspect_image(std::string_view file) {
-  const auto [width, height] = inspect_any(file);
+ImageHeader inspect_image(std::string_view file) {
+  const ImageHeader header = inspect_any(file);
+  const std::uint64_t width = header.width, height = header.height;
   if (width == 0 || height == 0) throw BadImage("has a damaged header");
   if (width > max_image_side || height > max_image_side || width * height > max_image_pixels) {
     throw BadImage("has " + std::to_string(width) + " x " + std::to_string(height) +
                    " pixels, past the limit of " + std::to_string(max_image_pixels / 1'000'000) +
                    " million, or " + std::to_string(max_image_side) + " a side");
   }
-  return {width, height};
+  return header;
 }
 
 }  // namespace trainer

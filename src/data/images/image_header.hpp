@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace trainer {
@@ -9,13 +10,29 @@ inline constexpr std::uint64_t max_image_pixels = 100'000'000;
 inline constexpr std::uint64_t max_image_side = 65'535;
 inline constexpr std::uint64_t max_image_bytes = 512 << 20;
 
-struct ImageSize {
-  std::uint64_t width = 0;
-  std::uint64_t height = 0;
+enum class ImageFormat { jpeg, png, bmp, gif, pnm, tiff, webp };
+
+/// A change to one byte of a file.
+struct BytePatch {
+  std::size_t offset = 0;
+  char value = 0;
 };
 
-/// Checks two things that OpenCV does not, without decoding or allocating: that a JPEG or PNG is complete,
-/// and that the size is within the limits. The format is detected from the content. Throws BadImage.
-ImageSize inspect_image(std::string_view file);
+struct ImageHeader {
+  ImageFormat format = ImageFormat::jpeg;
+  std::uint64_t width = 0;
+  std::uint64_t height = 0;
+  /// The image has one channel of more than 8 bits.
+  bool is_deep_grey = false;
+  bool is_progressive = false;
+  /// A JPEG without its end marker may still be whole, which only decoding can tell.
+  bool lacks_end_marker = false;
+  /// OpenCV blends a TIFF's alpha and a GIF's transparency into the colours, unless the file is changed so.
+  std::optional<BytePatch> keep_colours;
+};
+
+/// Checks what can be checked without decoding or allocating: that a JPEG, PNG or WebP is complete, and that
+/// the size is within the limits. The format is detected from the content. Throws BadImage.
+ImageHeader inspect_image(std::string_view file);
 
 }  // namespace trainer

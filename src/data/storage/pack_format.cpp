@@ -10,29 +10,34 @@
 namespace trainer {
 namespace {
 
-constexpr std::uint64_t format = 1;
 constexpr std::size_t header_size = 16;
-constexpr std::size_t entry_size = 16;
 constexpr std::size_t footer_size = 32;
 /// This allows about 30 million images, and bounds the time and memory that a corrupt footer can cost.
 constexpr std::size_t max_tail_size = std::size_t{1} << 31;
+
+std::size_t entry_size(PackFormat format) { return format == PackFormat::in_order ? 16 : 24; }
 
 [[noreturn]] void throw_damaged(const std::string& how) { throw FormatError("is damaged: " + how); }
 
 }  // namespace
 
-PackEncoder::PackEncoder() : end_(header_size) {}
+PackEncoder::PackEncoder(PackFormat format) : format_(format), end_(header_size) {}
 
-std::string PackEncoder::header() {
+std::string PackEncoder::header() const {
   ByteWriter writer;
-  writer.number(format);
+  writer.number(static_cast<std::uint64_t>(format_));
   return std::string(pack_magic) + writer.take();
 }
 
-void PackEncoder::add(std::string_view image) {
+PackEntry PackEncoder::place(std::string_view image) {
   end_ += image.size();
-  table_.number(end_);
-  table_.number(checksum(image));
+  return {end_ - image.size(), end_, checksum(image)};
+}
+
+void PackEncoder::add(const PackEntry& entry) {
+  table_.number(entry.end);
+  table_.number(entry.checksum);
+  if (format_ == PackFormat::any_order) table_.number(entry.begin);
 }
 
 std::string PackEncoder::finish(const Index& index, std::uint64_t stamp) {
@@ -51,9 +56,10 @@ PackReader::PackReader(std::uint64_t file_size, ReadAt read_at)
   if (!header.starts_with(pack_magic)) throw FormatError("is neither a folder nor a pack");
   if (file_size < header_size + footer_size) throw_damaged("it is cut short");
   const std::uint64_t found = ByteReader(std::string_view(header).substr(pack_magic.size())).number();
-  if (found != format) {
+  if (found != 1 && found != 2) {
     throw FormatError("is a pack of format " + std::to_string(found) + ", which this version cannot read");
   }
+  format_ = static_cast<PackFormat>(found);
 
   const std::uint64_t footer_offset = file_size - footer_size;
   const std::string footer = read_at_(footer_offset, footer_size);
@@ -61,9 +67,9 @@ PackReader::PackReader(std::uint64_t file_size, ReadAt read_at)
   for (std::uint64_t* field : {&table_offset_, &size_, &stamp_, &checksum_}) *field = fields.number();
   const bool table_fits = table_offset_ >= header_size && table_offset_ <= footer_offset &&
                           file_size - table_offset_ <= max_tail_size && size_ > 0 &&
-                          size_ <= (footer_offset - table_offset_) / entry_size;
-  if (table_fits) table_ = read_at_(table_offset_, size_ * entry_size);
-  if (!table_fits || table_entry(size_ - 1).number() != table_offset_) {
+                          size_ <= (footer_offset - table_offset_) / entry_size(format_);
+  if (table_fits) table_ = read_at_(table_offset_, size_ * entry_size(format_));
+  if (!table_fits || (format_ == PackFormat::in_order && table_entry(size_ - 1).end != table_offset_)) {
     throw_damaged("it is cut short, or its footer is wrong");
   }
 }
@@ -85,19 +91,33 @@ Index PackReader::read_index() const {
 }
 
 std::string PackReader::read_image(std::size_t image) const {
-  const std::uint64_t begin = image == 0 ? header_size : table_entry(image - 1).number();
-  ByteReader entry = table_entry(image);
-  const std::uint64_t end = entry.number();
+  const auto [begin, end, expected] = table_entry(image);
   if (begin > end || end > table_offset_ || end - begin > max_image_bytes) {
     throw BadImage("lies outside its pack");
   }
   std::string bytes = read_at_(begin, end - begin);
-  if (checksum(bytes) != entry.number()) throw BadImage("fails its checksum");
+  if (checksum(bytes) != expected) throw BadImage("fails its checksum");
   return bytes;
 }
 
-ByteReader PackReader::table_entry(std::size_t image) const {
-  return ByteReader(std::string_view(table_).substr(image * entry_size, entry_size));
+std::uint64_t PackReader::images_checksum() const {
+  std::uint64_t sum = 0;
+  for (std::size_t image = 0; image < size_; ++image) sum = checksum("", sum ^ table_entry(image).checksum);
+  return sum;
+}
+
+PackEntry PackReader::table_entry(std::size_t image) const {
+  const auto fields_of = [&](std::size_t row) {
+    return ByteReader(std::string_view(table_).substr(row * entry_size(format_)));
+  };
+  ByteReader fields = fields_of(image);
+  PackEntry entry{.end = fields.number(), .checksum = fields.number()};
+  if (format_ == PackFormat::any_order) {
+    entry.begin = fields.number();
+  } else {
+    entry.begin = image == 0 ? header_size : fields_of(image - 1).number();
+  }
+  return entry;
 }
 
 }  // namespace trainer

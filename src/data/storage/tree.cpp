@@ -1,17 +1,13 @@
 #include "data/storage/tree.hpp"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <memory>
 #include <set>
-#include <system_error>
 
 #include "data/storage/annotations.hpp"
+#include "data/storage/file_names.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
@@ -23,183 +19,227 @@ namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 constexpr const char* annotations_name = "val_annotations.txt";
-constexpr const char* flat_folder = "images";
+constexpr const char* kaggle_labels_name = "LOC_val_solution.csv";
 
-bool contains(const Names& sorted, std::string_view name) {
-  return std::binary_search(sorted.begin(), sorted.end(), name);
-}
+/// Counts files, and keeps the path of the first.
+struct FileCount {
+  void add(const std::string& path) {
+    if (count++ == 0) first = path;
+  }
 
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-/// Matches the entries that editors, archivers and file systems leave behind.
-bool is_ignored(std::string_view name) {
-  return name.starts_with('.') || name == "__MACOSX" || name == "__pycache__" || name == "lost+found";
-}
-
-[[noreturn]] void fail_to_read(const fs::path& path) {
-  const std::string reason = std::generic_category().message(errno);
-  throw InputError(
-      fmt::format("cannot read {}: {}; check the path and its permissions", path.string(), reason));
-}
-
-struct FolderListing {
-  std::pair<dev_t, ino_t> identity;
-  Names images;
-  Names folders;
+  std::size_t count = 0;
+  std::string first;
 };
 
-FolderListing read_folder(const fs::path& path) {
-  const auto close_folder = [](DIR* stream) { closedir(stream); };
-  const std::unique_ptr<DIR, decltype(close_folder)> stream(opendir(path.c_str()));
-  struct stat status{};
-  if (!stream || fstat(dirfd(stream.get()), &status) != 0) fail_to_read(path);
+/// All paths in here are relative to the split.
+class TreeIndexer {
+ public:
+  TreeIndexer(const Folders& folders, fs::path root) : folders_(folders), root_(std::move(root)) {}
 
-  FolderListing folder{.identity = {status.st_dev, status.st_ino}};
-  while (true) {
-    errno = 0;
-    const dirent* entry = readdir(stream.get());
-    if (entry == nullptr) break;
-    const std::string_view name = entry->d_name;
-    if (is_ignored(name)) continue;
-    if (entry->d_type == DT_DIR) {
-      folder.folders.emplace_back(name);
-    } else if (has_image_extension(name)) {
-      folder.images.emplace_back(name);
-    } else if (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) {
-      // A broken link may have been a class, and without it every later class has another number.
-      if (fstatat(dirfd(stream.get()), entry->d_name, &status, 0) != 0) fail_to_read(path / name);
-      if (S_ISDIR(status.st_mode)) folder.folders.emplace_back(name);
+  Index index(const fs::path& labels) {
+    read_top_level();
+    Index index =
+        labels.empty() ? index_by_layout() : index_annotated(labels, MappedFile(labels).text(), true);
+    if (index.size() == 0) throw InputError(explain_no_images());
+    if (unread_.count > 0) {
+      print_warning(
+          fmt::format("leaving out {} file(s) that look like images of another format, such as {}; convert "
+                      "or rename them",
+                      unread_.count, (root_ / unread_.first).string()));
     }
+    if (archives_.count > 0) {
+      print_warning(
+          fmt::format("leaving out {} archive(s), such as {}; unpack any whose images belong to the split",
+                      archives_.count, (root_ / archives_.first).string()));
+    }
+    return index;
   }
-  if (errno != 0) fail_to_read(path);
-  std::sort(folder.images.begin(), folder.images.end());
-  std::sort(folder.folders.begin(), folder.folders.end());
-  return folder;
-}
 
-/// A split's top level, with its `images` folder merged in. Paths are relative to the split.
-struct TopLevel {
-  Names loose_images;
-  std::multimap<std::string, std::string> class_folders;  ///< The key is the class name.
+ private:
+  using Visit = std::function<void(std::string_view image)>;
+
+  FolderListing list(const std::string& prefix) {
+    FolderListing listing =
+        folders_.list(prefix.empty() ? root_ : root_ / prefix.substr(0, prefix.size() - 1));
+    for (const std::string& name : listing.left_out)
+      (can_be_packed(name) ? archives_ : unread_).add(prefix + name);
+    return listing;
+  }
+
+  /// Reads the split's own folder, with its flat_folder merged in.
+  void read_top_level() {
+    const auto add = [&](const FolderListing& folder, const std::string& prefix) {
+      for (const std::string& name : folder.images) loose_images_.push_back(prefix + name);
+      for (const std::string& name : folder.folders) {
+        if (prefix + name != flat_folder) class_folders_.emplace(name, prefix + name);
+      }
+      if (const std::string training = training_split_among(folder.folders); !training.empty()) {
+        throw InputError(fmt::format("{} holds whole splits, not classes; name one of them, such as {}",
+                                     root_.string(), (root_ / prefix / training).string()));
+      }
+    };
+    const FolderListing top = list("");
+    add(top, "");
+    const std::string flat_prefix = fmt::format("{}/", flat_folder);
+    if (std::ranges::binary_search(top.folders, flat_folder)) add(list(flat_prefix), flat_prefix);
+  }
+
+  void walk(const std::string& folder, const Visit& visit,
+            std::set<std::pair<std::uint64_t, std::uint64_t>> above = {}) {
+    const std::string prefix = folder + "/";
+    const FolderListing content = list(prefix);
+    if (content.identity && !above.insert(*content.identity).second) {
+      throw InputError(
+          fmt::format("{} links back to a folder above it; remove the link", (root_ / folder).string()));
+    }
+    for (const std::string& name : content.images) visit(prefix + name);
+    for (const std::string& name : content.folders) walk(prefix + name, visit, above);
+  }
+
+  Index index_by_layout() {
+    if (loose_images_.empty()) return index_class_folders();
+    for (const fs::path& file : label_files(root_)) {
+      if (const std::optional<std::string> text = folders_.read_text(file))
+        return index_annotated(file.lexically_normal(), *text, false);
+    }
+    Index index = index_class_folders();
+    if (index.size() > 0) {
+      print_warning(fmt::format("leaving out {} image(s) that are in no class folder, such as {}",
+                                loose_images_.size(), (root_ / loose_images_.front()).string()));
+    }
+    return index;
+  }
+
+  Index index_class_folders() {
+    Names classes;
+    for (const auto& [name, folder] : class_folders_) {
+      if (!classes.empty() && classes.back() == name) {
+        throw InputError(fmt::format("{} has class {} both in itself and in {}/; remove one of the two",
+                                     root_.string(), name, flat_folder));
+      }
+      classes.push_back(name);
+    }
+    Index index(std::move(classes));
+    int label = 0;
+    for (const auto& [name, folder] : class_folders_) {
+      walk(folder, [&](std::string_view image) { index.add(image, label); });
+      ++label;
+    }
+    return index;
+  }
+
+  /// Scripts that sort a flat folder may copy instead of move, or stop halfway. Each name counts once.
+  Index index_annotated(const fs::path& file, std::string_view text, bool may_list_others) {
+    const auto mismatch = [&](const std::string& problem) {
+      return InputError(fmt::format("{}: {}; correct the file or the folder", file.string(), problem));
+    };
+    std::vector<std::pair<std::string, std::string_view>> found;  // Each path, and the class of its folder.
+    for (const std::string& path : loose_images_) found.emplace_back(path, "");
+    for (const auto& folder : class_folders_)
+      walk(folder.second, [&](std::string_view path) { found.emplace_back(path, folder.first); });
+    if (found.empty()) return {};
+
+    Annotations annotations;
+    try {
+      std::vector<std::string_view> names;
+      names.reserve(found.size());
+      for (const auto& [path, folder_class] : found) names.push_back(file_name(path));
+      annotations = parse_annotations(text, names);
+    } catch (const FormatError& error) {
+      throw mismatch(error.what());
+    }
+
+    std::map<std::string_view, std::string_view> paths;
+    for (const auto& [path, folder_class] : found) {
+      const auto line = annotations.find(file_name(path));
+      if (line == annotations.end()) throw mismatch(fmt::format("no line gives a class to {}", path));
+      if (!folder_class.empty() && folder_class != line->second)
+        throw mismatch(fmt::format("it puts {} in class {}", path, line->second));
+      paths.emplace(line->first, path);
+    }
+
+    std::set<std::string> names;
+    FileCount missing;
+    for (const auto& [image, name] : annotations) {
+      if (paths.contains(image)) {
+        names.insert(name);
+      } else {
+        missing.add(image);
+      }
+    }
+    if (missing.count > 0) {
+      if (!may_list_others) throw mismatch(fmt::format("it names {}, which is missing", missing.first));
+      print_warning(fmt::format("{} names {} image(s) that {} lacks, such as {}", file.string(),
+                                missing.count, root_.string(), missing.first));
+    }
+    const Names classes(names.begin(), names.end());
+    Index index(classes);
+    for (const auto& [image, path] : paths)
+      index.add(path, std::ranges::lower_bound(classes, annotations.find(image)->second) - classes.begin());
+    return index;
+  }
+
+  std::string explain_no_images() const {
+    if (archives_.count > loose_images_.size())
+      return fmt::format("{} holds archives and not images; {}", root_.string(), advise_packing(root_));
+    if (!loose_images_.empty()) {
+      return fmt::format(
+          "the images in {} have no classes; add {}, sort them into one folder a class, or name a list of "
+          "their labels "
+          "with --val-labels (--labels for trainer pack)",
+          root_.string(), annotations_name);
+    }
+    return fmt::format(
+        "{} holds no images{}; name a folder that has one folder of images a class", root_.string(),
+        unread_.count == 0
+            ? ""
+            : fmt::format(" of a format that trainer reads, but files such as {}", unread_.first));
+  }
+
+  const Folders& folders_;
+  const fs::path root_;
+  Names loose_images_;
+  std::multimap<std::string, std::string> class_folders_;  ///< The key is the class name.
+  FileCount unread_, archives_;
 };
-
-TopLevel read_top_level(const fs::path& root) {
-  TopLevel top;
-  const auto add = [&](const FolderListing& folder, const std::string& prefix) {
-    for (const std::string& name : folder.images) top.loose_images.push_back(prefix + name);
-    for (const std::string& name : folder.folders) {
-      if (prefix + name != flat_folder) top.class_folders.emplace(name, prefix + name);
-    }
-  };
-  const FolderListing folder = read_folder(root);
-  for (const char* split : {"val", "valid", "validation", "test"}) {
-    if (contains(folder.folders, "train") && contains(folder.folders, split)) {
-      throw InputError(fmt::format("{} holds whole splits, not classes; name one of them, such as {}",
-                                   root.string(), (root / "train").string()));
-    }
-  }
-  add(folder, "");
-  if (contains(folder.folders, flat_folder))
-    add(read_folder(root / flat_folder), flat_folder + std::string("/"));
-  return top;
-}
-
-/// Calls `visit` with the relative path of each image under root / folder, following links.
-void walk(const fs::path& root, const std::string& folder, const std::function<void(std::string_view)>& visit,
-          std::set<std::pair<dev_t, ino_t>> above = {}) {
-  const FolderListing content = read_folder(root / folder);
-  if (!above.insert(content.identity).second) {
-    throw InputError(
-        fmt::format("{} links back to a folder above it; remove the link", (root / folder).string()));
-  }
-  const std::string prefix = folder + "/";
-  for (const std::string& name : content.images) visit(prefix + name);
-  for (const std::string& name : content.folders) walk(root, prefix + name, visit, above);
-}
-
-Index index_class_folders(const fs::path& root, const TopLevel& top) {
-  Names classes;
-  for (const auto& [name, folder] : top.class_folders) {
-    if (!classes.empty() && classes.back() == name) {
-      throw InputError(fmt::format("{} has class {} both in itself and in {}/; remove one of the two",
-                                   root.string(), name, flat_folder));
-    }
-    classes.push_back(name);
-  }
-  Index index(std::move(classes));
-  int label = 0;
-  for (const auto& [name, folder] : top.class_folders) {
-    walk(root, folder, [&](std::string_view image) { index.add(image, label); });
-    ++label;
-  }
-  return index;
-}
-
-/// Scripts that sort a flat folder may copy instead of move, or stop halfway. Each name counts once.
-Index index_annotated(const fs::path& root, const TopLevel& top, const fs::path& file) {
-  const auto mismatch = [&](const std::string& problem) {
-    return InputError(fmt::format("{}: {}; correct the file or the folder", file.string(), problem));
-  };
-  Annotations annotations;
-  try {
-    annotations = parse_annotations(MappedFile(file).text());
-  } catch (const FormatError& error) {
-    throw mismatch(error.what());
-  }
-
-  std::map<std::string_view, std::string> paths;
-  const auto place = [&](std::string_view path, std::string_view folder_class) {
-    const auto found = annotations.find(file_name(path));
-    if (found == annotations.end()) throw mismatch(fmt::format("no line gives a class to {}", path));
-    if (!folder_class.empty() && folder_class != found->second) {
-      throw mismatch(fmt::format("it puts {} in class {}", path, found->second));
-    }
-    paths.emplace(found->first, path);
-  };
-  for (const std::string& path : top.loose_images) place(path, "");
-  for (const auto& folder : top.class_folders) {
-    walk(root, folder.second, [&](std::string_view path) { place(path, folder.first); });
-  }
-
-  std::set<std::string> names;
-  for (const auto& [image, name] : annotations) names.insert(name);
-  const Names classes(names.begin(), names.end());
-  Index index(classes);
-  for (const auto& [image, name] : annotations) {
-    if (!paths.contains(image)) throw mismatch(fmt::format("it names {}, which is missing", image));
-    index.add(paths[image], std::lower_bound(classes.begin(), classes.end(), name) - classes.begin());
-  }
-  return index;
-}
 
 }  // namespace
 
-Index index_tree(const fs::path& root) {
-  const TopLevel top = read_top_level(root);
-  const std::size_t loose = top.loose_images.size();
-  if (loose > 0) {
-    std::error_code ignored;
-    if (fs::exists(root / annotations_name, ignored))
-      return index_annotated(root, top, root / annotations_name);
-    const fs::path beside = root.parent_path() / annotations_name;
-    if (root.filename() == flat_folder && fs::exists(beside, ignored))
-      return index_annotated(root, top, beside);
-  }
+Index index_tree(const Folders& folders, const fs::path& root, const fs::path& labels) {
+  return TreeIndexer(folders, root).index(labels);
+}
 
-  Index index = index_class_folders(root, top);
-  if (index.size() == 0) {
-    throw InputError(
-        loose == 0
-            ? fmt::format("{} holds no images; name a folder that has one folder of images a class",
-                          root.string())
-            : fmt::format("the images in {} have no classes; add {} or sort them into one folder a class",
-                          root.string(), annotations_name));
-  }
-  if (loose > 0) {
-    print_warning(fmt::format("leaving out {} image(s) that are in no class folder, such as {}", loose,
-                              (root / top.loose_images.front()).string()));
-  }
-  return index;
+std::vector<fs::path> label_files(const fs::path& root) {
+  std::vector<fs::path> files{root / annotations_name};
+  if (root.filename() == flat_folder) files.push_back(root.parent_path() / annotations_name);
+  if (split_in(root.filename().string()) != "val") return files;
+  // Kaggle has it four folders above ILSVRC/Data/CLS-LOC/val, and people move it nearer.
+  for (const char* folder : {".", "..", "../..", "../../..", "../../../.."})
+    files.push_back(root / folder / kaggle_labels_name);
+  return files;
+}
+
+bool is_label_file_name(std::string_view name) {
+  return name == annotations_name || name == kaggle_labels_name;
+}
+
+std::string training_split_among(const Names& folders) {
+  const auto has = [&](const char* name) { return std::ranges::count(folders, name) > 0; };
+  if (has("train") && (has("val") || has("valid") || has("validation") || has("test"))) return "train";
+  const auto training = std::ranges::find(folders, "train", split_in);
+  const auto is_held_out = [](const std::string& name) {
+    return split_in(name) == "val" || split_in(name) == "test";
+  };
+  const bool are_splits =
+      training != folders.end() && std::ranges::any_of(folders, is_held_out) && are_mostly_splits(folders);
+  return are_splits ? *training : "";
+}
+
+std::string advise_packing(const fs::path& source) {
+  const std::string split = split_in(source.filename().string());
+  return fmt::format(
+      "pack it first, adding --split train or --split val if it holds both: trainer pack {} {}.pack",
+      shell_quoted(source), split.empty() ? "train" : split);
 }
 
 }  // namespace trainer

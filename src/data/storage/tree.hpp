@@ -1,14 +1,33 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
+#include "data/storage/folders.hpp"
 #include "data/storage/index.hpp"
 
 namespace trainer {
 
-/// Lists the images under `root`, reading each directory once and making no system call per image. An image's
-/// class is its top folder, not counting one called `images`. Images without such a folder take their class
-/// from val_annotations.txt. Classes are sorted by name, and some may be empty. Throws InputError.
-Index index_tree(const std::filesystem::path& root);
+/// A split may keep its images, or its class folders, in a folder of this name.
+inline constexpr std::string_view flat_folder = "images";
+
+/// Lists the images under `root`, reading each folder once. An image's class is its top folder, not counting
+/// the flat_folder. Images without such a folder take their class from the first of label_files() that
+/// exists. With `labels`, which is a file on disk, all take it from there. Classes are sorted by name, and
+/// some may be empty. Warns of files that it leaves out, and throws InputError.
+Index index_tree(const Folders& folders, const std::filesystem::path& root,
+                 const std::filesystem::path& labels = {});
+
+/// Returns the places where Tiny ImageNet and Kaggle's ImageNet keep the labels of a flat folder.
+std::vector<std::filesystem::path> label_files(const std::filesystem::path& root);
+bool is_label_file_name(std::string_view name);
+
+/// Returns the folder for training if these folders are a data set's splits rather than classes, and else
+/// nothing.
+std::string training_split_among(const std::vector<std::string>& folders);
+
+/// Returns the advice to pack `source`, with the command for it.
+std::string advise_packing(const std::filesystem::path& source);
 
 }  // namespace trainer

@@ -99,7 +99,7 @@ def test_every_stage_gives_its_result_in_order(machine):
 def test_the_kit_is_small_and_the_trainer_needs_nothing_else(machine):
     assert sum(path.lstat().st_size for path in machine.env["KIT_DIR"].rglob("*")) < 8 << 20
     libraries = run(["ldd", machine.trainer], machine.folder).out
-    assert "libturbojpeg" in libraries and not re.search(r"mpi|dnnl|opencv|hwy|\.deps|not found", libraries)
+    assert "libjpeg" in libraries and not re.search(r"mpi|dnnl|opencv|hwy|\.deps|not found", libraries)
 
 
 @pytest.mark.exclusive

@@ -1,0 +1,150 @@
+#include "checkpoint/run_lock.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <condition_variable>
+#include <csignal>
+#include <fstream>
+#include <optional>
+#include <sstream>
+#include <utility>
+
+#include "support/clock.hpp"
+#include "support/environment.hpp"
+#include "support/error.hpp"
+#include "support/progress.hpp"
+
+namespace trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::seconds heartbeat_interval(1);
+/// A file system may stall for some seconds. A process that this machine knows gets only the time to exit.
+constexpr double silence_of_the_dead_seconds = 15, exit_seconds = 3;
+
+/// Returns nothing if the file cannot be opened. Opening it anew makes NFS fetch other nodes' writes.
+std::optional<std::string> read_whole(const fs::path& path) {
+  const std::ifstream file(path);
+  if (!file) return std::nullopt;
+  return (std::ostringstream() << file.rdbuf()).str();
+}
+
+/// Returns when a process started, which tells it from a later one with its id. A zombie has "exited".
+std::optional<std::string> start_time(pid_t process) {
+  const std::optional<std::string> status = read_whole(fmt::format("/proc/{}/stat", process));
+  if (!status) return std::nullopt;
+  std::istringstream fields(status->substr(status->rfind(')') + 1));
+  std::string state, field;
+  fields >> state;
+  for (int number = 4; number <= 22; ++number) fields >> field;
+  return state == "Z" ? "exited" : field;
+}
+
+struct LockOwner {
+  static LockOwner this_process() {
+    std::string boot;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+    std::error_code unknown;
+    return {host_name(), getpid(), start_time(getpid()).value_or("unknown"),
+            (boot.empty() ? host_name() : boot) + fs::read_symlink("/proc/self/ns/pid", unknown).string()};
+  }
+
+  static LockOwner parse(const std::string& text) {
+    LockOwner owner;
+    std::istringstream(text) >> owner.host >> owner.process >> owner.started >> owner.process_table;
+    return owner;
+  }
+
+  std::string line() const { return fmt::format("{} {} {} {}\n", host, process, started, process_table); }
+
+  /// Returns nothing if this machine cannot tell.
+  std::optional<bool> is_alive() const {
+    if (process <= 0 || process_table != this_process().process_table) return std::nullopt;
+    if (kill(process, 0) != 0 && errno == ESRCH) return false;
+    const std::optional<std::string> found = start_time(process);
+    return found ? std::optional(*found == started) : std::nullopt;
+  }
+
+  std::string host;
+  pid_t process = 0;
+  std::string started;
+  std::string process_table;  ///< A process id means the same only within one boot and one namespace.
+};
+
+/// A beat that fails is made up for by the next, and a full disk shows in the checkpoints.
+void write_beat(int descriptor, const std::string& owner, long beat) {
+  const std::string text = fmt::format("{}{}\n", owner, beat);
+  if (pwrite(descriptor, text.data(), text.size(), 0) > 0) static_cast<void>(fdatasync(descriptor));
+}
+
+}  // namespace
+
+RunLock::RunLock(fs::path path, const CpuSet& cpus)
+    : path_(std::move(path)), owner_(LockOwner::this_process().line()) {
+  std::error_code ignored;
+  fs::create_directories(path_.parent_path(), ignored);
+  while ((descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0) {
+    if (errno != EEXIST || access(path_.parent_path().c_str(), W_OK) != 0) return;
+    remove_if_dead();
+  }
+  write_beat(descriptor_, owner_, 0);
+  heartbeat_ = std::jthread([this, cpus](const std::stop_token& stop) {
+    cpus.bind_this_thread();
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any stopped;
+    for (long beat = 1;
+         !stopped.wait_for(lock, stop, heartbeat_interval, [&] { return stop.stop_requested(); }); ++beat)
+      write_beat(descriptor_, owner_, beat);
+  });
+}
+
+RunLock::~RunLock() {
+  if (descriptor_ < 0) return;
+  heartbeat_ = {};
+  close(descriptor_);
+  if (!is_taken_by_another()) unlink(path_.c_str());
+}
+
+void RunLock::require_held() const {
+  if (descriptor_ < 0 || !is_taken_by_another()) return;
+  throw Error(
+      "another run has taken over this one's --checkpoint-format while it was suspended, so this one stops; "
+      "let the other go on");
+}
+
+bool RunLock::is_taken_by_another() const { return !read_whole(path_).value_or(owner_).starts_with(owner_); }
+
+void RunLock::remove_if_dead() const {
+  const auto refusal = [&](const std::string& text) {
+    const LockOwner owner = LockOwner::parse(text);
+    return InputError(fmt::format(
+        "another run, process {} on {}, is writing the same checkpoints in {}; give each run its own "
+        "--checkpoint-format, or wait for that one to end",
+        owner.process, owner.host, path_.parent_path().string()));
+  };
+  const std::optional<std::string> first = read_whole(path_);
+  bool has_announced = false;
+  for (const Stopwatch silence;; std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
+    const std::optional<bool> is_alive = LockOwner::parse(first.value_or("")).is_alive();
+    const std::optional<std::string> now = read_whole(path_);
+    if (std::error_code unreachable; !now && !fs::exists(fs::symlink_status(path_, unreachable))) return;
+    if (now != first || (is_alive == true && silence.seconds() > exit_seconds))
+      throw refusal(now.value_or(""));
+    if (is_alive == false || silence.seconds() > silence_of_the_dead_seconds) break;
+    if (silence.seconds() > exit_seconds && !std::exchange(has_announced, true))
+      print_line(fmt::format("Waiting {} s to be sure that the run which left {} is dead",
+                             silence_of_the_dead_seconds, path_.string()));
+  }
+  if (std::error_code error; !fs::remove(path_, error) && error) {
+    throw InputError(
+        fmt::format("cannot remove {}, which a dead run left: {}; choose another --checkpoint-format",
+                    path_.string(), error.message()));
+  }
+}
+
+}  // namespace trainer

@@ -1,0 +1,25 @@
+// Looks for the signs that a split is not what the user meant.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "data/image_sample.hpp"
+
+namespace trainer {
+
+/// Returns a line with the first and last classes that have images, and those with the fewest and the most.
+std::string describe_classes(const Index& index);
+
+/// Warns of a training split with one class, with splits for classes, or with names that look the same.
+void warn_of_odd_classes(const Index& index, const std::filesystem::path& split);
+
+struct SampledSplit {
+  const Dataset& images;
+  const ImageSample& sample;
+};
+
+/// Warns if more than a few stray validation images are training images too.
+void warn_of_overlap(const SampledSplit& training, const SampledSplit& validation);
+
+}  // namespace trainer
