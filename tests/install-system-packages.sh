@@ -8,6 +8,7 @@ packages=(
   g++-aarch64-linux-gnu                                           # compiles the kernels for Arm
   qemu-system-x86 busybox-static cpio                             # the guest with two NUMA domains
   cmark-gfm                                                       # renders the report's Markdown
+  zip xz-utils bzip2                                              # write archives for trainer pack
   curl unzip util-linux                                           # for datasets/ and prlimit
 )
 # Only unpacked, into .deps/debian: Environment Modules conflicts with Lmod, and the others would start daemons.

@@ -77,6 +77,9 @@ class PackWriter {
       checked.warning = decoded.warning;
     } catch (const BadImage& error) {
       checked.file.problem = error.what();
+    } catch (const std::bad_alloc&) {
+      checked.error =
+          std::make_exception_ptr(out_of_memory_for(source_.describe(checked.file.images.front())));
     } catch (...) {
       checked.error = std::current_exception();
     }

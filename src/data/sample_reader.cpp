@@ -37,9 +37,7 @@ LoadedSample SampleReader::load(int epoch, std::size_t position,
     } catch (const BadImage& error) {
       if (attempt == 0) loaded.skipped = fmt::format("{} {}", dataset_.describe(loaded.image), error.what());
     } catch (const std::bad_alloc&) {
-      throw Error(
-          fmt::format("out of memory while decoding {}; give the job more memory, or scale the images down",
-                      dataset_.describe(loaded.image)));
+      throw out_of_memory_for(dataset_.describe(loaded.image));
     }
     if (!options_.skip_bad_images) {
       throw InputError(loaded.skipped + "; replace or remove it, or pass --skip-bad-images");

@@ -9,6 +9,7 @@
 #include "data/storage/tree.hpp"
 #include "support/files.hpp"
 #include "support/paths.hpp"
+#include "support/progress.hpp"
 #include "telemetry/record_file.hpp"
 
 namespace trainer {
@@ -76,6 +77,24 @@ void require_apart_from_checkpoints(const Config& config, const std::vector<Give
   }
 }
 
+/// Such a folder would count as a class when the run is started again.
+void warn_of_folders_among_classes(const Config& config) {
+  const std::string& split = config.data.train_dir();
+  std::vector<GivenPath> folders{
+      {config.checkpoints.format.flag(), fs::path(config.checkpoints.format()).parent_path()},
+      {config.output.log_dir.flag(), config.output.log_dir()}};
+  if (config.output.record().empty())
+    folders.push_back({config.output.results_dir.flag(), config.output.results_dir()});
+  for (const auto& [flag, folder] : folders) {
+    if (folder.empty() || !is_within(folder, split)) continue;
+    const fs::path top = *resolve_path(folder).lexically_relative(resolve_path(split)).begin();
+    if (is_ignored(top.native())) continue;
+    print_warning(fmt::format(
+        "{} makes the folder {} in {}, where a resumed run would take it for a class; point it elsewhere",
+        flag, top.string(), split));
+  }
+}
+
 /// A training's file also serves `bench` and `eval`, whose records must not take the place of its own.
 void require_own_record(const Config& config) {
   const Option<std::string>& record = config.output.record;
@@ -113,7 +132,10 @@ void require_safe_outputs(const Config& config) {
         refuse_output(output, fmt::format("{}, a folder that {} needs", output.path.string(), other.flag));
     }
   }
-  if (config.command == Command::train) require_apart_from_checkpoints(config, outputs);
+  if (config.command == Command::train) {
+    require_apart_from_checkpoints(config, outputs);
+    warn_of_folders_among_classes(config);
+  }
   require_own_record(config);
   for (const GivenPath& output : outputs) require_writable(output.path, output.flag);
 }

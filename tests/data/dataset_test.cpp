@@ -100,6 +100,25 @@ TEST(Annotations, ReadTheSameHoweverTheyWereSaved) {
             (Annotations{{"my dog.jpg", "border collie"}}));
 }
 
+TEST(Annotations, MayHaveAnyColumnsAndNamesWithoutExtensions) {
+  for (const char* text : {
+           "1 n1\n2 n2\n",
+           "n1,1.JPEG\nn2,2.JPEG\n",
+           "label;id\nn1;1\nn2;2\n",
+           ",image_id,label\n0,1,n1\n1,2,n2\n",
+           "filename,width,class\n1.JPEG,2,n1\n2.JPEG,1,n2\n",
+           "The validation labels\n1.JPEG\tn1\t0\n2.JPEG\tn2\t0\n",
+           "ImageId,PredictionString\n1,n1 0 1 2 3 n1 4 5 6 7 \n2,n2 0 1 2 3\n",
+       }) {
+    EXPECT_EQ(parse_annotations(text, {"1.JPEG", "2.JPEG"}),
+              (Annotations{{"1.JPEG", "n1"}, {"2.JPEG", "n2"}}))
+        << text;
+  }
+  EXPECT_EQ(parse_annotations("my dog.jpg collie\n\"a,b.jpg\",\"tench, Tinca\"\nc,d.jpg,x",
+                              {"my dog.jpg", "a,b.jpg", "c,d.jpg"}),
+            (Annotations{{"my dog.jpg", "collie"}, {"a,b.jpg", "tench, Tinca"}, {"c,d.jpg", "x"}}));
+}
+
 TEST_F(Tree, MistakesAreNamed) {
   EXPECT_TRUE(refused("absent", "absent: No such file"));
   EXPECT_TRUE(refuses([] { Dataset::open(""); }, "is not a path"));

@@ -20,7 +20,7 @@ const std::string saved_object =
     "U\x0b"
     "fc.1.weighth\x01(h\x02QJ\0\0\0\0M\x03\0K\x02\x86K\x01\x8a\x01\x03\x86\x88tR"
     "u}bU\x02lr]G?\xb9\x99\x99\x99\x99\x99\x9a"
-    "aU\x04selfh\x00u."s;
+    "aU\x04loop}q\x03U\x04selfh\x03su."s;
 const std::string storage(24, 'x');
 
 std::string as_pickles(const std::string& object) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "support/error.hpp"
 
 namespace trainer {
@@ -10,5 +12,11 @@ class BadImage : public InputError {
  public:
   using InputError::InputError;
 };
+
+/// A lack of memory is no fault of the image, so it ends the run even if bad images are skipped.
+inline Error out_of_memory_for(const std::string& image) {
+  return Error("out of memory while decoding " + image +
+               "; give the job more memory, or scale the images down");
+}
 
 }  // namespace trainer

@@ -4,8 +4,10 @@ import io
 import os
 import struct
 
+import numpy as np
 import pytest
 from data_probe import levels, load, noise, probe
+from harness import TINY, trainer
 from PIL import Image
 from torchvision import datasets
 
@@ -65,6 +67,8 @@ GOOD = {
     "lzw.tiff": encode(PICTURE, "TIFF", compression="tiff_lzw"),
     "lossy.webp": encode(PICTURE, "WEBP"),
     "lossless.webp": encode(PICTURE, "WEBP", lossless=True),
+    "really-a-gif.jpg": encode(PICTURE, "GIF"),
+    "padded-without-end.jpg": JPEG[:-2] + bytes(512),
 }
 
 
@@ -86,8 +90,90 @@ def refusal(split):
 def test_odd_images_give_torchvisions_pixels(tmp_path, name):
     split = split_of(tmp_path, {f"a/{name}": GOOD[name]})
     difference = load(split, "resize", SIDE)[0] - levels(datasets.ImageFolder(split)[0][0])
-    # OpenCV multiplies by the black ink with a shift, where PIL divides by 255 and rounds.
-    assert difference.abs().max() < (2.01 if name == "cmyk.JPEG" else 0.01)
+    assert difference.abs().max() < 0.01
+
+
+def in_mode(mode):
+    other = noise(SIDE, SIDE, 1).split()[0]
+    if mode in ("RGBA", "RGBX", "CMYK"):
+        return Image.merge(mode, [*PICTURE.split(), other])
+    if mode in ("LA", "PA"):
+        image = PICTURE.convert(mode[0]).convert(mode)
+        image.putalpha(other)
+        return image
+    types = {"I;16": "<u2", "I;16B": ">u2", "I": "<i4", "F": "<f4"}
+    if mode in types:
+        return Image.frombytes(mode, PICTURE.size, (np.array(other) * 0.99).astype(types[mode]).tobytes())
+    return PICTURE.convert(mode)
+
+
+FRAMES = {"save_all": True, "append_images": [noise(SIDE, SIDE, 2)]}
+# Each row has a format, its options, and all modes that Pillow writes in it, except TIFF's LAB.
+MODES = [
+    ("JPEG", {}, "1 L RGB RGBX CMYK YCbCr"),
+    ("MPO", FRAMES, "RGB"),
+    ("PNG", {}, "1 L LA P RGB RGBA I;16 I;16B"),
+    ("PNG", {"transparency": 3}, "L P I;16"),
+    ("PNG", FRAMES, "RGB RGBA"),
+    ("BMP", {}, "1 L P RGB RGBA"),
+    ("PPM", {}, "1 L RGB RGBA I I;16 F"),
+    ("GIF", {}, "1 L LA P RGB RGBA I F"),
+    ("GIF", {"transparency": 3, **FRAMES}, "L P RGBA"),
+    ("WEBP", {}, "L RGB RGBA"),
+    ("WEBP", {"lossless": True, **FRAMES}, "RGB RGBA"),
+    *(
+        ("TIFF", options, "1 L LA P PA RGB RGBA RGBX CMYK I I;16 F")
+        for options in ({}, {"compression": "tiff_lzw"}, {"big_tiff": True}, {"tiffinfo": {0x0112: 6}})
+    ),
+    ("TIFF", {"compression": "jpeg"}, "L RGB RGBA YCbCr"),
+    ("TIFF", {}, "I;16B"),
+]
+
+
+@pytest.mark.parametrize(("kind", "options", "modes"), MODES)
+def test_every_mode_gives_pillows_pixels(tmp_path, kind, options, modes):
+    files = {
+        f"a/{number:02}.jpg": encode(in_mode(mode), kind, **options)
+        for number, mode in enumerate(modes.split())
+    }
+    split = split_of(tmp_path, files)
+    for mode, ours, (theirs, _) in zip(
+        modes.split(), load(split, "resize", SIDE), datasets.ImageFolder(split), strict=True
+    ):
+        # libtiff rounds CMYK down.
+        assert (ours - levels(theirs)).abs().max() < (1.01 if (kind, mode) == ("TIFF", "CMYK") else 0.01), (
+            mode
+        )
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
+@pytest.mark.parametrize("bits", [12, 16])
+def test_deep_grey_is_scaled_and_not_clipped(tmp_path, kind, bits):
+    grey = PICTURE.split()[0]
+    split = split_of(
+        tmp_path, {"a/x.png": encode(Image.fromarray(np.array(grey, np.uint16) << bits - 8), kind)}
+    )
+    assert (load(split, "resize", SIDE)[0] - levels(grey)).abs().max() < 0.01
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_decoders_warning_names_its_file_once(tmp_path, ranks):
+    scan = JPEG.index(b"\xff\xda")
+    files = {
+        "a/stray-bytes.jpg": JPEG[:scan] + b"junk" + JPEG[scan:],
+        "a/deep.png": encode(Image.new("I;16", (9, 9), 4000), "PNG"),
+        "b/unit-range.tif": encode(Image.new("F", (9, 9), 0.5), "TIFF"),
+        "b/bad-profile.png": encode(PICTURE, "PNG", icc_profile=b"which Pillow does not apply"),
+    }
+    flags = [*TINY, "--train-dir", split_of(tmp_path, files), "--batch-size", 1, "--epochs", 4]
+    lines = [line for line in trainer(flags, tmp_path, ranks).err.splitlines() if "global batch" not in line]
+    assert len(lines) == 3
+    for words in (
+        "stray-bytes.jpg may be damaged (Corrupt",
+        "deep.png has grey values up to 4000",
+        "unit-range.tif has",
+    ):
+        assert sum(words in line for line in lines) == 1
 
 
 @pytest.mark.parametrize(("mode", "kind"), [("RGB", "JPEG"), ("CMYK", "JPEG"), ("RGBA", "PNG"), ("P", "PNG")])

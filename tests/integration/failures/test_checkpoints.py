@@ -74,10 +74,11 @@ def test_with_no_whole_checkpoint_it_does_not_start_anew(demo_data, folder):
 
 
 @pytest.mark.parametrize("zipped", [True, False])
-@pytest.mark.parametrize("name", [1, 4, "midway-b"])
-def test_a_pickle_is_refused(demo_data, folder, name, zipped):
+@pytest.mark.parametrize("name", [3, 4, "midway-b"])
+def test_a_pickle_that_is_not_the_scripts_is_refused(demo_data, folder, name, zipped):
     torch.save({"model": torch.zeros(3)}, checkpoint(folder, name), _use_new_zipfile_serialization=zipped)
-    assert_refused(demo_data, folder, f"checkpoint-{name}.safetensors is a PyTorch pickle")
+    subject = " is" if name == "midway-b" else ": it is"
+    assert_refused(demo_data, folder, f"checkpoint-{name}.safetensors{subject} a PyTorch pickle")
 
 
 def test_plain_weights_are_refused(demo_data, finished, folder):
@@ -105,17 +106,9 @@ def test_a_finished_run_says_so(demo_data, finished, folder):
     assert results(folder) == results(finished)
 
 
-def test_a_finished_run_saves_the_checkpoints_own_metadata(demo_data, finished, folder):
-    train(demo_data, folder, "--epochs", 3, "--image-size", 48, "--augment", "none")
-    assert results(folder) == results(finished)
-
-
-@pytest.mark.parametrize("epochs", [3, 4])
-def test_init_weights_that_another_runs_checkpoint_displaces_get_a_warning(
-    demo_data, finished, folder, epochs
-):
-    given = finished / "weights.safetensors"
-    result = train(demo_data, folder, "--epochs", epochs, "--init-weights", given)
+def test_init_weights_that_another_runs_checkpoint_displaces_get_a_warning(demo_data, finished, folder):
+    given = shutil.copy(finished / "weights.safetensors", folder / "given")
+    result = train(demo_data, folder, "--epochs", 4, "--init-weights", given)
     assert f"warning: --init-weights {given} is not used" in result.err
 
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from harness import EMULATOR, TINY, TRAINER, emulated, record, run, splits, trainer
+from PIL import Image
 from survival import newest_state, results, train, unlike_ranks
 
 
@@ -134,3 +135,32 @@ def test_a_gpu_must_also_hold_the_exchange(tmp_path, dry_run):
     trainer([*flags, "--dry-run"], tmp_path, env=tight)
     (error,) = trainer([*flags, *dry_run], tmp_path, 2, env=tight, expect=2).errors
     assert " needs " in error
+
+
+@pytest.fixture(scope="module")
+def photographs(tmp_path_factory):
+    """Makes eight JPEGs of 24 megapixels."""
+    folder = tmp_path_factory.mktemp("photographs")
+    Image.linear_gradient("L").resize((6000, 4000)).convert("RGB").save(folder / "photo", "JPEG")
+    for number in range(8):
+        (folder / f"train/{'ab'[number % 2]}").mkdir(parents=True, exist_ok=True)
+        (folder / f"train/{'ab'[number % 2]}/{number}.jpg").hardlink_to(folder / "photo")
+    return [*TINY, "--train-dir", folder / "train", "--val-dir", folder / "train", "--epochs", 1]
+
+
+def test_the_plan_counts_decoding(photographs, tmp_path):
+    (error,) = trainer([*photographs, "--memory-limit-mb", 200], tmp_path, expect=2).errors
+    assert "Decoding images of up to 6000 x 4000 pixels takes" in error
+    trainer([*photographs, "--memory-limit-mb", 220], tmp_path)
+    assert 72 < record(tmp_path)["peak_rss_mb"] <= 220
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("JPEG", {"progressive": True}), ("TIFF", {"compression": "packbits"})]
+)
+def test_a_lack_of_memory_is_not_a_bad_image(tmp_path, kind, options):
+    (tmp_path / "train/a").mkdir(parents=True)
+    Image.new("RGB", (8000, 6000)).save(tmp_path / "train/a/vast.jpg", kind, **options)
+    command = [TRAINER, "pack", "train", "train.pack", "--skip-bad-images", "--io-threads", 0]
+    result = run(["prlimit", f"--data={120 << 20}", *command], tmp_path, 1, {"OMP_NUM_THREADS": 1})
+    assert "out of memory while decoding" in result.errors[0] and "leaving it out" not in result.err

@@ -4,18 +4,22 @@ import contextlib
 import os
 import random
 import signal
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import finish, record, wait_until
+from harness import TRAINER, finish, record, run, wait_until
+from jobs import needs, quoted
 from survival import (
     EVERY_STEP,
     FOREVER,
+    flags,
     large_split,
     newest_state,
     rank_pids,
     results,
+    running,
     signal_rank,
     spoil,
     train,
@@ -191,3 +195,40 @@ def test_the_weights_are_saved_by_the_next_run_if_the_last_was_killed_before_tha
     (tmp_path / "weights.safetensors").unlink()
     train(demo_data, tmp_path, "--epochs", 1)
     assert weights(tmp_path) == expected
+
+
+def test_a_signal_while_the_libraries_start_is_kept_for_later(demo_data, tmp_path):
+    # A preloaded library's constructor runs among those of the others, before main().
+    source = "#include <csignal>\n[[gnu::constructor]] static void early() { std::raise(SIGUSR1); }"
+    (tmp_path / "early.cpp").write_text(source)
+    run([needs("/usr/bin/g++"), "-shared", "-fPIC", "early.cpp", "-o", "early.so"], tmp_path)
+    train(demo_data, tmp_path, *FOREVER, env={"LD_PRELOAD": tmp_path / "early.so"}, expect=75)
+    assert newest_state(tmp_path)["steps"] == 1
+
+
+@pytest.mark.parametrize("streams", ["2>&1 | true", "<&- >&- 2>&-"])
+def test_a_broken_pipe_or_closed_streams_change_no_file(demo_data, tmp_path, streams):
+    command = quoted(TRAINER, *flags(demo_data, "--epochs", 2, *EVERY_STEP))
+    run(["bash", "-o", "pipefail", "-c", f"{command} {streams}"], tmp_path)
+    train(demo_data, tmp_path / "undisturbed", "--epochs", 2)
+    assert results(tmp_path) == results(tmp_path / "undisturbed")
+    assert record(tmp_path)["status"] == "completed"
+
+
+def test_a_hang_up_saves_unless_under_nohup(demo_data, tmp_path):
+    with running(["nohup", TRAINER, *flags(demo_data, *FOREVER)], tmp_path) as process:
+        wait_for_training(tmp_path)
+        process.send_signal(signal.SIGHUP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.5)
+    with training(demo_data, tmp_path / "plain", *FOREVER) as process:
+        wait_for_training(tmp_path / "plain")
+        process.send_signal(signal.SIGHUP)
+        finish(process, 75)
+
+
+def test_mpirun_passes_on_sigusr1(demo_data, tmp_path):
+    with training(demo_data, tmp_path, *FOREVER, ranks=2) as process:
+        wait_for_training(tmp_path)
+        process.send_signal(signal.SIGUSR1)
+        assert "Stopped early" in finish(process, 75).out

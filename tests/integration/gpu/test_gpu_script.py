@@ -177,7 +177,7 @@ def test_libjpeg_turbo_gives_the_pixels_of_the_full_build(machine, tmp_path):
     assert (tmp_path / "full.st").read_bytes() == (tmp_path / "bare.st").read_bytes()
 
     (tmp_path / "full.st").rename(tmp_path / "w.st")
-    # OpenCV rounds CMYK in its own way, so the full build gets the pixels that Pillow makes of it.
+    # The full build gets the pixels that Pillow makes of the CMYK image.
     (tmp_path / "converted/4").mkdir(parents=True)
     Image.open(tmp_path / "cmyk/4/image.jpg").convert("RGB").save(tmp_path / "converted/4/image.png")
     score(TRAINER, "converted", "--record", "full.json")

@@ -14,7 +14,8 @@ DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 
 
 def probe(*arguments):
-    return subprocess.run([PROBE, *map(str, arguments)], capture_output=True, text=True, timeout=60)
+    command = [PROBE, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, errors="surrogateescape", timeout=60)
 
 
 def load(split, transform, size):

@@ -105,7 +105,9 @@ def test_another_model_or_stem_is_named(demo_data, published, trained, tmp_path)
         (published, "--model resnet18 --stem standard"),
         (trained / "weights.safetensors", "--model tiny --stem small"),
     ):
-        (error,) = train(demo_data, tmp_path, "--init-weights", weights, ranks=2, expect=2).errors
+        (error,) = train(
+            demo_data, tmp_path, "--init-weights", weights, "--stem", "standard", ranks=2, expect=2
+        ).errors
         assert "its conv1.weight is" in error and words in error
 
 

@@ -1,0 +1,145 @@
+"""The classes are those that the user meant, or the log says otherwise."""
+
+import csv
+import shutil
+
+import pytest
+from harness import TINY, record, splits, trainer
+from safetensors.numpy import load_file, save_file
+
+PLAN = [*TINY, "--batch-size", 1, "--dry-run"]
+TRAIN = [*TINY, "--batch-size", 2, "--epochs", 1, "--save-weights", "w.st"]
+
+
+@pytest.fixture
+def put(demo_data, tmp_path):
+    """Returns a function that puts another image at each of its paths."""
+    images = iter(sorted((demo_data / "train").rglob("*.JPEG")))
+
+    def put_images(*paths):
+        for path in paths:
+            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(next(images), tmp_path / path)
+
+    return put_images
+
+
+def evaluate(folder, weights, split, *more):
+    """Returns the result, and the label of each file."""
+    flags = ["--weights", weights, "--val-dir", split, "--image-size", 32, "--predictions", "p.csv"]
+    result = trainer(["eval", "--no-cuda", "--threads", 1, *flags, *more], folder)
+    with open(folder / "p.csv", errors="surrogateescape") as file:
+        return result, {row["file"]: int(row["label"]) for row in csv.DictReader(file)}
+
+
+def test_start_up_prints_the_classes_and_a_sound_set_gets_no_warning(demo_data, put, tmp_path):
+    result = trainer([*PLAN, *splits(demo_data)], tmp_path, ranks=2)
+    assert result.out.count("Found 4 classes, with 32 image(s) each: n00000000, n00000001,") == 1
+    assert "images" not in result.err and "class" not in result.err
+    put(*(f"t/{letter}/1.jpg" for letter in "abcdefghijkl"), "t/f/2.jfif", "t/f/3.GIF")
+    assert (
+        "12 classes, with 1 image(s) in a to 3 in f: a, b, c, ..., k, l"
+        in trainer([*PLAN, "--train-dir", "t"], tmp_path).out
+    )
+
+
+@pytest.mark.parametrize(
+    ("paths", "code", "words"),
+    [
+        (
+            "t/photos/a/1.jpg t/photos/b/1.jpg",
+            0,
+            "only one class, photos, so every prediction will be right; did you mean t/photos?",
+        ),
+        ("t/a/1.jpg t/a/2.jpg", 0, "only one class, a"),
+        ("t/Train/a/1.jpg t/Test/a/1.jpg", 2, "/t/Train"),
+        ("t/seg_train/a/1.jpg t/seg_test/a/1.jpg t/seg_pred/1.jpg", 2, "/t/seg_train"),
+        (
+            "t/2023/a/1.jpg t/2023/b/1.jpg t/2024/a/1.jpg t/2024/b/1.jpg",
+            0,
+            "splits of a data set; did you mean t/2023?",
+        ),
+        ("t/caf\u00e9/1.jpg t/cafe\u0301/1.jpg", 0, "in different Unicode forms"),
+        (
+            "t/a/1.jpg t/b/1.jpg t/b/2.HEIC t/b/3.jpg.1 t/b/0a1b t/b/1.jpg.json t/README",
+            0,
+            "leaving out 3 file(s)",
+        ),
+        ("t/a/1.jpg t/b/1.jpg t/c.tar t/d.zip", 0, "leaving out 2 archive(s)"),
+    ],
+)
+def test_a_folder_that_looks_like_a_mistake_is_named(put, tmp_path, paths, code, words):
+    put(*paths.split())
+    assert words in trainer([*PLAN, "--train-dir", "t"], tmp_path, expect=code).err
+
+
+def test_classes_that_only_sound_like_splits_are_classes(put, tmp_path):
+    put(*(f"t/{name}/1.jpg" for name in ("bullet_train", "bus", "car", "test_tube")))
+    assert "split" not in trainer([*PLAN, "--train-dir", "t"], tmp_path).err
+
+
+def test_validation_on_training_images_is_pointed_out(demo_data, put, tmp_path):
+    same = trainer([*PLAN, "--train-dir", demo_data / "train", "--val-dir", demo_data / "train"], tmp_path)
+    assert (
+        "are training images too" in same.err and f"did you mean --val-dir {demo_data / 'val'}?" in same.err
+    )
+    put("v/n00000000/renamed.jpg")
+    assert (
+        "are training images too"
+        in trainer([*PLAN, "--train-dir", demo_data / "train", "--val-dir", "v"], tmp_path).err
+    )
+
+
+def test_numbered_folders_are_the_outputs_of_published_weights(put, tmp_path):
+    put(*(f"named/{letter}/1.jpg" for letter in "abcdefghijkl"), *(f"numbered/{n}/1.jpg" for n in range(12)))
+    trainer([*TRAIN, "--train-dir", "named"], tmp_path)
+    given = load_file(tmp_path / "w.st")
+    save_file(given, tmp_path / "published.st")
+    for weights in ("published.st", "w.st"):
+        assert evaluate(tmp_path, weights, "numbered")[1] == {f"{n}/1.jpg": n for n in range(12)}
+
+    tuning = ["--init-weights", "published.st", "--base-lr", 0, "--checkpoint-format", "tuned-{epoch}"]
+    trainer([*TRAIN, "--train-dir", "numbered", *tuning], tmp_path)
+    order = sorted(range(12), key=str)
+    for name in ("fc.weight", "fc.bias"):
+        assert (load_file(tmp_path / "w.st")[name] == given[name][order]).all()
+    # These weights name their classes, which are in sorted order.
+    assert evaluate(tmp_path, "w.st", "numbered")[1] == {f"{n}/1.jpg": order.index(n) for n in range(12)}
+
+
+def test_class_names_survive_in_any_encoding_and_normal_form(put, tmp_path):
+    put("t/caf\u00e9/1.jpg", "t/th\udce8/1.jpg", "t/th\udce9/1.jpg", "v/cafe\u0301/1.jpg", "v/th\udce9/1.jpg")
+    for epochs in (1, 2):
+        trainer([*TRAIN, "--train-dir", "t", "--val-dir", "v", "--epochs", epochs], tmp_path)
+    assert evaluate(tmp_path, "w.st", "v")[1] == {"cafe\u0301/1.jpg": 0, "th\udce9/1.jpg": 2}
+
+
+def test_kaggles_imagenet_works_as_it_comes(put, tmp_path):
+    base = "ILSVRC/Data/CLS-LOC"
+    put(
+        f"{base}/train/n01/1.JPEG", f"{base}/train/n02/1.JPEG", f"{base}/val/v_1.JPEG", f"{base}/val/v_2.JPEG"
+    )
+    solution = "ImageId,PredictionString\nv_2,n01 1 2 30 40 n01 5 6 7 8 \nv_1,n02 1 2 30 40 \n"
+    (tmp_path / "LOC_val_solution.csv").write_text(solution)
+    (tmp_path / "LOC_synset_mapping.txt").write_text("n02 tench, Tinca tinca\nn01 goldfish\n")
+    (tmp_path / "val").symlink_to(f"{base}/val")
+    trainer([*TRAIN, *splits(tmp_path / base)], tmp_path)
+    assert record(tmp_path)["data"]["val_images"] == 2
+    assert evaluate(tmp_path, "w.st", "val")[1] == {"v_1.JPEG": 1, "v_2.JPEG": 0}
+    assert evaluate(tmp_path, "w.st", "val", "--classes", "LOC_synset_mapping.txt")[1] == {
+        "v_1.JPEG": 0,
+        "v_2.JPEG": 1,
+    }
+
+
+def test_val_labels_may_list_more_images_but_not_fewer(put, tmp_path):
+    put("t/cat/1.jpg", "t/dog/2.jpg", "v/1.jpg", "v/2.png")
+    trainer([*TRAIN, "--train-dir", "t"], tmp_path)
+    (tmp_path / "labels").write_text("id,label\n1,dog\n2,cat\n3,cat\n")
+    result, labels = evaluate(tmp_path, "w.st", "v", "--val-labels", "labels")
+    assert labels == {"1.jpg": 1, "2.png": 0} and "names 1 image(s) that" in result.err
+    put("v/4.jpg")
+    (error,) = trainer(
+        [*PLAN, "--train-dir", "t", "--val-dir", "v", "--val-labels", "labels"], tmp_path, expect=2
+    ).errors
+    assert "no line gives a class to 4.jpg" in error

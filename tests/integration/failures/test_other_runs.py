@@ -1,0 +1,162 @@
+"""A run never passes off another's result as its own, whether that one is finished or still alive."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import threading
+import time
+
+import pytest
+from harness import finish, record, trainer
+from survival import FOREVER, rank_pids, snapshot, train, training, wait_for_training, weights
+
+TWO = ["--epochs", 2]
+
+
+@pytest.fixture(scope="module")
+def finished(demo_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    train(demo_data, folder, *TWO)
+    return folder
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def refusal(data, folder, *more, **options):
+    before = snapshot(folder), weights(folder)
+    (error,) = train(data, folder, *more, expect=2, **options).errors
+    assert (snapshot(folder), weights(folder)) == before
+    return error
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--lr", 0.3], "--lr was not given, and is now 0.3"),
+        (["--seed", 1, "--dry-run"], "--seed was 42, and is now 1"),
+        (
+            ["--image-size", 48, "--augment", "none"],
+            "--augment was standard, and is now none; --image-size was 32",
+        ),
+        (["--zero-init-residual"], "were random, and are now random, with --zero-init-residual"),
+        (["--init-weights", "checkpoint-1.safetensors"], "are now --init-weights checkpoint-1.safetensors"),
+    ],
+)
+def test_other_settings_are_not_a_finished_run(demo_data, folder, flags, words):
+    error = refusal(demo_data, folder, *TWO, *flags)
+    assert words in error and "its own --checkpoint-format" in error
+
+
+def test_first_weights_go_by_their_content(demo_data, finished, tmp_path):
+    def tune(name, **options):
+        return train(demo_data, tmp_path, "--epochs", 1, "--init-weights", name, **options)
+
+    shutil.copy(finished / "weights.safetensors", tmp_path / "first")
+    tune("first")
+    (tmp_path / "first").rename(tmp_path / "renamed")
+    assert "already finished" in tune("renamed").out and "already finished" in tune("first").out
+    shutil.copy(finished / "checkpoint-1.safetensors", tmp_path / "first")
+    assert "the first weights were" in tune("first", expect=2).errors[0]
+
+
+def test_a_replaced_image_is_other_data(demo_data, folder):
+    data = shutil.copytree(demo_data, folder / "data")
+    trainer(["pack", data / "train", "same.pack"], folder)
+    for same in (data / "train", "same.pack"):
+        assert "already finished" in train(data, folder, *TWO, "--train-dir", same).out
+    shutil.copy(data / "val/images/val_0.JPEG", max((data / "train").rglob("*.JPEG")))
+    assert "the checksum of the training set's images was" in refusal(data, folder, *TWO)
+    assert "warning: the checksum of the training set's images was" in train(data, folder, "--epochs", 3).err
+
+
+def test_fewer_epochs_do_not_retrain_over_a_longer_run(demo_data, tmp_path):
+    train(demo_data, tmp_path, "--epochs", 4, "--keep-checkpoints", 1)
+    assert "checkpoint-4.safetensors is already past --epochs 2" in refusal(demo_data, tmp_path, *TWO)
+
+
+def test_fewer_epochs_take_their_own_checkpoint_and_say_so(demo_data, finished, folder):
+    train(demo_data, folder, "--epochs", 3)
+    assert "there is a later checkpoint" in train(demo_data, folder, *TWO).err
+    assert weights(folder) == weights(finished)
+
+
+def test_resuming_opens_only_the_newest_checkpoint(demo_data, folder):
+    (folder / "checkpoint-1.safetensors").unlink()
+    os.mkfifo(folder / "checkpoint-1.safetensors")  # Opening this would be an error.
+    assert "Resuming from ./checkpoint-2" in train(demo_data, folder, "--epochs", 3).out
+
+
+@pytest.mark.parametrize("left", ["running", "failed", "completed", "nothing"])
+def test_a_finished_run_ends_with_one_completed_record(demo_data, finished, folder, left):
+    (path,) = (folder / "results").iterdir()
+    whole = record(finished)
+    if left == "nothing":
+        path.unlink()
+    elif left != "completed":
+        path.write_text(json.dumps(whole | {"status": left, "epochs": whole["epochs"][:1]}))
+    for _ in range(2):
+        train(demo_data, folder, *TWO)
+    assert (record(folder)["status"], record(folder)["epochs"]) == ("completed", whole["epochs"])
+    assert record(folder).get("throughput") == (None if left == "nothing" else whole["throughput"])
+
+
+def lock_in(folder):
+    (lock,) = folder.glob(".trainer-*.lock")
+    return lock
+
+
+def test_a_second_live_run_is_refused_and_a_dead_one_is_not_in_the_way(demo_data, tmp_path):
+    with training(demo_data, tmp_path, *FOREVER) as first:
+        wait_for_training(tmp_path)
+        spelt_otherwise = ["--checkpoint-format", tmp_path / "checkpoint-{epoch:d}.safetensors"]
+        (error,) = train(
+            demo_data, tmp_path / "elsewhere", *FOREVER, *spelt_otherwise, ranks=2, expect=2
+        ).errors
+        assert f"another run, process {first.pid} on" in error
+        train(demo_data, tmp_path, "--epochs", 1, "--checkpoint-format", "other-{epoch}")
+        assert first.poll() is None
+        first.kill()  # It stays a zombie, since nothing waits for it yet.
+        result = train(demo_data, tmp_path, *FOREVER, "--time-limit", "0.01s", expect=75)
+    assert "Resuming from" in result.out and "Waiting" not in result.out
+    assert not list(tmp_path.glob(".trainer-*"))
+
+
+@contextlib.contextmanager
+def beating(lock, owner):
+    """Stands in for a run on a node that shares nothing with this one but the folder."""
+    stop = threading.Event()
+
+    def beat():
+        with open(lock, "w") as file:
+            while not stop.wait(0.1):
+                file.seek(0)
+                file.write(f"{owner}\n{time.time()}\n")
+                file.flush()
+
+    thread = threading.Thread(target=beat)
+    thread.start()
+    try:
+        time.sleep(0.2)
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_a_run_on_another_node_counts_while_its_lock_changes(demo_data, tmp_path):
+    with training(demo_data, tmp_path, *FOREVER) as suspended:
+        wait_for_training(tmp_path)
+        os.kill(rank_pids(tmp_path)[0], signal.SIGSTOP)
+        lock = lock_in(tmp_path)
+        lock.unlink()
+        with beating(lock, "nid0007 1 1 another-boot"):
+            assert "process 1 on nid0007" in train(demo_data, tmp_path, *FOREVER, expect=2).errors[0]
+            suspended.send_signal(signal.SIGCONT)
+            assert "another run has taken over" in finish(suspended, 1).errors[0]
+    result = train(demo_data, tmp_path, *FOREVER, "--time-limit", "0.01s", expect=75)
+    assert "Waiting 15 s" in result.out and "Resuming from" in result.out
