@@ -47,14 +47,15 @@ def write_shards(path: Path, image: bytes, count: int) -> None:
         write_tar(path / f"train-{first:08}.tar", samples(range(first, min(first + 10_000, count))))
 
 
-def pack(source: Path) -> tuple[float, float]:
-    """Returns the seconds and the peak megabytes."""
+def pack(source: Path) -> tuple[float, float, float]:
+    """Returns the seconds, the CPU seconds outside the kernel, and the peak megabytes."""
+    os.sync()
     start = time.monotonic()
     process = subprocess.Popen([BIN / "trainer", "pack", source, f"{source}.pack"], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit("trainer pack failed")
-    return time.monotonic() - start, usage.ru_maxrss / 1024
+    return time.monotonic() - start, usage.ru_utime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
@@ -66,8 +67,11 @@ def main() -> None:
         for count in arguments.counts:
             with tempfile.TemporaryDirectory() as folder:
                 write(Path(folder) / "source", arguments.image.read_bytes(), count)
-                seconds, megabytes = pack(Path(folder) / "source")
-            print(f"{title:12}{count:9} images {seconds:7.1f} s {megabytes:6.0f} MB", flush=True)
+                seconds, cpu, megabytes = pack(Path(folder) / "source")
+            print(
+                f"{title:12}{count:9} images {seconds:7.1f} s {cpu:7.1f} s of CPU {megabytes:6.0f} MB",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

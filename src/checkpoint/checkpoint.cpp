@@ -152,13 +152,14 @@ void write_checkpoint(const std::filesystem::path& path, const Network& network,
   write_safetensors(path, file);
 }
 
-bool descends_from_script(const std::filesystem::path& path) {
+std::optional<RunOrigin> peek_at_run(const std::filesystem::path& path) {
   try {
     const MappedFile mapped(path);
-    return is_torch_file(mapped.bytes()) ||
-           parse_run_state(parse_safetensors(mapped.bytes()).metadata[state_key]).earlier_epochs > 0;
+    if (is_torch_file(mapped.bytes())) return RunOrigin{.began_in_script = true};
+    const RunState state = parse_run_state(parse_safetensors(mapped.bytes()).metadata[state_key]);
+    return RunOrigin{state.run, state.earlier_epochs > 0};
   } catch (const InputError&) {
-    return false;
+    return std::nullopt;
   }
 }
 

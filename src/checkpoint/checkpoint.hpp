@@ -79,9 +79,19 @@ void write_checkpoint(const std::filesystem::path& path, const Network& network,
 
 /// Throws MalformedFile for a damaged checkpoint, and InputError for a file that is something else.
 Checkpoint read_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card);
-/// Returns whether the file is the Horovod script's checkpoint, or one of a run that continued from such.
-bool descends_from_script(const std::filesystem::path& path);
 /// Reads only the header, and throws as read_checkpoint() does.
 RunState read_run_state(const std::filesystem::path& path, const ModelCard& card);
+
+struct RunOrigin {
+  std::uint64_t run = 0;  ///< The Horovod script's own checkpoints have none.
+  bool began_in_script = false;
+
+  bool is_same_run(const RunOrigin& other) const {
+    return run == other.run || (began_in_script && other.began_in_script);
+  }
+};
+
+/// Tells whose checkpoint a file is, of whatever model. Returns nothing for any other file.
+std::optional<RunOrigin> peek_at_run(const std::filesystem::path& path);
 
 }  // namespace trainer

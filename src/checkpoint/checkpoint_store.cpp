@@ -31,6 +31,11 @@ bool file_exists(const fs::path& path) {
   return fs::exists(path, unreachable);
 }
 
+bool are_of_one_run(const Candidate& a, const Candidate& b) {
+  const std::optional<RunOrigin> first = peek_at_run(a.path), second = peek_at_run(b.path);
+  return first && second && first->is_same_run(*second);
+}
+
 void warn_in_dry_run(const DamagedFile& file) {
   print_warning(fmt::format("a real run would skip and rename the damaged checkpoint {}: {}",
                             file.path.string(), file.problem));
@@ -57,7 +62,7 @@ std::optional<ModelCard> model_of_script_run(const CheckpointOptions& options) {
   const CheckpointNames names(options.format());
   const std::vector<int> epochs = names.existing_epochs();
   for (const fs::path& path : {names.of_epoch(epochs.empty() ? 1 : epochs.front()), names.mid_epoch(0)}) {
-    if (descends_from_script(path)) return peek_at_weights(path);
+    if (peek_at_run(path).value_or(RunOrigin()).began_in_script) return peek_at_weights(path);
   }
   return std::nullopt;
 }
@@ -95,10 +100,13 @@ std::optional<Checkpoint> CheckpointStore::find_newest() {
   const Candidate* past_the_end = nullptr;
   for (const Candidate& candidate : candidates) {
     if (progress(candidate) > progress({{}, training_.epochs(), 0})) {
-      if (past_the_end == nullptr && may_be_own(candidate.path)) past_the_end = &candidate;
+      if (past_the_end == nullptr && peek_at_run(candidate.path)) past_the_end = &candidate;
       continue;
     }
-    if (past_the_end != nullptr && candidate.epoch < training_.epochs()) break;
+    // Going on from an earlier checkpoint of that same run would only train its epochs again.
+    if (past_the_end != nullptr && candidate.epoch < training_.epochs() &&
+        are_of_one_run(candidate, *past_the_end))
+      break;
     try {
       Checkpoint checkpoint = is_torch_file(MappedFile(candidate.path).bytes())
                                   ? read_script_checkpoint(candidate.path, candidate.epoch, network_)
@@ -133,15 +141,6 @@ std::optional<Checkpoint> CheckpointStore::find_newest() {
                     damaged[0].path.string(), damaged[0].problem));
   }
   return std::nullopt;
-}
-
-bool CheckpointStore::may_be_own(const fs::path& path) const {
-  try {
-    if (!is_torch_file(MappedFile(path).bytes())) read_run_state(path, card_);
-    return true;
-  } catch (const InputError&) {
-    return false;
-  }
 }
 
 void CheckpointStore::require_writable() const {

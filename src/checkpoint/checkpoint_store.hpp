@@ -12,8 +12,8 @@
 
 namespace trainer {
 
-/// Returns the model of the newest checkpoint if that descends_from_script(). The script's head has 1,000
-/// outputs whatever the data set, and a run that continues it keeps them.
+/// Returns the model of the newest checkpoint if its run began in the Horovod script. The script's head has
+/// 1,000 outputs whatever the data set, and a run that continues it keeps them.
 std::optional<ModelCard> model_of_script_run(const CheckpointOptions& options);
 
 /// Finds, writes and removes a run's checkpoints. Only rank 0 has a store.
@@ -42,7 +42,6 @@ class CheckpointStore {
   const std::filesystem::path& newest_path() const { return newest_; }
 
  private:
-  bool may_be_own(const std::filesystem::path& path) const;
   void remove_superseded(std::uint64_t run, int epoch, bool finished) const;
 
   const CheckpointOptions& options_;

@@ -42,7 +42,8 @@ Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& clas
     dataset.use_classes({classes, classes.size()});
     return dataset;
   }
-  // An empty class usually means that a copy of the data set was interrupted.
+  // An empty folder usually means that a copy was interrupted. Parquet may well name classes that it lacks.
+  if (dataset.pack_) return dataset;
   const std::vector<std::size_t> counts = dataset.index_.images_per_class();
   const auto empty = std::find(counts.begin(), counts.end(), 0);
   if (empty != counts.end()) {

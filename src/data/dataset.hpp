@@ -33,8 +33,8 @@ class Dataset {
   /// Opens a tree of class folders, Tiny ImageNet's flat val/, or a pack. Class numbers follow `classes`
   /// if given (a validation split takes training's), else the sorted class names. Throws InputError.
   static Dataset open(const std::filesystem::path& path, const std::vector<std::string>& classes = {});
-  /// Opens a split with the classes found in it. Unlike open(), it accepts classes without images. `labels`
-  /// may name a list of a flat folder's labels.
+  /// Opens a split with the classes found in it. Unlike open(), it accepts class folders without images.
+  /// `labels` may name a list of a flat folder's labels.
   static Dataset open_with_own_classes(const std::filesystem::path& path,
                                        const std::filesystem::path& labels = {});
   /// Makes each label the number of the head's output for its class. Throws InputError.

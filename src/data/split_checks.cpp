@@ -85,6 +85,12 @@ std::string describe_classes(const Index& index) {
 
 void warn_of_odd_classes(const Index& index, const std::filesystem::path& split) {
   const std::vector<std::string>& classes = index.classes();
+  const std::vector<std::size_t> counts = index.images_per_class();
+  if (const auto empty = std::ranges::find(counts, 0); empty != counts.end()) {
+    print_warning(
+        fmt::format("{} of the classes of {}, such as {}, have no images; check that it is complete",
+                    std::ranges::count(counts, 0), split.string(), classes[empty - counts.begin()]));
+  }
   const std::vector<Subfolders> subfolders = subfolders_of_classes(index);
   if (classes.size() == 1) {
     const bool is_too_high =

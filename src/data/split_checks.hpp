@@ -11,7 +11,8 @@ namespace trainer {
 /// Returns a line with the first and last classes that have images, and those with the fewest and the most.
 std::string describe_classes(const Index& index);
 
-/// Warns of a training split with one class, with splits for classes, or with names that look the same.
+/// Warns of a training split with empty classes or only one, with splits for classes, or with names that look
+/// the same.
 void warn_of_odd_classes(const Index& index, const std::filesystem::path& split);
 
 struct SampledSplit {

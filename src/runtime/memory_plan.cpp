@@ -72,12 +72,12 @@ MemoryBudget node_budget(const Resources& resources) {
   return budget;
 }
 
-/// Counts the threads that will compute, load, and write checkpoints.
+/// Counts the threads that will compute, load, write checkpoints and keep their lock.
 std::size_t threads_to_start(const Resources& resources, const RunPlan& plan) {
   const int loaders = (resources.data.training ? 1 : 0) + (resources.data.validation ? 1 : 0);
   return resources.thread_budget.threads - 1 +
          loaders * (plan.training_loader.threads + plan.training_loader.io_threads) +
-         (writes_checkpoints(resources) ? 1 : 0);
+         (writes_checkpoints(resources) ? 2 : 0);
 }
 
 /// Returns the budget of ulimit -d or -v, if either is set.

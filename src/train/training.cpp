@@ -113,7 +113,11 @@ void close_finished_run(Resources& resources, const ModelCard& card, Checkpoint 
     if (!record) return;
     record->epochs = state.epochs;
     record->data.value().skipped_images = state.skipped_images;
-    if (const auto path = complete_record(config.output, *record)) print_line("Record: " + path->string());
+    try {
+      if (const auto path = complete_record(config.output, *record)) print_line("Record: " + path->string());
+    } catch (const InputError& unwritable) {
+      print_warning(unwritable.what());  // Taking the weights out of a finished run needs no results folder.
+    }
   });
 }
 

@@ -108,6 +108,7 @@ void ArchiveTree::add(const ArchiveWalk::Visit& visit, ArchiveWalk& walk, std::v
     return;
   } else if (is_text) {
     std::optional<std::string> text = walk.read(is_label ? longest_label : longest_list);
+    if (!text && is_label) return;  // LaTeX has files with this extension too.
     if (!text) throw BadArchive(fmt::format("has a {} that is too long to hold labels", entry.path));
     member.kind = Member::Kind::text;
     member.number = texts_.size();

@@ -10,6 +10,7 @@
 #include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/paths.hpp"
 #include "support/progress.hpp"
 
 namespace trainer {
@@ -129,7 +130,7 @@ class TreeIndexer {
   }
 
   /// Scripts that sort a flat folder may copy instead of move, or stop halfway. Each name counts once.
-  Index index_annotated(const fs::path& file, std::string_view text, bool may_list_others) {
+  Index index_annotated(const fs::path& file, std::string_view text, bool is_given) {
     const auto mismatch = [&](const std::string& problem) {
       return InputError(fmt::format("{}: {}; correct the file or the folder", file.string(), problem));
     };
@@ -149,13 +150,19 @@ class TreeIndexer {
       throw mismatch(error.what());
     }
 
+    std::set<std::string_view> listed_classes;
+    for (const auto& [image, name] : annotations) listed_classes.insert(name);
     std::map<std::string_view, std::string_view> paths;
-    for (const auto& [path, folder_class] : found) {
+    for (const auto& [path, folder] : found) {
       const auto line = annotations.find(file_name(path));
       if (line == annotations.end()) throw mismatch(fmt::format("no line gives a class to {}", path));
-      if (!folder_class.empty() && folder_class != line->second)
+      // The user's own list may be of images in folders that mean nothing, such as one for each archive.
+      const bool is_in_other_folder = !folder.empty() && folder != line->second;
+      if (is_in_other_folder && (!is_given || listed_classes.contains(folder)))
         throw mismatch(fmt::format("it puts {} in class {}", path, line->second));
-      paths.emplace(line->first, path);
+      if (const auto [first, is_new] = paths.emplace(line->first, path); !is_new && is_in_other_folder)
+        throw mismatch(
+            fmt::format("its line for {} could mean both {} and {}", line->first, first->second, path));
     }
 
     std::set<std::string> names;
@@ -168,7 +175,7 @@ class TreeIndexer {
       }
     }
     if (missing.count > 0) {
-      if (!may_list_others) throw mismatch(fmt::format("it names {}, which is missing", missing.first));
+      if (!is_given) throw mismatch(fmt::format("it names {}, which is missing", missing.first));
       print_warning(fmt::format("{} names {} image(s) that {} lacks, such as {}", file.string(),
                                 missing.count, root_.string(), missing.first));
     }
@@ -236,10 +243,11 @@ std::string training_split_among(const Names& folders) {
 }
 
 std::string advise_packing(const fs::path& source) {
-  const std::string split = split_in(source.filename().string());
+  // The pack takes the source's name, so that the advice for one split cannot overwrite another's.
+  const std::string name = resolve_path(source).filename();
   return fmt::format(
-      "pack it first, adding --split train or --split val if it holds both: trainer pack {} {}.pack",
-      shell_quoted(source), split.empty() ? "train" : split);
+      "pack it first, adding --split train or --split val if it holds both: trainer pack {} {}",
+      shell_quoted(source), shell_quoted(name.substr(0, name.find('.', 1)) + ".pack"));
 }
 
 }  // namespace trainer

@@ -44,6 +44,11 @@ FORMS = {
         "img_val.tar --labels val.txt",
     ),
     "class tars": ("mkdir d; for c in set/train/*; do tar cf d/${c##*/}.tar -C $c .; done", "d/", "set/val"),
+    "flat parts": (
+        "mkdir d; cd set/val/images; tar cf ../../../d/a.tar val_1*; tar cf ../../../d/b.tar val_[^1]*",
+        "set/train",
+        "d --labels set/val/val_annotations.txt",
+    ),
     "Kaggle": (
         """B=ILSVRC/Data/CLS-LOC; mkdir -p $B ILSVRC/Annotations/CLS-LOC/val; touch ILSVRC/Annotations/CLS-LOC/val/0.xml
         cp -r set/train $B; cp -r set/val/images $B/val; cp -r set/val/images $B/test
@@ -279,6 +284,13 @@ def test_training_on_an_archive_gives_the_command_that_packs_it(demo_data, tmp_p
     for source in ("it's.tar", "tars"):
         (error,) = trainer([*TINY, "--train-dir", source], tmp_path, expect=2).errors
         assert "Packed 128 images" in trainer(shlex.split(error.split(": trainer ")[-1]), tmp_path).out
+
+
+def test_a_class_without_images_gets_a_warning_in_packing_and_in_training(demo_data, tmp_path):
+    (tmp_path / "empty").mkdir()
+    run(["tar", "cf", "set.tar", "empty", "-C", demo_data / "train", "."], tmp_path)
+    for command in (["pack", "set.tar", "p"], [*TINY, "--train-dir", "p", "--dry-run"]):
+        assert "such as empty, have no images" in trainer(command, tmp_path).err
 
 
 def test_a_pack_of_format_2_still_trains(tmp_path):

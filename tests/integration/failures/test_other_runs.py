@@ -77,6 +77,13 @@ def test_a_replaced_image_is_other_data(demo_data, folder):
 def test_fewer_epochs_do_not_retrain_over_a_longer_run(demo_data, tmp_path):
     train(demo_data, tmp_path, "--epochs", 4, "--keep-checkpoints", 1)
     assert "checkpoint-4.safetensors is already past --epochs 2" in refusal(demo_data, tmp_path, *TWO)
+    assert "already past" in refusal(demo_data, tmp_path, *TWO, "--model", "tiny-basic")
+
+
+def test_an_older_runs_later_checkpoint_does_not_stop_an_unfinished_run(demo_data, finished, tmp_path):
+    train(demo_data, tmp_path, *TWO, "--time-limit", "0.01s", expect=75)
+    shutil.copy(finished / "checkpoint-2.safetensors", tmp_path / "checkpoint-9.safetensors")
+    assert "Resuming from ./checkpoint-midway-a" in train(demo_data, tmp_path, *TWO).out
 
 
 def test_fewer_epochs_take_their_own_checkpoint_and_say_so(demo_data, finished, folder):
