@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `trainer pack` on ever more images, in WebDataset shards and in a tar of class tars, with its peak memory."""
+"""Measures the time and memory of `trainer pack` on ever more images, in class tars and in shards."""
 
 import argparse
 import os

@@ -71,15 +71,14 @@ bool all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
-/// Shows how the file names its tensors: by one that the network lacks, or else by a neighbour of `missing`.
-std::string show_a_name(const TensorFile& file, const Network& network, const std::string& missing) {
-  if (file.tensors.empty()) return ", nor any other";
-  auto shown = std::ranges::find_if(file.tensors, [&](const auto& tensor) {
+/// Shows how the file names its tensors, if possible by one that the network lacks.
+std::string show_a_name(const TensorFile& file, const Network& network) {
+  if (file.tensors.empty()) return "";
+  const auto foreign = std::ranges::find_if(file.tensors, [&](const auto& tensor) {
     return std::ranges::count(network.parameters, tensor.first, &Parameter::name) == 0;
   });
-  if (shown == file.tensors.end()) shown = file.tensors.lower_bound(missing);
-  if (shown == file.tensors.end()) --shown;
-  return fmt::format(", but others such as {:.200}", shown->first);
+  return fmt::format(", but others such as {:.200}",
+                     foreign == file.tensors.end() ? file.tensors.rbegin()->first : foreign->first);
 }
 
 /// JSON holds only Unicode, and a folder's name may be any bytes.
@@ -139,7 +138,7 @@ std::vector<float> import_tensors(const Network& network, const TensorFile& file
     const std::string name = entry.prefix + parameter.name;
     const auto found = file.tensors.find(name);
     if (found == file.tensors.end())
-      throw MalformedFile(fmt::format("it has no tensor {}{}", name, show_a_name(file, network, name)));
+      throw MalformedFile(fmt::format("it has no tensor {}{}", name, show_a_name(file, network)));
     const TensorView& tensor = found->second;
     if (tensor.shape != parameter.shape) {
       throw MalformedFile(fmt::format("its {} is [{}], but the model needs [{}]", name,

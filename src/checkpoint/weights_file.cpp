@@ -40,6 +40,7 @@ WeightsFile::WeightsFile(const std::filesystem::path& path) : path_(path), mappe
     file_ = read_tensors();
     std::erase_if(file_.tensors, [](const auto& named) { return is_bookkeeping(named.first); });
     file_ = with_torchvision_names(std::move(file_));
+    if (file_.tensors.empty()) throw MalformedFile("it holds no named tensors");
     identify();
     read_metadata();
   } catch (const MalformedFile& problem) {

@@ -7,6 +7,7 @@
 #include "checkpoint/checkpoint_names.hpp"
 #include "data/storage/file_names.hpp"
 #include "data/storage/tree.hpp"
+#include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/paths.hpp"
 #include "support/progress.hpp"

@@ -60,7 +60,7 @@ std::optional<fs::path> complete_record(const OutputOptions& output, Record fini
     return last_job && last_job->second["status"] == name_of(status);
   };
   if (!has_status(Status::running) && !has_status(Status::failed)) {
-    const fs::path path = begin_record(output, finished);
+    fs::path path = begin_record(output, finished);
     write_file(path, to_json_text(finished));
     return path;
   }

@@ -114,7 +114,7 @@ class AnnotationParser {
   void join_name(Fields& fields) const {
     const auto last = std::ranges::find_if(fields, has_image_extension);
     for (auto first = fields.begin(); last != fields.end() && first != last; ++first) {
-      const std::string_view joined(first->data(), last->data() + last->size() - first->data());
+      const std::string_view joined(first->begin(), last->end());
       if (!by_stem_.contains(base_name(joined)) || base_name(joined).size() <= last->size()) continue;
       *first = joined;
       fields.erase(first + 1, last + 1);

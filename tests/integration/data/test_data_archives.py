@@ -16,7 +16,7 @@ from jobs import needs
 
 TRAIN = [*TINY, "--epochs", 1, "--save-weights", "w.st"]
 
-# Each row has the shell commands that make a source from set/ and sorted/, then pack's arguments for each split.
+# Each row has the commands that make a source from set/ and sorted/, then pack's arguments for each split.
 FORMS = {
     "zip": ("zip -qr set.zip set", "set.zip --split train", "set.zip --split val"),
     "tar.gz": ("tar czf set.tgz ./set", "set.tgz --split train", "set.tgz --split validation"),
@@ -50,9 +50,10 @@ FORMS = {
         "d --labels set/val/val_annotations.txt",
     ),
     "Kaggle": (
-        """B=ILSVRC/Data/CLS-LOC; mkdir -p $B ILSVRC/Annotations/CLS-LOC/val; touch ILSVRC/Annotations/CLS-LOC/val/0.xml
+        """B=ILSVRC/Data/CLS-LOC; A=ILSVRC/Annotations/CLS-LOC/val; mkdir -p $B $A; touch $A/0.xml
         cp -r set/train $B; cp -r set/val/images $B/val; cp -r set/val/images $B/test
-        (echo ImageId,PredictionString; sed -E 's/.JPEG\\t/,/; s/\\t/ /g' set/val/val_annotations.txt) >LOC_val_solution.csv
+        echo ImageId,PredictionString >LOC_val_solution.csv
+        sed -E 's/.JPEG\\t/,/; s/\\t/ /g' set/val/val_annotations.txt >>LOC_val_solution.csv
         zip -qr kaggle.zip ILSVRC LOC_val_solution.csv""",
         "kaggle.zip --split train",
         "kaggle.zip --split val",

@@ -65,7 +65,7 @@ def test_auto_starts_and_resumes_under_a_ulimit(demo_data, tmp_path):
 def test_a_ulimit_is_not_charged_for_what_is_mapped_already(demo_data, tmp_path):
     shown = run(under_a_ulimit(demo_data, "--dry-run", "--io-threads", 2), tmp_path).out
     of_the_node, of_the_process = map(int, re.findall(r"^Memory: (\d+) MB", shown, re.M))
-    libraries, stacks = 120, 7 * 8  # Of two loaders of three threads, and the checkpoints' writer
+    libraries, stacks = 120, 8 * 8  # Of two loaders of three threads, and the checkpoints' writer and lock
     assert of_the_process == of_the_node - libraries + stacks
 
 

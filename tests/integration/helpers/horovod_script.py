@@ -1,4 +1,4 @@
-"""horovod_script.py DATA: trains ResNet18 for three steps of one epoch each, and saves as the Horovod script does.
+"""horovod_script.py DATA: trains ResNet18 for three epochs of one step, and saves as the script does.
 
 It runs in .deps/envs/horovod, and writes into the working folder.
 """

@@ -6,10 +6,11 @@ It runs in .deps/envs/datasets, and writes into the working folder.
 import sys
 from pathlib import Path
 
-import datasets
 import pyarrow
 import pyarrow.parquet
 import webdataset
+
+import datasets
 
 data = Path(sys.argv[1])
 names = sorted(path.name for path in (data / "train").iterdir())

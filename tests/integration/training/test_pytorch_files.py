@@ -177,6 +177,7 @@ BAD = {
         lambda w: saved({"student": w, "teacher": w}),
         "one with student.conv1.weight and one with teacher.",
     ),
+    "a list": (lambda w: saved(list(w.values())), "it holds no named tensors"),
     "other names": (
         lambda w: saved({"features.0.weight": torch.ones(1)}),
         "others such as features.0.weight",
