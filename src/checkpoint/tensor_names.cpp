@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <regex>
 
 namespace trainer {
@@ -52,6 +53,27 @@ void translate_transformers(Tensors& tensors) {
   });
 }
 
+/// A common way to drop the head is Sequential(*children), which leaves the modules only their numbers.
+void name_numbered_children(Tensors& tensors) {
+  constexpr std::string_view first_block = "4.0.conv1.weight";
+  constexpr std::array children{"conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3", "layer4"};
+  std::vector<std::string> prefixes;
+  for (const auto& [name, tensor] : tensors) {
+    if (!name.ends_with(first_block)) continue;
+    const std::string prefix = name.substr(0, name.size() - first_block.size());
+    if (tensors.contains(prefix + "0.weight")) prefixes.push_back(prefix);
+  }
+  if (prefixes.empty()) return;
+  std::ranges::sort(prefixes);
+  rename_all(tensors, [&](const std::string& name) {
+    const auto after = std::ranges::upper_bound(prefixes, name);
+    if (after == prefixes.begin() || !name.starts_with(after[-1])) return name;
+    const std::string rest = name.substr(after[-1].size());
+    const bool is_child = rest.size() > 1 && rest[0] >= '0' && rest[0] <= '7' && rest[1] == '.';
+    return is_child ? after[-1] + children[rest[0] - '0'] + rest.substr(1) : name;
+  });
+}
+
 /// Returns what stands before the names of the network's tensors, such as "state_dict.module.".
 std::string find_prefix(const Tensors& tensors) {
   constexpr std::string_view stem = "conv1.weight";
@@ -89,6 +111,7 @@ TensorFile with_torchvision_names(TensorFile file) {
   // These wrappers may be around any module, and not only around the network.
   const std::regex wrapper(R"((_orig_mod|_checkpoint_wrapped_module|_fsdp_wrapped_module)\.)");
   rename_all(file.tensors, [&](const std::string& name) { return std::regex_replace(name, wrapper, ""); });
+  name_numbered_children(file.tensors);
   const std::string prefix = find_prefix(file.tensors);
   rename_all(file.tensors, [&](const std::string& name) {
     return name.starts_with(prefix) ? name.substr(prefix.size()) : "";

@@ -88,7 +88,13 @@ def test_what_torch_saves_scores_as_safetensors_do(demo_data, trained, tmp_path,
     assert record(tmp_path)["evaluation"]["loss"] == loss
 
 
-def test_weights_without_a_head_get_one_and_tell_the_model(demo_data, tmp_path):
+def as_sequential(tensors):
+    numbers = {"conv1": 0, "bn1": 1, "layer1": 4, "layer2": 5}
+    return {f"{numbers[name.split('.')[0]]}.{name.split('.', 1)[1]}": it for name, it in tensors.items()}
+
+
+@pytest.mark.parametrize("rename", [dict, as_sequential])
+def test_weights_without_a_head_get_one_and_tell_the_model(demo_data, tmp_path, rename):
     train(
         demo_data,
         tmp_path / "first",
@@ -106,7 +112,7 @@ def test_weights_without_a_head_get_one_and_tell_the_model(demo_data, tmp_path):
         for name, it in load_file(tmp_path / "first/weights.safetensors").items()
         if name[:3] != "fc."
     }
-    save_file(prefixed("backbone.", given), tmp_path / "w")
+    save_file(prefixed("backbone.", rename(given)), tmp_path / "w")
     tuning = [
         *CPU,
         "--train-dir",
