@@ -117,7 +117,11 @@ void RunLock::require_held() const {
       "let the other go on");
 }
 
-bool RunLock::is_taken_by_another() const { return !read_whole(path_).value_or(owner_).starts_with(owner_); }
+bool RunLock::is_taken_by_another() const {
+  // On a full disk our own file is empty.
+  const std::string text = read_whole(path_).value_or("");
+  return !text.empty() && !text.starts_with(owner_);
+}
 
 void RunLock::remove_if_dead() const {
   const auto refusal = [&](const std::string& text) {
