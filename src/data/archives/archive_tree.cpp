@@ -20,14 +20,15 @@ std::string_view folder_prefix(std::string_view path) { return path.substr(0, pa
 
 /// Says where the entries of one archive go in the tree.
 struct Destination {
-  std::string beside;      ///< This is the prefix of the entries that are in folders.
-  std::string own_folder;  ///< This is the prefix of the others.
-
   std::string place(const std::string& path) const {
-    const bool is_loose =
-        path.find('/') == std::string::npos || path.starts_with(fmt::format("{}/", flat_folder));
-    return (is_loose ? own_folder : beside) + path;
+    const std::string_view top = std::string_view(path).substr(0, path.find('/'));
+    if (top == path || top == flat_folder) return of_loose_files + path;
+    return (top == stem ? beside : of_folders) + path;
   }
+
+  std::string stem;  ///< A folder of the archive's own name needs no other around it.
+  // These are prefixes.
+  std::string beside, of_folders, of_loose_files;
 };
 
 std::vector<Destination> plan_destinations(const std::vector<NestedArchive>& archives, const fs::path& root) {
@@ -46,12 +47,14 @@ std::vector<Destination> plan_destinations(const std::vector<NestedArchive>& arc
     }
     const std::string placed =
         parent ? destinations[*parent].place(path) : fs::path(path).lexically_relative(root).string();
-    const std::string beside(folder_prefix(placed)), split = split_in(file_name(path));
+    const std::string beside(folder_prefix(placed)), name(file_name(path)), split = split_in(name);
+    const std::string stem = name.substr(0, name.size() - archive_extension_size(name));
+    const std::string of_split = split.empty() ? beside : beside + split + "/";
     if (holds_splits.at({parent, folder_prefix(path)}) && !split.empty()) {
-      destinations.push_back({beside + split + "/", beside + split + "/"});
+      destinations.push_back({stem, of_split, of_split, of_split});
     } else {
-      destinations.push_back(
-          {beside, placed.substr(0, placed.size() - archive_extension_size(placed)) + "/"});
+      // This may be a class such as bullet_train.
+      destinations.push_back({stem, beside, of_split, beside + stem + "/"});
     }
   }
   return destinations;

@@ -12,6 +12,7 @@
 #include "data/storage/pack_format.hpp"
 #include "data/storage/tree.hpp"
 #include "support/error.hpp"
+#include "support/progress.hpp"
 
 namespace trainer {
 namespace {
@@ -61,6 +62,12 @@ std::vector<std::string> list_packable_files(const fs::path& root) {
   }
   std::vector<std::string>& files = tables.size() >= archives.size() ? tables : archives;
   if (files.size() <= images) return {};
+  if (const std::size_t others = images + std::min(tables.size(), archives.size()); others > 0) {
+    print_warning(
+        fmt::format("taking the {} files such as {}, and leaving out {} image(s) or archive(s) of another "
+                    "kind beside them",
+                    files.size(), (root / files.front()).string(), others));
+  }
   std::ranges::sort(files);
   return files;
 }

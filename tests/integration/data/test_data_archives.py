@@ -245,6 +245,15 @@ BAD = {
         lambda: zip_of(("d/Train/a/1.jpg", b"x"), ("d/Test/a/2.jpg", b"x")),
         "(Test, Train); choose one",
     ),
+    "two splits among others": (
+        lambda: tar_of(
+            *(
+                (f"{name}.tar", tar_of(*TWO) if name[0] == "t" else tar_of())
+                for name in ("train", "test", "a", "b")
+            )
+        ),
+        "several splits (test, train)",
+    ),
     "no labels": (lambda: tar_of(("val/1.jpg", b"x")), "have no classes"),
     "bad image": (lambda: tar_of(*TWO), "bad/a/1.jpg is not a JPEG"),
 }
@@ -292,6 +301,21 @@ def test_a_class_without_images_gets_a_warning_in_packing_and_in_training(demo_d
     run(["tar", "cf", "set.tar", "empty", "-C", demo_data / "train", "."], tmp_path)
     for command in (["pack", "set.tar", "p"], [*TINY, "--train-dir", "p", "--dry-run"]):
         assert "such as empty, have no images" in trainer(command, tmp_path).err
+
+
+def test_class_tars_may_sound_like_splits_and_a_class_beside_them_is_missed(demo_data, tmp_path):
+    image = (demo_data / "val/images/val_0.JPEG").read_bytes()
+    (tmp_path / "set/unpacked").mkdir(parents=True)
+    (tmp_path / "set/unpacked/1.jpg").write_bytes(image)
+    for name, path in {
+        "bullet_train": "bullet_train/1.jpg",
+        "bus": "1.jpg",
+        "car": "1.jpg",
+        "test_tube": "1.jpg",
+    }.items():
+        (tmp_path / f"set/{name}.tar").write_bytes(tar_of((path, image)))
+    result = trainer(["pack", "set", "p"], tmp_path)
+    assert "each: bullet_train, bus, car, test_tube" in result.out and "leaving out 1 image(s)" in result.err
 
 
 def test_a_pack_of_format_2_still_trains(tmp_path):
