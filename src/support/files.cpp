@@ -84,13 +84,17 @@ void write_file(const fs::path& path, std::string_view text) {
 
 void require_writable(const fs::path& path, std::string_view flag) {
   // Where folders are missing, a file is tried in the place of the first, so that nothing stays behind.
-  fs::path trial = follow_links(path);
+  const fs::path target = follow_links(path);
+  fs::path trial = target;
   for (std::error_code error; trial.has_parent_path() && !fs::exists(trial.parent_path(), error) && !error;)
     trial = trial.parent_path();
   try {
     if (!path.has_filename()) throw Error(fmt::format("cannot write {}: it is a directory", path.string()));
     AtomicFile(trial).write("\n");
   } catch (const Error& problem) {
+    // Jobs that start together make the same folders, and another may just have made this one.
+    if (std::error_code missing; trial != target && fs::is_directory(trial, missing))
+      return require_writable(path, flag);
     throw InputError(fmt::format("{}; point {} at a place that you can write to", problem.what(), flag));
   }
 }

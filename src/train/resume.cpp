@@ -181,8 +181,7 @@ void require_same_run(const RunState& finished, const std::filesystem::path& pat
   if (differences.empty()) return;
   throw InputError(
       fmt::format("{} is from a finished run that differs from this one: {}. Give this run its own "
-                  "--checkpoint-format; or, "
-                  "to go on from that checkpoint, raise --epochs",
+                  "--checkpoint-format; or, to go on from that checkpoint, raise --epochs",
                   path.string(), fmt::join(differences, "; ")));
 }
 
