@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "checkpoint/tensor_names.hpp"
@@ -68,26 +69,23 @@ Checkpoint read_script_checkpoint(const std::filesystem::path& path, int epochs,
   try {
     const MappedFile mapped(path);
     Checkpoint checkpoint{.state = {.earlier_epochs = epochs}};
-    {
-      TorchFile file(mapped.bytes());
-      const PickleObject& groups = entry_of(entry_of(file.root(), "optimizer"), "param_groups");
-      if (groups.items.size() != 1) throw MalformedFile("its optimiser has several groups of parameters");
-      const PickleObject& group = groups.at(0);
-      RunState& state = checkpoint.state;
-      state.steps = count_steps(file);
-      state.learning_rate = entry_of(group, "lr").as_number();
-      state.recipe = {{"--momentum", to_text(entry_of(group, "momentum").as_number())},
-                      {"--wd", to_text(entry_of(group, "weight_decay").as_number())},
-                      {"--nesterov", to_text(entry_of(group, "nesterov").as_integer() != 0)}};
-      checkpoint.buffers[Buffer::weights] = WeightsFile(path).load(network);
-      checkpoint.buffers[Buffer::momentum] = read_momentum(file, group, network);
-    }
+    TorchFile file(mapped.bytes());
+    const PickleObject& groups = entry_of(entry_of(file.root(), "optimizer"), "param_groups");
+    if (groups.items.size() != 1) throw MalformedFile("its optimiser has several groups of parameters");
+    const PickleObject& group = groups.at(0);
+    RunState& state = checkpoint.state;
+    state.steps = count_steps(file);
+    state.learning_rate = entry_of(group, "lr").as_number();
+    state.recipe = {{"--momentum", to_text(entry_of(group, "momentum").as_number())},
+                    {"--wd", to_text(entry_of(group, "weight_decay").as_number())},
+                    {"--nesterov", to_text(entry_of(group, "nesterov").as_integer() != 0)}};
+    checkpoint.buffers[Buffer::weights] = WeightsFile(path).load(network);
+    checkpoint.buffers[Buffer::momentum] = read_momentum(file, group, network);
     return checkpoint;
   } catch (const MalformedFile& problem) {
     throw InputError(
         fmt::format("cannot continue from {}: {}. It was left as it is; move it away or choose another "
-                    "--checkpoint-format, "
-                    "and give --init-weights to start from its weights",
+                    "--checkpoint-format, and give --init-weights to start from its weights",
                     path.string(), problem.what()));
   }
 }

@@ -7,7 +7,6 @@
 #include <deque>
 #include <exception>
 #include <mutex>
-#include <set>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -19,19 +18,6 @@
 
 namespace trainer {
 namespace {
-
-/// Prints each warning once, and only the first few.
-class Warnings {
- public:
-  void print(const std::string& message) {
-    constexpr std::size_t most = 10;
-    if (printed_.size() == most || !printed_.insert(message).second) return;
-    print_warning(message + (printed_.size() == most ? ", and others in silence" : ""));
-  }
-
- private:
-  std::set<std::string> printed_;
-};
 
 /// The ring holds the batch in use and two prefetched ones.
 std::size_t ring_size(const LoaderOptions& options) { return options.threads > 0 ? 3 : 1; }
@@ -223,7 +209,7 @@ class PrefetchingLoader final : public Loader {
   std::vector<std::size_t> images_;
   std::size_t skipped_ = 0;
   std::size_t sequences_started_ = 0;
-  Warnings bad_images_, odd_images_;
+  FirstWarnings bad_images_, odd_images_;
 
   mutable std::mutex mutex_;
   std::condition_variable_any opened_;

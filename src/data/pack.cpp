@@ -98,7 +98,6 @@ class PackWriter {
   }
 
   void write(const CheckedFile& checked) {
-    constexpr std::size_t most_warnings = 10;
     // Parallel file systems are slow at small writes.
     constexpr std::size_t write_size = 4 << 20;
     if (checked.error) std::rethrow_exception(checked.error);
@@ -110,9 +109,7 @@ class PackWriter {
       throw InputError(about(file.problem) + "; replace or remove it, or pass --skip-bad-images");
     if (!file.problem.empty() && options_.bad_images == BadImages::leave_out)
       return print_warning(about(file.problem) + "; leaving it out");
-    if (!checked.warning.empty() && ++warnings_ <= most_warnings)
-      print_warning(about(checked.warning) + "; packing it" +
-                    (warnings_ == most_warnings ? ", and others in silence" : ""));
+    if (!checked.warning.empty()) odd_images_.print(about(checked.warning) + "; packing it");
 
     const PackEntry entry = encoder_.place(file.bytes);
     for (const std::size_t image : file.images) entries_[image] = entry;
@@ -133,7 +130,7 @@ class PackWriter {
   std::size_t block_bytes_ = 0;
   std::string pending_;
   std::size_t done_ = 0;
-  std::size_t warnings_ = 0;
+  FirstWarnings odd_images_;
 };
 
 }  // namespace

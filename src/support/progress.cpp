@@ -92,4 +92,10 @@ void print_line(std::string_view line) { emit(stdout, fmt::format("{}\n", line))
 void print_warning(std::string_view message) { print_diagnostic("warning", message); }
 void print_error(std::string_view message) { print_diagnostic("error", message); }
 
+void FirstWarnings::print(const std::string& message) {
+  constexpr std::size_t most = 10;
+  if (printed_.size() == most || !printed_.insert(message).second) return;
+  print_warning(message + (printed_.size() == most ? ", and others in silence" : ""));
+}
+
 }  // namespace trainer

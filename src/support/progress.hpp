@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -39,5 +40,14 @@ std::string format_duration(double seconds);
 void print_line(std::string_view line);
 void print_warning(std::string_view message);
 void print_error(std::string_view message);
+
+/// Prints the first few warnings of a kind that every image of a data set could cause, and each only once.
+class FirstWarnings {
+ public:
+  void print(const std::string& message);
+
+ private:
+  std::set<std::string> printed_;
+};
 
 }  // namespace trainer
