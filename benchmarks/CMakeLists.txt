@@ -17,12 +17,18 @@ target_include_directories(kernels_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(kernels_main PUBLIC trainer_cpu benchmark::benchmark DNNL::dnnl fmt::fmt hwy::hwy)
 add_executable(layers_benchmark kernels/convolution.cpp)
 add_executable(optimizer_benchmark kernels/optimizer.cpp)
-add_executable(kernels_benchmark kernels/filters.cpp kernels/gemm.cpp kernels/matrix_copy.cpp kernels/max_pool.cpp
-               kernels/peak.cpp kernels/source_sink.cpp kernels/winograd_transforms.cpp)
+add_executable(kernels_benchmark kernels/filters.cpp kernels/gemm.cpp kernels/gram_pass.cpp kernels/matrix_copy.cpp
+               kernels/max_pool.cpp kernels/peak.cpp kernels/source_sink.cpp kernels/winograd_transforms.cpp)
 # Highway includes this file again for each instruction set.
 set_source_files_properties(kernels/peak.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(name layers optimizer kernels)
   target_link_libraries(${name}_benchmark PRIVATE kernels_main)
 endforeach()
+
+add_library(traffic_count OBJECT traffic/counter.cpp traffic/stand_ins.cpp traffic/step_count.cpp)
+target_include_directories(traffic_count PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(traffic_count PUBLIC trainer_cpu_plans trainer_comm trainer_config)
+add_executable(traffic_benchmark traffic/main.cpp)
+target_link_libraries(traffic_benchmark PRIVATE traffic_count trainer_cpu_plans fmt::fmt)
 
 include(gpu/programs.cmake)

@@ -1,9 +1,10 @@
-// Times each distinct convolution of ResNet50 in each pass, by default and with --conv-algorithm direct. Both
+// Times each distinct convolution of ResNet50 in each direction, with --conv-algorithm fused and direct. Both
 // times include reading a Source and writing a Sink. FLOP/s counts a direct convolution's arithmetic, so
 // Winograd can exceed the machine's peak.
 #include "backend/cpu/conv/convolution.hpp"
 
 #include <fmt/format.h>
+#include <omp.h>
 
 #include <map>
 
@@ -17,25 +18,31 @@ namespace {
 using namespace trainer;
 using namespace trainer::cpu;
 
-enum class Result { output, input_gradient, filter_gradient };
-
-void convolve(benchmark::State& state, const ConvShape& shape, ConvAlgorithm algorithm, Result result,
+void convolve(benchmark::State& state, const ConvShape& shape, ConvAlgorithm algorithm, Direction direction,
               int layers) {
   ThreadTeam team(omp_get_max_threads());
   const auto convolution = make_convolution(team, shape, algorithm);
   team.allocate();
   const OwnedTensor input(shape.input_pixels(), shape.inputs), output(shape.output_pixels(), shape.outputs);
   const MappedMemory filter = filled_memory(shape.filter().size());
+  const MappedMemory filter_gradient = filled_memory(shape.filter().size());
+  const OwnedTensor input_gradient(shape.input_pixels(), shape.inputs);
+  const Filter packed{filter.floats(), team.scratch(Scratch::packed_filters)};
+  const FusedOutput gradient_sink(input_gradient.view);
   for ([[maybe_unused]] auto iteration : state) {
-    if (result == Result::output) {
-      convolution->forward(FusedInput(input.view), filter.floats(), FusedOutput({output.view}));
-    } else if (result == Result::input_gradient) {
-      convolution->backward_input(FusedInput(output.view), filter.floats(), FusedOutput({input.view}));
+    if (direction == Direction::forward) {
+      team.run({convolution->pack_for_forward(packed)});
+      convolution->forward(FusedInput(input.view), packed, FusedOutput(output.view), {});
     } else {
-      convolution->backward_filter(FusedInput(input.view), FusedInput(output.view), filter.floats(), false);
+      convolution->backward({FusedInput(input.view),
+                             FusedInput(output.view),
+                             packed,
+                             {filter_gradient.floats()},
+                             &gradient_sink});
     }
   }
-  count_flops(state, 2.0 * shape.output_pixels() * shape.filter().size());
+  count_flops(state,
+              (direction == Direction::forward ? 2.0 : 4.0) * shape.output_pixels() * shape.filter().size());
   state.counters["layers"] = layers;
 }
 
@@ -49,15 +56,14 @@ bool register_layers(int image_size, int batch) {
     }
   }
   for (const auto& [shape, layers] : shapes) {
-    for (const auto& [result, pass] : {std::pair{Result::output, "forward"},
-                                       {Result::input_gradient, "input_gradient"},
-                                       {Result::filter_gradient, "filter_gradient"}}) {
+    for (const auto& [direction, pass] :
+         {std::pair{Direction::forward, "forward"}, {Direction::backward, "backward"}}) {
       for (const auto& [algorithm, method] :
-           {std::pair{ConvAlgorithm::automatic, "auto"}, {ConvAlgorithm::direct, "direct"}}) {
+           {std::pair{ConvAlgorithm::fused, "fused"}, {ConvAlgorithm::direct, "direct"}}) {
         const std::string name =
             fmt::format("{}px/{}x{}_{}to{}_k{}s{}/{}/{}", image_size, shape.height, shape.width, shape.inputs,
                         shape.outputs, shape.kernel, shape.stride, pass, method);
-        benchmark::RegisterBenchmark(name, convolve, shape, algorithm, result, layers)
+        benchmark::RegisterBenchmark(name, convolve, shape, algorithm, direction, layers)
             ->Unit(benchmark::kMillisecond)
             ->UseRealTime();
       }

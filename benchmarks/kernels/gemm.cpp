@@ -1,10 +1,11 @@
-// Times one thread's GEMM on operands in its cache, beside oneDNN's on the same operands.
+// Times one thread's GEMM on operands in its cache, beside oneDNN's on the same operands. The time
+// includes packing the left operand, as a convolution must.
 #include "backend/cpu/gemm/gemm.hpp"
 
 #include <omp.h>
 #include <dnnl.hpp>
 
-#include "backend/cpu/gemm/bf16_packing.hpp"
+#include "backend/cpu/gemm/operand_packing.hpp"
 #include "kernels/tensors.hpp"
 
 namespace trainer::cpu {
@@ -12,23 +13,26 @@ namespace {
 
 constexpr long rows = 96;
 
-void own_gemm(benchmark::State& state, ElementType type) {
-  const long depth = packed_depth(state.range(0), type), columns = state.range(1);
-  const MappedMemory a = filled_memory(rows * Matrix::stride_for(depth)), b = filled_memory(depth * columns);
+void own_gemm(benchmark::State& state, GemmMethod method) {
+  const long depth = state.range(0), columns = state.range(1), capacity = depth_capacity(depth);
+  const long stride = Matrix::stride_for(capacity);
+  const MappedMemory a = filled_memory(2 * rows * stride), b = filled_memory(capacity * columns);
   const MappedMemory c = filled_memory(rows * Matrix::stride_for(columns));
+  const Matrix values{a.floats(), stride};
   PrefetchQueue empty_queue;
   for ([[maybe_unused]] auto iteration : state) {
+    const Matrix packed = pack_rows(method, values, {rows, depth}, values.from(rows, 0));
     for (long column = 0; column < columns; column += panel_floats) {
-      gemm({.type = type,
+      gemm({.method = method,
             .size = {rows, panel_floats},
             .depth = depth,
-            .a = LeftOperand::rows_of({a.floats(), Matrix::stride_for(depth)}),
-            .b = {b.floats() + column * depth, panel_floats},
+            .a = LeftOperand::rows_of(packed),
+            .b = {b.floats() + column * capacity, panel_floats},
             .c = {c.floats() + column, Matrix::stride_for(columns)}},
            empty_queue);
     }
   }
-  count_flops(state, 2.0 * rows * state.range(0) * columns);
+  count_flops(state, 2.0 * rows * depth * columns);
 }
 
 void onednn_gemm(benchmark::State& state) {
@@ -58,8 +62,9 @@ void onednn_gemm(benchmark::State& state) {
 void sizes(benchmark::Benchmark* family) {
   family->ArgNames({"depth", "columns"})->ArgsProduct({{64, 256}, {64, 256}});
 }
-BENCHMARK_CAPTURE(own_gemm, fp32, ElementType::fp32)->Apply(sizes);
-BENCHMARK_CAPTURE(own_gemm, bf16, ElementType::bf16)->Apply(sizes);
+BENCHMARK_CAPTURE(own_gemm, fp32, GemmMethod::fp32)->Apply(sizes);
+BENCHMARK_CAPTURE(own_gemm, bf16, GemmMethod::bf16)->Apply(sizes);
+BENCHMARK_CAPTURE(own_gemm, fast_inner_product, GemmMethod::fast_inner_product)->Apply(sizes);
 BENCHMARK(onednn_gemm)->Apply(sizes);
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Times ResNet's max pool at 224 px and batch 32 on all threads, in bytes of its input per second.
 #include "backend/cpu/layers/max_pool.hpp"
 
+#include <omp.h>
+
 #include "backend/cpu/stream/fused_input.hpp"
 #include "backend/cpu/stream/fused_output.hpp"
 #include "kernels/tensors.hpp"
@@ -18,9 +20,9 @@ void max_pool(benchmark::State& state) {
   std::vector<std::uint8_t> argmax(batch * out.size());
   for ([[maybe_unused]] auto iteration : state) {
     if (state.range(0) != 0) {
-      pool.backward(FusedInput(output.view), argmax.data(), FusedOutput({input.view}));
+      pool.backward(FusedInput(output.view), argmax.data(), FusedOutput(input.view));
     } else {
-      pool.forward(FusedInput(input.view), FusedOutput({output.view}), argmax.data());
+      pool.forward(FusedInput(input.view), FusedOutput(output.view), argmax.data());
     }
   }
   state.SetBytesProcessed(state.iterations() * batch * in.size() * sizeof(float));

@@ -3,6 +3,7 @@
 #include "backend/cpu/layers/optimizer.hpp"
 
 #include <benchmark/benchmark.h>
+#include <omp.h>
 
 #include "model/resnet.hpp"
 

@@ -2,6 +2,8 @@
 #include "backend/cpu/conv/image_patches.hpp"
 #include "backend/cpu/stream/fused_input.hpp"
 #include "backend/cpu/stream/fused_output.hpp"
+#include "backend/cpu/stream/gradient_output.hpp"
+#include "backend/cpu/stream/normalized_output.hpp"
 #include "kernels/tensors.hpp"
 
 namespace trainer::cpu {
@@ -36,19 +38,40 @@ void fused_input(benchmark::State& state, ElementType type) {
 BENCHMARK_CAPTURE(fused_input, fp32, ElementType::fp32)->ArgName("terms")->Arg(1)->Arg(2);
 BENCHMARK_CAPTURE(fused_input, bf16, ElementType::bf16)->ArgName("terms")->Arg(1)->Arg(2);
 
-void fused_output(benchmark::State& state, ElementType type) {
+/// Calls make_sink(operands, sums), and times the Sink that it returns.
+void time_sink(benchmark::State& state, ElementType type, const auto& make_sink) {
   const Operands in(type);
   ThreadTeam team(1);
   PartialSums::reserve(team, 1, tile.columns.size);
   team.allocate();
   PartialSums sums(team, tile.columns.size);
-  const AffineTensor result = state.range(0) != 0 ? in.scaled(in.y) : AffineTensor{};
-  const FusedOutput sink({.target = in.x.view, .sums = &sums, .standardized = result, .relu_mask = result});
+  const auto sink = make_sink(in, &sums);
   for ([[maybe_unused]] auto iteration : state) sink.write_range(tile, in.matrix(), 0);
   count_bytes(state);
 }
-BENCHMARK_CAPTURE(fused_output, fp32, ElementType::fp32)->ArgName("backward")->Arg(0)->Arg(1);
-BENCHMARK_CAPTURE(fused_output, bf16, ElementType::bf16)->ArgName("backward")->Arg(0)->Arg(1);
+
+void fused_output(benchmark::State& state, ElementType type) {
+  time_sink(state, type, [](const Operands& in, PartialSums* sums) { return FusedOutput(in.x.view, sums); });
+}
+BENCHMARK_CAPTURE(fused_output, fp32, ElementType::fp32);
+BENCHMARK_CAPTURE(fused_output, bf16, ElementType::bf16);
+
+void normalized_output(benchmark::State& state, ElementType type) {
+  time_sink(state, type, [](const Operands& in, PartialSums* /*sums*/) {
+    return NormalizedOutput({.target = in.scaled(in.x), .residual = {in.y.view}, .relu = true});
+  });
+}
+BENCHMARK_CAPTURE(normalized_output, fp32, ElementType::fp32);
+BENCHMARK_CAPTURE(normalized_output, bf16, ElementType::bf16);
+
+void gradient_output(benchmark::State& state, ElementType type) {
+  time_sink(state, type, [](const Operands& in, PartialSums* sums) {
+    return GradientOutput(
+        {.target = in.x.view, .sums = sums, .standardized = in.scaled(in.y), .relu_mask = in.scaled(in.y)});
+  });
+}
+BENCHMARK_CAPTURE(gradient_output, fp32, ElementType::fp32);
+BENCHMARK_CAPTURE(gradient_output, bf16, ElementType::bf16);
 
 void image_patches(benchmark::State& state) {
   const ConvShape stem{.batch = 1, .height = 224, .width = 224, .inputs = 3, .kernel = 7, .stride = 2};

@@ -24,10 +24,11 @@ enum class BackendKind { automatic, cpu, cuda };
 constexpr auto names_of(BackendKind /*tag*/) { return std::array{"auto", "cpu", "cuda"}; }
 
 enum class ConvAlgorithm {
-  automatic,  ///< Winograd or matrix products, chosen by the layer's shape alone.
+  automatic,  ///< `direct` where oneDNN has wider instructions than we do, and `fused` elsewhere.
   direct,     ///< oneDNN's own convolutions.
+  fused,      ///< Our Winograd or matrix products, with batch norm in their reads and writes.
 };
-constexpr auto names_of(ConvAlgorithm /*tag*/) { return std::array{"auto", "direct"}; }
+constexpr auto names_of(ConvAlgorithm /*tag*/) { return std::array{"auto", "direct", "fused"}; }
 
 enum class AllreduceAlgorithm {
   automatic,

@@ -1,5 +1,8 @@
-trainer_test(core SOURCES cpu_plan_test.cpp plan_test.cpp LIBRARIES trainer_train trainer_cpu)
+trainer_test(core SOURCES cpu_plan_test.cpp plan_test.cpp inner_product_test.cpp LIBRARIES trainer_train trainer_cpu)
 trainer_test(allocation SOURCES allocation_test.cpp LIBRARIES trainer_cpu trainer_data)
+if(TRAINER_BENCHMARKS)
+  trainer_test(traffic SOURCES traffic_test.cpp LIBRARIES traffic_count trainer_cpu_plans)
+endif()
 
 add_executable(dump_forward dump_forward.cpp)
 target_link_libraries(dump_forward PRIVATE trainer_cpu trainer_data trainer_checkpoint)

@@ -47,14 +47,14 @@ class LargeNode : public ::testing::TestWithParam<std::tuple<int, int, int>> {};
 
 TEST_P(LargeNode, EveryPassHasEvenTasksForAllThreads) {
   const auto [threads, image_size, batch] = GetParam();
-  ThreadTeam team(threads);
+  ThreadTeam team(threads, Processor{.has_spare_adders = true});
   double work = 0, time = 0, worst = 1;
   for (const Layer& layer : build_network(find_model("resnet50"), image_size, 200).layers) {
     const auto* const conv = std::get_if<ConvLayer>(&layer);
     if (conv == nullptr) continue;
     ConvShape shape = ConvShape::of(*conv, batch, Mode::training, ElementType::fp32);
     if (!conv->needs_input_gradient()) shape = ImagePatches::pointwise(shape);
-    for (const TaskGrid& tasks : make_convolution(team, shape, ConvAlgorithm::automatic)->task_grids()) {
+    for (const TaskGrid& tasks : make_convolution(team, shape, ConvAlgorithm::fused)->task_grids()) {
       const double share = utilization(tasks, threads);
       worst = std::min(worst, share);
       work += conv->flops();
@@ -65,7 +65,7 @@ TEST_P(LargeNode, EveryPassHasEvenTasksForAllThreads) {
             << " overall, " << worst << " at worst, " << (team.reserved_bytes() >> 20) << " MB of scratch\n";
   EXPECT_GE(worst, 0.65);
   EXPECT_GE(work / time, 0.9);
-  // The limit allows one transformed filter for the team and a few tiles for each thread.
+  // The limit allows two transformed filters for the team and a few tiles for each thread.
   EXPECT_LE(team.reserved_bytes(), (100 + 4L * threads) << 20);
 }
 

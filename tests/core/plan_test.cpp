@@ -94,6 +94,8 @@ TEST(Threads, FollowTheFlagThenOpenMpThenSlurmThenTheShare) {
   ASSERT_EQ(setenv("OMP_NUM_THREADS", "3,1", 1), 0);
   EXPECT_EQ(choose_threads({}, cpus, 2).threads, 3);
   EXPECT_EQ(choose_threads({}, cpus, 2).note, "");
+  EXPECT_EQ(choose_threads({}, cpus, 2).cores, 4);
+  EXPECT_EQ(choose_threads(2, cpus, 2).cores, 2);
   EXPECT_EQ(choose_threads(100, cpus, 2).threads, 100);
 }
 

@@ -42,6 +42,17 @@ Network residual_blocks(int image_size, int narrow, int wide) {
   return builder.head("fc", second, 7);
 }
 
+/// Builds two bottlenecks, of which the first widens its shortcut. With enough pixels the CPU back end trains
+/// the three widening layers without storing their results.
+Network bottlenecks(int image_size) {
+  constexpr int narrow = 16, wide = 4 * narrow;
+  NetworkBuilder builder(image_size);
+  const Activation stem = add_layer(builder, builder.input(), {narrow, 1});
+  const Activation shortcut = add_layer(builder, stem, {wide, 1, 1, false});
+  const Activation first = add_layer(builder, add_layer(builder, stem, {narrow, 1}), {wide, 1}, shortcut);
+  return builder.head("fc", add_layer(builder, add_layer(builder, first, {narrow, 1}), {wide, 1}, first), 7);
+}
+
 Case make_case(std::string name, Network network, int training_batch, int evaluation_batch,
                bool accumulates = false, WeightPattern weights = WeightPattern::random) {
   return {std::move(name),
@@ -103,6 +114,7 @@ std::vector<Case> all_cases() {
       with_averaging(make_case("residuals", residual_blocks(9, 8, 24), 3, 2, true)),
       make_case("residuals_wide", residual_blocks(8, 64, 64), 2, 3),
       make_case("residuals_odd_channels", residual_blocks(6, 3, 19), 4, 5),
+      make_case("bottlenecks", bottlenecks(19), 3, 1, true),
       make_case("large_mean", chain(24, {{16, 3}, {16, 1}}, 4), 4, 2, false, WeightPattern::large_mean),
       make_case("tied_logits", chain(2, {{8, 1}}, 8), 0, 24, false, WeightPattern::tied_logits),
       make_case("training_only", chain(5, {{8, 3}, {8, 3}}, 4), 3, 0),

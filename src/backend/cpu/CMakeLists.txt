@@ -5,23 +5,24 @@ endif()
 
 # A subfolder includes only from those before it: runtime, gemm, stream, conv, layers.
 set(plain_sources
-  runtime/instruction_set.cpp runtime/mapped_memory.cpp runtime/thread_team.cpp runtime/tiling.cpp
+  runtime/instruction_set.cpp runtime/processor.cpp runtime/thread_team.cpp runtime/tiling.cpp
   gemm/filter_tiles.cpp gemm/packed_filter.cpp gemm/split_k.cpp
   stream/partial_sums.cpp stream/source_sink.cpp stream/tensor_copy.cpp
-  conv/conv_shape.cpp conv/convolution.cpp conv/gemm_data_pass.cpp conv/gemm_filter_pass.cpp
-  conv/onednn_convolution.cpp conv/winograd_blocks.cpp conv/winograd_data_pass.cpp conv/winograd_filter.cpp
-  conv/winograd_filter_pass.cpp
-  layers/activation_layout.cpp layers/batch_norm.cpp layers/head.cpp layers/layer_fusion.cpp
-  layers/network_executor.cpp
+  conv/conv_shape.cpp conv/convolution.cpp conv/convolved_input.cpp conv/gemm_data_pass.cpp
+  conv/gemm_filter_pass.cpp
+  conv/gram_pass.cpp conv/onednn_convolution.cpp conv/pointwise_backward_pass.cpp conv/winograd_blocks.cpp
+  conv/winograd_data_pass.cpp conv/winograd_filter.cpp conv/winograd_filter_pass.cpp
+  layers/activation_layout.cpp layers/activations.cpp layers/batch_norm.cpp layers/gram_norm.cpp layers/head.cpp layers/layer_fusion.cpp
+  layers/max_pool.cpp layers/network_executor.cpp layers/optimizer.cpp
   cpu.cpp cpu_compute.cpp cpu_parameters.cpp)
 
 # Highway compiles each of these once for each instruction set, by including it again.
 set(highway_sources
   runtime/matrix_copy.cpp
-  gemm/bf16_packing.cpp gemm/gemm.cpp
-  stream/fused_input.cpp stream/fused_output.cpp
+  gemm/gemm.cpp gemm/operand_packing.cpp
+  stream/fused_input.cpp stream/fused_output.cpp stream/gradient_output.cpp stream/normalized_output.cpp
   conv/image_patches.cpp conv/winograd_transforms.cpp
-  layers/max_pool.cpp layers/optimizer.cpp)
+  layers/max_pool_rows.cpp layers/sgd_update.cpp)
 
 # Highway would include only the first file of CMake's own unity file again, so these get one that it can repeat whole.
 if(CMAKE_UNITY_BUILD)
@@ -33,10 +34,15 @@ if(CMAKE_UNITY_BUILD)
   set(highway_sources ${highway_unity})
 endif()
 
+# The plain sources touch tensors and start threads only through the sources that trainer_cpu adds to them, so
+# benchmarks/traffic can link them to stand-ins that count a step instead of computing it.
+add_library(trainer_cpu_plans OBJECT ${plain_sources})
+target_link_libraries(trainer_cpu_plans PUBLIC trainer_backend OpenMP::OpenMP_CXX
+                      PRIVATE trainer_launch DNNL::dnnl hwy::hwy)
 trainer_library(cpu
-  SOURCES ${plain_sources} ${highway_sources}
+  SOURCES runtime/mapped_memory.cpp runtime/parallel_region.cpp ${highway_sources} $<TARGET_OBJECTS:trainer_cpu_plans>
   PUBLIC trainer_backend OpenMP::OpenMP_CXX
   PRIVATE trainer_launch DNNL::dnnl hwy::hwy)
-set_target_properties(trainer_cpu PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(trainer_cpu trainer_cpu_plans PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # Taking the version from CMake spares the plain sources <hwy/highway.h>, which is slow to compile.
-target_compile_definitions(trainer_cpu PRIVATE TRAINER_HIGHWAY_VERSION="${hwy_VERSION}")
+target_compile_definitions(trainer_cpu_plans PRIVATE TRAINER_HIGHWAY_VERSION="${hwy_VERSION}")

@@ -14,8 +14,11 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   /// The constructor only plans; allocate() makes the back end usable.
-  CpuBackend(const Plan& plan, int threads, ConvAlgorithm algorithm)
-      : plan_(plan), team_(threads), parameters_(team_, plan_), compute_(team_, plan_, algorithm) {}
+  CpuBackend(const Plan& plan, int threads, ConvAlgorithm algorithm, const Processor& processor)
+      : plan_(plan),
+        team_(threads, processor),
+        parameters_(team_, plan_),
+        compute_(team_, plan_, algorithm) {}
 
   std::size_t bytes() const { return parameters_.bytes() + compute_.bytes() + team_.reserved_bytes(); }
 
@@ -58,7 +61,12 @@ DeviceInfo describe() {
 }
 
 std::unique_ptr<Backend> make_backend(const Plan& plan, int threads, ConvAlgorithm algorithm) {
-  auto backend = std::make_unique<CpuBackend>(plan, threads, algorithm);
+  return make_backend(plan, threads, algorithm, Processor::detect());
+}
+
+std::unique_ptr<Backend> make_backend(const Plan& plan, int threads, ConvAlgorithm algorithm,
+                                      const Processor& processor) {
+  auto backend = std::make_unique<CpuBackend>(plan, threads, algorithm, processor);
   backend->allocate();
   return backend;
 }
@@ -69,7 +77,7 @@ std::size_t memory_needed(const Plan& plan, int threads, ConvAlgorithm algorithm
   const int capacity = dnnl::get_primitive_cache_capacity();
   dnnl::set_primitive_cache_capacity(0);
   dnnl::set_primitive_cache_capacity(capacity);
-  return CpuBackend(plan, threads, algorithm).bytes();
+  return CpuBackend(plan, threads, algorithm, Processor::detect()).bytes();
 }
 
 }  // namespace trainer::cpu

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "backend/backend.hpp"
+#include "backend/cpu/runtime/processor.hpp"
 #include "config/choices.hpp"
 
 namespace trainer::cpu {
@@ -21,6 +22,9 @@ bool has_bf16();
 /// Makes a back end for fp32 or bf16 that uses `threads` OpenMP threads. Only the calling thread may use it.
 std::unique_ptr<Backend> make_backend(const Plan& plan, int threads,
                                       ConvAlgorithm algorithm = ConvAlgorithm::automatic);
+/// Plans for `processor` instead of this machine's, so that any machine can check those plans.
+std::unique_ptr<Backend> make_backend(const Plan& plan, int threads, ConvAlgorithm algorithm,
+                                      const Processor& processor);
 
 /// Returns the bytes that make_backend() would allocate, without allocating them.
 std::size_t memory_needed(const Plan& plan, int threads, ConvAlgorithm algorithm = ConvAlgorithm::automatic);

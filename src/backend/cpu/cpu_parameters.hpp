@@ -19,10 +19,14 @@ class CpuParameters final : public Parameters {
   /// Call this once, after ThreadTeam::allocate() and before any other operation.
   void allocate();
   FlatBuffers flat_buffers() {
-    return {data(Buffer::weights), data(Buffer::gradients), data(Buffer::momentum)};
+    return {data(Buffer::weights), data(Buffer::gradients), data(Buffer::momentum), &changes_};
   }
 
-  void update(Range range, const Sgd& sgd) override { optimizer_.update(range, sgd, flat_buffers()); }
+  void update(Range range, const Sgd& sgd) override;
+  /// A team with several last-level caches gains nothing from them, and pays a parallel region for each.
+  bool prefers_early_updates() const override {
+    return team_.threads() <= team_.processor().cores_per_last_level;
+  }
   void write(Buffer buffer, const float* values) override;
   void read(Buffer buffer, float* values) override;
   float* data(Buffer buffer) override { return buffers_[static_cast<int>(buffer)].floats(); }
@@ -34,6 +38,7 @@ class CpuParameters final : public Parameters {
   std::vector<Buffer> planned_;
   Optimizer optimizer_;
   std::array<MappedMemory, buffer_count> buffers_;
+  long changes_ = 0;
 };
 
 }  // namespace trainer::cpu

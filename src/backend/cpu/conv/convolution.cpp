@@ -5,6 +5,7 @@
 #include "backend/cpu/conv/gemm_data_pass.hpp"
 #include "backend/cpu/conv/gemm_filter_pass.hpp"
 #include "backend/cpu/conv/onednn_convolution.hpp"
+#include "backend/cpu/conv/pointwise_backward_pass.hpp"
 #include "backend/cpu/conv/winograd_data_pass.hpp"
 #include "backend/cpu/conv/winograd_filter_pass.hpp"
 
@@ -17,51 +18,79 @@ bool suits_winograd(const ConvShape& shape) {
   return shape.kernel == 3 && shape.stride == 1 && std::min(shape.inputs, shape.outputs) >= min_channels;
 }
 
-/// A DataPass computes the output or the input's gradient, and a FilterPass computes the filter's gradient.
+/// Computes the filter's gradient with a FilterPass, and then the input's with a DataPass. The small steps of
+/// each run alongside the other, so that there are two parallel regions and not four.
 template <typename DataPass, typename FilterPass>
-class ComposedConvolution final : public Convolution {
+class SeparateBackwardPasses {
  public:
-  ComposedConvolution(ThreadTeam& team, const ConvShape& shape) : forward_(team, shape, Direction::forward) {
-    if (shape.needs_input_gradient) backward_input_.emplace(team, shape, Direction::backward);
-    if (shape.trains) backward_filter_.emplace(team, shape);
+  SeparateBackwardPasses(ThreadTeam& team, const ConvShape& shape) : team_(team), filter_pass_(team, shape) {
+    if (shape.needs_input_gradient) data_pass_.emplace(team, shape, Direction::backward);
   }
 
-  void forward(const Source& input, const float* filter, const Sink& output) const override {
-    forward_.run(input, filter, output);
+  void run(const BackwardOperands& operands) const {
+    const Tasks sum_slices = filter_pass_.split_k().sum_slices(operands.filter_gradient);
+    team_.run({filter_pass_.tasks(operands), data_pass_ ? data_pass_->pack(operands.filter) : Tasks{}});
+    team_.run({data_pass_
+                   ? data_pass_->tasks(operands.output_gradient, operands.filter, *operands.input_gradient)
+                   : Tasks{},
+               sum_slices});
   }
 
-  void backward_input(const Source& output_gradient, const float* filter,
-                      const Sink& input_gradient) const override {
-    backward_input_.value().run(output_gradient, filter, input_gradient);
-  }
-
-  void backward_filter(const Source& input, const Source& output_gradient, float* filter_gradient,
-                       bool add) const override {
-    backward_filter_.value().run(input, output_gradient, filter_gradient, add);
-  }
-
-  std::vector<TaskGrid> task_grids() const override {
-    std::vector<TaskGrid> grids{forward_.task_grid()};
-    if (backward_input_) grids.push_back(backward_input_->task_grid());
-    if (backward_filter_) grids.push_back(backward_filter_->task_grid());
+  std::vector<TaskGrid> task_grids() const {
+    std::vector<TaskGrid> grids{filter_pass_.split_k().task_grid()};
+    if (data_pass_) grids.push_back(data_pass_->task_grid());
     return grids;
   }
 
  private:
-  DataPass forward_;
-  std::optional<DataPass> backward_input_;
-  std::optional<FilterPass> backward_filter_;
+  const ThreadTeam& team_;
+  FilterPass filter_pass_;
+  std::optional<DataPass> data_pass_;
 };
+
+template <typename ForwardPass, typename BackwardPass>
+class ComposedConvolution final : public Convolution {
+ public:
+  ComposedConvolution(ThreadTeam& team, const ConvShape& shape)
+      : team_(team), forward_(team, shape, Direction::forward) {
+    if (shape.trains) backward_.emplace(team, shape);
+  }
+
+  Tasks pack_for_forward(Filter filter) const override { return forward_.pack(filter); }
+
+  void forward(const Source& input, Filter filter, const Sink& output,
+               const Tasks& alongside) const override {
+    team_.run({forward_.tasks(input, filter, output), alongside});
+  }
+
+  void backward(const BackwardOperands& operands) const override { backward_.value().run(operands); }
+
+  std::vector<TaskGrid> task_grids() const override {
+    std::vector<TaskGrid> grids = backward_ ? backward_->task_grids() : std::vector<TaskGrid>{};
+    grids.push_back(forward_.task_grid());
+    return grids;
+  }
+
+ private:
+  const ThreadTeam& team_;
+  ForwardPass forward_;
+  std::optional<BackwardPass> backward_;
+};
+
+template <typename DataPass, typename FilterPass>
+using ThreePasses = ComposedConvolution<DataPass, SeparateBackwardPasses<DataPass, FilterPass>>;
 
 }  // namespace
 
 std::unique_ptr<Convolution> make_convolution(ThreadTeam& team, const ConvShape& shape,
                                               ConvAlgorithm algorithm) {
   if (algorithm == ConvAlgorithm::direct) return make_onednn_convolution(team, shape);
-  if (suits_winograd(shape)) {
-    return std::make_unique<ComposedConvolution<WinogradDataPass, WinogradFilterPass>>(team, shape);
+  if (suits_winograd(shape))
+    return std::make_unique<ThreePasses<WinogradDataPass, WinogradFilterPass>>(team, shape);
+  if (PointwiseBackwardPass::suits(shape, team.processor())) {
+    return std::make_unique<ComposedConvolution<GemmDataPass, PointwiseBackwardPass>>(team, shape);
   }
-  return std::make_unique<ComposedConvolution<GemmDataPass, GemmFilterPass>>(team, shape);
+  return std::make_unique<ThreePasses<GemmDataPass, GemmFilterPass>>(team, shape);
 }
 
 }  // namespace trainer::cpu

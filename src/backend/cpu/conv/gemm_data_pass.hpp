@@ -18,7 +18,9 @@ class GemmDataPass {
  public:
   GemmDataPass(ThreadTeam& team, const ConvShape& shape, Direction direction);
 
-  void run(const Source& from, const float* filter, const Sink& to) const;
+  /// These tasks must have run before those of the pass itself.
+  Tasks pack(Filter filter) const { return filter_.pack(filter); }
+  Tasks tasks(const Source& from, Filter filter, const Sink& to) const;
   TaskGrid task_grid() const { return {grid_}; }
 
  private:
@@ -32,15 +34,13 @@ class GemmDataPass {
   };
 
   void plan_phases(const ConvShape& shape, Direction direction);
-  void run_task(long task, int thread, const Source& from, const Sink& to) const;
+  void run_task(long task, int thread, const Source& from, Filter filter, const Sink& to) const;
 
   const ThreadTeam& team_;
-  ElementType type_;
+  TileGrid grid_;
   PackedFilter filter_;
   PixelIndexer source_indexer_;
   PixelIndexer sink_indexer_;
-  TileGrid grid_;
-  Partition depth_;
   long chunk_rows_;
   std::vector<StridePhase> phases_;
 };

@@ -1,14 +1,18 @@
 #include "backend/cpu/conv/gemm_filter_pass.hpp"
 
-#include "backend/cpu/gemm/bf16_packing.hpp"
 #include "backend/cpu/gemm/gemm.hpp"
+#include "backend/cpu/gemm/operand_packing.hpp"
 
 namespace trainer::cpu {
 namespace {
 
-// A tile's sums and a chunk's operands should fit a core's second-level cache.
-constexpr Extent max_gradient_tile{256, 512};
 constexpr long chunk_pixels = 64;
+constexpr long chunk_capacity = depth_capacity(chunk_pixels);
+
+/// A tile's sums and a chunk's operands should fit a core's second-level cache.
+Extent max_gradient_tile(const Processor& processor) {
+  return {std::min(256L, processor.tile_side() / 2), processor.tile_side()};
+}
 
 }  // namespace
 
@@ -20,10 +24,12 @@ GemmFilterPass::GemmFilterPass(ThreadTeam& team, const ConvShape& shape)
       output_indexer_{input_indexer_.positions, input_indexer_.positions},
       split_k_(team, shape.filter().size(),
                {padded(shape.outputs), shape.filter().taps * padded(shape.inputs)}, shape.output_pixels(),
-               max_gradient_tile) {
+               {max_gradient_tile(team.processor())}),
+      method_(choose_gemm_method(team.processor(), shape.type,
+                                 std::min(split_k_.largest_tile().rows, split_k_.largest_tile().columns))) {
   const Extent tile = split_k_.largest_tile();
-  team.reserve(Scratch::per_thread, chunk_pixels * Matrix::stride_for(tile.rows) +
-                                        (chunk_pixels + tile.rows) * Matrix::stride_for(tile.columns));
+  team.reserve(Scratch::per_thread, chunk_capacity * Matrix::stride_for(tile.rows) +
+                                        (chunk_capacity + tile.rows) * Matrix::stride_for(tile.columns));
 }
 
 template <typename Work>
@@ -36,21 +42,23 @@ void GemmFilterPass::for_each_tap(Interval columns, const Work& work) const {
   }
 }
 
-void GemmFilterPass::run(const Source& input, const Source& output_gradient, float* filter_gradient,
-                         bool add) const {
-  split_k_.run(filter_gradient, add, [&](Tile tile, Interval slice, int thread, float* gradient, bool adds) {
-    const Matrix sum = sum_slice(tile, slice, thread, input, output_gradient, gradient);
-    for_each_tap(tile.columns, [&](long tap, Interval channels, long first_column) {
-      write_filter(shape_.filter(), sum.from(0, first_column), tap, {tile.rows, channels}, gradient, adds);
-    });
-  });
+Tasks GemmFilterPass::tasks(const BackwardOperands& operands) const {
+  return {split_k_.task_count(), [this, &operands](long index, int thread) {
+            const SplitK::Task task = split_k_.task(index, operands.filter_gradient);
+            const Matrix sum = sum_slice(task.tile, task.slice, thread, operands.input,
+                                         operands.output_gradient, task.result.data);
+            for_each_tap(task.tile.columns, [&](long tap, Interval channels, long first_column) {
+              write_filter(shape_.filter(), sum.from(0, first_column), tap, {task.tile.rows, channels},
+                           task.result.data, task.result.add);
+            });
+          }};
 }
 
 Matrix GemmFilterPass::sum_slice(Tile tile, Interval slice, int thread, const Source& input,
                                  const Source& output_gradient, const float* destination) const {
   const Matrix gradients{team_.scratch(Scratch::per_thread, thread), Matrix::stride_for(tile.rows.size)};
-  const Matrix patches{gradients[chunk_pixels], Matrix::stride_for(tile.columns.size)};
-  const Matrix sum{patches[chunk_pixels], patches.stride};
+  const Matrix patches{gradients[chunk_capacity], Matrix::stride_for(tile.columns.size)};
+  const Matrix sum{patches[chunk_capacity], patches.stride};
   PixelIndexBuffer indices;
   PrefetchQueue prefetch;
   const auto pixels_under_tap = [&](Interval pixels, long tap) {
@@ -59,8 +67,7 @@ Matrix GemmFilterPass::sum_slice(Tile tile, Interval slice, int thread, const So
 
   for_each_chunk(slice, chunk_pixels, [&](Interval pixels) {
     const Interval next = next_chunk(pixels, slice);
-    const long depth = packed_depth(pixels.size, shape_.type);
-    prefetch.restart(tile.rows.size * tile.columns.size * depth);
+    prefetch.restart(tile.rows.size * tile.columns.size * pixels.size);
     output_gradient.read(output_indexer_.locate(pixels, {}, indices), tile.rows, gradients, Visit::again);
     output_gradient.prefetch(output_indexer_.locate(next, {}, indices), tile.rows, prefetch);
     for_each_tap(tile.columns, [&](long tap, Interval channels, long first_column) {
@@ -70,12 +77,12 @@ Matrix GemmFilterPass::sum_slice(Tile tile, Interval slice, int thread, const So
       prefetch_filter(shape_.filter(), destination, tap, Direction::backward, {tile.rows, channels},
                       prefetch);
     });
-    gemm({.type = shape_.type,
+    gemm({.method = method_,
           .size = {tile.rows.size, tile.columns.size},
-          .depth = depth,
+          .depth = pixels.size,
           .a = LeftOperand::columns_of(
-              pack_bf16_columns(shape_.type, gradients, {pixels.size, tile.rows.size})),
-          .b = pack_bf16_columns(shape_.type, patches, {pixels.size, tile.columns.size}),
+              pack_columns(method_, gradients, {pixels.size, tile.rows.size}, gradients)),
+          .b = pack_columns(method_, patches, {pixels.size, tile.columns.size}, patches),
           .c = sum,
           .adds = pixels.begin > slice.begin},
          prefetch);

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "backend/cpu/conv/backward_operands.hpp"
 #include "backend/cpu/conv/conv_shape.hpp"
-#include "backend/cpu/gemm/split_k.hpp"
-#include "backend/cpu/stream/source_sink.hpp"
+#include "backend/cpu/gemm/gemm_method.hpp"
 
 namespace trainer::cpu {
 
@@ -11,8 +11,9 @@ class GemmFilterPass {
  public:
   GemmFilterPass(ThreadTeam& team, const ConvShape& shape);
 
-  void run(const Source& input, const Source& output_gradient, float* filter_gradient, bool add) const;
-  TaskGrid task_grid() const { return split_k_.task_grid(); }
+  /// The gradient is complete once these tasks have run, and then those that sum the slices.
+  Tasks tasks(const BackwardOperands& operands) const;
+  const SplitK& split_k() const { return split_k_; }
 
  private:
   /// Calls work(tap, channels, first_column) for each tap that `columns` overlaps. `first_column` is where
@@ -28,6 +29,7 @@ class GemmFilterPass {
   PixelIndexer input_indexer_;
   PixelIndexer output_indexer_;
   SplitK split_k_;  // Its matrix is outputs by (taps x inputs).
+  GemmMethod method_;
 };
 
 }  // namespace trainer::cpu

@@ -13,7 +13,14 @@ class ImagePatches final : public Source {
   ImagePatches(const float* images, const ConvShape& shape) : images_(images), shape_(shape) {}
 
   /// Returns the 1x1 convolution of patches that is equivalent to `shape`.
-  static ConvShape pointwise(const ConvShape& shape);
+  static ConvShape pointwise(const ConvShape& shape) {
+    ConvShape result = shape;
+    result.height = shape.output_height();
+    result.width = shape.output_width();
+    result.inputs = shape.patch_size();
+    result.kernel = result.stride = 1;
+    return result;
+  }
 
   void read(PixelIndices pixels, Interval columns, Matrix to, Visit visit) const override;
   /// Patches overlap so much that the hardware prefetcher keeps up.

@@ -119,32 +119,33 @@ class OnednnConvolution final : public Convolution {
     }
   }
 
-  void forward(const Source& input, const float* filter, const Sink& output) const override {
+  Tasks pack_for_forward(Filter /*filter*/) const override { return {}; }
+
+  void forward(const Source& input, Filter filter, const Sink& output,
+               const Tasks& alongside) const override {
+    team_.run({alongside});
     const ScratchAreas areas = scratch_areas(forward_.value());
     input_copy_.run(input, DenseSink(areas.input, shape_.inputs, shape_.type));
-    forward_->reorder.run({filter, areas.filter, areas.scratchpad});
+    forward_->reorder.run({filter.weights, areas.filter, areas.scratchpad});
     forward_->convolution.run({areas.input, areas.filter, areas.output, areas.scratchpad});
     output_copy_.run(DenseSource(areas.output, shape_.outputs), output);
   }
 
-  void backward_input(const Source& output_gradient, const float* filter,
-                      const Sink& input_gradient) const override {
-    const ScratchAreas areas = scratch_areas(backward_input_.value());
-    output_copy_.run(output_gradient, DenseSink(areas.output, shape_.outputs, shape_.type));
-    backward_input_->reorder.run({filter, areas.filter, areas.scratchpad});
-    backward_input_->convolution.run({areas.output, areas.filter, areas.input, areas.scratchpad});
-    input_copy_.run(DenseSource(areas.input, shape_.inputs), input_gradient);
-  }
-
-  void backward_filter(const Source& input, const Source& output_gradient, float* filter_gradient,
-                       bool add) const override {
-    const ScratchAreas areas = scratch_areas(backward_filter_.value());
-    input_copy_.run(input, DenseSink(areas.input, shape_.inputs, shape_.type));
-    output_copy_.run(output_gradient, DenseSink(areas.output, shape_.outputs, shape_.type));
+  void backward(const BackwardOperands& operands) const override {
+    // Both passes find the output's gradient in the same place.
+    ScratchAreas areas = scratch_areas(backward_filter_.value());
+    input_copy_.run(operands.input, DenseSink(areas.input, shape_.inputs, shape_.type));
+    output_copy_.run(operands.output_gradient, DenseSink(areas.output, shape_.outputs, shape_.type));
     backward_filter_->convolution.run({areas.input, areas.output, areas.filter, areas.scratchpad});
-    backward_filter_->reorder.run(
-        {areas.filter, add ? areas.flat_filter : filter_gradient, areas.scratchpad});
-    if (add) team_.sum_arrays(areas.flat_filter, 1, shape_.filter().size(), filter_gradient, true);
+    const auto [gradient, add] = operands.filter_gradient;
+    backward_filter_->reorder.run({areas.filter, add ? areas.flat_filter : gradient, areas.scratchpad});
+    if (add) team_.run({team_.sum_arrays(areas.flat_filter, 1, shape_.filter().size(), gradient, true)});
+    if (!backward_input_) return;
+
+    areas = scratch_areas(*backward_input_);
+    backward_input_->reorder.run({operands.filter.weights, areas.filter, areas.scratchpad});
+    backward_input_->convolution.run({areas.output, areas.filter, areas.input, areas.scratchpad});
+    input_copy_.run(DenseSource(areas.input, shape_.inputs), *operands.input_gradient);
   }
 
   std::vector<TaskGrid> task_grids() const override { return {}; }

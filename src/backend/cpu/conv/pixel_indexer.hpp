@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "backend/cpu/runtime/matrix.hpp"
 
 namespace trainer::cpu {
@@ -10,9 +8,6 @@ struct PixelOffset {
   long y = 0;
   long x = 0;
 };
-
-/// Storage for the PixelIndices that PixelIndexer::locate() returns.
-using PixelIndexBuffer = std::array<long, max_pixel_indices>;
 
 /// Maps positions on a strided grid to the pixels of a tensor. Every image has the same grid, and positions
 /// are numbered through the whole batch. Position (y, x) lies on pixel (y, x) * stride + offset.
@@ -23,6 +18,7 @@ struct PixelIndexer {
 
   /// For each position in `range`, lists the `side` x `side` pixels whose top left corner lies on it.
   PixelIndices locate(Interval range, PixelOffset offset, PixelIndexBuffer& buffer, long side = 1) const {
+    if (stride == 1 && side == 1 && offset.y == 0 && offset.x == 0) return consecutive_pixels(range, buffer);
     long first_row = range.begin / (positions.rows * positions.columns) * image.rows;
     long y = range.begin / positions.columns % positions.rows;
     long x = range.begin % positions.columns;

@@ -32,12 +32,12 @@ WinogradDataPass::WinogradDataPass(ThreadTeam& team, const ConvShape& shape, Dir
   PartialSums::reserve(team, grid_.rows.count(), grid_.columns.total);
 }
 
-void WinogradDataPass::run(const Source& from, const float* filter, const Sink& to) const {
-  filter_.prepare(filter);
-  team_.parallel_for(grid_.count(), [&](long task, int thread) { run_task(task, thread, from, filter, to); });
+Tasks WinogradDataPass::tasks(const Source& from, Filter filter, const Sink& to) const {
+  return {grid_.count(),
+          [this, &from, filter, &to](long task, int thread) { run_task(task, thread, from, filter, to); }};
 }
 
-void WinogradDataPass::run_task(long task, int thread, const Source& from, const float* filter,
+void WinogradDataPass::run_task(long task, int thread, const Source& from, Filter filter,
                                 const Sink& to) const {
   const Tile tile = grid_[task];
   const Partition panels{tile.columns.size, panel_floats};
@@ -79,6 +79,7 @@ void WinogradDataPass::run_task(long task, int thread, const Source& from, const
     }
     blocks_.from_planes(results, {chunk, tile.columns}, work, to, grid_.row_of(task));
   });
+  to.finish_task(grid_, task);
 }
 
 }  // namespace trainer::cpu

@@ -9,11 +9,13 @@ class WinogradDataPass {
  public:
   WinogradDataPass(ThreadTeam& team, const ConvShape& shape, Direction direction);
 
-  void run(const Source& from, const float* filter, const Sink& to) const;
+  /// These tasks must have run before those of the pass itself.
+  Tasks pack(Filter filter) const { return filter_.pack(filter); }
+  Tasks tasks(const Source& from, Filter filter, const Sink& to) const;
   TaskGrid task_grid() const { return {grid_}; }
 
  private:
-  void run_task(long task, int thread, const Source& from, const float* filter, const Sink& to) const;
+  void run_task(long task, int thread, const Source& from, Filter filter, const Sink& to) const;
 
   const ThreadTeam& team_;
   WinogradBlocks blocks_;

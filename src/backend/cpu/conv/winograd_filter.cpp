@@ -15,9 +15,9 @@ WinogradFilter::WinogradFilter(ThreadTeam& team, const FilterShape& shape, Direc
       side_(blocks.side()),
       points_(blocks.points()),
       is_stored_(blocks.count() >= std::min(shape.inputs, shape.outputs)),
-      layout_(ElementType::fp32, points_, extent()) {
+      layout_(GemmMethod::fp32, points_, {extent().rows, extent().rows}, extent().columns) {
   if (!is_stored_) return;
-  team.reserve(Scratch::shared, layout_.floats());
+  team.reserve(Scratch::packed_filters, layout_.floats());
   team.reserve(Scratch::per_thread, shape.taps * plane_floats(largest_step().rows));
 }
 
@@ -25,27 +25,29 @@ long WinogradFilter::work_floats() const {
   return is_stored_ ? 0 : (points_ + shape_.taps) * plane_floats(largest_step().rows);
 }
 
-void WinogradFilter::prepare(const float* filter) const {
-  if (!is_stored_) return;
+Tasks WinogradFilter::pack(Filter filter) const {
+  if (!is_stored_) return {};
   const Partition panels{extent().columns, panel_floats};
   const long rows =
       std::min(largest_step().rows, ceil_div(extent().rows * panels.count(), team_.target_task_count()));
   const TileGrid grid{Partition::by_size(extent().rows, rows, cache_line_floats), panels};
-  team_.parallel_for(grid.count(), [&](long task, int thread) {
-    transform_tile(filter, grid[task], team_.scratch(Scratch::per_thread, thread), stored(grid[task]));
-  });
+  return {grid.count(), [=, this](long task, int thread) {
+            transform_tile(filter.weights, grid[task], team_.scratch(Scratch::per_thread, thread),
+                           stored(filter, grid[task]));
+          }};
 }
 
-WinogradPlanes WinogradFilter::panel(const float* filter, Tile tile, float* work) const {
-  if (is_stored_) return stored(tile);
+WinogradPlanes WinogradFilter::panel(Filter filter, Tile tile, float* work) const {
+  if (is_stored_) return stored(filter, tile);
   const WinogradPlanes planes({work, tile.columns.size}, plane_floats(tile.rows.size));
-  transform_tile(filter, tile, planes[points_].data, planes);
+  transform_tile(filter.weights, tile, planes[points_].data, planes);
   return planes;
 }
 
-void WinogradFilter::prefetch(const float* filter, Tile tile, PrefetchQueue& queue) const {
+void WinogradFilter::prefetch(Filter filter, Tile tile, PrefetchQueue& queue) const {
   if (is_stored_) return;
-  for (long tap = 0; tap < shape_.taps; ++tap) prefetch_filter(shape_, filter, tap, direction_, tile, queue);
+  for (long tap = 0; tap < shape_.taps; ++tap)
+    prefetch_filter(shape_, filter.weights, tap, direction_, tile, queue);
 }
 
 void WinogradFilter::transform_tile(const float* filter, Tile tile, float* work, WinogradPlanes to) const {
@@ -58,9 +60,8 @@ void WinogradFilter::transform_tile(const float* filter, Tile tile, float* work,
                      to.across(0));
 }
 
-WinogradPlanes WinogradFilter::stored(Tile tile) const {
-  return {layout_.panel(team_.scratch(Scratch::shared), 0, tile.rows.begin, tile.columns.begin),
-          layout_.plane_stride()};
+WinogradPlanes WinogradFilter::stored(Filter filter, Tile tile) const {
+  return {layout_.panel(filter.packed, 0, tile.rows.begin, tile.columns.begin), layout_.plane_stride()};
 }
 
 }  // namespace trainer::cpu

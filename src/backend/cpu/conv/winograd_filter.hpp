@@ -24,18 +24,18 @@ class WinogradFilter {
   long cost_in_rows() const { return is_stored_ ? stored_filter_cost : 8; }
   long work_floats() const;
 
-  /// Call this before panel() whenever the filter has changed.
-  void prepare(const float* filter) const;
+  /// These tasks must run before panel() whenever the filter has changed.
+  Tasks pack(Filter filter) const;
   /// `tile` must lie within one panel. The result may point into `work`, which must have room for
   /// work_floats().
-  WinogradPlanes panel(const float* filter, Tile tile, float* work) const;
+  WinogradPlanes panel(Filter filter, Tile tile, float* work) const;
   /// Queues the part of the filter that panel() would have to transform.
-  void prefetch(const float* filter, Tile tile, PrefetchQueue& queue) const;
+  void prefetch(Filter filter, Tile tile, PrefetchQueue& queue) const;
 
  private:
   /// The tile's rows lie back to back in each plane.
   void transform_tile(const float* filter, Tile tile, float* work, WinogradPlanes to) const;
-  WinogradPlanes stored(Tile tile) const;
+  WinogradPlanes stored(Filter filter, Tile tile) const;
 
   const ThreadTeam& team_;
   FilterShape shape_;

@@ -17,7 +17,7 @@ WinogradFilterPass::WinogradFilterPass(ThreadTeam& team, const ConvShape& shape)
       filter_(shape.filter()),
       blocks_(shape),
       split_k_(team, filter_.size(), filter_.extent(Direction::backward), blocks_.count(),
-               largest_filter_tile) {
+               {largest_filter_tile}, 1.0 * blocks_.points() / filter_.taps) {
   const Extent tile = split_k_.largest_tile();
   team.reserve(Scratch::per_thread, blocks_.floats_in({filter_chunk_blocks, tile.rows}) +
                                         blocks_.floats_in({filter_chunk_blocks, tile.columns}) +
@@ -25,37 +25,44 @@ WinogradFilterPass::WinogradFilterPass(ThreadTeam& team, const ConvShape& shape)
                                         WinogradBlocks::work_floats(std::max(tile.rows, tile.columns)));
 }
 
-void WinogradFilterPass::run(const Source& input, const Source& output_gradient, float* filter_gradient,
-                             bool add) const {
-  split_k_.run(filter_gradient, add, [&](Tile tile, Interval slice, int thread, float* gradient, bool adds) {
-    const Extent size{tile.rows.size, tile.columns.size};
-    const WinogradPlanes gradients(team_.scratch(Scratch::per_thread, thread),
-                                   {filter_chunk_blocks, size.rows});
-    const WinogradPlanes values(gradients[blocks_.points()].data, {filter_chunk_blocks, size.columns});
-    const WinogradPlanes sums(values[blocks_.points()].data, size);
-    float* const work = sums[blocks_.points()].data;
-    PrefetchQueue prefetch;
+Tasks WinogradFilterPass::tasks(const BackwardOperands& operands) const {
+  return {split_k_.task_count(), [this, &operands](long task, int thread) {
+            run_task(split_k_.task(task, operands.filter_gradient), thread, operands.input,
+                     operands.output_gradient);
+          }};
+}
 
-    for_each_chunk(slice, filter_chunk_blocks, [&](Interval chunk) {
-      blocks_.to_planes(output_gradient, WinogradTransform::output_gradient, {chunk, tile.rows}, work,
-                        gradients);
-      blocks_.to_planes(input, WinogradTransform::input, {chunk, tile.columns}, work, values);
-      prefetch.restart(blocks_.points() * size.rows * size.columns * chunk.size);
-      blocks_.prefetch(output_gradient, {next_chunk(chunk, slice), tile.rows}, false, prefetch);
-      blocks_.prefetch(input, {next_chunk(chunk, slice), tile.columns}, true, prefetch);
-      for (long point = 0; point < blocks_.points(); ++point) {
-        gemm({.size = size,
-              .depth = chunk.size,
-              .a = LeftOperand::columns_of(gradients[point]),
-              .b = values[point],
-              .c = sums[point],
-              .adds = chunk.begin > slice.begin},
-             prefetch);
-      }
-    });
+void WinogradFilterPass::run_task(const SplitK::Task& task, int thread, const Source& input,
+                                  const Source& output_gradient) const {
+  const Tile tile = task.tile;
+  const Interval slice = task.slice;
+  const Extent size{tile.rows.size, tile.columns.size};
+  const WinogradPlanes gradients(team_.scratch(Scratch::per_thread, thread),
+                                 {filter_chunk_blocks, size.rows});
+  const WinogradPlanes values(gradients[blocks_.points()].data, {filter_chunk_blocks, size.columns});
+  const WinogradPlanes sums(values[blocks_.points()].data, size);
+  float* const work = sums[blocks_.points()].data;
+  PrefetchQueue prefetch;
 
-    write_tile(sums, tile, work, gradient, adds);
+  for_each_chunk(slice, filter_chunk_blocks, [&](Interval chunk) {
+    blocks_.to_planes(output_gradient, WinogradTransform::output_gradient, {chunk, tile.rows}, work,
+                      gradients);
+    blocks_.to_planes(input, WinogradTransform::input, {chunk, tile.columns}, work, values);
+    prefetch.restart(blocks_.points() * size.rows * size.columns * chunk.size);
+    blocks_.prefetch(output_gradient, {next_chunk(chunk, slice), tile.rows}, false, prefetch);
+    blocks_.prefetch(input, {next_chunk(chunk, slice), tile.columns}, true, prefetch);
+    for (long point = 0; point < blocks_.points(); ++point) {
+      gemm({.size = size,
+            .depth = chunk.size,
+            .a = LeftOperand::columns_of(gradients[point]),
+            .b = values[point],
+            .c = sums[point],
+            .adds = chunk.begin > slice.begin},
+           prefetch);
+    }
   });
+
+  write_tile(sums, tile, work, task.result.data, task.result.add);
 }
 
 void WinogradFilterPass::write_tile(WinogradPlanes sums, Tile tile, float* work, float* gradient,

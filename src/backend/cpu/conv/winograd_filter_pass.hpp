@@ -1,7 +1,7 @@
 #pragma once
 
+#include "backend/cpu/conv/backward_operands.hpp"
 #include "backend/cpu/conv/winograd_blocks.hpp"
-#include "backend/cpu/gemm/split_k.hpp"
 
 namespace trainer::cpu {
 
@@ -10,10 +10,13 @@ class WinogradFilterPass {
  public:
   WinogradFilterPass(ThreadTeam& team, const ConvShape& shape);
 
-  void run(const Source& input, const Source& output_gradient, float* filter_gradient, bool add) const;
-  TaskGrid task_grid() const { return split_k_.task_grid(); }
+  /// The gradient is complete once these tasks have run, and then those that sum the slices.
+  Tasks tasks(const BackwardOperands& operands) const;
+  const SplitK& split_k() const { return split_k_; }
 
  private:
+  void run_task(const SplitK::Task& task, int thread, const Source& input,
+                const Source& output_gradient) const;
   /// Transforms a tile's sums from points to taps, and stores or adds them.
   void write_tile(WinogradPlanes sums, Tile tile, float* work, float* gradient, bool add) const;
 

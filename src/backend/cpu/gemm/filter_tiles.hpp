@@ -9,6 +9,12 @@ namespace trainer::cpu {
 /// A forward GEMM sums over the input channels, and a backward one over the output channels.
 enum class Direction { forward, backward };
 
+/// A filter in a flat buffer, and the area of Scratch::packed_filters that a pass may keep its own form in.
+struct Filter {
+  const float* weights = nullptr;
+  float* packed = nullptr;
+};
+
 struct FilterShape {
   long outputs = 0;
   long taps = 0;

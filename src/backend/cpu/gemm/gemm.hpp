@@ -1,25 +1,27 @@
-// One thread's matrix multiplication, on operands in its cache. The depth is the K dimension. In bf16 each
-// element of A and B is a pair of neighbours along the depth, stored in one float's space. C is always fp32.
+// One thread's matrix multiplication, on operands in its cache. A and B must be packed for the GemmMethod. C
+// is always fp32.
 #pragma once
 
+#include "backend/cpu/gemm/gemm_method.hpp"
 #include "backend/cpu/runtime/prefetch_queue.hpp"
 
 namespace trainer::cpu {
 
+/// One of the two strides is 1.
 struct LeftOperand {
   const float* data = nullptr;
   long row_stride = 0;
   long depth_stride = 0;
 
-  static LeftOperand rows_of(Matrix matrix) { return {matrix.data, matrix.stride, 1}; }
-  static LeftOperand columns_of(Matrix matrix) { return {matrix.data, 1, matrix.stride}; }
+  static LeftOperand rows_of(ConstMatrix matrix) { return {matrix.data, matrix.stride, 1}; }
+  static LeftOperand columns_of(ConstMatrix matrix) { return {matrix.data, 1, matrix.stride}; }
 };
 
 /// Describes C = A B, or with `adds`, C += A B.
 struct Gemm {
-  ElementType type = ElementType::fp32;
+  GemmMethod method = GemmMethod::fp32;
   Extent size;     ///< The extent of C; its columns are whole cache lines.
-  long depth = 0;  ///< The depth in elements, which are pairs in bf16.
+  long depth = 0;  ///< The K dimension, before packing.
   LeftOperand a;
   ConstMatrix b;
   Matrix c;

@@ -1,61 +1,87 @@
 #include "backend/cpu/gemm/packed_filter.hpp"
 
 #include "backend/cpu/gemm/gemm.hpp"
-#include "backend/cpu/runtime/matrix_copy.hpp"
+#include "backend/cpu/gemm/operand_packing.hpp"
 
 namespace trainer::cpu {
-namespace {
 
-constexpr Extent packing_tile{128, panel_floats};
-
-}  // namespace
-
-PackedFilter::PackedFilter(ThreadTeam& team, const FilterShape& shape, ElementType type, Direction direction)
-    : team_(team), type_(type), direction_(direction), shape_(shape), layout_(type_, shape_.taps, extent()) {
-  team.reserve(Scratch::shared, layout_.floats());
-  team.reserve(Scratch::per_thread, packing_tile.rows * packing_tile.columns);
+PackedFilter::PackedFilter(ThreadTeam& team, const FilterShape& shape, GemmMethod method, Direction direction,
+                           long max_depth, std::optional<long> task_columns)
+    : team_(team),
+      method_(method),
+      direction_(direction),
+      shape_(shape),
+      is_shared_(!task_columns),
+      depth_(Partition::by_size(shape.extent(direction).rows, max_depth, cache_line_floats)),
+      layout_(method, shape.taps, depth_, task_columns.value_or(shape.extent(direction).columns)) {
+  if (!is_shared_) return;
+  team.reserve(Scratch::packed_filters, layout_.floats());
+  team.reserve(Scratch::per_thread, work_floats());
 }
 
-void PackedFilter::pack(const float* filter) const {
-  const TileGrid grid{Partition::by_size(extent().rows, packing_tile.rows, cache_line_floats),
-                      {extent().columns, panel_floats}};
-  team_.parallel_for(shape_.taps * grid.count(), [&](long task, int thread) {
-    const long tap = task % shape_.taps;
-    const Tile tile = grid[task / shape_.taps];
-    const Matrix target = panel({tap, tile.rows}, tile.columns.begin);
-    if (type_ == ElementType::fp32) return read_filter(shape_, filter, tap, direction_, tile, target);
-    const Matrix values{team_.scratch(Scratch::per_thread, thread), panel_floats};
-    read_filter(shape_, filter, tap, direction_, tile, values);
-    copy_matrix(pack_bf16_columns(type_, values, {tile.rows.size, tile.columns.size}),
-                {packed_depth(tile.rows.size, type_), tile.columns.size}, target, false);
-  });
+long PackedFilter::task_floats() const { return is_shared_ ? 0 : layout_.floats() + work_floats(); }
+
+Tasks PackedFilter::pack(Filter filter) const {
+  if (!is_shared_) return {};
+  const TileGrid grid{depth_, {shape_.extent(direction_).columns, panel_floats}};
+  return {shape_.taps * grid.count(), [=, this](long task, int thread) {
+            const long tap = task % shape_.taps;
+            const Tile tile = grid[task / shape_.taps];
+            pack_panel(filter.weights, {tap, tile.rows}, tile.columns,
+                       team_.scratch(Scratch::per_thread, thread),
+                       layout_.panel(filter.packed, tap, tile.rows.begin, tile.columns.begin));
+          }};
 }
 
-void PackedFilter::multiply(const Operands& operands, PrefetchQueue& prefetch) const {
-  const Interval depth = operands.slice.depth, columns = operands.columns;
-  const long channels = direction_ == Direction::forward ? shape_.inputs : shape_.outputs;
-  const Matrix values = pack_bf16_rows(type_, operands.values, {operands.rows, depth.size});
+PackedFilter::Panels PackedFilter::panels(Filter filter, Interval columns, float* task_memory) const {
+  if (is_shared_) return {filter.packed, columns, columns.begin};
+  const TileGrid grid{depth_, {columns.size, panel_floats}};
+  for (long tap = 0; tap < shape_.taps; ++tap) {
+    for (long i = 0; i < grid.count(); ++i) {
+      const Tile tile = grid[i];
+      pack_panel(filter.weights, {tap, tile.rows}, {columns.begin + tile.columns.begin, tile.columns.size},
+                 task_memory + layout_.floats(),
+                 layout_.panel(task_memory, tap, tile.rows.begin, tile.columns.begin));
+    }
+  }
+  return {task_memory, columns, 0};
+}
+
+void PackedFilter::multiply(const Panels& panels, const Operands& operands, PrefetchQueue& prefetch) const {
+  const long depth = unpadded_depth(operands.slice), columns = panels.columns.size;
+  const Matrix values = pack_rows(method_, operands.values, {operands.rows, depth}, operands.values);
+  const auto panel = [&](DepthSlice slice, long column) {
+    return layout_.panel(panels.memory, slice.tap, slice.depth.begin, panels.offset + column);
+  };
   const auto whole_panel = [&](DepthSlice slice, long column) {
-    const long rows = columns.size >= panel_floats ? packed_depth(slice.depth.size, type_) : 0;
+    const long rows = columns >= panel_floats ? packed_depth(slice.depth.size, method_) : 0;
     return std::span<const float>(panel(slice, column).data, rows * panel_floats);
   };
-  for (long column = columns.begin; column < columns.end(); column += panel_floats) {
-    const bool last = column + panel_floats >= columns.end();
-    gemm({.type = type_,
-          .size = {operands.rows, std::min(panel_floats, columns.end() - column)},
-          .depth = packed_depth(std::min(depth.size, channels - depth.begin), type_),
+  for (long column = 0; column < columns; column += panel_floats) {
+    const bool last = column + panel_floats >= columns;
+    gemm({.method = method_,
+          .size = {operands.rows, std::min(panel_floats, columns - column)},
+          .depth = depth,
           .a = LeftOperand::rows_of(values),
           .b = panel(operands.slice, column),
-          .c = operands.result.from(0, column - columns.begin),
+          .c = operands.result.from(0, column),
           .adds = operands.adds,
-          .upcoming = last ? whole_panel(operands.next, columns.begin)
-                           : whole_panel(operands.slice, column + panel_floats)},
+          .upcoming =
+              last ? whole_panel(operands.next, 0) : whole_panel(operands.slice, column + panel_floats)},
          prefetch);
   }
 }
 
-Matrix PackedFilter::panel(DepthSlice slice, long column) const {
-  return layout_.panel(team_.scratch(Scratch::shared), slice.tap, slice.depth.begin, column);
+long PackedFilter::unpadded_depth(DepthSlice slice) const {
+  const long channels = direction_ == Direction::forward ? shape_.inputs : shape_.outputs;
+  return std::min(slice.depth.size, channels - slice.depth.begin);
+}
+
+void PackedFilter::pack_panel(const float* weights, DepthSlice slice, Interval columns, float* work,
+                              Matrix to) const {
+  const Matrix values = work_floats() > 0 ? Matrix{work, panel_floats} : to;
+  read_filter(shape_, weights, slice.tap, direction_, {slice.depth, columns}, values);
+  pack_columns(method_, values, {unpadded_depth(slice), columns.size}, to);
 }
 
 }  // namespace trainer::cpu

@@ -1,12 +1,17 @@
 #pragma once
 
+#include <optional>
+
 #include "backend/cpu/gemm/filter_tiles.hpp"
 #include "backend/cpu/gemm/panel_layout.hpp"
 #include "backend/cpu/runtime/thread_team.hpp"
 
 namespace trainer::cpu {
 
-/// A filter as the right operand of GEMMs, packed into panels that all threads read.
+/// A filter as the right operand of GEMMs, packed into panels.
+///
+/// A large filter is packed once for all threads. A small one is packed by each task for itself, which takes
+/// no longer than fetching it from another core, and makes no thread wait for another.
 class PackedFilter {
  public:
   /// The part of the filter that one GEMM uses: an interval of one tap's channels.
@@ -14,32 +19,49 @@ class PackedFilter {
     long tap = 0;
     Interval depth;
   };
+  /// The packed `columns` of the filter, of which the first is column `offset` of `memory`.
+  struct Panels {
+    float* memory = nullptr;
+    Interval columns;
+    long offset = 0;
+  };
   /// multiply() computes result = values x slice, or with `adds`, result += values x slice.
   struct Operands {
-    Matrix values;  ///< fp32 values, which bf16 packing overwrites.
+    Matrix values;  ///< fp32 values, padded with zeros, which packing overwrites.
     long rows = 0;
     DepthSlice slice;
-    Interval columns;
     Matrix result;
     bool adds = false;
     DepthSlice next;  ///< The slice to prefetch for the next call.
   };
 
-  PackedFilter(ThreadTeam& team, const FilterShape& shape, ElementType type, Direction direction);
+  /// Slices have at most `max_depth` channels. If `task_columns` is given, each task packs that many columns.
+  PackedFilter(ThreadTeam& team, const FilterShape& shape, GemmMethod method, Direction direction,
+               long max_depth, std::optional<long> task_columns);
 
-  Extent extent() const { return shape_.extent(direction_); }
+  /// Returns the division of each tap's padded channels into slices.
+  const Partition& depth() const { return depth_; }
+  /// Returns the size of the memory that pack() fills.
+  long shared_floats() const { return is_shared_ ? layout_.floats() : 0; }
+  /// Returns the size of the scratch memory that panels() needs.
+  long task_floats() const;
 
-  /// Call this before multiply() whenever the filter has changed.
-  void pack(const float* filter) const;
-  void multiply(const Operands& operands, PrefetchQueue& prefetch) const;
+  /// These tasks must run before panels() whenever the filter has changed.
+  Tasks pack(Filter filter) const;
+  Panels panels(Filter filter, Interval columns, float* task_memory) const;
+  void multiply(const Panels& panels, const Operands& operands, PrefetchQueue& prefetch) const;
 
  private:
-  Matrix panel(DepthSlice slice, long column) const;
+  long work_floats() const { return method_ == GemmMethod::bf16 ? depth_.size * panel_floats : 0; }
+  long unpadded_depth(DepthSlice slice) const;
+  void pack_panel(const float* weights, DepthSlice slice, Interval columns, float* work, Matrix to) const;
 
   const ThreadTeam& team_;
-  ElementType type_;
+  GemmMethod method_;
   Direction direction_;
   FilterShape shape_;
+  bool is_shared_;
+  Partition depth_;
   PanelLayout layout_;
 };
 

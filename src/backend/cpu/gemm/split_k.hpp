@@ -4,35 +4,48 @@
 
 namespace trainer::cpu {
 
-/// Divides a filter's gradient, which is a matrix of sums over the batch, among the threads.
+/// Divides a matrix of sums over the batch, such as a filter's gradient, among the threads.
 ///
-/// A small filter has too few tiles to keep all threads busy, so the sums (the GEMM's K dimension) are split
-/// into slices too, each with a partial gradient. The partial gradients take a few tiles of memory per
-/// thread, however large the filter is.
+/// A small matrix has too few tiles to keep all threads busy, so the sums (the GEMM's K dimension) are split
+/// into slices too, each with a partial result. The partial results take a few tiles of memory per thread,
+/// however large the matrix is.
 class SplitK {
  public:
-  /// Each sum has `terms` terms. `matrix` must be padded, and the tiles' sides are whole cache lines.
-  SplitK(ThreadTeam& team, long filter_size, Extent matrix, long terms, Extent largest_tile);
+  /// The sides of the tiles are whole cache lines.
+  struct TileLimits {
+    Extent largest;
+    bool keeps_rows_whole = false;
+    bool keeps_columns_whole = false;
+  };
+  /// The result has `size` floats. With `add`, the sums are added to its contents.
+  struct Result {
+    float* data = nullptr;
+    bool add = false;
+  };
+  /// A task must store or add its tile of `result`, which may be its slice's partial result.
+  struct Task {
+    Tile tile;
+    Interval slice;
+    Result result;
+  };
+
+  /// Each sum has `terms` terms, and a term takes `multiplications` for each float of the result. `matrix`
+  /// must be padded.
+  SplitK(ThreadTeam& team, long size, Extent matrix, long terms, TileLimits limits,
+         double multiplications = 1);
 
   Extent largest_tile() const { return {grid_.rows.size, grid_.columns.size}; }
+  const Partition& slices() const { return slices_; }
   TaskGrid task_grid() const { return {grid_, slices_.count()}; }
 
-  /// Calls work(tile, slice, thread, gradient, add) for each task. That call must store or add its tile of
-  /// `gradient`, which has the size of the whole filter.
-  template <typename Work>
-  void run(float* filter_gradient, bool add, const Work& work) const {
-    const bool sliced = slices_.count() > 1;
-    float* const sums = sliced ? team_.scratch(Scratch::shared) : filter_gradient;
-    team_.parallel_for(slices_.count() * grid_.count(), [&](long task, int thread) {
-      const long slice = task / grid_.count();
-      work(grid_[task % grid_.count()], slices_[slice], thread, sums + slice * filter_size_, add && !sliced);
-    });
-    if (sliced) team_.sum_arrays(sums, slices_.count(), filter_size_, filter_gradient, add);
-  }
+  long task_count() const { return slices_.count() * grid_.count(); }
+  Task task(long index, Result result) const;
+  /// These tasks complete the result once all others have run.
+  Tasks sum_slices(Result result) const;
 
  private:
   const ThreadTeam& team_;
-  long filter_size_;
+  long size_;
   TileGrid grid_;
   Partition slices_;
 };

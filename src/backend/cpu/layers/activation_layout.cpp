@@ -4,29 +4,36 @@
 #include <optional>
 
 #include "backend/arena_plan.hpp"
+#include "backend/cpu/layers/gram_norm.hpp"
 #include "backend/cpu/layers/head.hpp"
-#include "backend/cpu/layers/layer_fusion.hpp"
 
 namespace trainer::cpu {
 namespace {
 
 constexpr std::size_t arena_alignment = 4096;
 
+/// Sources and Sinks go through several tensors in step. If those all began on a page, they would compete for
+/// the same sets of the first-level cache, and loads would wait for stores that only seem to overlap them.
+std::size_t skew_of(std::size_t tensor) {
+  constexpr std::size_t line_bytes = cache_line_floats * sizeof(float);
+  constexpr std::size_t lines_apart = 13;
+  return tensor * lines_apart * line_bytes % arena_alignment;
+}
+
 /// Walks through one step, with a tick for each operation, and notes when each tensor is first and last used.
 /// It must mirror the accesses of NetworkExecutor.
 class LivenessAnalysis {
  public:
-  LivenessAnalysis(const Network& network, std::size_t batch, Mode mode, ElementType type)
+  LivenessAnalysis(const Network& network, const ExecutionPlan& execution)
       : network_(network),
-        fusion_(plan_fusion(network)),
-        batch_(batch),
-        type_(type),
+        execution_(execution),
+        fusion_(plan_fusion(network, execution)),
         layers_(network.layers.size()) {
     for (const Layer& layer : network.layers) {
       std::visit([&](const auto& any) { forward(any); }, layer);
       ++tick_;
     }
-    if (mode == Mode::evaluation) return;
+    if (execution.mode == Mode::evaluation) return;
     for (auto layer = network.layers.rbegin(); layer != network.layers.rend(); ++layer, ++tick_) {
       std::visit([&](const auto& any) { backward(any); }, *layer);
     }
@@ -34,7 +41,7 @@ class LivenessAnalysis {
 
   ActivationLayout layout() const {
     const ArenaPlan arena = plan_arena(lifetimes_, arena_alignment);
-    const auto offset_of = [&](Slot slot) { return slot ? arena.offsets[*slot] : 0; };
+    const auto offset_of = [&](Slot slot) { return slot ? arena.offsets[*slot] + skew_of(*slot) : 0; };
     ActivationLayout layout{{}, arena.bytes};
     for (const Slots& layer : layers_) {
       layout.layers.push_back({offset_of(layer.output), offset_of(layer.saved), offset_of(layer.gradient)});
@@ -48,22 +55,33 @@ class LivenessAnalysis {
     Slot output, saved, gradient;
   };
 
-  void use(Slot& slot, std::size_t bytes_per_image) {
+  void use_bytes(Slot& slot, std::size_t bytes) {
     if (!slot) {
       slot = lifetimes_.size();
-      lifetimes_.push_back({batch_ * bytes_per_image, tick_, tick_});
+      lifetimes_.push_back({bytes + skew_of(*slot), tick_, tick_});
     }
     lifetimes_[*slot].last = tick_;
   }
+  void use(Slot& slot, std::size_t bytes_per_image) { use_bytes(slot, execution_.batch * bytes_per_image); }
+  bool has_result(const Activation& x) const { return fusion_[x.index].stores_result; }
 
   static std::size_t elements_of(const Activation& x) { return x.shape.pixels() * padded(x.shape.channels); }
   void use_output(const Activation& x) {
     use(layers_[x.index].output,
-        x.index == 0 ? x.shape.size() * sizeof(float) : elements_of(x) * bytes_of(type_));
+        x.index == 0 ? x.shape.size() * sizeof(float) : elements_of(x) * bytes_of(execution_.type));
   }
-  void use_result(const Activation& x) { use(layers_[x.index].saved, elements_of(x) * bytes_of(type_)); }
-  void use_gradient(const Activation& x) { use(layers_[x.index].gradient, elements_of(x) * bytes_of(type_)); }
-  void use_saved(const ConvLayer& layer) { use_result(layer.output); }
+  void use_result(const Activation& x) {
+    use(layers_[x.index].saved, elements_of(x) * bytes_of(execution_.type));
+  }
+  void use_gradient(const Activation& x) {
+    use(layers_[x.index].gradient, elements_of(x) * bytes_of(execution_.type));
+  }
+  void use_saved(const ConvLayer& layer) {
+    if (has_result(layer.output)) return use_result(layer.output);
+    if (execution_.mode == Mode::evaluation) return;
+    use_bytes(layers_[layer.output.index].saved,
+              GramNorm::floats(execution_.shape_of(layer).filter()) * sizeof(float));
+  }
   void use_saved(const MaxPoolLayer& layer) {
     use(layers_[layer.output.index].saved, elements_of(layer.output));
   }
@@ -75,14 +93,15 @@ class LivenessAnalysis {
     fusion_[x.index].output == LayerFusion::Output::recomputed ? use_result(x) : use_output(x);
   }
   void compute_output(const ConvLayer& layer) {
-    use_result(layer.output);
+    use_saved(layer);
+    if (!has_result(layer.output)) read(layer.input);
     if (layer.residual) read(*layer.residual);
   }
   /// Finishing a gradient reads the ReLU's mask and takes batch norm's sums.
   void finish_gradient(const Activation& x) {
     if (!std::holds_alternative<ConvLayer>(network_.layers[x.index])) return;
-    read(x);
-    use_result(x);
+    if (has_result(x)) use_result(x);
+    if (std::get<ConvLayer>(network_.layers[x.index]).relu) read(x);
   }
   void write_input_gradient(const auto& layer) {
     use_gradient(layer.input);
@@ -129,9 +148,8 @@ class LivenessAnalysis {
   }
 
   const Network& network_;
+  ExecutionPlan execution_;
   std::vector<LayerFusion> fusion_;
-  std::size_t batch_;
-  ElementType type_;
   int tick_ = 0;
   std::vector<Slots> layers_;
   std::vector<Lifetime> lifetimes_;
@@ -139,9 +157,8 @@ class LivenessAnalysis {
 
 }  // namespace
 
-ActivationLayout plan_activation_layout(const Network& network, std::size_t batch, Mode mode,
-                                        ElementType type) {
-  return LivenessAnalysis(network, batch, mode, type).layout();
+ActivationLayout plan_activation_layout(const Network& network, const ExecutionPlan& execution) {
+  return LivenessAnalysis(network, execution).layout();
 }
 
 }  // namespace trainer::cpu

@@ -3,8 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "backend/compute.hpp"
-#include "backend/cpu/runtime/matrix.hpp"
+#include "backend/cpu/layers/layer_fusion.hpp"
 
 namespace trainer::cpu {
 
@@ -13,8 +12,8 @@ namespace trainer::cpu {
 struct ActivationLayout {
   struct Offsets {
     std::size_t output = 0;
-    /// This is what backward needs besides the output: a convolution's result, a pool's argmax or the head's
-    /// memory.
+    /// This is what backward needs besides the output: a convolution's result, a pool's argmax, or the
+    /// memory of a GramNorm or of the head.
     std::size_t saved = 0;
     /// This is the output's gradient. A residual shares this tensor with the layer that adds it.
     std::size_t gradient = 0;
@@ -24,7 +23,6 @@ struct ActivationLayout {
   std::size_t bytes = 0;
 };
 
-ActivationLayout plan_activation_layout(const Network& network, std::size_t batch, Mode mode,
-                                        ElementType type);
+ActivationLayout plan_activation_layout(const Network& network, const ExecutionPlan& execution);
 
 }  // namespace trainer::cpu

@@ -16,11 +16,17 @@ BatchNorm::BatchNorm(const ConvLayer& layer, long batch, NormGroup* group)
       group_(group),
       channels_(layer.output.shape.channels),
       pixels_(1.0 * batch * layer.output.shape.pixels() * (group != nullptr ? group->size() : 1)),
-      sums_(2 * channels_) {
+      sums_(2 * channels_),
+      means_(channels_),
+      gradient_sums_(channels_) {
   for (auto* factors : {&folded_scale_, &folded_shift_, &inverse_deviation_, &standardizing_shift_,
                         &intercept_, &slope_, &slope_shift_}) {
     factors->resize(padded(channels_));
   }
+}
+
+void BatchNorm::add_gradient_sums(const BatchNorm& later) {
+  for (long c = 0; c < channels_; ++c) sums_[c] += later.gradient_sums_[c];
 }
 
 void BatchNorm::use_batch_statistics(FlatBuffers buffers, bool accumulate) {
@@ -45,6 +51,7 @@ void BatchNorm::use_running_statistics(FlatBuffers buffers) {
 
 void BatchNorm::backward(FlatBuffers buffers, bool accumulate) {
   for (long c = 0; c < channels_; ++c) {
+    gradient_sums_[c] = sums_[c];
     store_or_add(buffers.gradients[layer_.shift.offset + c], sums_[c], accumulate);
     store_or_add(buffers.gradients[layer_.scale.offset + c], sums_[channels_ + c], accumulate);
   }
@@ -60,6 +67,7 @@ void BatchNorm::backward(FlatBuffers buffers, bool accumulate) {
 }
 
 void BatchNorm::set_channel(long channel, double mean, double variance, FlatBuffers buffers) {
+  means_[channel] = mean;
   inverse_deviation_[channel] = static_cast<float>(1 / std::sqrt(variance + batch_norm_epsilon));
   standardizing_shift_[channel] = static_cast<float>(-mean * inverse_deviation_[channel]);
   folded_scale_[channel] = buffers.weights[layer_.scale.offset + channel] * inverse_deviation_[channel];

@@ -7,6 +7,8 @@ struct FlatBuffers {
   float* weights = nullptr;
   float* gradients = nullptr;
   float* momentum = nullptr;
+  /// This count rises whenever the weights may have changed, which makes a packed filter stale.
+  const long* changes = nullptr;
 };
 
 }  // namespace trainer::cpu

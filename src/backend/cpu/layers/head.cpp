@@ -55,7 +55,7 @@ Head::Head(ThreadTeam& team, const HeadLayer& layer, long batch, Mode mode, floa
       label_smoothing_(mode == Mode::training ? label_smoothing : 0),
       grid_(choose_tile_grid({batch, padded(layer.input.shape.channels)}, pooling_chunk.columns,
                              team.threads())),
-      classifier_(make_convolution(team, classifier_shape(layer, batch, mode), ConvAlgorithm::automatic)),
+      classifier_(make_convolution(team, classifier_shape(layer, batch, mode), ConvAlgorithm::fused)),
       scores_(batch) {
   team.reserve(Scratch::per_thread, (1 + pooling_chunk.rows) * pooling_chunk.columns);
   PartialSums::reserve(team, grid_.rows.count(), grid_.columns.total);
@@ -65,7 +65,7 @@ Score Head::forward(const Source& input, std::span<const Target> targets, FlatBu
                     float* memory) {
   const long pixels = layer_.input.shape.pixels(), channels = layer_.input.shape.channels;
   const long classes = layer_.classes();
-  team_.parallel_for(grid_.count(), [&](long task, int thread) {
+  const auto pool = [&](long task, int thread) {
     const Interval images = grid_[task].rows, columns = grid_[task].columns;
     const Matrix mean{team_.scratch(Scratch::per_thread, thread), columns.size};
     for (long image = images.begin; image < images.end(); ++image) {
@@ -77,10 +77,11 @@ Score Head::forward(const Source& input, std::span<const Target> targets, FlatBu
       for (float& sum : std::span(mean.data, columns.size)) sum /= pixels;
       DenseSink(features(memory), channels).write_range({{image, 1}, columns}, mean, 0);
     }
-  });
+  };
+  team_.run({{grid_.count(), pool}, classifier_->pack_for_forward(filter(buffers))});
 
-  classifier_->forward(DenseSource(features(memory), channels), buffers.weights + layer_.weight.offset,
-                       DenseSink(memory, classes));
+  classifier_->forward(DenseSource(features(memory), channels), filter(buffers), DenseSink(memory, classes),
+                       {});
   team_.parallel_for(batch_, [&](long image, int) {
     const std::span logits(memory + image * classes, classes);
     copy_matrix({buffers.weights + layer_.bias.offset}, {1, classes}, {logits.data()}, true);
@@ -95,13 +96,14 @@ Score Head::forward(const Source& input, std::span<const Target> targets, FlatBu
 
 void Head::backward(float* memory, FlatBuffers buffers, bool accumulate, const Sink& input_gradient) const {
   const long pixels = layer_.input.shape.pixels(), channels = layer_.input.shape.channels;
-  const DenseSource gradient(logit_gradient(memory), layer_.classes());
-  team_.sum_arrays(logit_gradient(memory), batch_, layer_.classes(), buffers.gradients + layer_.bias.offset,
-                   accumulate);
-  classifier_->backward_filter(DenseSource(features(memory), channels), gradient,
-                               buffers.gradients + layer_.weight.offset, accumulate);
-  classifier_->backward_input(gradient, buffers.weights + layer_.weight.offset,
-                              DenseSink(features(memory), channels));
+  const DenseSink feature_gradient(features(memory), channels);
+  classifier_->backward({.input = DenseSource(features(memory), channels),
+                         .output_gradient = DenseSource(logit_gradient(memory), layer_.classes()),
+                         .filter = filter(buffers),
+                         .filter_gradient = {buffers.gradients + layer_.weight.offset, accumulate},
+                         .input_gradient = &feature_gradient});
+  team_.run({team_.sum_arrays(logit_gradient(memory), batch_, layer_.classes(),
+                              buffers.gradients + layer_.bias.offset, accumulate)});
 
   team_.parallel_for(grid_.count(), [&](long task, int thread) {
     const Interval images = grid_[task].rows, columns = grid_[task].columns;
@@ -112,6 +114,7 @@ void Head::backward(float* memory, FlatBuffers buffers, bool accumulate, const S
       for (float& value : std::span(pixel_gradient.data, columns.size)) value /= pixels;
       input_gradient.write_range({{image * pixels, pixels}, columns}, pixel_gradient, grid_.row_of(task));
     }
+    input_gradient.finish_task(grid_, task);
   });
 }
 

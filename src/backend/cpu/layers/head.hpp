@@ -27,6 +27,9 @@ class Head {
   void backward(float* memory, FlatBuffers buffers, bool accumulate, const Sink& input_gradient) const;
 
  private:
+  Filter filter(FlatBuffers buffers) const {
+    return {buffers.weights + layer_.weight.offset, team_.scratch(Scratch::packed_filters)};
+  }
   float* logit_gradient(float* memory) const { return memory + batch_ * layer_.classes(); }
   float* features(float* memory) const { return memory + 2 * batch_ * layer_.classes(); }
 

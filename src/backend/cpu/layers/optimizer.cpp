@@ -1,55 +1,10 @@
 #include "backend/cpu/layers/optimizer.hpp"
 
-#include <array>
 #include <cmath>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backend/cpu/layers/optimizer.cpp"
-#include <hwy/foreach_target.h>
+#include "backend/cpu/layers/sgd_update.hpp"
 
-#include "backend/cpu/runtime/simd.hpp"
-
-HWY_BEFORE_NAMESPACE();
-namespace trainer::cpu::HWY_NAMESPACE {
-namespace {
-
-/// `factor` is LARS's scaling of the gradient, or 1 without LARS.
-void sgd_update(Range range, const Sgd sgd, float factor, const FlatBuffers buffers) {
-  for (std::size_t i = range.offset; i < range.end(); i += lanes) {
-    const Vector weight = load(buffers.weights + i);
-    const Vector gradient = hn::Mul(splat(sgd.gradient_scale), load(buffers.gradients + i));
-    const Vector step = hn::Mul(splat(factor), hn::MulAdd(splat(sgd.weight_decay), weight, gradient));
-    const Vector momentum = hn::MulAdd(splat(sgd.momentum), load(buffers.momentum + i), step);
-    const Vector direction = sgd.nesterov ? hn::MulAdd(splat(sgd.momentum), momentum, step) : momentum;
-    store(momentum, buffers.momentum + i);
-    store(hn::NegMulAdd(splat(sgd.rate), direction, weight), buffers.weights + i);
-  }
-}
-
-/// Sums in double precision and in a fixed order, so that ranks with different vector widths agree to the
-/// bit.
-double sum_squares(const float* values, std::size_t count) {
-  std::array<double, cache_line_floats> sums{};
-  for (std::size_t i = 0; i < count; i += cache_line_floats) {
-    for (long lane = 0; lane < cache_line_floats; ++lane) {
-      sums[lane] += static_cast<double>(values[i + lane]) * values[i + lane];
-    }
-  }
-  double total = 0;
-  for (const double sum : sums) total += sum;
-  return total;
-}
-
-}  // namespace
-}  // namespace trainer::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace trainer::cpu {
-
-HWY_EXPORT(sgd_update);
-HWY_EXPORT(sum_squares);
-
 namespace {
 
 constexpr long max_chunk_floats = 16384;
@@ -89,16 +44,15 @@ void Optimizer::update(Range range, const Sgd& sgd, FlatBuffers buffers) {
     Sgd chunk_sgd = sgd;
     chunk_sgd.weight_decay = sgd.decay_of(chunk.role);
     if (lars) chunk_sgd.rate = 1;
-    HWY_DYNAMIC_DISPATCH(sgd_update)(chunk.range, chunk_sgd, lars ? sgd.rate * chunk.trust : 1, buffers);
+    sgd_update(chunk.range, chunk_sgd, lars ? sgd.rate * chunk.trust : 1, buffers);
   });
 }
 
 void Optimizer::compute_trust_ratios(std::span<Chunk> chunks, const Sgd& sgd, FlatBuffers buffers) const {
   team_.parallel_for(std::ssize(chunks), [&](long i, int) {
     const Range range = chunks[i].range;
-    chunks[i].weight_squares = HWY_DYNAMIC_DISPATCH(sum_squares)(buffers.weights + range.offset, range.size);
-    chunks[i].gradient_squares =
-        HWY_DYNAMIC_DISPATCH(sum_squares)(buffers.gradients + range.offset, range.size);
+    chunks[i].weight_squares = sum_squares(buffers.weights + range.offset, range.size);
+    chunks[i].gradient_squares = sum_squares(buffers.gradients + range.offset, range.size);
   });
   while (!chunks.empty()) {
     const auto parameter =
@@ -116,4 +70,3 @@ void Optimizer::compute_trust_ratios(std::span<Chunk> chunks, const Sgd& sgd, Fl
 }
 
 }  // namespace trainer::cpu
-#endif

@@ -3,19 +3,23 @@
 #include <dnnl.h>
 #include <dnnl_debug.h>
 #include <hwy/targets.h>
+#include <sys/prctl.h>
 
 namespace trainer::cpu {
 namespace {
+
+#if HWY_ARCH_X86
+bool onednn_has(dnnl_cpu_isa_t isa) { return (dnnl_get_effective_cpu_isa() & isa) == isa; }
+#endif
 
 /// Returns the Highway targets that this CPU has and that oneDNN's limit allows. Better ones have lower bits.
 std::int64_t allowed_targets() {
   std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
 #if HWY_ARCH_X86
-  const auto has = [](dnnl_cpu_isa_t isa) { return (dnnl_get_effective_cpu_isa() & isa) == isa; };
-  const std::int64_t best = has(dnnl_cpu_isa_avx512_core_bf16) ? HWY_AVX3_ZEN4
-                            : has(dnnl_cpu_isa_avx512_core)    ? HWY_AVX3
-                            : has(dnnl_cpu_isa_avx2)           ? HWY_AVX2
-                                                               : HWY_SSE2;
+  const std::int64_t best = onednn_has(dnnl_cpu_isa_avx512_core_bf16) ? HWY_AVX3_ZEN4
+                            : onednn_has(dnnl_cpu_isa_avx512_core)    ? HWY_AVX3
+                            : onednn_has(dnnl_cpu_isa_avx2)           ? HWY_AVX2
+                                                                      : HWY_SSE2;
   targets &= ~(best - 1);
 #endif
   return targets | HWY_STATIC_TARGET;
@@ -41,5 +45,23 @@ std::string instruction_set() {
 void select_kernels() { chosen_targets(); }
 
 bool has_bf16_instructions() { return (chosen_targets() & (HWY_AVX3_ZEN4 | HWY_NEON_BF16)) != 0; }
+
+#if HWY_ARCH_X86
+// Zen 3 is of the same family, but has no AVX-512.
+bool runs_avx512_on_zen4() {
+  return __builtin_cpu_is("amdfam19h") && (chosen_targets() & HWY_AVX3_ZEN4) != 0;
+}
+bool onednn_has_amx() { return onednn_has(dnnl_cpu_isa_avx512_core_amx); }
+bool onednn_has_wide_sve() { return false; }
+#else
+bool runs_avx512_on_zen4() { return false; }
+bool onednn_has_amx() { return false; }
+bool onednn_has_wide_sve() {
+  // The call fails on a processor without SVE.
+  constexpr int neon_bytes = 16;
+  const int vector = prctl(PR_SVE_GET_VL);
+  return vector >= 0 && (vector & PR_SVE_VL_LEN_MASK) > neon_bytes;
+}
+#endif
 
 }  // namespace trainer::cpu

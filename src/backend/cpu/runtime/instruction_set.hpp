@@ -13,4 +13,11 @@ void select_kernels();
 /// Returns whether the selected kernels have bf16 dot-product instructions.
 bool has_bf16_instructions();
 
+/// Returns whether the selected kernels are those for AVX-512, on an AMD Zen 4.
+bool runs_avx512_on_zen4();
+/// Returns whether oneDNN may use Intel's matrix units, which multiply bf16 but not fp32.
+bool onednn_has_amx();
+/// Returns whether oneDNN may use Arm's SVE with longer vectors than the NEON of our kernels.
+bool onednn_has_wide_sve();
+
 }  // namespace trainer::cpu

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 namespace trainer::cpu {
@@ -10,9 +13,6 @@ class MappedMemory {
  public:
   MappedMemory() = default;
   explicit MappedMemory(std::size_t bytes);
-  ~MappedMemory();
-  MappedMemory(MappedMemory&& other) noexcept;
-  MappedMemory& operator=(MappedMemory&& other) noexcept;
 
   /// Interleaves the pages that are not yet resident over the NUMA `domains`, which must be sorted, so that
   /// every part of the memory has the bandwidth of all of them. A policy that the user has set, as with
@@ -22,12 +22,18 @@ class MappedMemory {
   /// i.
   void touch(int threads) const;
 
-  std::byte* data() const { return static_cast<std::byte*>(data_); }
-  float* floats() const { return static_cast<float*>(data_); }
+  std::byte* data() const { return static_cast<std::byte*>(mapping_.get()); }
+  float* floats() const { return static_cast<float*>(mapping_.get()); }
 
  private:
-  void* data_ = nullptr;
-  std::size_t bytes_ = 0;
+  struct Unmap {
+    std::size_t bytes;
+    void operator()(void* address) const { munmap(address, bytes); }
+  };
+
+  std::size_t bytes() const { return mapping_ ? mapping_.get_deleter().bytes : 0; }
+
+  std::unique_ptr<void, Unmap> mapping_{nullptr, Unmap{0}};
 };
 
 }  // namespace trainer::cpu

@@ -2,7 +2,9 @@
 // never compute on a Tensor directly: they work on a small fp32 Matrix in one core's cache.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <numeric>
 #include <span>
 
 #include "backend/cpu/runtime/tiling.hpp"
@@ -57,5 +59,11 @@ using PixelIndices = std::span<const long>;
 inline constexpr long no_pixel = -1;
 /// A list of PixelIndices has at most this many entries.
 inline constexpr long max_pixel_indices = 256;
+using PixelIndexBuffer = std::array<long, max_pixel_indices>;
+
+inline PixelIndices consecutive_pixels(Interval range, PixelIndexBuffer& buffer) {
+  std::iota(buffer.begin(), buffer.begin() + range.size, range.begin);
+  return PixelIndices(buffer).first(range.size);
+}
 
 }  // namespace trainer::cpu

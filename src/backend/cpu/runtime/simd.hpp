@@ -24,6 +24,8 @@ inline constexpr Floats floats;
 inline constexpr long lanes = hn::MaxLanes(floats);
 /// This tag has as many bf16 lanes as a Vector has floats.
 inline constexpr hn::Rebind<Bf16, Floats> bf16s;
+/// This tag has two bf16 lanes for each float of a Vector.
+inline constexpr hn::Repartition<Bf16, Floats> bf16_pairs;
 
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(floats, from); }
 HWY_INLINE Vector load(const Bf16* from) { return hn::PromoteTo(floats, hn::LoadU(bf16s, from)); }

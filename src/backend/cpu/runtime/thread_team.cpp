@@ -1,5 +1,7 @@
 #include "backend/cpu/runtime/thread_team.hpp"
 
+#include <omp.h>
+
 #include <algorithm>
 
 #include "backend/cpu/runtime/matrix_copy.hpp"
@@ -21,7 +23,8 @@ std::vector<int> numa_domains_of_team(int threads) {
 
 }  // namespace
 
-ThreadTeam::ThreadTeam(int threads) : threads_(threads), regions_{{{1}, {1}, {threads}}} {
+ThreadTeam::ThreadTeam(int threads, const Processor& processor)
+    : threads_(threads), processor_(processor), regions_{{{1}, {1}, {2}, {threads}, {threads}}} {
   // oneDNN plans for OpenMP's default team size.
   omp_set_dynamic(0);
   omp_set_num_threads(threads);
@@ -44,7 +47,7 @@ void ThreadTeam::allocate() {
   for (Region& region : regions_) {
     region.memory = MappedMemory(region.bytes());
     // A thread's own scratch memory stays near it.
-    if (region.copies == 1) region.memory.interleave(numa_domains_);
+    if (&region < &regions_[static_cast<int>(Scratch::per_thread)]) region.memory.interleave(numa_domains_);
     region.memory.touch(threads_);
   }
 }
@@ -56,17 +59,17 @@ MappedMemory ThreadTeam::allocate_shared(std::size_t bytes) const {
   return memory;
 }
 
-void ThreadTeam::sum_arrays(const float* from, long arrays, long count, float* to, bool add) const {
+Tasks ThreadTeam::sum_arrays(const float* from, long arrays, long count, float* to, bool add) const {
   constexpr long in_first_level_cache = 4096;
   const long limit = std::min(in_first_level_cache, ceil_div(count, target_task_count()));
   const Partition partition = Partition::by_size(count, limit, cache_line_floats);
-  parallel_for(partition.count(), [&](long task, int) {
-    const Interval interval = partition[task];
-    for (long array = 0; array < arrays; ++array) {
-      copy_matrix({from + array * count + interval.begin}, {1, interval.size}, {to + interval.begin},
-                  add || array > 0);
-    }
-  });
+  return {partition.count(), [=](long task, int) {
+            const Interval interval = partition[task];
+            for (long array = 0; array < arrays; ++array) {
+              copy_matrix({from + array * count + interval.begin}, {1, interval.size}, {to + interval.begin},
+                          add || array > 0);
+            }
+          }};
 }
 
 }  // namespace trainer::cpu

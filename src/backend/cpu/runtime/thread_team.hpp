@@ -1,30 +1,34 @@
 #pragma once
 
-#include <omp.h>
-
 #include <array>
 #include <cstddef>
-#include <exception>
+#include <initializer_list>
 #include <vector>
 
 #include "backend/cpu/runtime/mapped_memory.hpp"
+#include "backend/cpu/runtime/processor.hpp"
+#include "backend/cpu/runtime/tasks.hpp"
 #include "backend/cpu/runtime/tiling.hpp"
 
 namespace trainer::cpu {
 
-/// Scratch memory holds nothing from one operation to the next, so all operations can share it.
+/// Scratch memory holds nothing from one operation to the next but the next layer's packed filter, so all
+/// operations can share it.
 enum class Scratch {
-  shared,        ///< One area for the whole team.
-  partial_sums,  ///< One area for PartialSums, all zeros between operations.
-  per_thread,    ///< One area for each thread.
+  shared,          ///< One area for the whole team.
+  partial_sums,    ///< One area for PartialSums, all zeros between operations.
+  packed_filters,  ///< Two areas, so that one filter can be packed while another is in use.
+  per_thread,      ///< One area for each thread.
+  per_source,      ///< Another for each thread, which a Source may use within one read.
 };
 
 /// The rank's OpenMP threads and their scratch memory. Operations reserve() what they need as they are
 /// planned; then allocate() is called once.
 class ThreadTeam {
  public:
-  explicit ThreadTeam(int threads);
+  explicit ThreadTeam(int threads, const Processor& processor = Processor::detect());
 
+  const Processor& processor() const { return processor_; }
   int threads() const { return threads_; }
   long target_task_count() const { return threads_ * max_tasks_per_thread(threads_); }
 
@@ -34,25 +38,19 @@ class ThreadTeam {
   void allocate();
   /// Returns resident memory that is interleaved over the team's NUMA domains. Call allocate() first.
   MappedMemory allocate_shared(std::size_t bytes) const;
-  float* scratch(Scratch kind, int thread = 0) const {
+  float* scratch(Scratch kind, int area = 0) const {
     const Region& region = regions_[static_cast<int>(kind)];
-    return region.memory.floats() + thread * region.floats;
+    return region.memory.floats() + area * region.floats;
   }
 
-  /// Calls work(task, thread) for each task in [0, tasks). If any call throws, one exception is rethrown.
+  /// Runs the tasks of all groups in one parallel region, and hands them out in the order given. No group may
+  /// depend on another. If any task throws, one exception is rethrown.
+  void run(std::initializer_list<Tasks> groups) const;
+
+  /// Calls work(task, thread) for each task in [0, tasks).
   template <typename Work>
   void parallel_for(long tasks, const Work& work) const {
-    std::exception_ptr failure;
-#pragma omp parallel for schedule(dynamic) num_threads(threads_) if (tasks > 1)
-    for (long task = 0; task < tasks; ++task) {
-      try {
-        work(task, omp_get_thread_num());
-      } catch (...) {
-#pragma omp critical
-        failure = std::current_exception();
-      }
-    }
-    if (failure) std::rethrow_exception(failure);
+    run({{tasks, [&work](long task, int thread) { work(task, thread); }}});
   }
 
   /// Calls work(i) for each i in [0, count), handing a thread at most `limit` of them at a time.
@@ -65,9 +63,9 @@ class ThreadTeam {
     });
   }
 
-  /// Stores in `to`, or adds to it, the elementwise sum of `arrays` consecutive arrays of `count` floats
-  /// each. With one array this is a parallel copy.
-  void sum_arrays(const float* from, long arrays, long count, float* to, bool add) const;
+  /// Returns tasks that store in `to`, or add to it, the elementwise sum of `arrays` consecutive arrays of
+  /// `count` floats each. With one array this is a parallel copy.
+  Tasks sum_arrays(const float* from, long arrays, long count, float* to, bool add) const;
 
  private:
   struct Region {
@@ -79,8 +77,9 @@ class ThreadTeam {
   };
 
   int threads_;
+  Processor processor_;
   std::vector<int> numa_domains_;
-  std::array<Region, 3> regions_;
+  std::array<Region, 5> regions_;
 };
 
 }  // namespace trainer::cpu

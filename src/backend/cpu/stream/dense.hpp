@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "backend/cpu/gemm/bf16_packing.hpp"
+#include "backend/cpu/gemm/operand_packing.hpp"
 #include "backend/cpu/stream/source_sink.hpp"
 
 namespace trainer::cpu {
@@ -33,7 +33,8 @@ class DenseSink final : public Sink {
       : tensor_{reinterpret_cast<std::byte*>(memory), channels, type} {}
 
   void write(PixelIndices pixels, Interval columns, Matrix from, long /*slot*/) const override {
-    pack_bf16_rows(tensor_.type, from, {std::ssize(pixels), columns.size});
+    if (tensor_.type == ElementType::bf16)
+      pack_rows(GemmMethod::bf16, from, {std::ssize(pixels), columns.size}, from);
     const long bytes = std::min(columns.size, tensor_.channels - columns.begin) * bytes_of(tensor_.type);
     for (long row = 0; row < std::ssize(pixels); ++row) {
       if (pixels[row] != no_pixel) std::memcpy(tensor_.at(pixels[row], columns.begin), from[row], bytes);

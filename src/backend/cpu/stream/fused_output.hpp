@@ -8,33 +8,20 @@ namespace trainer::cpu {
 /// A Sink that writes a result to a tensor, and takes batch norm's sums while the values are in cache.
 class FusedOutput final : public Sink {
  public:
-  enum class Accumulate {
-    no,           ///< The values replace the target's contents.
-    yes,          ///< The values are added to the target's contents.
-    onto_summed,  ///< They are added to contents that have passed the ReLU mask and are in the sums.
-  };
-
-  /// All tensors must have the same element type and size.
-  struct Epilogue {
-    Tensor target;
-    Accumulate accumulate = Accumulate::no;
-    /// If this is set, it receives the sums of the values and of their products with `standardized`. Without
-    /// `standardized`, the second sums are those of the squared values.
-    PartialSums* sums = nullptr;
-    /// Setting this marks the values as a gradient, and requires `sums`.
-    AffineTensor standardized;
-    /// If this is set, a gradient is zeroed wherever this tensor is not positive.
-    AffineTensor relu_mask;
-  };
-
-  explicit FusedOutput(const Epilogue& epilogue) : epilogue_(epilogue) {}
+  /// If `sums` is set, it receives the sums of the values and of their squares.
+  explicit FusedOutput(const Tensor& target, PartialSums* sums = nullptr) : target_(target), sums_(sums) {}
 
   void write(PixelIndices pixels, Interval columns, Matrix from, long slot) const override;
-  void prefetch(PixelIndices pixels, Interval columns, PrefetchQueue& queue) const override;
-  bool needs_zeros() const override { return epilogue_.accumulate != Accumulate::onto_summed; }
+  void prefetch(PixelIndices pixels, Interval columns, PrefetchQueue& queue) const override {
+    if (!target_.bypasses_cache) queue.add(target_, pixels, columns);
+  }
+  void finish_task(const TileGrid& grid, long task) const override {
+    if (sums_ != nullptr) sums_->finish_task(grid, task);
+  }
 
  private:
-  Epilogue epilogue_;
+  Tensor target_;
+  PartialSums* sums_;
 };
 
 }  // namespace trainer::cpu

@@ -1,5 +1,6 @@
 #include "backend/cpu/stream/partial_sums.hpp"
 
+#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -16,30 +17,39 @@ void PartialSums::reserve(ThreadTeam& team, long slots, long channels) {
   team.reserve(Scratch::partial_sums, partial_sum_floats(slots, channels));
 }
 
-double* PartialSums::slot_data(long slot) {
+double* PartialSums::slot_data(long slot) const {
   if (partial_sum_floats(slot + 1, channels_) > team_.reserved(Scratch::partial_sums)) {
     throw std::logic_error("an operation did not reserve its partial sums");
-  }
-  for (long seen = used_slots_; seen <= slot && !used_slots_.compare_exchange_weak(seen, slot + 1);) {
   }
   return reinterpret_cast<double*>(team_.scratch(Scratch::partial_sums)) + slot * 2 * channels_;
 }
 
+void PartialSums::finish_task(const TileGrid& grid, long task) {
+  const long slots = grid.rows.count();
+  const Partition groups = Partition::by_count(slots, std::min(max_groups, std::lround(std::sqrt(slots))));
+  if (task == 0) groups_ = groups;
+  const long group = grid.row_of(task) / groups.size;
+  if (++finished_tasks_[group] == groups[group].size * grid.columns.count()) fold(groups[group], 1);
+}
+
 void PartialSums::reduce_into(std::span<double> totals) {
-  const long slots = used_slots_, used = std::ssize(totals) / 2;
-  const Partition partition = Partition::by_count(channels_, team_.threads(), cache_line_floats);
-  team_.parallel_for(2 * partition.count(), [&](long task, int) {
-    const long half = task % 2;
-    const Interval channels = partition[task / 2];
-    double* const sums = slot_data(0) + half * channels_;
-    // The next operation expects the slots to be zero.
-    for (long slot = 1; slot < slots; ++slot) {
-      double* const terms = sums + slot * 2 * channels_;
-      for (long c = channels.begin; c < channels.end(); ++c) sums[c] += std::exchange(terms[c], 0);
-    }
-    for (long c = channels.begin; c < std::min(channels.end(), used); ++c) totals[half * used + c] += sums[c];
-    std::fill_n(sums + channels.begin, channels.size, 0);
-  });
+  fold({0, groups_.total}, groups_.size);
+  double* const sums = slot_data(0);
+  const long used = std::ssize(totals) / 2;
+  for (long c = 0; c < used; ++c) {
+    totals[c] += sums[c];
+    totals[used + c] += sums[channels_ + c];
+  }
+  std::fill_n(sums, 2 * channels_, 0);
+  for (std::atomic<long>& count : finished_tasks_) count = 0;
+}
+
+void PartialSums::fold(Interval slots, long step) const {
+  double* const sums = slot_data(slots.begin);
+  for (long slot = slots.begin + step; slot < slots.end(); slot += step) {
+    double* const terms = slot_data(slot);
+    for (long i = 0; i < 2 * channels_; ++i) sums[i] += std::exchange(terms[i], 0);
+  }
 }
 
 }  // namespace trainer::cpu

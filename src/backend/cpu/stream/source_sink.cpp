@@ -1,19 +1,14 @@
 #include "backend/cpu/stream/source_sink.hpp"
 
-#include <array>
-#include <numeric>
-
 namespace trainer::cpu {
 namespace {
 
 /// Calls work(pixels, first_row) for each chunk of `range`, where `first_row` counts the earlier pixels.
 template <typename Work>
 void for_each_pixel_list(Interval range, const Work& work) {
-  std::array<long, max_pixel_indices> pixels;
-  for_each_chunk(range, max_pixel_indices, [&](Interval chunk) {
-    std::iota(pixels.begin(), pixels.begin() + chunk.size, chunk.begin);
-    work(PixelIndices(pixels).first(chunk.size), chunk.begin - range.begin);
-  });
+  PixelIndexBuffer pixels;
+  for_each_chunk(range, max_pixel_indices,
+                 [&](Interval chunk) { work(consecutive_pixels(chunk, pixels), chunk.begin - range.begin); });
 }
 
 }  // namespace

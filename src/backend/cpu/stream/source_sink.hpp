@@ -39,6 +39,10 @@ class Sink {
   virtual void write(PixelIndices pixels, Interval columns, Matrix from, long slot) const = 0;
   virtual void prefetch(PixelIndices pixels, Interval columns, PrefetchQueue& queue) const = 0;
 
+  /// An operation's tasks are the tiles of a grid, and a task's slot is its row there. Each task calls this
+  /// after its last write.
+  virtual void finish_task(const TileGrid& /*grid*/, long /*task*/) const {}
+
   /// If this returns false, an operation may skip the elements that it knows to be zero.
   virtual bool needs_zeros() const { return true; }
 

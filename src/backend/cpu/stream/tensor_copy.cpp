@@ -16,14 +16,15 @@ TensorCopy::TensorCopy(ThreadTeam& team, long pixels, long channels)
   PartialSums::reserve(team, grid_.rows.count(), channels);
 }
 
-void TensorCopy::run(const Source& from, const Sink& to) const {
+void TensorCopy::run(const Source& from, const Sink& to, Visit visit) const {
   team_.parallel_for(grid_.count(), [&](long task, int thread) {
     const Tile tile = grid_[task];
     const Matrix values{team_.scratch(Scratch::per_thread, thread), tile.columns.size};
     for_each_chunk(tile.rows, copy_chunk.rows, [&](Interval rows) {
-      from.read_range({rows, tile.columns}, values, Visit::first);
+      from.read_range({rows, tile.columns}, values, visit);
       to.write_range({rows, tile.columns}, values, grid_.row_of(task));
     });
+    to.finish_task(grid_, task);
   });
 }
 

@@ -10,7 +10,7 @@ class TensorCopy {
  public:
   TensorCopy(ThreadTeam& team, long pixels, long channels);
 
-  void run(const Source& from, const Sink& to) const;
+  void run(const Source& from, const Sink& to, Visit visit = Visit::first) const;
 
  private:
   const ThreadTeam& team_;

@@ -1,0 +1,18 @@
+// The kernels of Optimizer. Their ranges are whole cache lines.
+#pragma once
+
+#include <cstddef>
+
+#include "backend/cpu/layers/flat_buffers.hpp"
+#include "backend/sgd.hpp"
+
+namespace trainer::cpu {
+
+/// `factor` is LARS's scaling of the gradient, or 1 without LARS.
+void sgd_update(Range range, const Sgd& sgd, float factor, FlatBuffers buffers);
+
+/// Sums in double precision and in a fixed order, so that ranks with different vector widths agree to the
+/// bit.
+double sum_squares(const float* values, std::size_t count);
+
+}  // namespace trainer::cpu

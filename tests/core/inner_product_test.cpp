@@ -1,0 +1,85 @@
+// The fast inner product adds values of one operand to values of the other, so its accuracy rests on the
+// scaling.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <vector>
+
+#include "backend/cpu/gemm/gemm.hpp"
+#include "backend/cpu/gemm/operand_packing.hpp"
+#include "backend/cpu/runtime/instruction_set.hpp"
+#include "support/random.hpp"
+
+namespace trainer::cpu {
+namespace {
+
+constexpr Extent product{7, 32};
+constexpr long product_depth = 203, operand_stride = padded(depth_capacity(product_depth));
+
+struct Operands {
+  Operands() {
+    Random random{1};
+    for (long k = 0; k < product_depth; ++k) {
+      // A is as a ReLU leaves it.
+      for (long row = 0; row < product.rows; ++row) a(row, k) = std::max(random.uniform(-1, 1), 0.0);
+      for (long column = 0; column < product.columns; ++column) b(k, column) = random.uniform(-1, 1);
+    }
+  }
+
+  float& a(long row, long k) { return left[row * operand_stride + k]; }
+  float& b(long k, long column) { return right[k * product.columns + column]; }
+
+  std::vector<float> left = std::vector<float>(product.rows * operand_stride);
+  std::vector<float> right = std::vector<float>(operand_stride * product.columns);
+};
+
+std::vector<float> multiplied(Operands operands) {
+  constexpr GemmMethod method = GemmMethod::fast_inner_product;
+  select_kernels();
+  const Matrix a{operands.left.data(), operand_stride}, b{operands.right.data(), product.columns};
+  std::vector<float> c(product.rows * product.columns);
+  PrefetchQueue nothing;
+  gemm({.method = method,
+        .size = product,
+        .depth = product_depth,
+        .a = LeftOperand::rows_of(pack_rows(method, a, {product.rows, product_depth}, a)),
+        .b = pack_columns(method, b, {product_depth, product.columns}, b),
+        .c = {c.data(), product.columns}},
+       nothing);
+  return c;
+}
+
+TEST(FastInnerProduct, KeepsItsDigitsWhateverTheSizesOfRowsAndColumns) {
+  Operands operands;
+  for (long k = 0; k < product_depth; ++k) {
+    for (long row = 0; row < product.rows; ++row) operands.a(row, k) *= std::pow(10.0F, 8 * row - 26);
+    for (long column = 0; column < product.columns; ++column)
+      operands.b(k, column) *= std::pow(3.0F, column - 16);
+    operands.a(2, k) = operands.b(k, 5) = 0;
+  }
+  operands.a(3, 8) *= 1e6F;
+  const std::vector<float> c = multiplied(operands);
+  for (long i = 0; i < std::ssize(c); ++i) {
+    double exact = 0, magnitude = 0;
+    for (long k = 0; k < product_depth; ++k) {
+      const double term = 1.0 * operands.a(i / product.columns, k) * operands.b(k, i % product.columns);
+      exact += term;
+      magnitude += std::abs(term);
+    }
+    EXPECT_NEAR(c[i], exact, 2e-6 * magnitude) << i;
+  }
+}
+
+TEST(FastInnerProduct, KeepsANanOrAnInfinityToItsRow) {
+  Operands operands;
+  operands.a(1, 4) = NAN;
+  operands.a(4, 7) = INFINITY;
+  const std::vector<float> c = multiplied(operands);
+  for (long i = 0; i < std::ssize(c); ++i) {
+    const long row = i / product.columns;
+    EXPECT_EQ(std::isfinite(c[i]), row != 1 && row != 4) << i;
+  }
+}
+
+}  // namespace
+}  // namespace trainer::cpu
