@@ -24,6 +24,9 @@ class Parameters {
   /// scaling nothing changes before finish_update(), since one overflow anywhere skips the whole step.
   virtual void update(Range range, const Sgd& sgd) = 0;
   virtual void finish_update(const Sgd& /*sgd*/) {}
+  /// Returns whether a step is faster with many small updates, each while its gradients are still in the
+  /// cache.
+  virtual bool prefers_early_updates() const { return true; }
 
   /// Copies Network::flat_size() floats from the host's memory.
   virtual void write(Buffer buffer, const float* values) = 0;
@@ -33,8 +36,9 @@ class Parameters {
   virtual LossScale loss_scale() { return {}; }
   virtual void set_loss_scale(const LossScale& /*state*/) {}
 
-  /// Returns a buffer's address on the device, for reducing it in place. Call rescale() after changing the
-  /// weights through it.
+  /// Returns a buffer's address on the device, for reducing it in place. The call may issue work that
+  /// brings the buffer up to date, so repeat it after further passes, and make it before any wait for the
+  /// device. Call rescale() after changing the weights through it.
   virtual float* data(Buffer buffer) = 0;
   float* gradients() { return data(Buffer::gradients); }
   /// Multiplies the whole buffer by `factor`, and refreshes the back end's own copies of it.

@@ -7,11 +7,18 @@
 namespace trainer::comm {
 namespace {
 
+std::vector<Bucket> plan_local_buckets(const SyncParts& parts) {
+  // A bucket of this size is still in the cache when backward has passed it.
+  constexpr std::size_t bucket_bytes = 256 << 10;
+  if (parts.parameters.prefers_early_updates()) return plan_buckets(parts.network, bucket_bytes);
+  // Layer 1 is the last that backward passes.
+  return {{{0, parts.network.flat_size()}, 1}};
+}
+
 /// Exchanges nothing, and applies each bucket as soon as backward has passed it.
 class LocalUpdate : public GradientSync {
  public:
-  explicit LocalUpdate(const SyncParts& parts)
-      : parts_(parts), buckets_(plan_buckets(parts.network, bucket_bytes)) {}
+  explicit LocalUpdate(const SyncParts& parts) : parts_(parts), buckets_(plan_local_buckets(parts)) {}
 
   void begin_step(const std::optional<Sgd>& sgd) override {
     sgd_ = sgd;
@@ -35,9 +42,6 @@ class LocalUpdate : public GradientSync {
   const SyncParts& parts() const { return parts_; }
 
  private:
-  /// A bucket is so small that backward has left it in the cache.
-  static constexpr std::size_t bucket_bytes = 256 << 10;
-
   void apply_next() {
     parts_.phases.enter(Phase::optimizer, static_cast<int>(applied_));
     if (sgd_) parts_.parameters.update(buckets_[applied_].range, *sgd_);

@@ -41,6 +41,8 @@ struct Batch {
   const Sample* samples = nullptr;
   /// A training batch has the planned size. An evaluation batch has from 1 image up to the planned size.
   int size = 0;
+  /// The pixels are in page-locked memory, from which a GPU can fetch them without the host's help.
+  bool is_pinned = false;
 };
 
 }  // namespace trainer

@@ -5,8 +5,8 @@ if(NOT TRAINER_CUDA_FOUND OR CUDNN_VERSION VERSION_LESS 9.8)
 endif()
 
 add_library(trainer_emulator STATIC
-  emulator/convolve.cpp emulator/cudnn.cpp emulator/device.cpp emulator/kernels.cpp emulator/memory.cpp
-  emulator/nccl.cpp emulator/streams.cpp emulator/threads.cpp)
+  emulator/convolve.cpp emulator/cudnn.cpp emulator/device.cpp emulator/fences.cpp emulator/kernels.cpp
+  emulator/memory.cpp emulator/nccl.cpp emulator/streams.cpp emulator/threads.cpp)
 target_include_directories(trainer_emulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(trainer_emulator PUBLIC trainer_cuda_headers trainer_backend PRIVATE trainer_support trainer_cudnn rt)
 foreach(call Create Destroy SetStream GetVersion GetCudartVersion BackendSetAttribute BackendGetAttribute
@@ -22,5 +22,5 @@ trainer_gpu_module(trainer_cuda_emulated trainer_emulator)
 set_target_properties(trainer_cuda_emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 trainer_test(cuda
-  SOURCES conformance_test.cpp full_size_test.cpp ranks_test.cpp
-  LIBRARIES trainer_cuda_host trainer_emulator trainer_conformance OpenMP::OpenMP_CXX)
+  SOURCES conformance_test.cpp full_size_test.cpp fusion_test.cpp ranks_test.cpp step_cost_test.cpp
+  LIBRARIES trainer_cuda_host trainer_emulator trainer_comm trainer_conformance OpenMP::OpenMP_CXX)

@@ -181,6 +181,13 @@ TEST_F(PlantedBugDeathTest, AMissingBarrier) {
   EXPECT_THAT(check_resnet().failures, ::testing::Contains(HasSubstr("conv1 batch mean")));
 }
 
+TEST_F(PlantedBugDeathTest, AMissingFenceOnEitherSideOfAnAtomic) {
+  for (gpu.lost_fence = 0; gpu.lost_fence < 2; ++gpu.lost_fence) {
+    EXPECT_THAT(check_resnet().failures, ::testing::Contains(HasSubstr("conv1 batch mean")))
+        << gpu.lost_fence;
+  }
+}
+
 TEST_F(PlantedBugDeathTest, AnOverrun) {
   const Device device(0);
   const DeviceArray<float> input(8 * 8 * 8);

@@ -32,9 +32,8 @@ class Rank {
       const std::vector<std::size_t>& boundaries = plan.network.boundaries;
       const Range bucket{boundaries[layer], boundaries[layer + 1] - boundaries[layer]};
       if (bucket.size == 0) return;
-      fabric->start({}, [&](comm::Task& task) {
-        task.sum({backend->parameters().gradients() + bucket.offset, bucket.size}, nullptr);
-      });
+      const comm::DeviceSpan gradients{backend->parameters().gradients() + bucket.offset, bucket.size};
+      fabric->start({}, [&](comm::Task& task) { task.sum(gradients, nullptr); });
       buckets.push_back(bucket);
     });
     for (const Range bucket : buckets) {

@@ -4,6 +4,7 @@
 
 #include "backend/compute.hpp"
 #include "backend/cuda/conv_runner.hpp"
+#include "backend/cuda/norm_runner.hpp"
 #include "backend/cuda/parameters.hpp"
 #include "backend/cuda/profiler.hpp"
 #include "backend/cuda/tensor_arena.hpp"
@@ -33,27 +34,23 @@ class CudaCompute final : public Compute {
   void copy(void* to, const void* from, std::size_t bytes) override;
 
  private:
-  const Tensor& output(const Activation& activation, Mode mode) const;
-  const Tensor& gradient(const Activation& activation) const;
-  const float* weights(Range range) const;
-  kernels::GradientSink gradient_sink(Range range, Pass pass);
-  kernels::BatchNorm batch_norm(const ConvLayer& layer, Mode mode) const;
-
   template <typename LayerType>
-  void convolve(const LayerType& layer, Range filter, Mode mode);
+  void convolve(const LayerType& layer, Mode mode);
   template <typename LayerType>
-  void convolve_backward(const LayerType& layer, Range filter, Pass pass);
+  void convolve_backward(const LayerType& layer, Range filter);
 
+  template <typename Expand>
+  std::vector<float> download_expanded(const Activation& activation, Mode mode, Expand expand) const;
   std::vector<float> download(const Tensor& tensor, int channels) const;
 
   const Device& device_;
   kernels::Queue queue_;
   float label_smoothing_;
-  NormGroup* norm_group_;
   const TensorArena& arena_;
   const ConvRunner& conv_runner_;
   CudaParameters& parameters_;
   CudaProfiler& profiler_;
+  NormRunner norm_runner_;
   Uploader uploader_;
 
   int images_ = 0;  ///< The size of the current batch

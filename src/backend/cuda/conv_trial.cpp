@@ -90,7 +90,7 @@ double ConvTrial::measure_error() const {
   }
   const DeviceArray<float> widened(count);
   kernels::unpack_tensor(device_.queue(), row_of(gathered.data(), tensor.precision, count),
-                         {1, static_cast<int>(count)}, {widened.data()});
+                         {1, static_cast<int>(count)}, widened.data());
   std::vector<float> values(count);
   device_.stream().copy(values.data(), widened.data(), count);
   device_.stream().synchronize();

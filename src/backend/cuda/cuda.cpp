@@ -11,6 +11,11 @@ std::size_t bytes_without_workspace(const Plan& plan, const TensorArena& arena) 
   return arena.bytes() + CudaParameters::device_bytes(plan) + upload_bytes(plan);
 }
 
+const TensorArena& allocated(TensorArena& arena, const BackendOptions& options) {
+  arena.allocate(options.isolate_tensors);
+  return arena;
+}
+
 class CudaBackend final : public Backend {
  public:
   CudaBackend(const Device& device, const Plan& plan, const BackendOptions& options)
@@ -18,12 +23,10 @@ class CudaBackend final : public Backend {
         arena_(plan, device.queue()),
         conv_runner_(device, arena_.convolutions(), options),
         profiler_(device.stream(), options.on_kernel_timed),
-        parameters_(device, plan, profiler_),
+        // The arena gets its memory only now, since the trials of cuDNN's plans need it until then.
+        parameters_(device, plan, allocated(arena_, options), profiler_),
         compute_(device, plan, arena_, conv_runner_, parameters_, profiler_),
-        memory_bytes_(bytes_without_workspace(plan, arena_) + conv_runner_.workspace_bytes()) {
-    // The arena comes last, since the trials of cuDNN's plans need the memory until then.
-    arena_.allocate(options.isolate_tensors);
-  }
+        memory_bytes_(bytes_without_workspace(plan, arena_) + conv_runner_.workspace_bytes()) {}
 
   Compute& compute() override { return compute_; }
   Parameters& parameters() override { return parameters_; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <variant>
 
 namespace trainer::cuda {
 namespace {
@@ -29,29 +30,53 @@ std::vector<ParameterChunk> split_into_chunks(const Network& network) {
     const kernels::ChunkRange parameter_chunks{to_unsigned(chunks.size()),
                                                to_unsigned(chunks.size() + count)};
     for (std::size_t first = parameter.range.offset; first < end; first += ParameterChunk::max_elements) {
-      chunks.push_back({to_unsigned(first), to_unsigned(std::min(first + ParameterChunk::max_elements, end)),
-                        kind_of(parameter.role), parameter_chunks});
+      chunks.push_back({to_unsigned(first),
+                        to_unsigned(std::min(first + ParameterChunk::max_elements, end)),
+                        kind_of(parameter.role),
+                        parameter_chunks,
+                        {}});
     }
   }
   return chunks;
 }
 
+/// Returns the index of the chunk that holds the element, or the number of chunks if none does.
+unsigned chunk_at(const std::vector<ParameterChunk>& chunks, std::size_t offset) {
+  const auto chunk = std::partition_point(chunks.begin(), chunks.end(),
+                                          [=](const ParameterChunk& other) { return other.end <= offset; });
+  return static_cast<unsigned>(chunk - chunks.begin());
+}
+
+/// Tells the chunks of a layer's matrix where its packed copies are. The padding is zeroed once, here.
+template <typename LayerType>
+void link_packed_matrix(const LayerType& layer, Range range, const TensorArena& arena, const Stream& stream,
+                        std::vector<ParameterChunk>& chunks) {
+  const Tensor& weights = arena.tensor(Mode::training, layer.output, TensorKind::filter);
+  stream.zero(weights.data, weights.bytes());
+  const kernels::PackedMatrix packed{
+      weights.data, arena.address<void>(Mode::training, layer.output, TensorKind::filter_gradient), range,
+      static_cast<unsigned>(layer.input.shape.channels), static_cast<unsigned>(weights.shape.channels)};
+  const kernels::ChunkRange own = chunks.at(chunk_at(chunks, range.offset)).parameter;
+  for (unsigned chunk = own.first; chunk < own.end; ++chunk) chunks[chunk].packed = packed;
+}
+
 /// Returns how many chunks come before `offset`, which must be the start of a parameter.
 unsigned chunks_before(const std::vector<ParameterChunk>& chunks, std::size_t offset) {
-  const auto next = std::partition_point(chunks.begin(), chunks.end(),
-                                         [=](const ParameterChunk& chunk) { return chunk.end <= offset; });
-  if (next != chunks.end() && chunks[next->parameter.first].first != offset) {
+  const unsigned next = chunk_at(chunks, offset);
+  if (next < chunks.size() && chunks[chunks[next].parameter.first].first != offset) {
     throw std::logic_error("an update's range splits a parameter");
   }
-  return static_cast<unsigned>(next - chunks.begin());
+  return next;
 }
 
 }  // namespace
 
-CudaParameters::CudaParameters(const Device& device, const Plan& plan, CudaProfiler& profiler)
+CudaParameters::CudaParameters(const Device& device, const Plan& plan, const TensorArena& arena,
+                               CudaProfiler& profiler)
     : device_(device),
       profiler_(profiler),
       flat_size_(plan.network.flat_size()),
+      precision_(plan.precision),
       scales_loss_(plan.precision == Precision::fp16),
       chunks_(split_into_chunks(plan.network)),
       device_chunks_(chunks_.size()),
@@ -61,6 +86,12 @@ CudaParameters::CudaParameters(const Device& device, const Plan& plan, CudaProfi
     array = DeviceArray<float>(flat_size_);
     device.stream().zero(array.data(), flat_size_ * sizeof(float));
   }
+  for (const Layer& layer : plan.network.layers) {
+    if (const auto* conv = std::get_if<ConvLayer>(&layer)) {
+      link_packed_matrix(*conv, conv->filter, arena, device.stream(), chunks_);
+    }
+  }
+  link_packed_matrix(plan.network.head(), plan.network.head().weight, arena, device.stream(), chunks_);
   device.stream().copy(device_chunks_.data(), chunks_.data(), chunks_.size());
   write_loss_scale_state({{scales_loss_ ? initial_loss_scale : 1, 0, 0}});
 }
@@ -70,8 +101,14 @@ std::size_t CudaParameters::device_bytes(const Plan& plan) {
          split_into_chunks(plan.network).size() * (sizeof(ParameterChunk) + sizeof(kernels::LarsSums));
 }
 
+float* CudaParameters::data(Buffer buffer) {
+  if (buffer == Buffer::gradients) unpack_gradients();
+  return address_of(buffer);
+}
+
 void CudaParameters::write(Buffer buffer, const float* values) {
   device_.stream().copy(data(buffer), values, flat_size_);
+  if (buffer == Buffer::weights) pack_weights();
   device_.stream().synchronize();
 }
 
@@ -82,6 +119,18 @@ void CudaParameters::read(Buffer buffer, float* values) {
 
 void CudaParameters::rescale(Buffer buffer, float factor) {
   if (factor != 1) kernels::multiply(device_.queue(), data(buffer), flat_size_, factor);
+  if (buffer == Buffer::weights) pack_weights();
+}
+
+void CudaParameters::begin_backward(bool accumulate) {
+  if (accumulate) unpack_gradients();
+  packed_gradients_ = {{}, accumulate};
+}
+
+void CudaParameters::add_packed_gradient(Range matrix) {
+  const kernels::ChunkRange own = chunks_.at(chunk_at(chunks_, matrix.offset)).parameter;
+  kernels::ChunkRange& all = packed_gradients_.chunks;
+  all = {own.first, std::max(all.end, own.end)};
 }
 
 LossScale CudaParameters::loss_scale() {
@@ -101,26 +150,42 @@ void CudaParameters::update(Range range, const Sgd& sgd) {
   profiler_.begin_kernel("update");
   if (range.size == 0) return;
   if (scales_loss_) {
-    kernels::detect_overflow(device_.queue(), flat_buffers(), range);
+    kernels::detect_overflow(device_.queue(), flat_buffers(), chunks_of(range));
   } else {
-    launch_sgd(range, sgd);
+    kernels::sgd_step(device_.queue(), flat_buffers(), chunks_of(range), sgd);
   }
 }
 
 void CudaParameters::finish_update(const Sgd& sgd) {
   if (!scales_loss_) return;
-  launch_sgd({0, flat_size_}, sgd);
+  kernels::sgd_step(device_.queue(), flat_buffers(), chunks_of({0, flat_size_}), sgd);
   kernels::adjust_loss_scale(device_.queue(), loss_scale_state_.data());
 }
 
-kernels::FlatBuffers CudaParameters::flat_buffers() {
-  return {data(Buffer::weights), data(Buffer::gradients), data(Buffer::momentum),
-          device_chunks_.data(), lars_sums_.data(),       loss_scale_state_.data()};
+kernels::FlatBuffers CudaParameters::flat_buffers() const {
+  return {address_of(Buffer::weights),
+          address_of(Buffer::gradients),
+          address_of(Buffer::momentum),
+          device_chunks_.data(),
+          lars_sums_.data(),
+          loss_scale_state_.data(),
+          precision_,
+          packed_gradients_};
 }
 
-void CudaParameters::launch_sgd(Range range, const Sgd& sgd) {
-  kernels::sgd_step(device_.queue(), flat_buffers(),
-                    {chunks_before(chunks_, range.offset), chunks_before(chunks_, range.end())}, sgd);
+kernels::ChunkRange CudaParameters::chunks_of(Range range) const {
+  return {chunks_before(chunks_, range.offset), chunks_before(chunks_, range.end())};
+}
+
+void CudaParameters::pack_weights() {
+  kernels::pack_weights(device_.queue(), flat_buffers(), chunks_of({0, flat_size_}));
+}
+
+void CudaParameters::unpack_gradients() {
+  if (packed_gradients_.chunks.first == packed_gradients_.chunks.end) return;
+  profiler_.begin_kernel("unpack filter gradients");
+  kernels::unpack_gradients(device_.queue(), flat_buffers());
+  packed_gradients_.chunks = {};
 }
 
 void CudaParameters::write_loss_scale_state(const kernels::LossScaleState& state) {

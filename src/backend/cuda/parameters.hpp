@@ -5,6 +5,7 @@
 
 #include "backend/cuda/device.hpp"
 #include "backend/cuda/profiler.hpp"
+#include "backend/cuda/tensor_arena.hpp"
 #include "backend/parameters.hpp"
 
 namespace trainer::cuda {
@@ -12,40 +13,60 @@ namespace trainer::cuda {
 /// Holds the flat buffers and runs SGD on them. In fp16 it also keeps the loss scale, on the device, so the
 /// host never waits to learn of an overflow. It looks for overflows in the summed gradients, so every rank
 /// finds the same ones.
+///
+/// cuDNN has packed copies of the matrices and of their gradients. An update reads and writes those itself,
+/// so the gradients are moved to the gradient buffer only when that is asked for, all in one launch.
 class CudaParameters final : public Parameters {
  public:
-  CudaParameters(const Device& device, const Plan& plan, CudaProfiler& profiler);
+  /// `arena` must be allocated.
+  CudaParameters(const Device& device, const Plan& plan, const TensorArena& arena, CudaProfiler& profiler);
 
   static std::size_t device_bytes(const Plan& plan);
 
-  float* data(Buffer buffer) override { return buffers_.at(static_cast<std::size_t>(buffer)).data(); }
+  float* data(Buffer buffer) override;
   void write(Buffer buffer, const float* values) override;
   void read(Buffer buffer, float* values) override;
-  /// There are no copies to refresh, since every pass packs its filters from the weights again.
   void rescale(Buffer buffer, float factor) override;
+
+  const float* weights(Range range) const { return address_of(Buffer::weights) + range.offset; }
+  /// `range` must not be a matrix's.
+  kernels::GradientSink gradient_sink(Range range, bool accumulate) {
+    return {address_of(Buffer::gradients) + range.offset, accumulate};
+  }
+  /// Call this before a backward pass overwrites the packed gradients.
+  void begin_backward(bool accumulate);
+  /// Notes that cuDNN has written this matrix's packed gradient. Backward calls it for each matrix in turn.
+  void add_packed_gradient(Range matrix);
 
   /// Returns the loss scale's address on the device. Without loss scaling the scale is 1.
   const float* device_loss_scale() const { return &loss_scale_state_.data()->loss.scale; }
   LossScale loss_scale() override;
   void set_loss_scale(const LossScale& loss) override;
 
+  /// A launch costs more than the cache saves, so one update takes the whole buffer.
+  bool prefers_early_updates() const override { return false; }
   void update(Range range, const Sgd& sgd) override;
   void finish_update(const Sgd& sgd) override;
 
  private:
-  kernels::FlatBuffers flat_buffers();
-  void launch_sgd(Range range, const Sgd& sgd);
+  float* address_of(Buffer buffer) const { return buffers_.at(static_cast<std::size_t>(buffer)).data(); }
+  kernels::FlatBuffers flat_buffers() const;
+  kernels::ChunkRange chunks_of(Range range) const;
+  void pack_weights();
+  void unpack_gradients();
   void write_loss_scale_state(const kernels::LossScaleState& state);
 
   const Device& device_;
   CudaProfiler& profiler_;
   std::size_t flat_size_;
+  Precision precision_;
   bool scales_loss_;
   std::array<DeviceArray<float>, buffer_count> buffers_;
   std::vector<kernels::ParameterChunk> chunks_;
   DeviceArray<kernels::ParameterChunk> device_chunks_;
   DeviceArray<kernels::LarsSums> lars_sums_;
   DeviceArray<kernels::LossScaleState> loss_scale_state_{1};
+  kernels::PackedGradients packed_gradients_;
 };
 
 }  // namespace trainer::cuda

@@ -19,7 +19,7 @@ constexpr int max_images = 65535;
 /// and backward's ticks follow the last of those.
 class TensorArena::LifetimeRecorder {
  public:
-  LifetimeRecorder(const Plan& plan, Mode mode, kernels::Queue queue, Entries& entries)
+  LifetimeRecorder(const Plan& plan, Mode mode, kernels::Queue queue, const Fusion& fusion, Entries& entries)
       : mode_(mode),
         trains_(mode == Mode::training),
         has_norm_group_(plan.norm_group != nullptr),
@@ -27,6 +27,7 @@ class TensorArena::LifetimeRecorder {
         images_(trains_ ? plan.training_batch : plan.evaluation_batch),
         last_tick_(2 * static_cast<int>(plan.network.layers.size()) - 1),
         queue_(queue),
+        fusion_(fusion),
         entries_(entries) {}
 
   void operator()(const InputLayer& layer) {
@@ -45,51 +46,73 @@ class TensorArena::LifetimeRecorder {
     begin_layer(layer.output);
     const Tensor output = batch_of(layer.output.shape);
     const int channels = output.shape.channels;
-    add(TensorKind::output, output, forward_tick_, forward_tick_);
-    add_convolution(keep_until(layer.input, backward_tick_), layer.kernel, output);
+    if (!fusion_.is_folded(layer.output)) add(TensorKind::output, output, forward_tick_, forward_tick_);
+    add_convolution(keep_until(layer.input, TensorKind::output, backward_tick_), layer.kernel, output);
     add(TensorKind::coefficients, floats(kernels::BatchNorm::coefficients_per_channel * channels),
         forward_tick_, backward_tick_);
-    if (layer.residual) keep_until(*layer.residual, forward_tick_);
+    if (layer.residual) read_in_forward(*layer.residual);
     if (!trains_) return;
 
-    add(TensorKind::scratch, floats(kernels::partial_sum_count(queue_, output)), forward_tick_,
+    const int norms = layer.residual && fusion_.is_folded(*layer.residual) ? 2 : 1;
+    add(TensorKind::scratch, floats(kernels::partial_sum_count(queue_, output, norms)), forward_tick_,
         backward_tick_);
     if (has_norm_group_)
       add(TensorKind::group_sums, bytes(2 * sizeof(double) * channels), forward_tick_, backward_tick_);
-    if (layer.relu) add(TensorKind::mask, bytes(output.size() / vector_width), forward_tick_, backward_tick_);
-    touch_gradient(layer.output);
-    if (layer.needs_input_gradient()) touch_gradient(layer.input);
-    if (layer.residual) touch_gradient(*layer.residual);
+    if (layer.residual) {
+      add(TensorKind::mask, bytes(kernels::relu_mask_bytes(output)), forward_tick_,
+          last_use_of_gradient(layer));
+    }
+    touch_gradient(layer.output, backward_tick_);
+    touch_gradient(layer.output, last_use_of_gradient(layer));
+    if (layer.needs_input_gradient()) touch_gradient(layer.input, backward_tick_);
+    if (layer.residual && fusion_.stores_residual_gradient(layer))
+      touch_gradient(*layer.residual, backward_tick_);
   }
 
   void operator()(const MaxPoolLayer& layer) {
     begin_layer(layer.output);
     const Tensor output = batch_of(layer.output.shape);
     add(TensorKind::output, output, forward_tick_, forward_tick_);
-    keep_until(layer.input, forward_tick_);
+    read_in_forward(layer.input);
     if (!trains_) return;
-    add(TensorKind::mask, bytes(output.size()), forward_tick_, backward_tick_);
-    touch_gradient(layer.output);
-    touch_gradient(layer.input);
+    const bool normalizes = fusion_.is_folded(layer.input);
+    const int last_use = normalizes ? backward_tick_of(layer.input) : backward_tick_;
+    add(TensorKind::mask, bytes(output.size() / 2), forward_tick_, last_use);
+    if (normalizes) add(TensorKind::conv_output, output, forward_tick_, last_use);
+    touch_gradient(layer.output, backward_tick_);
+    touch_gradient(layer.output, last_use);
+    touch_gradient(layer.input, backward_tick_);
   }
 
   void operator()(const HeadLayer& layer) {
     begin_layer(layer.output);
     const Tensor features = batch_of({1, 1, layer.input.shape.channels});
     const int padded_classes = (layer.classes() + vector_width - 1) / vector_width * vector_width;
-    keep_until(layer.input, forward_tick_);
-    add(TensorKind::features, features, forward_tick_, backward_tick_);
+    read_in_forward(layer.input);
+    add(TensorKind::features, features, forward_tick_,
+        trains_ && fusion_.is_folded(layer.input) ? last_use_of_gradient(fusion_.conv_of(layer.input))
+                                                  : backward_tick_);
     add_convolution(features, 1, batch_of({1, 1, padded_classes}));
     add(TensorKind::output, {nullptr, Precision::fp32, images_, layer.output.shape}, forward_tick_,
         forward_tick_);
     add(TensorKind::scratch, bytes(images_ * sizeof(kernels::ImageScore)), forward_tick_, forward_tick_);
-    if (trains_) touch_gradient(layer.input);
+    if (trains_) touch_gradient(layer.input, backward_tick_);
   }
 
  private:
   void begin_layer(const Activation& output) {
     forward_tick_ = output.index;
-    backward_tick_ = trains_ ? last_tick_ - output.index : output.index;
+    backward_tick_ = backward_tick_of(output);
+  }
+
+  int backward_tick_of(const Activation& output) const {
+    return trains_ ? last_tick_ - output.index : output.index;
+  }
+
+  /// Returns the last tick at which the gradient of the layer's output, and its mask, are read.
+  int last_use_of_gradient(const ConvLayer& layer) const {
+    return backward_tick_of(layer.residual && fusion_.skip_of(*layer.residual) ? *layer.residual
+                                                                               : layer.output);
   }
 
   Tensor batch_of(const Shape& shape) const { return {nullptr, precision_, images_, shape}; }
@@ -100,9 +123,9 @@ class TensorArena::LifetimeRecorder {
 
   void add_convolution(const Tensor& input, int kernel, const Tensor& output) {
     const Tensor filter{nullptr, precision_, output.shape.channels, {kernel, kernel, input.shape.channels}};
-    add(TensorKind::filter, filter, forward_tick_, backward_tick_);
+    add(TensorKind::filter, filter, 0, last_tick_);
     add(TensorKind::conv_output, output, forward_tick_, backward_tick_);
-    if (trains_) add(TensorKind::filter_gradient, filter, backward_tick_, backward_tick_);
+    if (trains_) add(TensorKind::filter_gradient, filter, 0, last_tick_);
   }
 
   void add(TensorKind kind, const Tensor& tensor, int first, int last) {
@@ -111,23 +134,36 @@ class TensorArena::LifetimeRecorder {
                        " makes a tensor too large for cuDNN to index; lower " +
                        (trains_ ? "--batch-size and raise --batches-per-allreduce" : "--val-batch-size"));
     }
-    entries_[{mode_, forward_tick_, kind}] = {tensor, {tensor.bytes(), first, last}};
+    entries_[key_of(mode_, forward_tick_, kind)] = {tensor, {tensor.bytes(), first, last}};
   }
 
-  const Tensor& keep_until(const Activation& activation, int tick) {
-    Entry& entry = entries_.at({mode_, activation.index, TensorKind::output});
+  const Tensor& keep_until(const Activation& activation, TensorKind kind, int tick) {
+    Entry& entry = entries_.at(key_of(mode_, activation.index, kind));
     entry.lifetime.last = std::max(entry.lifetime.last, tick);
     return entry.tensor;
   }
 
-  void touch_gradient(const Activation& activation) {
+  /// Reading a folded activation reads all that it is computed from.
+  void read_in_forward(Activation activation) {
+    while (fusion_.is_folded(activation)) {
+      keep_until(activation, TensorKind::conv_output, forward_tick_);
+      keep_until(activation, TensorKind::coefficients, forward_tick_);
+      const std::optional<Activation>& residual = fusion_.conv_of(activation).residual;
+      if (!residual) return;
+      activation = *residual;
+    }
+    keep_until(activation, TensorKind::output, forward_tick_);
+  }
+
+  void touch_gradient(const Activation& activation, int tick) {
+    if (fusion_.is_folded(activation)) return;
     const Tensor tensor = batch_of(activation.shape);
-    const Entry first_touch{tensor, {tensor.bytes(), backward_tick_, backward_tick_}};
+    const Entry first_touch{tensor, {tensor.bytes(), tick, tick}};
     Lifetime& lifetime =
-        entries_.try_emplace({mode_, activation.index, TensorKind::output_gradient}, first_touch)
+        entries_.try_emplace(key_of(mode_, activation.index, TensorKind::output_gradient), first_touch)
             .first->second.lifetime;
-    lifetime.first = std::min(lifetime.first, backward_tick_);
-    lifetime.last = std::max(lifetime.last, backward_tick_);
+    lifetime.first = std::min(lifetime.first, tick);
+    lifetime.last = std::max(lifetime.last, tick);
   }
 
   Mode mode_;
@@ -137,32 +173,39 @@ class TensorArena::LifetimeRecorder {
   int images_;
   int last_tick_;
   kernels::Queue queue_;
+  const Fusion& fusion_;
   Entries& entries_;
   int forward_tick_ = 0;   ///< The current layer's forward tick, which is also its index
   int backward_tick_ = 0;  ///< Its backward tick; in evaluation, its forward tick
 };
 
-TensorArena::TensorArena(const Plan& plan, kernels::Queue queue) {
+TensorArena::TensorArena(const Plan& plan, kernels::Queue queue) : fusion_(plan) {
   for (const Mode mode : {Mode::training, Mode::evaluation}) {
     if ((mode == Mode::training ? plan.training_batch : plan.evaluation_batch) == 0) continue;
-    LifetimeRecorder recorder(plan, mode, queue, entries_);
+    LifetimeRecorder recorder(plan, mode, queue, fusion_, entries_);
     for (const Layer& layer : plan.network.layers) std::visit(recorder, layer);
-    assign_offsets(mode);
+    bytes_ = std::max(bytes_, assign_offsets(mode, 0));
     list_convolutions(plan.network, mode);
   }
+  bytes_ = assign_offsets(std::nullopt, bytes_);
 }
 
-void TensorArena::assign_offsets(Mode mode) {
+TensorArena::Key TensorArena::key_of(Mode mode, int layer, TensorKind kind) {
+  const bool outlasts_pass = kind == TensorKind::filter || kind == TensorKind::filter_gradient;
+  return {outlasts_pass ? std::nullopt : std::optional(mode), layer, kind};
+}
+
+std::size_t TensorArena::assign_offsets(std::optional<Mode> mode, std::size_t first_offset) {
   std::vector<Entry*> placed;
   std::vector<Lifetime> lifetimes;
   for (auto& [key, entry] : entries_) {
-    if (std::get<Mode>(key) != mode) continue;
+    if (std::get<0>(key) != mode) continue;
     placed.push_back(&entry);
     lifetimes.push_back(entry.lifetime);
   }
   const ArenaPlan arena = plan_arena(lifetimes, arena_alignment);
-  for (std::size_t i = 0; i < placed.size(); ++i) placed[i]->offset = arena.offsets[i];
-  bytes_ = std::max(bytes_, arena.bytes);
+  for (std::size_t i = 0; i < placed.size(); ++i) placed[i]->offset = first_offset + arena.offsets[i];
+  return first_offset + arena.bytes;
 }
 
 void TensorArena::list_convolutions(const Network& network, Mode mode) {
@@ -187,7 +230,7 @@ void TensorArena::allocate(bool isolate_tensors) {
 }
 
 const Tensor& TensorArena::tensor(Mode mode, const Activation& layer, TensorKind kind) const {
-  return entries_.at({mode, layer.index, kind}).tensor;
+  return entries_.at(key_of(mode, layer.index, kind)).tensor;
 }
 
 Convolution TensorArena::convolution(Mode mode, const ConvLayer& layer, Direction direction) const {
@@ -198,7 +241,7 @@ Convolution TensorArena::convolution(Mode mode, const ConvLayer& layer, Directio
           tensor(mode, layer.output, TensorKind::conv_output),
           layer.stride,
           direction,
-          to_input && layer.shares_input};
+          to_input && fusion_.adds_to_input_gradient(layer)};
 }
 
 Convolution TensorArena::convolution(Mode mode, const HeadLayer& layer, Direction direction) const {

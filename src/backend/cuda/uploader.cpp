@@ -27,21 +27,29 @@ void Uploader::upload(const Batch& batch) {
   // This also keeps the host from running more than two batches ahead.
   buffer.consumed.synchronize();
 
-  std::size_t used = batch.size * sizeof(Sample);
+  const std::size_t table_bytes = batch.size * sizeof(Sample);
+  std::size_t pixel_bytes = 0;
   for (int i = 0; i < batch.size; ++i) {
     Sample sample = batch.samples[i];
     const std::size_t bytes = std::size_t{3} * sample.width * sample.height;
-    if (bytes > sample_bytes_ || !sample.target.is_within(classes_)) {
+    if (!batch.is_pinned) sample.offset = pixel_bytes;
+    pixel_bytes = std::max(pixel_bytes, sample.offset + bytes);
+    if (bytes > sample_bytes_ || pixel_bytes > capacity_ * sample_bytes_ ||
+        !sample.target.is_within(classes_)) {
       throw std::logic_error("an image's size or label is outside the plan");
     }
-    std::memcpy(buffer.staged.data() + used, batch.pixels + sample.offset, bytes);
-    sample.offset = used;
+    sample.offset += table_bytes;
     std::memcpy(buffer.staged.data() + i * sizeof(Sample), &sample, sizeof(Sample));
-    used += bytes;
+    if (!batch.is_pinned)
+      std::memcpy(buffer.staged.data() + sample.offset, batch.pixels + batch.samples[i].offset, bytes);
   }
-  stream_.copy(buffer.uploaded.data(), buffer.staged.data(), used);
+  stream_.copy(buffer.uploaded.data(), buffer.staged.data(),
+               table_bytes + (batch.is_pinned ? 0 : pixel_bytes));
+  if (batch.is_pinned) stream_.copy(buffer.uploaded.data() + table_bytes, batch.pixels, pixel_bytes);
   arrived_.record(stream_);
   device_.stream().wait_for(arrived_);
+  // The caller's memory is in use until the copy ends. The GPU computes the batch before in the meantime.
+  if (batch.is_pinned) arrived_.synchronize();
 }
 
 void Uploader::transform(const Tensor& input) {

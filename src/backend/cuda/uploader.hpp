@@ -20,7 +20,7 @@ class Uploader {
   const Target* targets() const { return targets_.data(); }
 
  private:
-  /// Each buffer holds a batch's Samples, followed at once by its pixels.
+  /// Each buffer holds a batch's Samples, followed at once by its pixels. Pinned pixels are not staged.
   struct UploadBuffer {
     PinnedArray<std::uint8_t> staged;
     DeviceArray<std::uint8_t> uploaded;
@@ -32,7 +32,7 @@ class Uploader {
   std::size_t sample_bytes_;
   int classes_;
   Stream stream_;
-  Event arrived_;
+  Event arrived_{Event::Purpose::host_wait};
   std::array<UploadBuffer, 2> buffers_;
   std::size_t current_ = 0;
   int images_ = 0;

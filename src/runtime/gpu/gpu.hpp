@@ -2,6 +2,7 @@
 // a GPU is wanted, so that a CPU run needs no driver and pays nothing for the gigabyte of code behind them.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -28,6 +29,8 @@ class Gpu {
   /// Throws InputError if the GPU lacks the precision, and Error if an allocation fails. Whether the plan
   /// fits is for the caller to check first, with bytes_needed().
   virtual std::unique_ptr<Backend> make_backend(const Plan& plan, const cuda::BackendOptions& options) = 0;
+  /// Returns page-locked host memory. Throws Error if there is not enough.
+  virtual std::shared_ptr<std::uint8_t[]> allocate_pinned(std::size_t bytes) = 0;
   /// Every rank of the group must call this. The fabric's tasks are ordered with the work of this GPU's back
   /// ends.
   virtual std::unique_ptr<comm::Fabric> connect(const nccl::Group& group) = 0;

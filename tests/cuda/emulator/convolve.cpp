@@ -3,6 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <algorithm>
 #include <bit>
 #include <numeric>
 #include <vector>
@@ -16,6 +17,20 @@ std::size_t span_bytes(const StridedTensor& tensor) {
   std::size_t last = 0;
   for (int i = 0; i < 4; ++i) last += (tensor.dimensions[i] - 1) * tensor.strides[i];
   return (last + 1) * (tensor.type == CUDNN_DATA_FLOAT ? 4 : 2);
+}
+
+/// A filter that is smaller than its stride skips pixels of the input, unless it has to zero their gradient.
+std::size_t bytes_moved(const ConvolutionCall& conv) {
+  const auto& in = conv.operands[input].dimensions;
+  const auto& taps = conv.operands[filter].dimensions;
+  const auto& out = conv.operands[output].dimensions;
+  std::array<std::size_t, 3> bytes{};
+  for (const Operand operand : {input, filter, output}) bytes[operand] = span_bytes(conv.operands[operand]);
+  if (conv.result != input || conv.beta != 0) {
+    const std::int64_t pixels = std::min(in[2], out[2] * taps[2]) * std::min(in[3], out[3] * taps[3]);
+    bytes[input] = bytes[input] / (in[2] * in[3]) * pixels;
+  }
+  return bytes[input] + bytes[filter] + bytes[output] + (conv.beta != 0 ? bytes[conv.result] : 0);
 }
 
 /// Visits the elements in NHWC order.
@@ -80,6 +95,8 @@ void convolve(const ConvolutionCall& conv) {
       fail("a convolution's result overlaps an operand");
     }
   }
+  ++work_count().convolutions;
+  work_count().convolution_bytes += bytes_moved(conv);
   if (settings().last_block_only != 0) return;
 
   std::array<std::vector<float>, 3> dense;

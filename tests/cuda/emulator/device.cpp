@@ -37,6 +37,7 @@ Settings read_settings() {
       {"last_block_only", &result.last_block_only},
       {"lost_wait", &result.lost_wait},
       {"lost_barriers", &result.lost_barriers},
+      {"lost_fence", &result.lost_fence},
       {"garbled_receives", &result.garbled_receives},
       {"failing_plans", &result.failing_plans},
       {"wrong_plans", &result.wrong_plans},
@@ -78,6 +79,11 @@ cudaError_t& last_error() {
 Settings& settings() {
   static Settings values = read_settings();
   return values;
+}
+
+WorkCount& work_count() {
+  static WorkCount count;
+  return count;
 }
 
 void fail(const std::string& what) {

@@ -10,6 +10,7 @@
 #include <functional>
 #include <mutex>
 #include <string>
+#include <vector>
 
 namespace trainer::emulator {
 
@@ -33,12 +34,16 @@ struct Settings {
   /// this index, counted in the order of creation, runs as far as it can.
   int first_stream = -1;
   int thread_order = rising;  ///< The order of blocks, and of a block's threads between barriers
-  /// Runs only each kernel's last block and no convolution, to try the indexing of a full-sized step.
+  /// Runs only each kernel's last block, and no convolution or copy within the device, to try the indexing of
+  /// a full-sized step.
   int last_block_only = 0;
+  /// Counts the pages that each kernel reads and writes. It runs all blocks, whatever `last_block_only` says.
+  int traces_kernels = 0;
 
   // The remaining settings plant bugs.
   int lost_wait = -1;  ///< The index of a stream that ignores its waits for events
   int lost_barriers = 0;
+  int lost_fence = -1;       ///< The index, among each block's fences, of one that does nothing
   int garbled_receives = 0;  ///< Whether ncclRecv zeroes each message's last byte
   int failing_plans = 0;     ///< The number of coming convolutions that refuse to run
   /// cuDNN's first `wrong_plans` choices leave out the second half of the filters, in each convolution whose
@@ -79,12 +84,56 @@ class DeviceAccess {
   ~DeviceAccess();
 };
 
+/// While one of these lives, the first read of each page and the first write to it add to its allocation's
+/// traffic. Reading back what was written meanwhile adds nothing.
+class PageTrace {
+ public:
+  PageTrace();
+  PageTrace(const PageTrace&) = delete;
+  PageTrace& operator=(const PageTrace&) = delete;
+  ~PageTrace();
+};
+
+struct AllocationTraffic {
+  std::size_t size = 0;
+  std::size_t traced_bytes = 0;
+};
+
+/// Lists the live allocations, newest first.
+std::vector<AllocationTraffic> allocation_traffic();
+
+/// The work that the streams have run. A library's call counts as one launch, which reads each operand once
+/// and writes its result once.
+struct WorkCount {
+  int kernels = 0;
+  int convolutions = 0;
+  int allreduces = 0;
+  std::size_t convolution_bytes = 0;
+  std::size_t allreduce_bytes = 0;
+};
+
+WorkCount& work_count();
+
 /// Returns a function that runs the stream up to and including `work`.
 std::function<void()> enqueue(cudaStream_t stream, std::function<void()> work);
 void finish_all_streams();
 
 void launch(dim3 blocks, dim3 threads, cudaStream_t stream, std::function<void()> kernel);
 void synchronize_threads();
+
+// Blocks pass values to each other with these, which stand for __stcg, __threadfence, atomicInc and __ldcg. A
+// value reads as NaN unless its writer's block has a fence between the store and an atomic, and the reader's
+// has one between an atomic and the load. A fence counts for another thread only across a barrier.
+
+void store_for_other_blocks(float* address, float value);
+void fence();
+unsigned atomic_increment(unsigned* counter, unsigned limit);
+float4 load_from_other_blocks(const float4* address);
+
+/// The scheduler tells the model of fences how far a kernel has come.
+void begin_block(bool is_only_block);
+void pass_barrier();
+void end_kernel();
 
 /// Holds what a kernel knows as threadIdx, blockIdx, blockDim and gridDim.
 struct Coordinates {

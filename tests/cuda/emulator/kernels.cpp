@@ -14,6 +14,10 @@
 #define __shared__ static
 #define __launch_bounds__(...)
 #define __syncthreads() emulator::synchronize_threads()
+#define __threadfence emulator::fence
+#define __stcg emulator::store_for_other_blocks
+#define __ldcg emulator::load_from_other_blocks
+#define atomicInc emulator::atomic_increment
 #define threadIdx emulator::coordinates.thread
 #define blockIdx emulator::coordinates.block
 #define blockDim emulator::coordinates.block_size

@@ -1,11 +1,14 @@
 // Device memory is unreadable until a stream's work touches it, and again when that work is over. The fault
 // handler opens it for the device, and tells a host's access from an overrun.
 #include <sys/mman.h>
+#include <ucontext.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <map>
+#include <vector>
 
 #include "cuda/emulator/emulator.hpp"
 
@@ -22,6 +25,8 @@ struct Allocation {
   std::size_t page_bytes = 0;
   std::byte* data = nullptr;
   std::size_t bytes = 0;
+  std::size_t serial = 0;  ///< The number of allocations before this one
+  std::size_t traced_bytes = 0;
   bool filled = false;
   bool open = false;
 
@@ -30,7 +35,9 @@ struct Allocation {
 
 /// Each allocation's key is the end of its second guard.
 std::map<const std::byte*, Allocation> allocations;
+std::size_t allocations_made = 0;
 thread_local int access_depth = 0;
+thread_local bool traces_pages = false;
 struct sigaction earlier_handler;
 
 Allocation* find(const void* address) {
@@ -51,13 +58,43 @@ void protect(Allocation& allocation, bool open) {
   allocation.filled = true;
 }
 
-void on_fault(int /*signal*/, siginfo_t* info, void* /*context*/) {
+void close_all() {
+  for (auto& [end, allocation] : allocations) protect(allocation, false);
+}
+
+bool is_write([[maybe_unused]] const void* fault_context) {
+#ifdef __x86_64__
+  constexpr int write_bit = 2;
+  return (static_cast<const ucontext_t*>(fault_context)->uc_mcontext.gregs[REG_ERR] & write_bit) != 0;
+#else
+  fail("only on x86-64 can a read's fault be told from a write's");
+#endif
+}
+
+/// A page that is opened for a read faults again at its first write.
+void trace_page(Allocation& allocation, const void* address, bool writes) {
+  if (!allocation.filled) {
+    protect(allocation, true);
+    protect(allocation, false);
+  }
+  const std::ptrdiff_t size = getpagesize();
+  std::byte* page =
+      allocation.pages + (static_cast<const std::byte*>(address) - allocation.pages) / size * size;
+  if (mprotect(page, size, writes ? PROT_READ | PROT_WRITE : PROT_READ) != 0) fail("mprotect failed");
+  allocation.open = true;
+  allocation.traced_bytes +=
+      std::min(page + size, allocation.data + allocation.bytes) - std::max(page, allocation.data);
+}
+
+void on_fault(int /*signal*/, siginfo_t* info, void* context) {
   Allocation* allocation = find(info->si_addr);
   if (access_depth == 0) {
     if (allocation != nullptr) fail("the host touched device memory");
     sigaction(SIGSEGV, &earlier_handler, nullptr);
   } else if (allocation == nullptr || !allocation->holds(info->si_addr)) {
     fail("a kernel went outside its allocation");
+  } else if (traces_pages) {
+    trace_page(*allocation, info->si_addr, is_write(context));
   } else {
     protect(*allocation, true);
   }
@@ -83,7 +120,7 @@ void* allocate(std::size_t bytes) {
   if (mapping == MAP_FAILED) fail("mmap failed");
   std::byte* pages = static_cast<std::byte*>(mapping) + guard_bytes;
   std::byte* data = pages + page_bytes - round_up(bytes, alignment);
-  allocations[pages + page_bytes + guard_bytes] = {pages, page_bytes, data, bytes};
+  allocations[pages + page_bytes + guard_bytes] = {pages, page_bytes, data, bytes, allocations_made++};
   return data;
 }
 
@@ -118,8 +155,28 @@ void check_range(const void* address, std::size_t bytes, const char* user) {
 DeviceAccess::DeviceAccess() { ++access_depth; }
 
 DeviceAccess::~DeviceAccess() {
-  if (--access_depth > 0) return;
-  for (auto& [end, allocation] : allocations) protect(allocation, false);
+  if (--access_depth == 0) close_all();
+}
+
+PageTrace::PageTrace() {
+  close_all();
+  traces_pages = true;
+}
+
+PageTrace::~PageTrace() {
+  traces_pages = false;
+  close_all();
+}
+
+std::vector<AllocationTraffic> allocation_traffic() {
+  std::map<std::size_t, AllocationTraffic, std::greater<>> by_serial;
+  for (const auto& [end, allocation] : allocations) {
+    by_serial[allocation.serial] = {allocation.bytes, allocation.traced_bytes};
+  }
+  std::vector<AllocationTraffic> list;
+  list.reserve(by_serial.size());
+  for (const auto& [serial, traffic] : by_serial) list.push_back(traffic);
+  return list;
 }
 
 }  // namespace trainer::emulator

@@ -111,6 +111,8 @@ class Communicator {
     start(stream, [=, this, bytes = count * reduction.element_bytes] {
       check_range(from, bytes, "ncclAllReduce");
       check_range(to, bytes, "ncclAllReduce");
+      ++work_count().allreduces;
+      work_count().allreduce_bytes += 2 * bytes;
       reduction.run(allgather(from, bytes), to);
     });
   }

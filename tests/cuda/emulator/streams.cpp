@@ -228,7 +228,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
   const Lock lock(device_mutex());
   const auto run_until_done = enqueue(stream, [=] {
     check_range(is_device_memory(to) ? to : from, bytes, "cudaMemcpyAsync");
-    std::memcpy(to, from, bytes);
+    const bool stays_on_device = is_device_memory(to) && is_device_memory(from);
+    if (!stays_on_device || settings().last_block_only == 0) std::memcpy(to, from, bytes);
   });
   if (is_pageable(to) || is_pageable(from)) wait_on_host(run_until_done);
   return cudaSuccess;

@@ -10,6 +10,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <memory>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -76,6 +77,7 @@ void run_block() {
   }
   for (std::vector<Fiber*> released; !block.at_barrier.empty(); released.clear()) {
     if (block.ended > 0) fail("some threads of a block ended while others waited at a barrier");
+    pass_barrier();
     released.swap(block.at_barrier);
     for (Fiber* fiber : released) resume(fiber);
   }
@@ -109,15 +111,21 @@ void launch(dim3 blocks, dim3 threads, cudaStream_t stream, std::function<void()
   std::call_once(once, [] { std::signal(SIGILL, on_trap); });
 
   enqueue(stream, [=, kernel = std::move(kernel)] {
+    ++work_count().kernels;
+    std::optional<PageTrace> trace;
+    if (settings().traces_kernels != 0) trace.emplace();
+    const bool skips_others = settings().last_block_only != 0 && !trace;
     block.kernel = &kernel;
     block.threads = in_order(threads);
     coordinates.block_size = threads;
     coordinates.grid_size = blocks;
     const std::vector<uint3> last{{blocks.x - 1, blocks.y - 1, blocks.z - 1}};
-    for (const uint3 index : settings().last_block_only != 0 ? last : in_order(blocks)) {
+    for (const uint3 index : skips_others ? last : in_order(blocks)) {
       coordinates.block = index;
+      begin_block(skips_others);
       run_block();
     }
+    end_kernel();
   });
 }
 

@@ -1,4 +1,4 @@
-"""Which GPUs a build compiles the kernels for."""
+"""Which GPUs a build compiles the kernels for, and what the compiler makes of them."""
 
 import re
 
@@ -38,11 +38,35 @@ def test_the_default_architectures(tmp_path, known, gpus, all_architectures, exp
     assert run([CMAKE, "-P", "choose.cmake"], tmp_path, env={"PATH": tmp_path}).err.strip() == expected
 
 
+def bytes_in_flight(kernel):
+    """What a kernel's first fetch_ahead() loop loads before it computes with any of it."""
+    loaded, total = set(), 0
+    for line in kernel.split('.pragma "nounroll";', 1)[1].splitlines():
+        registers = re.findall(r"%\w+", line)
+        if load := re.search(r"ld\.global\S*?(?:\.v(\d))?\.[a-z](\d+)\s", line):
+            loaded.update(registers[:-1])
+            total += int(load[1] or 1) * int(load[2]) // 8
+        elif loaded.intersection(registers[1:]):
+            if not line.split()[0].startswith("mov."):
+                break
+            loaded.add(registers[0])
+    return total
+
+
 @needs_emulator
-def test_the_kernels_compile_for_every_gpu_without_a_spill(tmp_path):
+def test_the_kernels_compile_for_every_gpu_without_a_spill_and_keep_64_bytes_in_flight(tmp_path):
     """The other builds stop at PTX, so only this one runs ptxas, which warns of a spill."""
     configure = [CMAKE, "-S", ROOT / "benchmarks/gpu", "-B", tmp_path, "-DTRAINER_WERROR=ON"]
     ninja = ["-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={CMAKE.with_name('ninja')}"]
-    out = run([*configure, *ninja], tmp_path, env={"CUDACXX": NVCC, "CUDAARCHS": ""}).out
+    environment = {"CUDACXX": NVCC, "CUDAARCHS": "", "CUDAFLAGS": "--keep"}
+    out = run([*configure, *ninja], tmp_path, env=environment).out
     assert re.search(r"CUDA back end: .* for .*75-real 80-real .* 90$", out, re.M), out
     run([CMAKE, "--build", tmp_path, "--target", "trainer_cuda_kernels"], tmp_path, timeout=900)
+
+    files = list(tmp_path.glob("*.ptx"))
+    assert files
+    for file in files:
+        kernels = re.split(r"\.entry ", file.read_text())[1:]
+        for name in ("sum_moments", "apply_forward", "sum_gradients", "apply_backward"):
+            in_flight = [bytes_in_flight(kernel) for kernel in kernels if name in kernel.split("(", 1)[0]]
+            assert min(in_flight) >= 64, (file.name, name, in_flight)

@@ -13,7 +13,16 @@ from PIL import Image
 pytestmark = needs_emulator
 
 SCRIPTS = ROOT / "benchmarks/gpu"
-TRAINING = 'model = "tiny"\nimage-size = 16\nbatch-size = 16\nepochs = 6\nlr = 0.05\nwarmup-epochs = 0\n'
+# At a constant rate the last epoch's accuracy swings by tens of points, on the CPU too.
+TRAINING = """
+model = "tiny"
+image-size = 16
+batch-size = 16
+epochs = 6
+lr = 0.05
+lr-schedule = "cosine"
+warmup-epochs = 0
+"""
 CMAKE_OPTIONS = [
     *(f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("MPI", "dnnl", "hwy", "OpenCV")),
     f"-DCMAKE_IGNORE_PREFIX_PATH={ROOT / '.deps'}",

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backend/cuda/kernels/batch_norm.cuh"
+#include "backend/cuda/kernels/channel_sums.cuh"
 
 namespace trainer::cuda::kernels {
 namespace {
@@ -13,35 +14,6 @@ __device__ void set_forward_coefficients(Coefficients coefficients, int channel,
   coefficients.inverse_deviation[channel] = inverse_deviation;
   coefficients.gain[channel] = gain;
   coefficients.offset[channel] = static_cast<float>(shift - gain * mean);
-}
-
-/// Sums are taken about one of the rows, the pivot, so that a large mean does not cancel the variance away.
-template <typename T>
-__global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
-    sum_moments(const T* __restrict__ conv_output, int pivot, MatrixShape matrix, float* partials) {
-  // The kernel has no other loads or stores, so each thread needs 64 bytes in flight to keep the memory busy.
-  constexpr int rows_at_once = 64 / sizeof(T) / vector_width;
-  ChannelVector first{};
-  ChannelVector second{};
-  if (own_vector() < matrix.vectors) {
-    const ChannelVector center = load(conv_output, pivot * matrix.vectors + own_vector());
-    for (int last = matrix.rows - 1 - first_row(); last >= 0; last -= rows_at_once * row_step()) {
-      ChannelVector rows[rows_at_once];
-      for (int k = 0; k < rows_at_once; ++k) {
-        // The pivot adds nothing, so it stands in for a missing row, and no branch comes between the loads.
-        const int row = last - k * row_step();
-        rows[k] = load(conv_output, (row >= 0 ? row : pivot) * matrix.vectors + own_vector());
-      }
-      for (const ChannelVector& x : rows) {
-        for (int i = 0; i < vector_width; ++i) {
-          const float distance = x[i] - center[i];
-          first[i] += distance;
-          second[i] += distance * distance;
-        }
-      }
-    }
-  }
-  write_partials(first, second, matrix, partials);
 }
 
 /// The operands of the step that turns a batch's moments into coefficients and statistics.
@@ -64,24 +36,37 @@ __device__ void apply_moments(const MomentOperands& operands, int channel, doubl
   write_gradient(operands.variance, channel, rows > 1 ? variance * rows / (rows - 1) : variance);
 }
 
+/// Sums are taken about one of the rows, the pivot, so that a large mean does not cancel the variance away.
+/// If `group_sums` is set, this leaves the rest to finish_group_moments().
 template <typename T>
-__global__ void finish_moments(PartialSums partials, const T* pivot, MatrixShape matrix,
-                               MomentOperands operands) {
-  const double2 sums = add_partials(partials, matrix.channels());
-  if (threadIdx.y == 0)
-    apply_moments(operands, own_channel(), sums, widen(pivot[own_channel()]), matrix.rows);
-}
-
-/// Each rank has its own pivot, so the group's sums are taken about zero. Doubles have enough digits for
-/// that.
-template <typename T>
-__global__ void store_group_moments(PartialSums partials, const T* pivot, MatrixShape matrix,
-                                    double* group_sums) {
-  const double2 sums = add_partials(partials, matrix.channels());
-  if (threadIdx.y != 0) return;
-  const double center = widen(pivot[own_channel()]);
-  const double centers = center * matrix.rows;
-  store_sums(group_sums, own_channel(), {sums.x + centers, sums.y + center * (2 * sums.x + centers)});
+__global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
+    sum_moments(const T* conv_output, int pivot, MatrixShape matrix, SumScratch scratch,
+                MomentOperands operands, double* group_sums) {
+  ChannelVector sums[2]{};
+  if (own_vector() < matrix.vectors) {
+    const ChannelVector center = load(conv_output, vector_index(matrix, pivot));
+    fetch_ahead<rows_in_flight<T, 1>>(
+        own_rows(matrix),
+        [&](int row) { return fetch(conv_output, vector_index(matrix, matrix.rows - 1 - row)); },
+        [&](int /*row*/, const Words<T>& fetched) {
+          const ChannelVector x = widen(fetched);
+          for (int i = 0; i < vector_width; ++i) {
+            const float distance = x[i] - center[i];
+            sums[0][i] += distance;
+            sums[1][i] += distance * distance;
+          }
+        });
+  }
+  sum_by_channel(sums, matrix, scratch, [&](int channel, const double (&totals)[2]) {
+    const double center = widen(conv_output[pivot * matrix.channels() + channel]);
+    if (group_sums == nullptr) {
+      apply_moments(operands, channel, {totals[0], totals[1]}, center, matrix.rows);
+    } else {
+      // Each rank has its own pivot, so the group's sums are taken about zero. Doubles have enough digits.
+      const double centers = center * matrix.rows;
+      store_sums(group_sums, channel, {totals[0] + centers, totals[1] + center * (2 * totals[0] + centers)});
+    }
+  });
 }
 
 __global__ void finish_group_moments(const double* group_sums, int channels, double rows,
@@ -96,60 +81,118 @@ __global__ void fold_statistics(int channels, const float* mean, const float* va
   if (c < channels) set_forward_coefficients(coefficients, c, mean[c], variance[c], scale[c], shift[c]);
 }
 
-template <typename T>
+struct ForwardOperands {
+  MatrixShape matrix;
+  const void *conv_output, *residual;
+  Coefficients coefficients, shortcut_coefficients;
+  bool relu;
+  std::uint8_t* relu_mask;
+  void* output;
+  /// If this is not 0, a thread takes the rows of one image, which has this many, and writes their average.
+  int averaged_pixels;
+};
+
+/// A value that is never stored is still rounded, so that fusing changes no bit of an output.
+template <typename T, Addend Added>
 __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
-    apply_forward(const T* __restrict__ conv_output, const T* __restrict__ residual, MatrixShape matrix,
-                  Coefficients coefficients, bool relu, T* __restrict__ output,
-                  std::uint8_t* __restrict__ relu_mask) {
-  if (own_vector() >= matrix.vectors) return;
-  const ChannelVector gain = load(coefficients.gain, own_vector());
-  const ChannelVector offset = load(coefficients.offset, own_vector());
-  const float lower_bound = relu ? 0 : -INFINITY;
-  // A value that is stored as zero must not pass a gradient either.
-  constexpr float rounds_to_zero = std::is_same_v<T, __half> ? 0x1p-25F : 0;
-  for (int row = first_row(); row < matrix.rows; row += row_step()) {
-    const int index = row * matrix.vectors + own_vector();
-    ChannelVector y = load(conv_output, index);
-    const ChannelVector added = residual != nullptr ? load(residual, index) : ChannelVector{};
+    apply_forward(ForwardOperands on) {
+  struct Row {
+    Words<T> x, residual;
+  };
+  const MatrixShape matrix = on.matrix;
+  const int pixels = on.averaged_pixels;
+  const StridedRange rows =
+      pixels == 0 ? own_rows(matrix) : StridedRange{first_row() * pixels, (first_row() + 1) * pixels, 1};
+  if (own_vector() >= matrix.vectors || rows.first >= matrix.rows) return;
+  const ForwardMap map = load_forward_map(on.coefficients, own_vector());
+  const ForwardMap shortcut_map =
+      Added == Addend::shortcut ? load_forward_map(on.shortcut_coefficients, own_vector()) : ForwardMap{};
+  T* const output = static_cast<T*>(on.output);
+
+  const auto fetch_row = [&](int row) {
+    const int index = vector_index(matrix, row);
+    return Row{fetch(static_cast<const T*>(on.conv_output), index),
+               Added == Addend::none ? Words<T>{} : fetch(static_cast<const T*>(on.residual), index)};
+  };
+  ChannelVector sum{};
+  fetch_ahead<rows_in_flight<T, Added == Addend::none ? 1 : 2>>(rows, fetch_row, [&](int row, const Row& in) {
+    ChannelVector y = widen(in.x);
+    const ChannelVector residual = widen(in.residual);
     unsigned bits = 0;
     for (int i = 0; i < vector_width; ++i) {
-      y[i] = gain[i] * y[i] + offset[i] + added[i];
-      // fmaxf would hide a NaN here.
-      y[i] = y[i] < lower_bound ? lower_bound : y[i];
-      if (y[i] > rounds_to_zero) bits |= 1U << i;
+      y[i] = map(i, y[i]);
+      if constexpr (Added == Addend::tensor) y[i] += residual[i];
+      if constexpr (Added == Addend::shortcut) y[i] += round_to<T>(shortcut_map(i, residual[i]));
+      if (passes_relu<T>(y[i])) bits |= 1U << i;
+      y[i] = activate(y[i], on.relu);
     }
-    store(output, index, y);
-    if (relu_mask != nullptr) relu_mask[index] = bits;
-  }
+    if (Added != Addend::none && on.relu_mask != nullptr) on.relu_mask[mask_index(matrix, row)] = bits;
+    if (pixels == 0) {
+      store(output, vector_index(matrix, row), y);
+    } else {
+      for (int i = 0; i < vector_width; ++i) sum[i] += round_to<T>(y[i]);
+    }
+  });
+  if (pixels == 0) return;
+  const float share = 1.0F / pixels;
+  for (int i = 0; i < vector_width; ++i) sum[i] *= share;
+  store(output, vector_index(matrix, first_row()), sum);
+}
+
+void launch_forward(Queue queue, Grid grid, const BatchNorm& norm, Residual residual, void* output,
+                    int averaged_pixels) {
+  const MatrixShape matrix = matrix_shape(norm.conv_output);
+  const bool has_shortcut = residual.coefficients != nullptr;
+  const ForwardOperands operands{
+      matrix,
+      norm.conv_output.data,
+      residual.values,
+      coefficients_of(norm),
+      has_shortcut ? coefficients_at(residual.coefficients, matrix.channels()) : Coefficients{},
+      norm.relu,
+      norm.relu_mask,
+      output,
+      averaged_pixels};
+  with_element_type(norm.conv_output.precision, [&](auto element) {
+    using T = decltype(element);
+    if (residual.values == nullptr) {
+      launch(queue, grid, apply_forward<T, Addend::none>, operands);
+    } else if (has_shortcut) {
+      launch(queue, grid, apply_forward<T, Addend::shortcut>, operands);
+    } else {
+      launch(queue, grid, apply_forward<T, Addend::tensor>, operands);
+    }
+  });
 }
 
 }  // namespace
 
-std::size_t partial_sum_count(Queue queue, const Tensor& conv_output) {
-  return std::size_t{2} * row_grid(queue, matrix_shape(conv_output)).blocks.y * conv_output.shape.channels;
+std::size_t partial_sum_count(Queue queue, const Tensor& conv_output, int norms) {
+  const Grid grid = row_grid(queue, matrix_shape(conv_output));
+  return std::size_t{grid.blocks.x} * grid.blocks.y * grid.threads.x * vector_width * (1 + norms);
+}
+
+std::size_t arrival_count(int channels) { return vector_grid({1, channels / vector_width}).blocks.x; }
+
+std::size_t relu_mask_bytes(const Tensor& output) {
+  const Grid grid = vector_grid(matrix_shape(output));
+  return std::size_t{grid.blocks.x} * grid.threads.x * output.rows();
 }
 
 void use_batch_statistics(Queue queue, const BatchNorm& norm, GradientSink mean, GradientSink variance) {
   const MatrixShape matrix = matrix_shape(norm.conv_output);
-  const Grid grid = row_grid(queue, matrix);
-  const PartialSums partials{norm.partial_sums, static_cast<int>(grid.blocks.y)};
   const Shape& shape = norm.conv_output.shape;
   const MomentOperands operands{norm.scale, norm.shift, coefficients_of(norm), mean, variance};
+  // The pivot is the middle pixel of the first image, since padding makes a corner untypical.
+  const int pivot = shape.height / 2 * shape.width + shape.width / 2;
   with_element_type(norm.conv_output.precision, [&](auto element) {
-    using T = decltype(element);
-    // The pivot is the middle pixel of the first image, since padding makes a corner untypical.
-    const int pixel = shape.height / 2 * shape.width + shape.width / 2;
-    const T* pivot = static_cast<const T*>(norm.conv_output.data) + pixel * shape.channels;
-    launch(queue, grid, sum_moments<T>, norm.conv_output.data, pixel, matrix, partials.sums);
-    if (norm.group == nullptr) {
-      launch(queue, channel_grid(matrix), finish_moments<T>, partials, pivot, matrix, operands);
-    } else {
-      launch(queue, channel_grid(matrix), store_group_moments<T>, partials, pivot, matrix, norm.group_sums);
-      const double rows = sum_over_group(norm);
-      launch(queue, thread_each(shape.channels), finish_group_moments, norm.group_sums, shape.channels, rows,
-             operands);
-    }
+    launch(queue, row_grid(queue, matrix), sum_moments<decltype(element)>, norm.conv_output.data, pivot,
+           matrix, norm.scratch, operands, norm.group_sums);
   });
+  if (norm.group == nullptr) return;
+  const double rows = sum_over_group(norm);
+  launch(queue, thread_each(shape.channels), finish_group_moments, norm.group_sums, shape.channels, rows,
+         operands);
 }
 
 void use_running_statistics(Queue queue, const BatchNorm& norm, const float* mean, const float* variance) {
@@ -158,12 +201,14 @@ void use_running_statistics(Queue queue, const BatchNorm& norm, const float* mea
          coefficients_of(norm));
 }
 
-void normalize(Queue queue, const BatchNorm& norm, const void* residual, void* output) {
-  const MatrixShape matrix = matrix_shape(norm.conv_output);
-  with_element_type(norm.conv_output.precision, [&](auto element) {
-    launch(queue, row_grid(queue, matrix), apply_forward<decltype(element)>, norm.conv_output.data, residual,
-           matrix, coefficients_of(norm), norm.relu, output, norm.relu_mask);
-  });
+void normalize(Queue queue, const BatchNorm& norm, Residual residual, void* output) {
+  launch_forward(queue, row_grid(queue, matrix_shape(norm.conv_output)), norm, residual, output, 0);
+}
+
+void normalize_and_average(Queue queue, const BatchNorm& norm, Residual residual, void* features) {
+  const Tensor& input = norm.conv_output;
+  launch_forward(queue, vector_grid({input.images, matrix_shape(input).vectors}), norm, residual, features,
+                 static_cast<int>(input.shape.pixels()));
 }
 
 }  // namespace trainer::cuda::kernels

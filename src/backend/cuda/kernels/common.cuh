@@ -4,6 +4,7 @@
 #include <cuda_fp16.h>
 
 #include <cstring>
+#include <type_traits>
 
 #include "backend/cuda/kernels/kernels.hpp"
 #include "backend/cuda/runtime.hpp"
@@ -59,6 +60,14 @@ __device__ inline void narrow(float value, float& result) { result = value; }
 __device__ inline void narrow(float value, __half& result) { result = __float2half_rn(value); }
 __device__ inline void narrow(float value, __nv_bfloat16& result) { result = __float2bfloat16_rn(value); }
 
+/// Returns what storing `value` as a T and loading it again would give.
+template <typename T>
+__device__ float round_to(float value) {
+  T stored;
+  narrow(value, stored);
+  return widen(stored);
+}
+
 template <int Width = vector_width>
 struct Floats {
   float values[Width];
@@ -68,26 +77,39 @@ struct Floats {
 };
 using ChannelVector = Floats<>;
 
-/// Picks the widest words that hold Width elements, so that the compiler cannot split an access.
-template <typename T, int Width>
+/// Holds Width elements as memory has them, in the widest words, so that the compiler cannot split an access.
+template <typename T, int Width = vector_width>
 struct Words {
   using Word = std::conditional_t<sizeof(T) * Width % 16 == 0, uint4, uint2>;
   static constexpr int count = sizeof(T) * Width / sizeof(Word);
+
+  Word words[count];
 };
 
-/// Loads the Width elements that start at element `index` * Width.
+/// Starts to load the Width elements that start at element `index` * Width. A thread waits for them only when
+/// it widens them, so it can have several fetches in flight.
 template <int Width = vector_width, typename T>
-__device__ Floats<Width> load(const T* data, unsigned index) {
+__device__ Words<T, Width> fetch(const T* data, unsigned index) {
   using W = Words<T, Width>;
-  typename W::Word words[W::count];
+  W result;
   for (int i = 0; i < W::count; ++i) {
-    words[i] = reinterpret_cast<const typename W::Word*>(data)[index * W::count + i];
+    result.words[i] = reinterpret_cast<const typename W::Word*>(data)[index * W::count + i];
   }
+  return result;
+}
+
+template <typename T, int Width>
+__device__ Floats<Width> widen(const Words<T, Width>& fetched) {
   T elements[Width];
-  memcpy(static_cast<void*>(elements), words, sizeof(words));
+  memcpy(static_cast<void*>(elements), fetched.words, sizeof(elements));
   Floats<Width> result;
   for (int i = 0; i < Width; ++i) result[i] = widen(elements[i]);
   return result;
+}
+
+template <int Width = vector_width, typename T>
+__device__ Floats<Width> load(const T* data, unsigned index) {
+  return widen(fetch<Width>(data, index));
 }
 
 template <int Width, typename T>
@@ -99,6 +121,31 @@ __device__ void store(T* data, unsigned index, const Floats<Width>& values) {
   memcpy(words, elements, sizeof(words));
   for (int i = 0; i < W::count; ++i) {
     reinterpret_cast<typename W::Word*>(data)[index * W::count + i] = words[i];
+  }
+}
+
+/// The indices from `first` up to `end`, `step` apart.
+struct StridedRange {
+  int first, end, step;
+};
+
+/// Calls `use(index, fetch_one(index))` for each index in order, but fetches for InFlight indices before it
+/// uses any. The compiler cannot do that itself where `use` stores.
+template <int InFlight, typename Fetch, typename Use>
+__device__ void fetch_ahead(StridedRange range, Fetch fetch_one, Use use) {
+#pragma unroll 1
+  for (int first = range.first; first < range.end; first += InFlight * range.step) {
+    decltype(fetch_one(0)) fetched[InFlight];
+#pragma unroll
+    for (int k = 0; k < InFlight; ++k) {
+      // The first index stands in for one past the end, so that no branch comes between the loads.
+      const int index = first + k * range.step;
+      fetched[k] = fetch_one(index < range.end ? index : first);
+    }
+#pragma unroll
+    for (int k = 0; k < InFlight; ++k) {
+      if (const int index = first + k * range.step; index < range.end) use(index, fetched[k]);
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 // These functions do everything in a step but the convolutions. Each queues kernels and returns.
 //
-// No kernel uses atomics or assumes that a warp runs in step, and sums are taken in a fixed order, so results
-// repeat to the bit on the same kind of GPU.
+// No kernel assumes that a warp runs in step, or waits for another block. Atomics only count blocks, and sums
+// are taken in a fixed order, so results repeat to the bit on the same kind of GPU.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -27,6 +27,18 @@ struct GradientSink {
 void transform_input(Queue queue, const std::uint8_t* pixels, const Sample* samples, int count,
                      const Tensor& output, Target* targets);
 
+/// The memory for a sum over all rows of a tensor, by channel.
+struct SumScratch {
+  float* partial_sums = nullptr;  ///< Scratch of partial_sum_count() floats
+  /// These arrival_count() counters must start at zero, and each kernel leaves them so.
+  unsigned* arrivals = nullptr;
+};
+
+/// `norms` is 2 if a shortcut's batch norm is folded into this one, and otherwise 1.
+std::size_t partial_sum_count(Queue queue, const Tensor& conv_output, int norms);
+std::size_t arrival_count(int channels);
+std::size_t relu_mask_bytes(const Tensor& output);
+
 /// The operands of the part of a ConvLayer that follows its convolution.
 struct BatchNorm {
   static constexpr int coefficients_per_channel = 6;
@@ -36,31 +48,71 @@ struct BatchNorm {
   const float* scale = nullptr;
   const float* shift = nullptr;
   bool relu = false;
-  /// The mask has a bit for each element that the ReLU passed. Reading it costs a sixteenth of reading the
-  /// output again. It is null without a ReLU, and in evaluation.
+  /// The mask has a bit for each element that the ReLU passed. It is null in evaluation, and without a
+  /// residual, where backward gets the bits from the convolution's output.
   std::uint8_t* relu_mask = nullptr;
   float* coefficients = nullptr;  ///< Values for each channel, kept from forward to backward
-  float* partial_sums = nullptr;  ///< Scratch of partial_sum_count() floats
-  NormGroup* group = nullptr;     ///< The group; null if the statistics are this rank's alone
-  double* group_sums = nullptr;   ///< Scratch for two sums of each channel; null without a group
+  GradientSink scale_gradient, shift_gradient;
+  SumScratch scratch;
+  NormGroup* group = nullptr;    ///< The group; null if the statistics are this rank's alone
+  double* group_sums = nullptr;  ///< Scratch for two sums of each channel; null without a group
 };
 
-std::size_t partial_sum_count(Queue queue, const Tensor& conv_output);
-/// Call this or use_running_statistics() before normalize().
+/// Call this or use_running_statistics() before any function that normalises.
 void use_batch_statistics(Queue queue, const BatchNorm& norm, GradientSink mean, GradientSink variance);
 void use_running_statistics(Queue queue, const BatchNorm& norm, const float* mean, const float* variance);
-/// `residual` is null if the layer has none.
-void normalize(Queue queue, const BatchNorm& norm, const void* residual, void* output);
-/// `residual_gradient` is null if the layer has no residual.
-void normalize_backward(Queue queue, const BatchNorm& norm, const void* output_gradient,
-                        void* residual_gradient, GradientSink scale, GradientSink shift);
 
-/// `argmax` has a byte for each output element, or is null in evaluation.
-void max_pool(Queue queue, const Tensor& input, const Tensor& output, std::uint8_t* argmax);
-void max_pool_backward(Queue queue, const Tensor& output_gradient, const std::uint8_t* argmax,
-                       const Tensor& input_gradient);
+/// The tensor that a layer adds before its ReLU. Both members are null if it adds none.
+struct Residual {
+  const void* values = nullptr;
+  /// If this is set, `values` is a shortcut's convolution output, and these are its BatchNorm's coefficients.
+  float* coefficients = nullptr;
+};
+
+void normalize(Queue queue, const BatchNorm& norm, Residual residual, void* output);
+/// Writes only each image's average of what normalize() would write.
+void normalize_and_average(Queue queue, const BatchNorm& norm, Residual residual, void* features);
 void average_pool(Queue queue, const Tensor& input, void* features);
-void average_pool_backward(Queue queue, const void* features_gradient, const Tensor& input_gradient);
+
+/// One term of an activation's gradient, in the form in which it is stored.
+struct GradientTerm {
+  const void* values = nullptr;  ///< It is null if there is no such term.
+  /// If this is above 1, `values` is the gradient of an average over this many pixels.
+  int pixels = 1;
+  const std::uint8_t* relu_mask = nullptr;  ///< If this is set, the term is zero where its bits are.
+};
+
+/// An activation's gradient is the sum of these terms.
+struct ActivationGradient {
+  GradientTerm direct;
+  GradientTerm skip;  ///< The term that comes through a later layer's residual, unless `direct` includes it
+};
+
+/// Writes the gradient out as a tensor.
+void expand_gradient(Queue queue, const ActivationGradient& gradient, const Tensor& expanded);
+
+/// The layer must have no residual.
+void normalize_backward(Queue queue, const BatchNorm& norm, const void* output_gradient);
+/// The layer must have a residual. `residual_gradient` may be null if the gradient has no skip term.
+void normalize_residual_backward(Queue queue, const BatchNorm& norm, const ActivationGradient& gradient,
+                                 void* residual_gradient);
+/// Goes back through a layer's batch norm and that of its shortcut at once. Neither may have a group.
+void normalize_projection_backward(Queue queue, const BatchNorm& norm, const BatchNorm& shortcut,
+                                   GradientTerm gradient);
+
+/// What a max pool keeps for backward. Both members are null in evaluation.
+struct PoolWinners {
+  std::uint32_t* taps = nullptr;  ///< Four bits for each output element, which say where its maximum was
+  void* conv_outputs = nullptr;   ///< The convolution's output at each maximum; null without a batch norm
+};
+
+void max_pool(Queue queue, const Tensor& input, const Tensor& output, std::uint32_t* taps);
+void max_pool_backward(Queue queue, const Tensor& output_gradient, const std::uint32_t* taps,
+                       const Tensor& input_gradient);
+/// Writes only the max pool of what normalize() would write. The layer must have no residual.
+void normalize_and_pool(Queue queue, const BatchNorm& norm, const Tensor& output, PoolWinners winners);
+void normalize_and_pool_backward(Queue queue, const BatchNorm& norm, const Tensor& output_gradient,
+                                 PoolWinners winners);
 
 struct ImageScore {
   float loss;
@@ -91,8 +143,8 @@ struct UnpaddedSize {
 
 /// Copies `values` into the tensor, rounded to its precision and padded with zeros.
 void pack_tensor(Queue queue, const float* values, UnpaddedSize unpadded, const Tensor& packed);
-/// Copies the tensor without its padding into `sink`, as fp32.
-void unpack_tensor(Queue queue, const Tensor& packed, UnpaddedSize unpadded, GradientSink sink);
+/// Copies the tensor without its padding into `values`, as fp32.
+void unpack_tensor(Queue queue, const Tensor& packed, UnpaddedSize unpadded, float* values);
 
 /// Without loss scaling the state keeps these initial values.
 struct LossScaleState {
@@ -106,6 +158,15 @@ struct ChunkRange {
   unsigned end = 0;
 };
 
+/// A filter or the classifier as cuDNN sees it: rounded to the plan's precision, with padded rows.
+struct PackedMatrix {
+  void* weights = nullptr;
+  const void* gradient = nullptr;
+  Range range;  ///< Its place in the flat buffers
+  unsigned channels = 0;
+  unsigned padded_channels = 0;
+};
+
 /// A chunk is the part of one parameter that one thread block updates. A parameter's last chunk includes the
 /// gap that follows the parameter.
 struct ParameterChunk {
@@ -116,6 +177,7 @@ struct ParameterChunk {
   unsigned end = 0;
   Kind kind = Kind::matrix;
   ChunkRange parameter;  ///< All the chunks of its parameter
+  PackedMatrix packed;   ///< It is set only for a matrix.
 };
 
 /// LARS's scratch values for one chunk of a matrix.
@@ -125,6 +187,12 @@ struct LarsSums {
   float trust;  ///< The whole matrix's trust ratio, set in its first chunk only
 };
 
+/// The matrices whose gradients cuDNN has written, and which the gradient buffer does not have yet.
+struct PackedGradients {
+  ChunkRange chunks;
+  bool accumulate = false;  ///< Whether they add to the gradient buffer's values
+};
+
 struct FlatBuffers {
   float* weights = nullptr;
   float* gradients = nullptr;
@@ -132,10 +200,18 @@ struct FlatBuffers {
   const ParameterChunk* chunks = nullptr;
   LarsSums* lars = nullptr;  ///< Scratch, one for each chunk
   LossScaleState* state = nullptr;
+  Precision precision = Precision::fp32;  ///< The precision of the packed matrices
+  PackedGradients packed_gradients;
 };
 
-void detect_overflow(Queue queue, const FlatBuffers& flat, Range range);
-/// `chunks` must cover whole parameters. After an overflow the step changes nothing.
+/// Copies the weights to the packed matrices, and leaves their padding alone.
+void pack_weights(Queue queue, const FlatBuffers& flat, ChunkRange chunks);
+/// Moves FlatBuffers::packed_gradients into the gradient buffer.
+void unpack_gradients(Queue queue, const FlatBuffers& flat);
+
+void detect_overflow(Queue queue, const FlatBuffers& flat, ChunkRange chunks);
+/// Updates the packed matrices too. `chunks` must cover whole parameters. After an overflow the step changes
+/// nothing.
 void sgd_step(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const Sgd& sgd);
 /// Halves the scale after an overflow, and doubles it after many steps without one.
 void adjust_loss_scale(Queue queue, LossScaleState* state);

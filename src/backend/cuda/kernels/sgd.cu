@@ -1,13 +1,12 @@
-// These kernels do SGD and loss scaling on the flat fp32 buffers. A block takes one ParameterChunk, so all
-// its threads take the same branches.
+// These kernels do SGD and loss scaling on the flat fp32 buffers. They take a matrix's gradient from where
+// cuDNN left it, and write its new weights for cuDNN too, so that neither needs a launch of its own.
 #include <cfloat>
 
+#include "backend/cuda/kernels/chunks.cuh"
 #include "backend/cuda/kernels/reduce.cuh"
 
 namespace trainer::cuda::kernels {
 namespace {
-
-static_assert(Parameter::alignment % quad == 0 && ParameterChunk::max_elements % quad == 0);
 
 /// The growth interval is PyTorch's. The floor keeps a run of NaNs from ending at a scale of zero.
 constexpr int steps_before_growth = 2000;
@@ -20,31 +19,47 @@ __device__ float gradient_factor(const FlatBuffers& flat, const Sgd& sgd) {
 }
 
 /// Threads that find an overflow all write the same value, so their race does no harm.
-__global__ void find_overflow(FlatBuffers flat, unsigned first, unsigned end) {
-  const unsigned index = first + thread_number();
-  if (index >= end) return;
-  const Floats<quad> gradient = load<quad>(flat.gradients, index);
-  for (int i = 0; i < quad; ++i) {
-    if (!(fabsf(gradient[i]) <= FLT_MAX)) flat.state->overflowed = 1;
-  }
+template <typename T>
+__global__ void find_overflow(FlatBuffers flat, unsigned first_chunk) {
+  const ParameterChunk chunk = flat.chunks[first_chunk + blockIdx.x];
+  const ChunkGradient<T> source(flat, first_chunk + blockIdx.x, chunk);
+  fetch_ahead<quads_per_thread>(
+      own_quads(chunk), [&](int index) { return source.fetch_quad(index); },
+      [&](int /*index*/, const auto& fetched) {
+        const Floats<quad> gradient = source.sum(fetched);
+        for (int i = 0; i < quad; ++i) {
+          if (!(fabsf(gradient[i]) <= FLT_MAX)) flat.state->overflowed = 1;
+        }
+      });
 }
 
+/// What a thread fetches for one quad of a learned parameter.
+template <typename T>
+struct LearnedQuad {
+  Floats<quad> weight, momentum;
+  typename ChunkGradient<T>::Terms gradient;
+};
+
+template <typename T>
 __global__ void sum_squares(FlatBuffers flat, unsigned first_chunk, Sgd sgd) {
   const ParameterChunk chunk = flat.chunks[first_chunk + blockIdx.x];
   if (chunk.kind != ParameterChunk::Kind::matrix) return;
+  const ChunkGradient<T> source(flat, first_chunk + blockIdx.x, chunk);
   const float scale = gradient_factor(flat, sgd);
   float weights = 0;
   float gradients = 0;
-#pragma unroll 4
-  for (unsigned index = chunk.first / quad + threadIdx.x; index < chunk.end / quad;
-       index += reducing_threads) {
-    const Floats<quad> weight = load<quad>(flat.weights, index);
-    const Floats<quad> gradient = load<quad>(flat.gradients, index);
-    for (int i = 0; i < quad; ++i) {
-      weights += weight[i] * weight[i];
-      gradients += (scale * gradient[i]) * (scale * gradient[i]);
-    }
-  }
+  fetch_ahead<quads_per_thread>(
+      own_quads(chunk),
+      [&](int index) {
+        return LearnedQuad<T>{load<quad>(flat.weights, index), {}, source.fetch_quad(index)};
+      },
+      [&](int /*index*/, const LearnedQuad<T>& fetched) {
+        const Floats<quad> gradient = source.sum(fetched.gradient);
+        for (int i = 0; i < quad; ++i) {
+          weights += fetched.weight[i] * fetched.weight[i];
+          gradients += (scale * gradient[i]) * (scale * gradient[i]);
+        }
+      });
   weights = reduce(weights, Add{});
   gradients = reduce(gradients, Add{});
   if (threadIdx.x != 0) return;
@@ -80,7 +95,9 @@ __device__ void update_running_statistic(const FlatBuffers& flat, const Paramete
   }
 }
 
-__device__ void sgd_update(const FlatBuffers& flat, const ParameterChunk& chunk, const Sgd& sgd) {
+template <typename T>
+__device__ void sgd_update(const FlatBuffers& flat, const ParameterChunk& chunk,
+                           const ChunkGradient<T>& source, const Sgd& sgd) {
   const bool is_matrix_chunk = chunk.kind == ParameterChunk::Kind::matrix;
   const bool lars = sgd.lars_trust != 0;
   const float scale = gradient_factor(flat, sgd);
@@ -89,10 +106,14 @@ __device__ void sgd_update(const FlatBuffers& flat, const ParameterChunk& chunk,
   const float rate_before_momentum =
       lars ? sgd.rate * (is_matrix_chunk ? flat.lars[chunk.parameter.first].trust : 1) : 1;
   const float rate_after_momentum = lars ? 1 : sgd.rate;
-  for (unsigned index = chunk.first / quad + threadIdx.x; index < chunk.end / quad; index += block_threads) {
-    const Floats<quad> gradient = load<quad>(flat.gradients, index);
-    Floats<quad> weight = load<quad>(flat.weights, index);
-    Floats<quad> momentum = load<quad>(flat.momentum, index);
+  const auto fetch_quad = [&](int index) {
+    return LearnedQuad<T>{load<quad>(flat.weights, index), load<quad>(flat.momentum, index),
+                          source.fetch_quad(index)};
+  };
+  fetch_ahead<2>(own_quads(chunk), fetch_quad, [&](int index, const LearnedQuad<T>& fetched) {
+    const Floats<quad> gradient = source.sum(fetched.gradient);
+    Floats<quad> weight = fetched.weight;
+    Floats<quad> momentum = fetched.momentum;
     for (int i = 0; i < quad; ++i) {
       const float direction = rate_before_momentum * (scale * gradient[i] + decay * weight[i]);
       momentum[i] = sgd.momentum * momentum[i] + direction;
@@ -101,16 +122,18 @@ __device__ void sgd_update(const FlatBuffers& flat, const ParameterChunk& chunk,
     }
     store(flat.momentum, index, momentum);
     store(flat.weights, index, weight);
-  }
+    if (is_matrix_chunk) store_packed<T>(chunk.packed, index, weight);
+  });
 }
 
+template <typename T>
 __global__ void update_chunks(FlatBuffers flat, unsigned first_chunk, Sgd sgd) {
   if (flat.state->overflowed != 0) return;
   const ParameterChunk chunk = flat.chunks[first_chunk + blockIdx.x];
   if (chunk.kind == ParameterChunk::Kind::statistic) {
     update_running_statistic(flat, chunk, sgd);
   } else {
-    sgd_update(flat, chunk, sgd);
+    sgd_update(flat, chunk, ChunkGradient<T>(flat, first_chunk + blockIdx.x, chunk), sgd);
   }
 }
 
@@ -137,17 +160,21 @@ __global__ void multiply_quads(float* values, unsigned quads, float factor) {
 
 }  // namespace
 
-void detect_overflow(Queue queue, const FlatBuffers& flat, Range range) {
-  launch(queue, thread_each(range.size / quad), find_overflow, flat, range.offset / quad, range.end() / quad);
+void detect_overflow(Queue queue, const FlatBuffers& flat, ChunkRange chunks) {
+  with_element_type(flat.precision, [&](auto element) {
+    launch(queue, block_each(chunks), find_overflow<decltype(element)>, flat, chunks.first);
+  });
 }
 
 void sgd_step(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const Sgd& sgd) {
-  const dim3 blocks(chunks.end - chunks.first);
-  if (sgd.lars_trust != 0) {
-    launch(queue, {blocks, reducing_threads}, sum_squares, flat, chunks.first, sgd);
-    launch(queue, {blocks, reducing_threads}, compute_trust_ratio, flat, chunks.first, sgd);
-  }
-  launch(queue, {blocks, block_threads}, update_chunks, flat, chunks.first, sgd);
+  with_element_type(flat.precision, [&](auto element) {
+    using T = decltype(element);
+    if (sgd.lars_trust != 0) {
+      launch(queue, block_each(chunks, reducing_threads), sum_squares<T>, flat, chunks.first, sgd);
+      launch(queue, block_each(chunks, reducing_threads), compute_trust_ratio, flat, chunks.first, sgd);
+    }
+    launch(queue, block_each(chunks), update_chunks<T>, flat, chunks.first, sgd);
+  });
 }
 
 void adjust_loss_scale(Queue queue, LossScaleState* state) {
