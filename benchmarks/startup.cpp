@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 class LinkedSplit {
  public:
   explicit LinkedSplit(int images) {
-    const std::string jpeg = encode_jpeg({8, 8, std::vector<std::uint8_t>(3 * 8 * 8)}, true);
+    const std::string jpeg = encode_jpeg({8, 8, std::vector<std::uint8_t>(3 * 8 * 8)}, {.greyscale = true});
     for (int label = 0; label < images / 1000; ++label) {
       const auto path = [&](int i) {
         return tree() / fmt::format("n{0:08}/n{0:08}_{1}.JPEG", label, 10'000 + i);

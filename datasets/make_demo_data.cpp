@@ -102,7 +102,8 @@ void generate(const DemoOptions& options) {
   std::uint64_t count = 0;
   const auto save_image = [&](const fs::path& path, int label) {
     ++count;
-    save(path, encode_jpeg(draw(label, options.classes, Random{count}), count % greyscale_every == 0));
+    save(path, encode_jpeg(draw(label, options.classes, Random{count}),
+                           {.greyscale = count % greyscale_every == 0}));
   };
   std::string class_list;
   for (int label = 0; label < options.classes; ++label) {

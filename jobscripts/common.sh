@@ -100,6 +100,7 @@ choose_work() {
 
 # choose_paths [TRAINER FLAG...] sets `inputs` and `outputs` to the flags for DATA_DIR and RUN_DIR. A variable that
 # the user set becomes flags, which override a --config file. Anything else is a --default, which the file overrides.
+# shellcheck disable=SC2034 # The jobscripts use these variables.
 choose_paths() {
   inputs=()
   if [[ ${DATA_DIR:-} ]]; then
@@ -110,7 +111,6 @@ choose_paths() {
   elif ! has_flag --train-dir "$@" && ! has_flag --config "$@"; then
     refuse "set DATA_DIR to a folder with train/ and val/"
   fi
-  if [[ ${SLURM_CPUS_PER_TASK:-} ]]; then inputs+=(--default "num-workers=$SLURM_CPUS_PER_TASK"); fi
 
   local checkpoint='checkpoint-{epoch}.safetensors'
   if [[ ${RUN_DIR:-} ]]; then
@@ -132,6 +132,23 @@ start_job() {
   fi
   # The shell outlives a scancel, so that the ranks have SLURM's grace period for their checkpoint.
   trap 'cancelled=1' TERM
+}
+
+# node_counts LIST prints the counts of a list of SLURM's, such as 64(x2),32, on a line each and from the least up.
+node_counts() { tr , '\n' <<<"$1" | sed 's/(.*//' | sort -n; }
+
+# cpus_per_rank prints the value for srun -c: a rank's share of the job's CPUs on its smallest node. That is more than
+# --cpus-per-task if the job has whole nodes, as with --exclusive.
+# shellcheck disable=SC2153 # SLURM sets SLURM_TASKS_PER_NODE.
+cpus_per_rank() {
+  local cpus tasks share=0
+  # Under --hint=nomultithread or --threads-per-core, SLURM counts hardware threads that no step may use.
+  if [[ -z ${SLURM_THREADS_PER_CORE:-}${SLURM_HINT:-} ]]; then
+    cpus=$(node_counts "$SLURM_JOB_CPUS_PER_NODE" | head -n 1)
+    tasks=$(node_counts "$SLURM_TASKS_PER_NODE" | tail -n 1)
+    share=$((cpus / tasks))
+  fi
+  echo $((share > SLURM_CPUS_PER_TASK ? share : SLURM_CPUS_PER_TASK))
 }
 
 # A flag or a --config file may have sent the checkpoints elsewhere, and then the default RUN_DIR is of no use.

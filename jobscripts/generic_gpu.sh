@@ -1,6 +1,7 @@
 #!/bin/bash
 # Trains on the GPUs of any SLURM cluster, with a rank for each:
 # DATA_DIR=DIR sbatch [--nodes=N ...] generic_gpu.sh [TRAINER FLAGS]
+# Every core decodes images, so give a rank its GPU's share of the node with --cpus-per-task, or pass --exclusive.
 #SBATCH --job-name=resnet50
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=4
@@ -16,6 +17,6 @@ source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" 2>/dev/null ||
   { echo "cannot find common.sh; module load trainer, or submit the script by its path in jobscripts/" >&2 && exit 2; }
 start_job generic "$@"
 
-srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --kill-on-bad-exit \
+srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$(cpus_per_rank)" --kill-on-bad-exit \
   "$TRAINER" --backend cuda --autotune "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
 requeue_if_stopped_early $?

@@ -3,7 +3,7 @@
 #SBATCH --job-name=resnet50
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
-#SBATCH --cpus-per-task=5
+#SBATCH --cpus-per-task=15
 #SBATCH --partition=batch
 #SBATCH --constraint=a100,4gpus
 #SBATCH --gres=gpu:4
@@ -17,6 +17,6 @@ source "${TRAINER_JOBSCRIPTS:-${script%/*.sh*}}/common.sh" 2>/dev/null ||
   { echo "cannot find common.sh; module load trainer, or submit the script by its path in jobscripts/" >&2 && exit 2; }
 start_job ibex "$@"
 
-srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$SLURM_CPUS_PER_TASK" --kill-on-bad-exit \
+srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" -c "$(cpus_per_rank)" --kill-on-bad-exit \
   "$TRAINER" --backend cuda --autotune "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
 requeue_if_stopped_early $?

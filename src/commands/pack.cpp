@@ -10,6 +10,7 @@
 #include "config/syntax.hpp"
 #include "data/archives/archive_source.hpp"
 #include "data/archives/parquet_source.hpp"
+#include "data/images/shrink.hpp"
 #include "data/split_checks.hpp"
 #include "support/files.hpp"
 #include "support/paths.hpp"
@@ -32,6 +33,9 @@ struct PackCommandOptions {
                              Effect::local(), "A list of names and labels, for images without class folders"};
   Option<bool> skip_bad_images{"--skip-bad-images", syntax::toggle(), Command::pack, Effect::local(),
                                "Leave out images that cannot be decoded"};
+  Option<std::optional<int>> max_side{
+      "--max-side", syntax::optional_number<int>({8, max_jpeg_side}), Command::pack, Effect::local(),
+      "Shrink larger images to this many pixels on their longer side, which changes them"};
   Option<int> io_threads{"--io-threads", syntax::number(32, {0, 4096}), Command::pack, Effect::local(),
                          "Reads to keep under way in a folder of images"};
 };
@@ -57,6 +61,16 @@ std::unique_ptr<PackSource> open_source(const SourceRequest& request, ReadAhead:
   return std::make_unique<DatasetSource>(std::move(dataset), reads);
 }
 
+std::string describe_shrinking(const PackCounts& packed, int max_side) {
+  if (packed.shrunk == 0)
+    return fmt::format("No image has a side over {} pixels, so none was changed", max_side);
+  return fmt::format(
+      "--max-side changed {} of them: they are now JPEGs of quality {} with a longer side of {} pixels, so "
+      "results "
+      "will differ from the source's",
+      packed.shrunk, shrunk_jpeg_quality, max_side);
+}
+
 void pack(const PackCommandOptions& options, const Job& job) {
   if (job.ranks.size() > 1) {
     throw InputError("trainer pack is one process with threads; start it with one task, as in srun -n1 -c16");
@@ -76,7 +90,7 @@ void pack(const PackCommandOptions& options, const Job& job) {
   warn_of_odd_classes(index, source->location());
   remove_partial_files(options.file());
 
-  std::size_t packed = 0;
+  PackCounts packed;
   {
     Progress progress("Packing", index.size());
     const auto on_progress = [&](std::size_t done) {
@@ -85,13 +99,16 @@ void pack(const PackCommandOptions& options, const Job& job) {
     };
     packed = write_pack(*source, options.file(),
                         {.bad_images = options.skip_bad_images() ? BadImages::leave_out : BadImages::refuse,
+                         .max_side = options.max_side(),
                          .on_progress = on_progress});
   }
-  const std::size_t skipped = index.size() - packed;
-  print_line(fmt::format("Packed {} images of {} classes into {} ({:.1f} MB){}", packed,
+  const std::size_t skipped = index.size() - packed.images;
+  print_line(fmt::format("Packed {} images of {} classes into {} ({:.1f} MB){}", packed.images,
                          index.classes().size(), options.file(),
                          std::filesystem::file_size(options.file()) / 1e6,
                          skipped == 0 ? "" : fmt::format("; left out {} bad", skipped)));
+  if (const std::optional<int> max_side = options.max_side())
+    print_line(describe_shrinking(packed, *max_side));
 }
 
 }  // namespace
@@ -103,6 +120,7 @@ Invocation parse_pack(const Arguments& arguments) {
                    "Examples:\n"
                    "  trainer pack tiny-imagenet-200/train train.pack\n"
                    "  trainer pack tiny-imagenet-200.zip val.pack --split val\n"
+                   "  trainer pack photos/train train.pack --max-side 512\n"
                    "  trainer pack ILSVRC2012_img_val.tar val.pack --labels val.txt");
   for_each_option(options, [&](const char* title, AnyOption& option) { flags.add(title, option); });
   if (!flags.parse(arguments)) return print_only(flags.help());

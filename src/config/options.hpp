@@ -46,9 +46,9 @@ struct DataOptions {
   Option<Augment> augment{"--augment", syntax::choice(Augment::standard),
       commands::loading, Effect::result_and_speed(label::augmentation),
       "Crop and flip images at random, or only resize them"};
-  Option<int> num_workers{"--num-workers", syntax::number(4, {0, 4096}),
+  Option<std::optional<int>> num_workers{"--num-workers", syntax::optional_number<int>({0, 4096}),
       commands::loading, Effect::local(),
-      "Most threads on a rank that decode images"};
+      "Most threads on a rank that decode images [one a core on GPUs; one for 16 on CPUs]"};
   Option<std::optional<int>> io_threads{"--io-threads", syntax::optional_number<int>({0, 4096}),
       commands::loading, Effect::local(),
       "Reads that a rank keeps under way [32, or 64 on GPUs; no fewer than --num-workers]"};
@@ -203,7 +203,7 @@ struct DeviceOptions {
       "Compute in the device's best 16-bit format", Cancels{"--precision"}};
   Option<ConvAlgorithm> conv_algorithm{"--conv-algorithm", syntax::choice(ConvAlgorithm::automatic),
       commands::loading | Command::doctor, Effect::speed(label::with_value<"{} convolutions">),
-      "Convolutions on CPUs; direct takes oneDNN's own"};
+      "Convolutions on CPUs: direct is oneDNN's, fused is ours; auto takes oneDNN's with AMX or wide SVE"};
   Option<bool> autotune{"--autotune", syntax::toggle(),
       commands::stepping | Command::doctor, Effect::shared(),
       "Time buckets, allreduce algorithms and cuDNN's plans first; bits may then differ between runs"};

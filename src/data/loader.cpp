@@ -26,6 +26,11 @@ std::size_t batch_bytes(const LoaderOptions& options) {
   return options.batch_size * max_sample_bytes(options.image_size);
 }
 
+std::shared_ptr<std::uint8_t[]> allocate_batch(const LoaderOptions& options) {
+  if (options.allocate_pinned) return options.allocate_pinned(batch_bytes(options));
+  return std::make_unique_for_overwrite<std::uint8_t[]>(batch_bytes(options));
+}
+
 std::size_t read_ahead_bytes(const LoaderOptions& options) {
   return options.io_threads > 0 ? std::clamp<std::size_t>(batch_bytes(options), 1 << 20, 32 << 20) : 0;
 }
@@ -90,7 +95,8 @@ class PrefetchingLoader final : public Loader {
   };
 
   struct BatchSlot {
-    explicit BatchSlot(const LoaderOptions& options) : pixels(batch_bytes(options)) {}
+    explicit BatchSlot(const LoaderOptions& options)
+        : pixels(allocate_batch(options), batch_bytes(options)) {}
 
     PixelArena pixels;
     std::vector<BatchItem> items;
@@ -134,6 +140,8 @@ class PrefetchingLoader final : public Loader {
       claim_item_ = 0;
       ++claim_batch_;
     }
+    // Reading each file to its end in the first pass finds the damage that crops would often miss.
+    const DamageCheck check = sequences_started_ == 1 ? DamageCheck::whole_file : DamageCheck::down_to_region;
     ++busy_;
     lock.unlock();
     const Stopwatch clock;
@@ -144,7 +152,7 @@ class PrefetchingLoader final : public Loader {
       return bytes;
     };
     try {
-      item.loaded = reader.load(sequence_.epoch, position, take_file, slot.pixels);
+      item.loaded = reader.load(sequence_.epoch, position, take_file, check, slot.pixels);
     } catch (...) {
       item.error = std::current_exception();
     }
@@ -188,8 +196,10 @@ class PrefetchingLoader final : public Loader {
       samples_.push_back(*loaded.sample);
       images_.push_back(loaded.image);
     }
-    return {
-        .pixels = slot.pixels.data(), .samples = samples_.data(), .size = static_cast<int>(samples_.size())};
+    return {.pixels = slot.pixels.data(),
+            .samples = samples_.data(),
+            .size = static_cast<int>(samples_.size()),
+            .is_pinned = options_.allocate_pinned != nullptr};
   }
 
   /// After the first epoch, a rank gets images that the others have had.
@@ -208,7 +218,6 @@ class PrefetchingLoader final : public Loader {
   std::vector<Sample> samples_;
   std::vector<std::size_t> images_;
   std::size_t skipped_ = 0;
-  std::size_t sequences_started_ = 0;
   FirstWarnings bad_images_, odd_images_;
 
   mutable std::mutex mutex_;
@@ -216,6 +225,7 @@ class PrefetchingLoader final : public Loader {
   std::condition_variable loaded_;
   std::deque<BatchSlot> ring_;
   BatchSequence sequence_;  ///< It changes only while no thread is busy.
+  std::size_t sequences_started_ = 0;
   std::size_t returned_ = 0;
   std::size_t open_batches_ = 0;
   std::size_t claim_batch_ = 0;

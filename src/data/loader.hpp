@@ -39,6 +39,8 @@ struct LoaderOptions {
   std::size_t cache_bytes = 0;
   /// The memory budget for the images that are being decoded.
   std::size_t decoding_bytes = std::numeric_limits<std::size_t>::max();
+  /// If it is set, the batches live in the page-locked memory that it returns.
+  std::function<std::shared_ptr<std::uint8_t[]>(std::size_t bytes)> allocate_pinned;
   /// Each loader thread calls it first, for instance to widen the affinity that it inherited.
   /// It must not throw.
   std::function<void()> on_thread_start;

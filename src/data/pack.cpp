@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <exception>
 #include <optional>
+#include <utility>
 
 #include "data/decoding_budget.hpp"
 #include "data/images/bad_image.hpp"
 #include "data/images/decode.hpp"
+#include "data/images/shrink.hpp"
 #include "data/storage/pack_format.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -37,7 +40,7 @@ class PackWriter {
     if (block_.size() == most_files || block_bytes_ >= most_bytes) write_block();
   }
 
-  std::size_t finish() {
+  PackCounts finish() {
     write_block();
     const Index& all = source_.index();
     if (done_ != all.size()) throw Error("the source changed while it was being packed; run this again");
@@ -58,7 +61,7 @@ class PackWriter {
       throw InputError(fmt::format("{} {}; pack a smaller split", path_.string(), error.what()));
     }
     file_.commit();
-    return kept.size();
+    return {.images = kept.size(), .shrunk = shrunk_};
   }
 
  private:
@@ -66,15 +69,21 @@ class PackWriter {
     StoredFile file;
     std::string warning;
     std::exception_ptr error;
+    bool is_shrunk = false;
   };
 
   void check(CheckedFile& checked) {
     try {
       const ImageHeader header = inspect_image(checked.file.bytes);
-      const DecodingBudget::Lease lease(budget_, decoding_bytes(header));
+      const int max_side = options_.max_side.value_or(max_image_side);
+      const bool is_too_large = std::cmp_greater(std::max(header.width, header.height), max_side);
+      const DecodingBudget::Lease lease(
+          budget_, decoding_bytes(header) + (is_too_large ? shrinking_bytes(header, max_side) : 0));
       Image decoded;
       decode_image(checked.file.bytes, header, decoded);
       checked.warning = decoded.warning;
+      checked.is_shrunk = std::max(decoded.width, decoded.height) > max_side;
+      if (checked.is_shrunk) checked.file.bytes = shrink_to_jpeg(decoded, max_side);
     } catch (const BadImage& error) {
       checked.file.problem = error.what();
     } catch (const std::bad_alloc&) {
@@ -113,6 +122,7 @@ class PackWriter {
 
     const PackEntry entry = encoder_.place(file.bytes);
     for (const std::size_t image : file.images) entries_[image] = entry;
+    if (checked.is_shrunk) shrunk_ += file.images.size();
     pending_ += file.bytes;
     if (pending_.size() < write_size) return;
     file_.write(pending_);
@@ -130,6 +140,7 @@ class PackWriter {
   std::size_t block_bytes_ = 0;
   std::string pending_;
   std::size_t done_ = 0;
+  std::size_t shrunk_ = 0;
   FirstWarnings odd_images_;
 };
 
@@ -149,8 +160,8 @@ void DatasetSource::read_files(const std::function<void(StoredFile)>& take) cons
   }
 }
 
-std::size_t write_pack(const PackSource& source, const std::filesystem::path& path,
-                       const PackOptions& options) {
+PackCounts write_pack(const PackSource& source, const std::filesystem::path& path,
+                      const PackOptions& options) {
   PackWriter writer(source, path, options);
   source.read_files([&](StoredFile file) { writer.add(std::move(file)); });
   return writer.finish();

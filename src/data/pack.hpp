@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 
 #include "data/archives/pack_source.hpp"
 #include "data/dataset.hpp"
@@ -34,14 +35,20 @@ enum class BadImages {
 
 struct PackOptions {
   BadImages bad_images = BadImages::refuse;
+  /// An image with a longer side is shrunk and stored as a new JPEG. BadImages::keep shrinks nothing.
+  std::optional<int> max_side;
   std::uint64_t stamp = 0;
   ProgressCallback on_progress;
 };
 
-/// Writes the split atomically as one file, decoding on the OpenMP threads. Returns the number of images
-/// written.
-std::size_t write_pack(const PackSource& source, const std::filesystem::path& path,
-                       const PackOptions& options = {});
+struct PackCounts {
+  std::size_t images = 0;  ///< This many were written.
+  std::size_t shrunk = 0;  ///< This many of them were made smaller.
+};
+
+/// Writes the split atomically as one file, decoding on the OpenMP threads.
+PackCounts write_pack(const PackSource& source, const std::filesystem::path& path,
+                      const PackOptions& options = {});
 
 /// Returns true for a pack of any format version, even a damaged one.
 bool looks_like_pack(const std::filesystem::path& path);

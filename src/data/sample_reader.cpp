@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "data/images/bad_image.hpp"
 #include "data/shuffle.hpp"
@@ -26,13 +27,17 @@ SampleReader::SampleReader(const Dataset& dataset, FileCache& cache, DecodingBud
     : dataset_(dataset), cache_(cache), budget_(budget), options_(options), resampler_(options.image_size) {}
 
 LoadedSample SampleReader::load(int epoch, std::size_t position,
-                                const std::function<std::string()>& read_own_file, PixelArena& arena) {
+                                const std::function<std::string()>& read_own_file, DamageCheck check,
+                                PixelArena& arena) {
   Random random{sample_stream, options_.seed, static_cast<std::uint64_t>(epoch), position};
   LoadedSample loaded{.image = image_at(position, epoch, dataset_, options_)};
   for (int attempt = 0; attempt <= max_substitutes; ++attempt) {
     try {
       const std::string file = attempt == 0 ? read_own_file() : cache_.read(loaded.image);
-      load_image(file, random, arena, loaded);
+      auto [sample, warning] = decode(file, random, check, arena);
+      sample.target.label = dataset_.label(loaded.image);
+      loaded.sample = sample;
+      if (!warning.empty()) loaded.warning = fmt::format("{} {}", dataset_.describe(loaded.image), warning);
       return loaded;
     } catch (const BadImage& error) {
       if (attempt == 0) loaded.skipped = fmt::format("{} {}", dataset_.describe(loaded.image), error.what());
@@ -49,28 +54,49 @@ LoadedSample SampleReader::load(int epoch, std::size_t position,
                                loaded.skipped, max_substitutes));
 }
 
-void SampleReader::load_image(std::string_view file, Random& random, PixelArena& arena,
-                              LoadedSample& loaded) {
+SampleReader::DecodedSample SampleReader::decode(std::string_view file, Random random, DamageCheck check,
+                                                 PixelArena& arena) {
   const ImageHeader header = inspect_image(file);
   const DecodingBudget::Lease lease(budget_, decoding_bytes(header));
   Image large;
-  Image& decoded = decoding_bytes(header) > small_image_bytes ? large : reused_;
-  decode_image(file, header, decoded);
-  if (!decoded.warning.empty())
-    loaded.warning = fmt::format("{} {}", dataset_.describe(loaded.image), decoded.warning);
-  loaded.sample = crop(decoded, random, arena);
-  loaded.sample->target.label = dataset_.label(loaded.image);
+  Image& scratch = decoding_bytes(header) > small_image_bytes ? large : reused_;
+  const auto plan = [&](int width, int height) {
+    return plan_crop(options_.transform, width, height, options_.image_size, random);
+  };
+
+  if (!header.allows_partial_decoding) {
+    decode_image(file, header, scratch);
+    const auto [x, y, sample] = plan(scratch.width, scratch.height);
+    const std::size_t stride = std::size_t{3} * scratch.width;
+    return {store(sample, &scratch.pixels[y * stride + 3 * x], stride, arena), scratch.warning};
+  }
+
+  const Crop crop = plan(static_cast<int>(header.width), static_cast<int>(header.height));
+  Sample sample = crop.sample;
+  const Region region{crop.x, crop.y, sample.width, sample.height};
+  const std::size_t row_bytes = std::size_t{3} * region.width;
+  if (fits_in_batch(sample)) {
+    std::string warning = decode_region(file, header, region, check, [&] {
+      sample.offset = arena.take(row_bytes * region.height);
+      return arena.data() + sample.offset;
+    });
+    return {sample, std::move(warning)};
+  }
+  // Shrinking and growing the vector again would fill it with zeros each time.
+  scratch.pixels.resize(std::max(scratch.pixels.size(), row_bytes * region.height));
+  std::string warning = decode_region(file, header, region, check, [&] { return scratch.pixels.data(); });
+  return {store(sample, scratch.pixels.data(), row_bytes, arena), std::move(warning)};
 }
 
-Sample SampleReader::crop(const Image& decoded, Random& random, PixelArena& arena) {
-  const int size = options_.image_size;
-  auto [x, y, sample] = plan_crop(options_.transform, decoded.width, decoded.height, size, random);
-  const std::size_t stride = std::size_t{3} * decoded.width;
-  const std::size_t row_bytes = std::size_t{3} * sample.width;
-  const std::uint8_t* corner = &decoded.pixels[y * stride + 3 * x];
+bool SampleReader::fits_in_batch(const Sample& sample) const {
+  return std::size_t{3} * sample.width * sample.height <= max_sample_bytes(options_.image_size) &&
+         std::max(sample.width, sample.height) <= max_sample_side(options_.image_size);
+}
 
-  if (row_bytes * sample.height <= max_sample_bytes(size) &&
-      std::max(sample.width, sample.height) <= max_sample_side(size)) {
+Sample SampleReader::store(Sample sample, const std::uint8_t* corner, std::size_t stride, PixelArena& arena) {
+  const int size = options_.image_size;
+  const std::size_t row_bytes = std::size_t{3} * sample.width;
+  if (fits_in_batch(sample)) {
     sample.offset = arena.take(row_bytes * sample.height);
     for (int row = 0; row < sample.height; ++row) {
       std::copy_n(corner + row * stride, row_bytes, arena.data() + sample.offset + row * row_bytes);

@@ -6,7 +6,9 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "data/decoding_budget.hpp"
 #include "data/file_cache.hpp"
@@ -20,14 +22,20 @@ namespace trainer {
 /// A bump allocator for a batch's pixels, shared by the threads. Small images touch only the pages they fill.
 class PixelArena {
  public:
-  explicit PixelArena(std::size_t bytes) : pixels_(std::make_unique_for_overwrite<std::uint8_t[]>(bytes)) {}
+  PixelArena(std::shared_ptr<std::uint8_t[]> pixels, std::size_t bytes)
+      : pixels_(std::move(pixels)), size_(bytes) {}
 
   std::uint8_t* data() const { return pixels_.get(); }
-  std::size_t take(std::size_t bytes) { return used_.fetch_add(bytes); }
+  std::size_t take(std::size_t bytes) {
+    const std::size_t offset = used_.fetch_add(bytes);
+    if (offset + bytes > size_) throw std::logic_error("a batch's images outgrow its memory");
+    return offset;
+  }
   void clear() { used_ = 0; }
 
  private:
-  std::unique_ptr<std::uint8_t[]> pixels_;
+  std::shared_ptr<std::uint8_t[]> pixels_;
+  std::size_t size_;
   std::atomic<std::size_t> used_ = 0;
 };
 
@@ -50,12 +58,21 @@ class SampleReader {
 
   /// `read_own_file` gives the bytes of the position's own image, as Dataset::read() does.
   LoadedSample load(int epoch, std::size_t position, const std::function<std::string()>& read_own_file,
-                    PixelArena& arena);
+                    DamageCheck check, PixelArena& arena);
 
  private:
-  /// Throws BadImage.
-  void load_image(std::string_view file, Random& random, PixelArena& arena, LoadedSample& loaded);
-  Sample crop(const Image& decoded, Random& random, PixelArena& arena);
+  struct DecodedSample {
+    Sample sample;
+    std::string warning;
+  };
+
+  /// Throws BadImage, and has then taken nothing from `arena`. `random` is a copy, so that a bad image's
+  /// substitute does not depend on how far its decoding got.
+  DecodedSample decode(std::string_view file, Random random, DamageCheck check, PixelArena& arena);
+  /// Returns whether the back ends have room for the sample at its full size.
+  bool fits_in_batch(const Sample& sample) const;
+  /// Puts a sample in the arena, shrunk if it must be. Its rows start at `corner`, `stride` bytes apart.
+  Sample store(Sample sample, const std::uint8_t* corner, std::size_t stride, PixelArena& arena);
 
   const Dataset& dataset_;
   FileCache& cache_;

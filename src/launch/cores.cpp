@@ -93,15 +93,20 @@ CpuSet& CpuSet::operator|=(const CpuSet& other) {
 ThreadBudget choose_threads(std::optional<int> requested, const CpuSet& cpus, int sharers) {
   if (requested) return {*requested};
   const int share = std::max(cpus.count() / sharers, 1);
-  for (const char* variable : {"OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"}) {
+  const auto asked_by = [&](const char* variable) -> std::optional<ThreadBudget> {
     const long asked = environment_number(variable).value_or(0);
-    if (asked <= 0) continue;
-    if (asked <= share) return {static_cast<int>(asked)};
-    return {share, fmt::format("{} asks for {} threads, but CPUs {} serve {} rank(s), so each runs {}; "
-                               "give srun -c or mpirun --map-by more cores, or insist with --threads",
-                               variable, asked, cpus.to_string(), sharers, share)};
-  }
-  return {std::max(static_cast<int>(cpus.physical_cores().size()) / sharers, 1)};
+    if (asked <= 0) return std::nullopt;
+    if (asked <= share) return ThreadBudget{static_cast<int>(asked)};
+    return ThreadBudget{share,
+                        fmt::format("{} asks for {} threads, but CPUs {} serve {} rank(s), so each runs {}; "
+                                    "give srun -c or mpirun --map-by more cores, or insist with --threads",
+                                    variable, asked, cpus.to_string(), sharers, share)};
+  };
+  const int physical_share = std::max(static_cast<int>(cpus.physical_cores().size()) / sharers, 1);
+  const ThreadBudget given = asked_by("SLURM_CPUS_PER_TASK").value_or(ThreadBudget{physical_share});
+  ThreadBudget budget = asked_by("OMP_NUM_THREADS").value_or(given);
+  budget.cores = std::max(budget.threads, given.threads);
+  return budget;
 }
 
 }  // namespace trainer

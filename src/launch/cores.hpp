@@ -43,6 +43,9 @@ class CpuSet {
 struct ThreadBudget {
   int threads = 1;
   std::string note;  ///< Explains why `threads` differs from the request, and is otherwise empty.
+  /// The threads that work outside OpenMP may use this many cores, since a low OMP_NUM_THREADS does not bind
+  /// them.
+  int cores = threads;
 };
 
 /// Chooses a rank's thread count. `requested` (--threads) is used unchanged. Otherwise OMP_NUM_THREADS or

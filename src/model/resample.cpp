@@ -5,6 +5,13 @@
 #include <cmath>
 #include <cstring>
 
+// AVX2 without FMA rounds as the plain code does, so every x86 node makes the same input.
+#ifdef __x86_64__
+#define TRAINER_ALSO_FOR_AVX2 [[gnu::target_clones("avx2", "default")]]
+#else
+#define TRAINER_ALSO_FOR_AVX2
+#endif
+
 namespace trainer {
 namespace {
 
@@ -26,8 +33,9 @@ Affine normalization() {
 }
 
 /// `Taps` is the filter's length, so that the compiler can unroll it, or 0 for any length.
-template <int Taps, class Filter>
-void blend_columns(const Filter& filter, const float* row, Affine affine, float* out) {
+template <int Taps>
+[[gnu::always_inline]] inline void blend_columns(const AxisFilter& filter, const float* row, Affine affine,
+                                                 float* out) {
   const int taps = Taps > 0 ? Taps : filter.taps;
   const int* starts = filter.starts.data();
   const float* weights = filter.weights.data();
@@ -51,25 +59,66 @@ void blend_columns(const Filter& filter, const float* row, Affine affine, float*
   std::memcpy(out + 3 * last, &pixel, 3 * sizeof(float));
 }
 
-template <class Filter>
-void resize_row(const Filter& filter, const float* row, Affine affine, float* out) {
-  constexpr std::array kernels{blend_columns<0, Filter>, blend_columns<1, Filter>, blend_columns<2, Filter>,
-                               blend_columns<3, Filter>, blend_columns<4, Filter>, blend_columns<5, Filter>};
-  kernels[filter.taps < static_cast<int>(kernels.size()) ? filter.taps : 0](filter, row, affine, out);
+TRAINER_ALSO_FOR_AVX2 void resize_row(const AxisFilter& filter, const float* row, Affine affine, float* out) {
+  switch (filter.taps) {
+    case 1:
+      return blend_columns<1>(filter, row, affine, out);
+    case 2:
+      return blend_columns<2>(filter, row, affine, out);
+    case 3:
+      return blend_columns<3>(filter, row, affine, out);
+    case 4:
+      return blend_columns<4>(filter, row, affine, out);
+    case 5:
+      return blend_columns<5>(filter, row, affine, out);
+    default:
+      return blend_columns<0>(filter, row, affine, out);
+  }
+}
+
+/// Sets `sum` to the weighted sum of `Taps` rows.
+template <int Taps>
+[[gnu::always_inline]] inline void sum_first_rows(const std::uint8_t* __restrict top, std::size_t stride,
+                                                  const float* __restrict weights, int count,
+                                                  float* __restrict sum) {
+  for (int i = 0; i < count; ++i) {
+    float value = weights[0] * top[i];
+    for (int k = 1; k < Taps; ++k) value += weights[k] * top[k * stride + i];
+    sum[i] = value;
+  }
+}
+
+/// Up to four rows are summed in one pass, which covers a reduction to half the size.
+TRAINER_ALSO_FOR_AVX2 void sum_rows(const std::uint8_t* __restrict top, std::size_t stride,
+                                    const float* __restrict weights, int taps, int count,
+                                    float* __restrict sum) {
+  while (taps > 1 && weights[taps - 1] == 0) --taps;
+  if (taps == 1) return sum_first_rows<1>(top, stride, weights, count, sum);
+  if (taps == 2) return sum_first_rows<2>(top, stride, weights, count, sum);
+  if (taps == 3) return sum_first_rows<3>(top, stride, weights, count, sum);
+  sum_first_rows<4>(top, stride, weights, count, sum);
+  for (int k = 4; k < taps; ++k) {
+    for (int i = 0; i < count; ++i) sum[i] += weights[k] * top[k * stride + i];
+  }
+}
+
+TRAINER_ALSO_FOR_AVX2 void truncate_to_bytes(const float* __restrict values, std::size_t count,
+                                             std::uint8_t* __restrict bytes) {
+  for (std::size_t i = 0; i < count; ++i) bytes[i] = static_cast<std::uint8_t>(values[i]);
 }
 
 }  // namespace
 
 Resampler::Resampler(int image_size) : image_size_(image_size), line_(3 * image_size) {
   const int side = max_sample_side(image_size);
-  for (Filter* filter : {&rows_, &columns_}) {
+  for (AxisFilter* filter : {&rows_, &columns_}) {
     filter->starts.reserve(image_size);
     filter->weights.reserve(2 * (side + image_size));
   }
   blended_.reserve(3 * side + 1);
 }
 
-void Resampler::Filter::plan(int input, int resized, int first, int count, bool reversed) {
+void AxisFilter::plan(int input, int resized, int first, int count, bool reversed) {
   const double scale = static_cast<double>(input) / resized;
   const double radius = std::max(scale, 1.0);
   taps = input == resized ? 1 : std::min(static_cast<int>(std::ceil(2 * radius)), input);
@@ -89,9 +138,9 @@ void Resampler::Filter::plan(int input, int resized, int first, int count, bool 
   }
 }
 
-void Resampler::plan(const Sample& sample, int first_row, int end_row) {
+void Resampler::plan(const Sample& sample, int first_row, int end_row, int width) {
   rows_.plan(sample.height, sample.resized_height, sample.top + first_row, end_row - first_row, false);
-  columns_.plan(sample.width, sample.resized_width, sample.left, image_size_, sample.flip);
+  columns_.plan(sample.width, sample.resized_width, sample.left, width, sample.flip);
   blended_.resize(3 * sample.width + 1);
 }
 
@@ -100,36 +149,37 @@ void Resampler::blend_rows(const std::uint8_t* source, std::size_t stride, int r
   const int count = 3 * (rightmost + columns_.taps - leftmost);
   const float* weights = &rows_.weights[static_cast<std::size_t>(row) * rows_.taps];
   const std::uint8_t* top = source + rows_.starts[row] * stride + 3 * leftmost;
-  float* __restrict sum = &blended_[3 * leftmost];
-
-  std::fill_n(sum, count, 0.0F);
-  for (int k = 0; k < rows_.taps; ++k) {
-    const std::uint8_t* __restrict values = top + k * stride;
-    const float weight = weights[k];
-    if (weight == 0) continue;
-    for (int i = 0; i < count; ++i) sum[i] += weight * values[i];
-  }
+  sum_rows(top, stride, weights, rows_.taps, count, &blended_[3 * leftmost]);
 }
 
 void Resampler::normalize(const Sample& sample, const std::uint8_t* pixels, int first_row, int end_row,
                           float* image) {
-  plan(sample, first_row, end_row);
+  plan(sample, first_row, end_row, image_size_);
   const Affine affine = normalization();
   for (int row = first_row; row < end_row; ++row) {
     blend_rows(pixels + sample.offset, 3 * sample.width, row - first_row);
-    resize_row(columns_, blended_.data(), affine, image + row * line_.size());
+    resize_row(columns_, blended_.data(), affine, image + std::size_t{3} * image_size_ * row);
   }
 }
 
 void Resampler::render(const Sample& sample, const std::uint8_t* source, std::size_t stride,
                        std::uint8_t* image) {
-  plan(sample, 0, image_size_);
+  plan(sample, 0, image_size_, image_size_);
+  render_planned(source, stride, image);
+}
+
+void Resampler::resize(const Sample& sample, const std::uint8_t* source, std::uint8_t* image) {
+  plan(sample, 0, sample.resized_height, sample.resized_width);
+  render_planned(source, std::size_t{3} * sample.width, image);
+}
+
+void Resampler::render_planned(const std::uint8_t* source, std::size_t stride, std::uint8_t* image) {
   const Affine round_to_nearest{Pixel{} + 1.0F, Pixel{} + 0.5F};
-  for (int row = 0; row < image_size_; ++row) {
+  line_.resize(3 * columns_.starts.size());
+  for (int row = 0; row < static_cast<int>(rows_.starts.size()); ++row) {
     blend_rows(source, stride, row);
     resize_row(columns_, blended_.data(), round_to_nearest, line_.data());
-    std::transform(line_.begin(), line_.end(), image + row * line_.size(),
-                   [](float value) { return static_cast<std::uint8_t>(value); });
+    truncate_to_bytes(line_.data(), line_.size(), image + row * line_.size());
   }
 }
 

@@ -12,6 +12,17 @@ namespace trainer {
 /// Returns the longest side that a stored image may have, however thin the image is.
 inline int max_sample_side(int image_size) { return std::max(4 * image_size, 256); }
 
+/// Along one axis, output i is the sum over k < taps of weights[i * taps + k] * input[starts[i] + k].
+struct AxisFilter {
+  int taps = 0;
+  std::vector<int> starts;
+  std::vector<float> weights;
+
+  /// Plans the outputs [first, first + count) of an axis that is resized from `input` pixels to `resized`.
+  /// With `reversed` they run from last to first.
+  void plan(int input, int resized, int first, int count, bool reversed);
+};
+
 /// Turns Samples into network input on the CPU. Each thread needs its own. Only the constructor allocates,
 /// unless an image exceeds max_sample_side().
 class Resampler {
@@ -26,25 +37,19 @@ class Resampler {
   /// `stride` bytes apart.
   void render(const Sample& sample, const std::uint8_t* source, std::size_t stride, std::uint8_t* image);
 
+  /// Writes the sample's whole resized image as 8-bit RGB, whatever its shape and the input's size.
+  void resize(const Sample& sample, const std::uint8_t* source, std::uint8_t* image);
+
  private:
-  /// Along one axis, output i is the sum over k < taps of weights[i * taps + k] * input[starts[i] + k].
-  struct Filter {
-    int taps = 0;
-    std::vector<int> starts;
-    std::vector<float> weights;
-
-    /// Plans the outputs [first, first + count) of an axis that is resized from `input` pixels to `resized`.
-    /// With `reversed` they run from last to first.
-    void plan(int input, int resized, int first, int count, bool reversed);
-  };
-
-  void plan(const Sample& sample, int first_row, int end_row);
+  void plan(const Sample& sample, int first_row, int end_row, int width);
+  /// Writes all the planned rows as 8-bit RGB.
+  void render_planned(const std::uint8_t* source, std::size_t stride, std::uint8_t* image);
   /// Fills blended_ for the planned row `row`.
   void blend_rows(const std::uint8_t* source, std::size_t stride, int row);
 
   int image_size_;
-  Filter rows_;
-  Filter columns_;
+  AxisFilter rows_;
+  AxisFilter columns_;
   std::vector<float> blended_;  ///< One row, resized vertically only
   std::vector<float> line_;     ///< One row, before render() rounds it
 };

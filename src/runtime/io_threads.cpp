@@ -21,9 +21,17 @@ int default_io_threads(int num_workers, int local_ranks, bool feeds_a_gpu) {
 
 }  // namespace
 
-ReadAhead::Options read_ahead_options(const DataOptions& options, const World& world, bool feeds_a_gpu) {
+int decoding_threads(const DataOptions& options, const ThreadBudget& budget, bool feeds_a_gpu) {
+  // On CPUs one loader thread keeps up with dozens that compute, and sleeps the rest of the time.
+  const int useful = feeds_a_gpu ? budget.cores : (budget.threads + 15) / 16;
+  return std::min(options.num_workers().value_or(useful), useful);
+}
+
+ReadAhead::Options read_ahead_options(const DataOptions& options, const World& world,
+                                      const ThreadBudget& budget, bool feeds_a_gpu) {
+  const int num_workers = options.num_workers().value_or(decoding_threads(options, budget, feeds_a_gpu));
   return {.threads = options.io_threads().value_or(
-              default_io_threads(options.num_workers(), world.identity().local_size, feeds_a_gpu)),
+              default_io_threads(num_workers, world.identity().local_size, feeds_a_gpu)),
           .on_thread_start = [cpus = world.cpus()] { cpus.bind_this_thread(); }};
 }
 

@@ -21,7 +21,8 @@ Resources::Resources(const Config& config, const Job& job, const HeadClasses& he
       watchdog(job.ranks, job.world, config.communication.stall_timeout()),
       thread_budget(set_up_threads(config.device, job.world)),
       device(choose_device(config, job, thread_budget.threads)),
-      read_ahead(read_ahead_options(config.data, job.world, device->kind() == BackendKind::cuda)),
+      read_ahead(
+          read_ahead_options(config.data, job.world, thread_budget, device->kind() == BackendKind::cuda)),
       data(open_splits({config.data, read_ahead, job, watchdog, config.training.dry_run()}, head)) {}
 
 }  // namespace trainer

@@ -6,35 +6,36 @@
 
 #include "comm/collective.hpp"
 #include "data/images/decode.hpp"
+#include "runtime/io_threads.hpp"
 
 namespace trainer {
 namespace {
 
 LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mode mode, int batch_size) {
   const DataOptions& options = resources.config.data;
-  const int threads = resources.thread_budget.threads;
-  // On CPUs one loader thread keeps up with dozens that compute, and sleeps the rest of the time.
-  const int useful_threads = resources.device->kind() == BackendKind::cpu ? (threads + 15) / 16 : threads;
+  gpu::Gpu* const gpu = resources.device->gpu();
   const bool training = mode == Mode::training;
   const Transform standard = training ? Transform::random_crop : Transform::center_crop;
-  const int decoding_threads = std::min(options.num_workers(), useful_threads);
+  const int threads = decoding_threads(options, resources.thread_budget, gpu != nullptr);
   const ImageCosts& costs = resources.data.costs;
   int io_threads = resources.data.images() > 0 ? resources.read_ahead.threads : 0;
   if (!options.io_threads())
-    io_threads =
-        std::max(affordable_reads(io_threads, costs.mean_file_bytes), std::min(io_threads, decoding_threads));
+    io_threads = std::max(affordable_reads(io_threads, costs.mean_file_bytes), std::min(io_threads, threads));
   const std::size_t costliest = decoding_bytes(costs.costliest);
-  return {.image_size = card.image_size,
-          .batch_size = batch_size,
-          .transform = card.augment == Augment::none ? Transform::resize : standard,
-          .shuffle = training,
-          .seed = static_cast<std::uint64_t>(resources.config.training.seed()),
-          .threads = decoding_threads,
-          .io_threads = io_threads,
-          .skip_bad_images = options.skip_bad_images(),
-          // Large images can be decoded one at a time, so this is the least that will do.
-          .decoding_bytes = costliest + decoding_threads * std::min(costliest, small_image_bytes),
-          .on_thread_start = resources.read_ahead.on_thread_start};
+  LoaderOptions loader{.image_size = card.image_size,
+                       .batch_size = batch_size,
+                       .transform = card.augment == Augment::none ? Transform::resize : standard,
+                       .shuffle = training,
+                       .seed = static_cast<std::uint64_t>(resources.config.training.seed()),
+                       .threads = threads,
+                       .io_threads = io_threads,
+                       .skip_bad_images = options.skip_bad_images(),
+                       // Large images can be decoded one at a time, so this is the least that will do.
+                       .decoding_bytes = costliest + threads * std::min(costliest, small_image_bytes),
+                       .on_thread_start = resources.read_ahead.on_thread_start};
+  if (gpu != nullptr)
+    loader.allocate_pinned = [gpu](std::size_t bytes) { return gpu->allocate_pinned(bytes); };
+  return loader;
 }
 
 /// A run that only evaluates needs no optimiser.

@@ -18,11 +18,12 @@ std::string remedy_for_data_wait(const Record& record, const RankMetrics& rank) 
         setting("io_threads"));
   }
   // A CPU rank's share of decoding threads is small, and grows only with its cores.
-  const char* const more_threads = record.layout.backend == "cuda" || setting("num_workers") == 0
-                                       ? "raise --num-workers and srun -c"
-                                       : "start more ranks with fewer threads each";
-  return fmt::format("Decoding is slow on {} thread(s): {}, or store smaller images",
-                     std::max(setting("num_workers"), 1L), more_threads);
+  const char* more_threads = "start more ranks with fewer threads each";
+  if (record.layout.backend == "cuda") more_threads = "raise srun -c, and --num-workers if you gave it";
+  if (setting("num_workers") == 0) more_threads = "raise --num-workers";
+  return fmt::format(
+      "Decoding is slow on {} thread(s): {}, or store smaller images (trainer pack --max-side)",
+      std::max(setting("num_workers"), 1L), more_threads);
 }
 
 }  // namespace

@@ -103,6 +103,24 @@ TEST_F(Loading, NoStoredImageIsPastWhatBackEndsPlanFor) {
   }
 }
 
+TEST_F(Loading, ImagesAreDecodedIntoPinnedMemoryIfThereIsAny) {
+  const Dataset dataset = make_split(2);
+  LoaderOptions options = training_options(2, 0);
+  const auto plain = make_loader(dataset, options);
+  std::shared_ptr<std::uint8_t[]> memory;
+  options.allocate_pinned = [&](std::size_t bytes) {
+    return memory = std::make_unique<std::uint8_t[]>(bytes);
+  };
+  const auto pinned = make_loader(dataset, options);
+  EXPECT_EQ(inputs(*pinned, {.batches = 1}), inputs(*plain, {.batches = 1}));
+  plain->start({.batches = 1});
+  EXPECT_FALSE(plain->next().is_pinned);
+  pinned->start({.batches = 1});
+  const Batch batch = pinned->next();
+  EXPECT_TRUE(batch.is_pinned);
+  EXPECT_EQ(batch.pixels, memory.get());
+}
+
 TEST_F(Loading, ABadImageIsNamedOnlyWhenItsBatchIsDue) {
   const Dataset dataset = make_split(6);
   put("train/c/2.jpg", noise_jpeg(0).substr(0, 700));

@@ -15,7 +15,7 @@ std::string content(const fs::path& path) { return std::string(MappedFile(path).
 
 TEST_F(Packing, GivesTheBitsOfTheFolders) {
   const Dataset folders = make_split(300);
-  EXPECT_EQ(write_pack(DatasetSource(folders), root / "p"), 300);
+  EXPECT_EQ(write_pack(DatasetSource(folders), root / "p").images, 300);
   const auto expected = epoch_inputs(folders);
   fs::remove_all(root / "train");
   const Dataset pack = Dataset::deserialize(Dataset::open(root / "p").serialize());
@@ -37,7 +37,7 @@ TEST_F(Packing, BadImagesAreRefusedOrLeftOut) {
   put("train/b/4.jpg");
   EXPECT_TRUE(refuses([&] { write_pack(DatasetSource(folders), root / "out/p"); }, "b/4.jpg is empty"));
   EXPECT_TRUE(fs::is_empty(root / "out"));
-  EXPECT_EQ(write_pack(DatasetSource(folders), root / "p", {.bad_images = BadImages::leave_out}), 5);
+  EXPECT_EQ(write_pack(DatasetSource(folders), root / "p", {.bad_images = BadImages::leave_out}).images, 5);
   fs::remove(root / "train/b/4.jpg");
   EXPECT_EQ(epoch_inputs(Dataset::open(root / "p")), epoch_inputs(Dataset::open(root / "train")));
 }

@@ -10,6 +10,8 @@
 namespace trainer {
 
 void decode_jpeg(std::string_view file, const ImageHeader& header, Image& image);
+std::string decode_jpeg_region(std::string_view file, const ImageHeader& header, const Region& region,
+                               DamageCheck check, const std::function<std::uint8_t*()>& allocate);
 void decode_png(std::string_view file, const ImageHeader& header, Image& image);
 void decode_with_opencv(std::string_view file, const ImageHeader& header, Image& image);
 

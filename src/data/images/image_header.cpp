@@ -40,11 +40,15 @@ ImageHeader inspect_jpeg(std::string_view file) {
   };
   ImageHeader header{ImageFormat::jpeg};
   bool has_one_scan = false, is_in_scan = false;
+  int frames = 0;
   std::size_t at = 2;
   while (true) {
     at = file.find_first_not_of('\xff', file.find('\xff', at));
     header.lacks_end_marker = at == std::string_view::npos && has_one_scan && is_in_scan;
-    if (header.lacks_end_marker) return header;
+    if (header.lacks_end_marker) {
+      header.allows_partial_decoding = false;
+      return header;
+    }
     const std::uint64_t marker = big_endian(file, at++, 1);
     if (marker == end_of_image) return header;
     const bool has_no_length = marker <= 0x01 || (marker >= 0xd0 && marker <= 0xd8);
@@ -53,6 +57,7 @@ ImageHeader inspect_jpeg(std::string_view file) {
     const bool starts_frame = marker >> 4 == 0xc && marker != huffman_tables && marker != arithmetic_tables;
     if (starts_frame) {
       has_one_scan = marker <= extended_frame;
+      header.allows_partial_decoding = ++frames == 1 && has_one_scan && big_endian(file, at + 2, 1) == 8;
       header.is_progressive = marker % 4 == 2;
       header.height = std::max(header.height, big_endian(file, at + 3, 2));
       header.width = std::max(header.width, big_endian(file, at + 5, 2));

@@ -27,6 +27,9 @@ struct ImageHeader {
   bool is_progressive = false;
   /// A JPEG without its end marker may still be whole, which only decoding can tell.
   bool lacks_end_marker = false;
+  /// The image is a sequential 8-bit JPEG with its end marker. Such a file cannot turn out bad once its
+  /// decoding has begun, so a part of it may be decoded alone.
+  bool allows_partial_decoding = false;
   /// OpenCV blends a TIFF's alpha and a GIF's transparency into the colours, unless the file is changed so.
   std::optional<BytePatch> keep_colours;
 };

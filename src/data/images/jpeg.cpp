@@ -1,8 +1,12 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <memory>
+#include <optional>
+#include <span>
+#include <vector>
 // libjpeg's headers need <cstdio>, and each other in this order.
 // clang-format off
 #include <jpeglib.h>
@@ -11,6 +15,7 @@
 
 #include "data/images/bad_image.hpp"
 #include "data/images/decoders.hpp"
+#include "data/images/huffman_hook.hpp"
 
 namespace trainer {
 namespace {
@@ -21,10 +26,13 @@ std::string last_message(j_common_ptr codec) {
   return text.data();
 }
 
+/// Our own is faster, but throws UnusualScan where libjpeg's would repair the data and warn.
+enum class HuffmanDecoder { libjpeg, own };
+
 /// libjpeg's error handlers must not return. These throw, which unwinds through C on every Linux ABI.
 class JpegReader {
  public:
-  JpegReader(const ImageHeader& header, Image& image) : header_(header), image_(image) {
+  explicit JpegReader(const ImageHeader& header) : header_(header) {
     codec_.err = jpeg_std_error(&errors_);
     errors_.error_exit = [](j_common_ptr codec) {
       throw BadImage(fmt::format("cannot be decoded ({})", last_message(codec)));
@@ -39,29 +47,71 @@ class JpegReader {
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  void read(std::string_view file) {
+  /// Reads the tables, and every scan of a file that has several. Returns the whole image's extent.
+  Region start(std::string_view file) {
     // A download that stopped may leave zeros, which would decode as if they were the rest of the picture.
     if (header_.lacks_end_marker) file = file.substr(0, file.find_last_not_of('\0') + 2);
     jpeg_mem_src(&codec_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
     jpeg_read_header(&codec_, TRUE);
-    const bool is_cmyk = codec_.num_components == 4;
-    codec_.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;
-    jpeg_start_decompress(&codec_);
+    codec_.out_color_space = codec_.num_components == 4 ? JCS_CMYK : JCS_RGB;
+    if (jpeg_start_decompress(&codec_) == FALSE) throw BadImage("is cut short");
+    return {.width = static_cast<int>(codec_.output_width), .height = static_cast<int>(codec_.output_height)};
+  }
 
-    image_.width = static_cast<int>(codec_.output_width);
-    image_.height = static_cast<int>(codec_.output_height);
-    const std::size_t row_bytes = std::size_t{3} * image_.width;
-    image_.pixels.resize(row_bytes * image_.height);
-    std::vector<std::uint8_t> cmyk(is_cmyk ? std::size_t{4} * image_.width : 0);
-    for (int y = 0; y < image_.height; ++y) {
-      std::uint8_t* const rgb = &image_.pixels[y * row_bytes];
-      JSAMPROW row = is_cmyk ? cmyk.data() : rgb;
-      if (jpeg_read_scanlines(&codec_, &row, 1) != 1) throw BadImage("is cut short");
-      cmyk_to_rgb(cmyk, rgb);
+  /// Writes the region as packed RGB rows. Call it once, after start().
+  void read(const Region& region, HuffmanDecoder decoder, std::uint8_t* rgb) {
+    const std::size_t channels = codec_.output_components;
+    const int first_column = narrow_rows_to(region);
+    const std::size_t unwanted_columns = region.x - first_column;
+    if (decoder == HuffmanDecoder::own && HuffmanHook::suits(codec_)) hook_.emplace(codec_, first_column);
+    // libjpeg-turbo writes to an aligned row with stores that bypass the cache, so this one starts at an odd
+    // address.
+    row_memory_.resize(1 + channels * codec_.output_width);
+    row_ = std::span(row_memory_).subspan(1);
+    const std::span wanted(&row_[channels * unwanted_columns], channels * region.width);
+    const auto rows_above = static_cast<JDIMENSION>(region.y);
+    if (rows_above > 0 && jpeg_skip_scanlines(&codec_, rows_above) != rows_above)
+      throw BadImage("is cut short");
+
+    const std::size_t row_bytes = std::size_t{3} * region.width;
+    for (int y = 0; y < region.height; ++y, rgb += row_bytes) {
+      if (row_.size() == row_bytes) {
+        read_row(rgb);
+        continue;
+      }
+      read_row(row_.data());
+      if (channels == 4) {
+        cmyk_to_rgb(wanted, rgb);
+      } else {
+        std::ranges::copy(wanted, rgb);
+      }
     }
   }
 
+  /// Decodes the rows below the region, only for the warnings that they may raise.
+  void check_remaining_rows() {
+    while (codec_.output_scanline < codec_.output_height) read_row(row_.data());
+  }
+
+  const std::string& warning() const { return warning_; }
+
  private:
+  /// Makes libjpeg transform only the columns around the region, and returns the first of them.
+  int narrow_rows_to(const Region& region) {
+    // Chroma is interpolated from its neighbours, except at the ends of a row and in a row of under three
+    // samples. This margin keeps both exceptions away from the region.
+    constexpr int margin = 8;
+    const int full_width = static_cast<int>(codec_.output_width);
+    JDIMENSION first = std::max(region.x - margin, 0);
+    JDIMENSION count = std::min(region.x + region.width + margin, full_width) - first;
+    if (count < codec_.output_width) jpeg_crop_scanline(&codec_, &first, &count);
+    return static_cast<int>(first);
+  }
+
+  void read_row(JSAMPROW row) {
+    if (jpeg_read_scanlines(&codec_, &row, 1) != 1) throw BadImage("is cut short");
+  }
+
   /// JPEG stores CMYK inverted, so each RGB channel is the stored value scaled by the stored black.
   static void cmyk_to_rgb(std::span<const std::uint8_t> cmyk, std::uint8_t* rgb) {
     for (std::size_t at = 0; at < cmyk.size(); at += 4) {
@@ -75,11 +125,14 @@ class JpegReader {
     if (header_.lacks_end_marker && code == JWRN_JPEG_EOF) return;
     if (header_.lacks_end_marker && (code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC))
       throw BadImage("is cut short");
-    if (image_.warning.empty()) image_.warning = fmt::format("may be damaged ({})", last_message(codec));
+    if (warning_.empty()) warning_ = fmt::format("may be damaged ({})", last_message(codec));
   }
 
   const ImageHeader& header_;
-  Image& image_;
+  std::string warning_;
+  std::vector<std::uint8_t> row_memory_;
+  std::span<std::uint8_t> row_;
+  std::optional<HuffmanHook> hook_;
   jpeg_error_mgr errors_{};
   jpeg_decompress_struct codec_{};
 };
@@ -87,10 +140,36 @@ class JpegReader {
 }  // namespace
 
 void decode_jpeg(std::string_view file, const ImageHeader& header, Image& image) {
-  JpegReader(header, image).read(file);
+  JpegReader reader(header);
+  const Region whole = reader.start(file);
+  image.width = whole.width;
+  image.height = whole.height;
+  image.pixels.resize(std::size_t{3} * whole.width * whole.height);
+  reader.read(whole, HuffmanDecoder::libjpeg, image.pixels.data());
+  image.warning = reader.warning();
 }
 
-std::string encode_jpeg(const Image& image, bool greyscale) {
+std::string decode_jpeg_region(std::string_view file, const ImageHeader& header, const Region& region,
+                               DamageCheck check, const std::function<std::uint8_t*()>& allocate) {
+  std::uint8_t* rgb = nullptr;
+  const auto decode = [&](HuffmanDecoder decoder) {
+    JpegReader reader(header);
+    const Region whole = reader.start(file);
+    if (region.x + region.width > whole.width || region.y + region.height > whole.height)
+      throw BadImage("has a damaged header");
+    if (rgb == nullptr) rgb = allocate();
+    reader.read(region, decoder, rgb);
+    if (check == DamageCheck::whole_file) reader.check_remaining_rows();
+    return reader.warning();
+  };
+  try {
+    return decode(HuffmanDecoder::own);
+  } catch (const UnusualScan&) {
+    return decode(HuffmanDecoder::libjpeg);
+  }
+}
+
+std::string encode_jpeg(const Image& image, const JpegOptions& options) {
   jpeg_error_mgr errors{};
   jpeg_compress_struct codec{.err = jpeg_std_error(&errors)};
   errors.error_exit = [](j_common_ptr failed) {
@@ -100,8 +179,8 @@ std::string encode_jpeg(const Image& image, bool greyscale) {
   const std::unique_ptr<jpeg_compress_struct, void (*)(j_compress_ptr)> destroyer(&codec,
                                                                                   jpeg_destroy_compress);
 
-  // No JPEG of this quality outgrows its pixels and its tables, so libjpeg never replaces the buffer.
-  std::string file(2 * image.pixels.size() + 4096, '\0');
+  // This is TurboJPEG's bound on a file's size, so libjpeg never replaces the buffer.
+  std::string file(std::size_t{3} * (image.width + 15) * (image.height + 15) + 2048, '\0');
   auto* bytes = reinterpret_cast<unsigned char*>(file.data());
   unsigned long size = file.size();
   jpeg_mem_dest(&codec, &bytes, &size);
@@ -110,15 +189,15 @@ std::string encode_jpeg(const Image& image, bool greyscale) {
   codec.input_components = 3;
   codec.in_color_space = JCS_RGB;
   jpeg_set_defaults(&codec);
-  if (greyscale) jpeg_set_colorspace(&codec, JCS_GRAYSCALE);
+  jpeg_set_quality(&codec, options.quality, TRUE);
+  if (options.greyscale) jpeg_set_colorspace(&codec, JCS_GRAYSCALE);
   jpeg_start_compress(&codec, TRUE);
   for (std::size_t y = 0; y < codec.image_height; ++y) {
     auto* row = const_cast<JSAMPROW>(&image.pixels[3 * y * image.width]);  // libjpeg only reads it.
     jpeg_write_scanlines(&codec, &row, 1);
   }
   jpeg_finish_compress(&codec);
-  file.resize(size);
-  return file;
+  return file.substr(0, size);
 }
 
 std::string jpeg_library_version() {

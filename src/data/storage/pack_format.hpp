@@ -1,7 +1,7 @@
 // The format of a pack. Numbers are 64 bits, little-endian, and checksums XXH3.
 //
 //   header   "TRNRPACK", format
-//   images   the files' own bytes, end to end
+//   images   image files, end to end
 //   table    for each image: the offset of its end, its checksum, and in format 2 the offset of its start
 //   index    Index::write()
 //   footer   offset of the table, images, stamp, checksum of all from the table up to this field

@@ -31,6 +31,23 @@ def test_a_jobscript_of_the_checkout_trains(cluster, demo_data, tmp_path, name, 
     assert (tmp_path / f"checkpoints/{job.id}/checkpoint-1.safetensors").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "cpus"),
+    [
+        ("ibex_4gpu", [], 15),
+        ("generic_gpu", [], 5),
+        ("generic_gpu", ["--exclusive"], 16),
+        ("generic_gpu", ["--exclusive", "--gres=none", "--nodelist=nid1", "--hint=nomultithread"], 5),
+    ],
+)
+def test_a_gpu_jobscript_hands_its_cores_to_the_ranks(cluster, tmp_path, name, options, cpus):
+    program = tmp_path / "program"
+    program.write_text('#!/bin/sh\necho "cpus=$SLURM_CPUS_PER_TASK"\n')
+    program.chmod(0o755)
+    job = Job([*SBATCH, *options, JOBSCRIPTS / f"{name}.sh"], tmp_path, small_job("data", TRAINER=program))
+    assert re.findall(r"cpus=(\d+)", job.complete().log) == [str(cpus)] * 4
+
+
 @pytest.mark.parametrize("variables_are_set", [False, True])
 def test_a_config_file_stands_unless_the_environment_names_the_folders(
     cluster, demo_data, tmp_path, variables_are_set

@@ -30,7 +30,7 @@ def test_the_plan_for_shaheen_goes_from_one_core_to_six_nodes(cluster, tmp_path)
 
 def test_the_plan_for_gpus_fills_a_node_first(cluster, tmp_path):
     points, out = planned(["--site", "ibex", "--gpus", 16], tmp_path)
-    assert points == {(1, 1, 5), (1, 2, 5), (1, 4, 5), (2, 8, 5), (4, 16, 5)} and "--gres gpu:4" in out
+    assert points == {(1, 1, 15), (1, 2, 15), (1, 4, 15), (2, 8, 15), (4, 16, 15)} and "--gres gpu:4" in out
 
 
 def test_a_strong_plan_keeps_the_layouts_that_divide_its_batch(cluster, tmp_path):

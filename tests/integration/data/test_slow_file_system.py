@@ -4,7 +4,7 @@ speed; here reads are counted."""
 import re
 
 import pytest
-from harness import ROOT, TINY, TRAINER, record, run, trainer
+from harness import EMULATOR, ROOT, TINY, TRAINER, emulated, record, run, trainer
 from PIL import Image
 from survival import unlike_ranks
 
@@ -30,6 +30,15 @@ def undelayed(demo_data, tmp_path_factory):
     trainer([*SHORT, "--train-dir", demo_data / "train", "--io-threads", 0], folder)
     trainer(["pack", demo_data / "train", "train.pack"], folder)
     return folder
+
+
+@pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
+@pytest.mark.parametrize(("flags", "threads"), [([], 6), (["--num-workers", 2], 2)])
+def test_a_gpu_rank_decodes_on_all_its_cores(demo_data, tmp_path, flags, threads):
+    work = ["--model", "tiny", "--image-size", 16, "--batch-size", 2, "--train-dir", demo_data / "train"]
+    steps = ["--num-warmup-batches", 0, "--num-batches-per-iter", 1, "--num-iters", 1]
+    trainer(["bench", *work, *steps, "--threads", 6, *flags], tmp_path, env=emulated())
+    assert record(tmp_path)["config"]["num_workers"] == threads
 
 
 @pytest.mark.parametrize("packed", [False, True])

@@ -99,7 +99,8 @@ def test_auto_keeps_its_batch_when_it_resumes_with_more_memory(demo_data, tmp_pa
 
 @pytest.mark.skipif(not EMULATOR.exists(), reason="needs nvcc, cuDNN and NCCL")
 def test_auto_fills_a_gpu(demo_data, tmp_path):
-    gpu = ["--backend", "cuda", "--image-size", 2048, "--val-dir", "", "--dry-run"]
+    # One image takes under a twentieth of the memory, so a batch that is one too large for auto still fits.
+    gpu = ["--backend", "cuda", "--image-size", 1024, "--val-dir", "", "--dry-run"]
 
     def plan(batch, expect=0):
         return train(
