@@ -39,6 +39,18 @@ void initialize_mpi() {
   }
 }
 
+/// Open MPI 5 crashes on a message that arrives during MPI_Init. Under srun, its own last fence does not
+/// always keep a quick node from sending one.
+void wait_until_all_ranks_have_initialized() {
+  int ranks = 0;
+  check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &ranks));
+  // A slower rank may still need what this rank's MPI_Init has queued for it.
+  pmix_barrier(ranks, [] {
+    int arrived = 0;
+    check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &arrived, MPI_STATUS_IGNORE));
+  });
+}
+
 RankLayout query_mpi(const CpuSet& cpus) {
   RankLayout layout{.identity = {.discovery = "mpi", .nodes = 0, .host = host_name()}};
   Identity& self = layout.identity;
@@ -93,6 +105,7 @@ RankLayout start_mpi(const CpuSet& cpus) {
   const CpuSet own_cpus = CpuSet::of_thread();
   cpus.bind_this_thread();
   initialize_mpi();
+  if (has_pmix_server) wait_until_all_ranks_have_initialized();
   own_cpus.bind_this_thread();
   RankLayout layout = query_mpi(cpus);
   Identity& self = layout.identity;

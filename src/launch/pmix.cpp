@@ -2,7 +2,13 @@
 
 #include <pmix.h>
 
+#include <chrono>
 #include <cstring>
+#include <future>
+#include <memory>
+#include <tuple>
+
+#include "support/error.hpp"
 
 namespace trainer {
 namespace {
@@ -53,6 +59,37 @@ class PmixClient {
   bool connected_;
 };
 
+void check_fence(pmix_status_t status) {
+  if (status == PMIX_SUCCESS) return;
+  throw Error(std::string("PMIx could not wait for all ranks to start (") + PMIx_Error_string(status) +
+              "); if a rank or a node died, run the job again");
+}
+
+using FenceResult = std::promise<pmix_status_t>;
+
+/// Runs on PMIx's thread and owns the promise, so that the promise outlives a waiter that throws.
+void on_fence_end(pmix_status_t status, void* result) {
+  std::unique_ptr<FenceResult>(static_cast<FenceResult*>(result))->set_value(status);
+}
+
+/// SLURM's plain fence waits only for the caller's own node if the step has fewer nodes than TreeWidth.
+/// A fence that collects data goes round a ring of all nodes instead.
+void collecting_fence(const std::function<void()>& make_progress) {
+  pmix_info_t collect{};
+  std::strncpy(collect.key, PMIX_COLLECT_DATA, PMIX_MAX_KEYLEN);
+  collect.value.type = PMIX_BOOL;
+  collect.value.data.flag = true;
+
+  auto result = std::make_unique<FenceResult>();
+  std::future<pmix_status_t> end = result->get_future();
+  const pmix_status_t started = PMIx_Fence_nb(nullptr, 0, &collect, 1, on_fence_end, result.get());
+  if (started == PMIX_OPERATION_SUCCEEDED) return;
+  check_fence(started);
+  std::ignore = result.release();
+  while (end.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) make_progress();
+  check_fence(end.get());
+}
+
 }  // namespace
 
 std::optional<Identity> query_pmix() {
@@ -65,6 +102,16 @@ std::optional<Identity> query_pmix() {
                         client.get(client.rank(), PMIX_HOSTNAME, identity.host);
   if (!complete) return std::nullopt;
   return identity;
+}
+
+void pmix_barrier(int ranks, const std::function<void()>& make_progress) {
+  // Only values of the whole job are read, so that all ranks decide alike.
+  const PmixClient client;
+  int size = 0;
+  int nodes = 0;
+  const bool known = client.connected() && client.get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, size) &&
+                     client.get(PMIX_RANK_WILDCARD, PMIX_NUM_NODES, nodes);
+  if (known && size == ranks && nodes > 1) collecting_fence(make_progress);
 }
 
 std::string pmix_version() {

@@ -215,7 +215,10 @@ def test_a_broken_pipe_or_closed_streams_change_no_file(demo_data, tmp_path, str
     assert record(tmp_path)["status"] == "completed"
 
 
-def test_a_hang_up_saves_unless_under_nohup(demo_data, tmp_path):
+def test_a_hang_up_saves_unless_under_nohup(demo_data, tmp_path, request):
+    # The tests may run under nohup themselves. A child inherits an ignored signal, but not a handler.
+    previous = signal.signal(signal.SIGHUP, lambda *_: None)
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, previous))
     with running(["nohup", TRAINER, *flags(demo_data, *FOREVER)], tmp_path) as process:
         wait_for_training(tmp_path)
         process.send_signal(signal.SIGHUP)

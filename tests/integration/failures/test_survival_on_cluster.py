@@ -1,11 +1,11 @@
-"""Jobs that lose a rank, run out of time or find unlike data, under a real SLURM."""
+"""Jobs that lose a rank, start unevenly, run out of time or find unlike data, under a real SLURM."""
 
 import re
 import shutil
 import signal
 
 import pytest
-from harness import TRAINER, finish, run
+from harness import ROOT, TRAINER, finish, record, run
 from survival import FOREVER, flags, newest_state, rank_pids, running, signal_rank, wait_for_training
 
 SRUN = ["srun", "--mpi=pmix", "-c1", "--time=3"]
@@ -43,6 +43,15 @@ def test_a_stopped_rank_ends_the_job_and_is_named(demo_data, tmp_path):
     assert result.code not in (0, 75)
     (error,) = result.errors
     assert re.search(rf"rank 1 on {host} does not answer.* waited for it in \w", error)
+
+
+@pytest.mark.parametrize("late_rank", [0, 1])
+def test_a_rank_that_is_late_in_starting_mpi_gets_no_message_too_early(demo_data, tmp_path, late_rank):
+    delay = f'if [ "$SLURM_PROCID" = {late_rank} ]; then export LD_PRELOAD="$0"; fi; exec "$@"'
+    with_delay = ["sh", "-c", delay, ROOT / "build/tests/libslow_fence.so"]
+    result = run([*SRUN, "-N2", "-n2", *with_delay, TRAINER, *flags(demo_data, "--epochs", 1)], tmp_path)
+    assert "LD_PRELOAD" not in result.err
+    assert record(tmp_path)["layout"]["nodes"] == 2
 
 
 def test_nodes_with_other_images_at_one_path_are_refused(demo_data, tmp_path):
