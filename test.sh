@@ -7,16 +7,6 @@ set -euo pipefail
 source "$(dirname "$0")/scripts/deps.sh"
 cd "$root"
 
-# install_with_pip NAME SPEC... makes .deps/envs/NAME, unless it has exactly these.
-install_with_pip() {
-  local prefix=$deps/envs/$1
-  shift
-  if [[ -f $prefix/.packages && $(<"$prefix/.packages") == "$*" ]]; then return; fi
-  "$deps/envs/torch/bin/python" -m venv "$prefix"
-  "$prefix/bin/pip" install --quiet "$@"
-  echo "$*" >"$prefix/.packages"
-}
-
 install_build_tools
 install_environment "$deps/envs/torch" tests/environment.yml
 install_packages "$deps/envs/horovod" horovod pytorch torchvision

@@ -1,4 +1,4 @@
-"""Compares the trainer with Horovod and tuned PyTorch. Start it with peers.sh, on an idle machine.
+"""Compares the trainer with Horovod, PyTorch and TensorFlow. Start it with peers.sh, on an idle machine.
 
 The contestants take turns, a fresh process each, and ratios are taken within a round, so that a machine whose
 speed drifts favours nobody.
@@ -81,6 +81,16 @@ def time_peer(work: Work, peer: str, launcher: Sequence[object] = ()) -> Measure
     return Measure(result["images_per_second"], result["peak_rss_mb"])
 
 
+def time_framework(work: Work, name: str) -> Measure:
+    """XLA sizes its thread pools by the affinity alone, so both frameworks are bound to their cores."""
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[: work.threads]))
+    program = [ROOT / ".deps/envs" / name / "bin/python", ROOT / f"benchmarks/{name}_step.py"]
+    steps = ["--warmup", work.warmup, "--steps", work.steps]
+    output = output_of(["taskset", "-c", cores, *program, *work.flags(), *steps], KEEP_MEMORY)
+    result = json.loads(output.splitlines()[-1])
+    return Measure(result["images_per_second"], result["peak_rss_mb"])
+
+
 def time_fma_peak(work: Work) -> Measure:
     """The rate of a step that did a direct convolution's arithmetic at the cores' peak, and nothing else."""
     flops_per_image = run_bench(replace(work, batch_size=2, warmup=0, steps=1))["model"]["flops_per_image"]
@@ -113,6 +123,7 @@ def compare(work: Work, options: argparse.Namespace) -> None:
         "Horovod": partial(time_peer, work, "horovod"),
         "tuned PyTorch": partial(time_peer, work, "channels_last"),
         "trainer": partial(time_trainer, work),
+        "TensorFlow": partial(time_framework, work, "tensorflow"),
         "trainer, one thread": partial(time_trainer, replace(work, threads=1, warmup=1)),
         "trainer, a separate job on each core": partial(
             time_separate_jobs, replace(work, warmup=1), work.threads
@@ -122,6 +133,8 @@ def compare(work: Work, options: argparse.Namespace) -> None:
     if options.bf16:
         contestants["trainer, bf16"] = partial(time_trainer, work, "--precision", "bf16")
         contestants["tuned PyTorch, bf16 autocast"] = partial(time_peer, work, "autocast")
+    if options.jax:
+        contestants["JAX"] = partial(time_framework, work, "jax")
     if options.data:
         contestants["trainer, real images"] = partial(
             time_trainer, work, "--train-dir", options.data / "train"
@@ -154,6 +167,7 @@ def main() -> None:
         "--data", type=Path, help="a data set of at most 200 classes, to time real images too"
     )
     parser.add_argument("--bf16", action="store_true", help="time bf16 too, beside PyTorch's autocast")
+    parser.add_argument("--jax", action="store_true", help="time JAX too, which takes minutes a round")
     parser.add_argument("--also", action="append", default=[], help="time the trainer with these flags too")
     options = parser.parse_args()
     for size in options.sizes:

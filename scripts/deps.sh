@@ -39,6 +39,16 @@ install_environment() {
   install_packages "$1" "${specs[@]}"
 }
 
+# install_with_pip NAME SPEC... makes .deps/envs/NAME, unless it has exactly these. It needs .deps/envs/torch.
+install_with_pip() {
+  local prefix=$deps/envs/$1
+  shift
+  if [[ -f $prefix/.packages && $(<"$prefix/.packages") == "$*" ]]; then return; fi
+  "$deps/envs/torch/bin/python" -m venv "$prefix"
+  "$prefix/bin/pip" install --quiet "$@"
+  echo "$*" >"$prefix/.packages"
+}
+
 install_build_tools() { install_environment "$deps" "$root/environment.yml"; }
 
 # configure CMAKE_OPTION... sets up build/ with the compiler and libraries in .deps/.
