@@ -13,6 +13,8 @@ install_packages "$deps/envs/horovod" horovod pytorch torchvision
 # conda-forge has no ReFrame, and no Arrow for Python that goes with its PyTorch.
 install_with_pip reframe 'reframe-hpc==4.*'
 install_with_pip datasets datasets webdataset pillow
+# Nor has it MLPerf's checker, which needs none of the libraries that the rest of its package does.
+install_with_pip mlperf --no-deps 'mlperf-logging==4.1.*' pyyaml
 if ((EUID == 0)); then tests/install-system-packages.sh; fi
 options=(-DTRAINER_TESTS=ON -DTRAINER_BENCHMARKS=ON)
 # Adding -Werror recompiles everything, so outside CI a build/ that run.sh made goes on without it.

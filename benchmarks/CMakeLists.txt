@@ -20,7 +20,6 @@ add_executable(optimizer_benchmark kernels/optimizer.cpp)
 add_executable(kernels_benchmark kernels/filters.cpp kernels/gemm.cpp kernels/gram_pass.cpp kernels/matrix_copy.cpp
                kernels/max_pool.cpp kernels/peak.cpp kernels/source_sink.cpp kernels/winograd_transforms.cpp)
 # Highway includes this file again for each instruction set.
-set_source_files_properties(kernels/peak.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(name layers optimizer kernels)
   target_link_libraries(${name}_benchmark PRIVATE kernels_main)
 endforeach()

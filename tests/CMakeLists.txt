@@ -23,6 +23,7 @@ add_subdirectory(cuda)
 add_subdirectory(train)
 add_subdirectory(doctor)
 add_subdirectory(report)
+add_subdirectory(screen)
 add_subdirectory(fuzz)
 
 # What a build without MPI, oneDNN, OpenCV and libarchive has instead. It is listed here so that clang-tidy can read it.

@@ -7,7 +7,7 @@ packages=(
   openssh-client libdb5.3 libjemalloc2 libwrap0                   # for the unpacked ones
   g++-aarch64-linux-gnu                                           # compiles the kernels for Arm
   qemu-system-x86 busybox-static cpio                             # the guest with two NUMA domains
-  cmark-gfm                                                       # renders the report's Markdown
+  cmark-gfm poppler-utils                                         # read the report's Markdown and PDF
   zip xz-utils bzip2                                              # write archives for trainer pack
   curl unzip util-linux                                           # for datasets/ and prlimit
 )

@@ -8,7 +8,7 @@ trainer_library(comm
   PUBLIC trainer_exchange trainer_launch)
 if(TRAINER_MPI)
   target_sources(trainer_comm PRIVATE
-    mpi/communicator.cpp mpi/fabric.cpp mpi/kernels.cpp mpi/progress_thread.cpp mpi/heartbeat.cpp)
+    mpi/communicator.cpp mpi/fabric.cpp mpi/kernels.cpp mpi/mailbox.cpp mpi/progress_thread.cpp mpi/heartbeat.cpp)
   set_source_files_properties(mpi/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(trainer_comm PRIVATE hwy::hwy MPI::MPI_CXX)
 else()

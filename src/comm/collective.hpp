@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <string>
+#include <type_traits>
+#include <vector>
 
 #include "comm/communicator.hpp"
 
@@ -24,6 +27,16 @@ void on_root(Communicator& ranks, const std::function<void()>& action);
 
 /// Returns the text of rank `root` on every rank.
 std::string broadcast_text(Communicator& ranks, std::string text, int root = 0);
+
+/// Returns every rank's value in rank order on rank 0, and an empty list on the others.
+template <typename Value>
+std::vector<Value> gather_values(Communicator& ranks, const Value& own) {
+  static_assert(std::is_trivially_copyable_v<Value>);
+  std::vector<Value> values;
+  for (const std::string& bytes : ranks.gather({reinterpret_cast<const char*>(&own), sizeof(own)}))
+    std::memcpy(&values.emplace_back(), bytes.data(), sizeof(own));
+  return values;
+}
 
 /// Returns whether the condition holds on every rank.
 bool on_all(Communicator& ranks, bool condition);

@@ -1,10 +1,12 @@
 add_subdirectory(doctor)
+add_subdirectory(screen)
 add_subdirectory(sweep)
 
 trainer_library(commands
-  SOURCES allreduce.cpp bench.cpp commands.cpp config_parser.cpp doctor.cpp eval.cpp pack.cpp train.cpp
+  SOURCES allreduce.cpp bench.cpp commands.cpp config_parser.cpp doctor.cpp eval.cpp io.cpp pack.cpp screen.cpp
+          train.cpp
   PUBLIC trainer_config trainer_train
-  PRIVATE trainer_doctor)
+  PRIVATE trainer_doctor trainer_screen)
 
 add_executable(trainer main.cpp)
 target_link_libraries(trainer PRIVATE trainer_commands trainer_sweep)

@@ -155,7 +155,12 @@ ExitCode bench_allreduce(const Config& config, const Job& job) {
                            device->gpu() != nullptr ? "NCCL" : "MPI", name_of(bench.algorithm()),
                            job.ranks.size(), record.layout.nodes));
   }
-  run_guarded(job, [&] { record.allreduce = bench.run(config.benchmark.iterations()); });
+  EnergyMeter meter(job.world, device->gpu_uuid());
+  run_guarded(job, [&] {
+    meter.start();
+    record.allreduce = bench.run(config.benchmark.iterations());
+    record.energy = gather_energy(job.ranks, meter, /*images=*/0);
+  });
 
   const bool is_right =
       std::ranges::all_of(record.allreduce, [](const auto& group) { return group.wrong == 0; });
@@ -165,6 +170,7 @@ ExitCode bench_allreduce(const Config& config, const Job& job) {
   record.wall_seconds = job.since_start.seconds();
   on_root(job.ranks, [&] {
     print_timings(record.allreduce);
+    print_line(describe_energy(record.energy));
     write_file(path, to_json_text(record));
     print_line("Record: " + path.string());
   });

@@ -8,14 +8,12 @@
 #include "model/initialize.hpp"
 #include "runtime/memory_plan.hpp"
 #include "support/progress.hpp"
+#include "train/schedule.hpp"
 #include "train/session.hpp"
 #include "train/startup.hpp"
 
 namespace trainer {
 namespace {
-
-/// This rate takes as much work as any other, and is too small to diverge on any number of ranks.
-constexpr Sgd benchmark_sgd{.rate = 1e-4F, .momentum = 0.9F, .weight_decay = 5e-5F};
 
 class StepBenchmark {
  public:
@@ -41,6 +39,7 @@ class StepBenchmark {
     session_.replica().finish_steps();
     recorder_.finish(Status::completed);
     if (!ranks_.is_root()) return;
+    print_peak_and_energy(recorder_.record());
     print_line("Record: " + recorder_.path().string());
     print_rate_per_rank(recorder_.record(), rates);
     print_total_rate(recorder_.record(), rates);

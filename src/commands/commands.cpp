@@ -22,9 +22,11 @@ constexpr std::array command_table{
     CommandEntry{"eval", parse_eval, "Scores weights on one split, and writes their predictions"},
     CommandEntry{"allreduce", parse_allreduce,
                  "Times and checks the sum of the gradients, at the real bucket sizes"},
+    CommandEntry{"io", parse_io, "Times the reading and decoding of images, with no model"},
     CommandEntry{"sweep", nullptr, "Measures scaling from one core or GPU to many, and writes the report"},
     CommandEntry{"pack", parse_pack, "Checks a split and packs it into one file"},
     CommandEntry{"doctor", parse_doctor, "Checks the build, the binding, the network and the back ends"},
+    CommandEntry{"screen", parse_screen, "Finds the slow, wrong and hung nodes of a job, and its bad links"},
 };
 
 }  // namespace

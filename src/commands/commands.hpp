@@ -28,6 +28,8 @@ Invocation parse_allreduce(const Arguments& arguments);
 Invocation parse_eval(const Arguments& arguments);
 Invocation parse_pack(const Arguments& arguments);
 Invocation parse_doctor(const Arguments& arguments);
+Invocation parse_screen(const Arguments& arguments);
+Invocation parse_io(const Arguments& arguments);
 
 /// Returns the invocation that prints `text` once, whatever the number of ranks.
 Invocation print_only(const std::string& text);

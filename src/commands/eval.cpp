@@ -61,6 +61,7 @@ void print_evaluation(const Recorder& recorder, const std::string& predictions) 
   const Record& record = recorder.record();
   if (const std::size_t skipped = record.data.value().skipped_images; skipped > 0)
     print_warning(fmt::format("skipped {} bad image(s)", skipped));
+  print_line(describe_energy(record.energy));
   if (!predictions.empty()) print_line("Predictions: " + predictions);
   print_line("Record: " + recorder.path().string());
   const auto& [loss, top1, top5, images] = record.evaluation.value().accuracy;
@@ -75,13 +76,15 @@ void score_weights(Session& session) {
   const auto note_batch = [&] {
     if (!path.empty()) predictions.note_batch();
   };
+  Recorder& recorder = session.recorder();
+  recorder.start_timing();
   const Stopwatch stopwatch;
   const ValidationResult result = validate(session, [] { return false; }, note_batch).value();
   const EvaluationSummary summary{accuracy_of(result.score), stopwatch.seconds()};
+  recorder.stop_timing();
 
   resources.watchdog.begin({"writing the results"});
   if (!path.empty()) predictions.write(path);
-  Recorder& recorder = session.recorder();
   recorder.record().evaluation = summary;
   recorder.record().data.value().skipped_images = result.skipped_images;
   recorder.finish(Status::completed);

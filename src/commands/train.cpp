@@ -21,6 +21,8 @@ Invocation parse_train(const Arguments& arguments) {
   }
   if (config.training.target_accuracy() && config.data.val_dir().empty())
     throw InputError("--target-accuracy is about validation images; give --val-dir");
+  if (!config.output.mllog().empty() && config.data.val_dir().empty())
+    throw InputError("--mllog must log a validation accuracy; give --val-dir");
   return invoke(train, config);
 }
 

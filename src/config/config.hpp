@@ -19,6 +19,7 @@ struct AllOptions {
   CommunicationOptions communication;
   CheckpointOptions checkpoints;
   DoctorOptions doctor;
+  ScreenOptions screen;
   OutputOptions output;
 };
 

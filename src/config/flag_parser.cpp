@@ -84,7 +84,8 @@ class FlagParser::Implementation {
                  option.parse(text, source);
                  const bool is_turned_off = option.is_toggle() && !std::get<bool>(option.setting());
                  const char* const cancelled = option.declaration().cancels;
-                 if (cancelled != nullptr && !is_turned_off) options_.at(cancelled)->reset();
+                 if (cancelled != nullptr && !is_turned_off && options_.contains(cancelled))
+                   options_.at(cancelled)->reset();
                });
   }
 
@@ -107,7 +108,7 @@ class FlagParser::Implementation {
     const auto take = [act](const std::vector<std::string>& texts) {
       for (const std::string& text : texts) act(text, {Source::Kind::command_line});
     };
-    app_.add_option_function<std::vector<std::string>>(name, take, help)->type_name("")->required();
+    app_.add_option_function<std::vector<std::string>>(name, take, help)->type_name("");
     has_repeated_positional_ = true;
   }
 

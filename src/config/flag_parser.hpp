@@ -31,7 +31,7 @@ class FlagParser {
   void add_action(const std::string& title, const std::string& flag, const std::string& placeholder,
                   const std::string& help, const Action& act);
 
-  /// Adds a positional argument that must be given once or more. `act` gets each value, in order.
+  /// Adds a positional argument that may be given any number of times. `act` gets each value, in order.
   void add_repeated_positional(const std::string& name, const std::string& help, const Action& act);
 
   /// Adds --config and --default. They may also set the flags in `ignored`, which this command lacks.

@@ -22,7 +22,9 @@ enum class Command : unsigned {
   allreduce = 8,
   doctor = 16,
   pack = 32,
-  sweep = 64
+  sweep = 64,
+  screen = 128,
+  io = 256
 };
 
 constexpr Command operator|(Command a, Command b) {

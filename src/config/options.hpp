@@ -1,4 +1,4 @@
-// Every option of train, bench, eval, allreduce and doctor, in a struct for each concern. A declaration gives
+// Every option of the commands that run on ranks, in a struct for each concern. A declaration gives
 // the flag, its syntax and default, the commands that take it, its effect, and a help text that reads alone.
 // Config holds these structs, and --help lists them in its order.
 #pragma once
@@ -22,7 +22,10 @@ using enum Command;
 inline constexpr Command stepping = train | bench;
 /// The commands that load images and run the network on them.
 inline constexpr Command loading = stepping | eval;
-inline constexpr Command all = loading | allreduce | doctor;
+inline constexpr Command with_model = loading | allreduce | doctor | screen;
+/// The commands that write a run record.
+inline constexpr Command recording = loading | allreduce | screen | io;
+inline constexpr Command all = recording | doctor;
 }  // namespace commands
 
 // A table reads best with one shape for all rows: the flag and its syntax, then who takes it and its effect.
@@ -32,7 +35,7 @@ struct DataOptions {
   static constexpr const char* title = "Data";
 
   Option<std::string> train_dir{"--train-dir", syntax::path("PATH", PathUse::input_split),
-      commands::stepping | Command::doctor, Effect::speed(label::own_column),
+      commands::stepping | Command::doctor | Command::io, Effect::speed(label::own_column),
       "Training images: a folder for each class, or a pack"};
   Option<std::string> val_dir{"--val-dir", syntax::path("PATH", PathUse::input_split),
       Command::train | Command::eval, Effect::shared(),
@@ -41,25 +44,26 @@ struct DataOptions {
       Command::train | Command::eval, Effect::shared(),
       "A list of names and labels, for a --val-dir without class folders"};
   Option<int> image_size{"--image-size", syntax::number(224, {8, 4096}),
-      commands::loading | Command::doctor, Effect::result_and_speed(label::own_column),
+      commands::loading | Command::doctor | Command::io | Command::screen,
+      Effect::result_and_speed(label::own_column),
       "Side of the network's input, in pixels"};
   Option<Augment> augment{"--augment", syntax::choice(Augment::standard),
-      commands::loading, Effect::result_and_speed(label::augmentation),
+      commands::loading | Command::io, Effect::result_and_speed(label::augmentation),
       "Crop and flip images at random, or only resize them"};
   Option<std::optional<int>> num_workers{"--num-workers", syntax::optional_number<int>({0, 4096}),
-      commands::loading, Effect::local(),
+      commands::loading | Command::io, Effect::local(),
       "Most threads on a rank that decode images [one a core on GPUs; one for 16 on CPUs]"};
   Option<std::optional<int>> io_threads{"--io-threads", syntax::optional_number<int>({0, 4096}),
-      commands::loading, Effect::local(),
+      commands::loading | Command::io, Effect::local(),
       "Reads that a rank keeps under way [32, or 64 on GPUs; no fewer than --num-workers]"};
   Option<bool> skip_bad_images{"--skip-bad-images", syntax::toggle(),
-      commands::loading, Effect::shared(),
+      commands::loading | Command::io, Effect::shared(),
       "Count images that cannot be decoded, and go on"};
   Option<bool> node_local_storage{"--node-local-storage", syntax::toggle(),
-      commands::loading, Effect::speed(label::fixed<"node-local data">.only_on_real_data()),
+      commands::loading | Command::io, Effect::speed(label::fixed<"node-local data">.only_on_real_data()),
       "Copy the data to each node's --root-dir first"};
   Option<std::string> root_dir{"--root-dir", syntax::path("DIR", PathUse::output_folder),
-      commands::loading, Effect::local(),
+      commands::loading | Command::io, Effect::local(),
       "A node's own disk, for --node-local-storage [$TMPDIR, else /tmp]"};
 };
 
@@ -69,13 +73,13 @@ struct ModelOptions {
   static constexpr int random_data_classes = 200;
 
   Option<std::string> name{"--model", syntax::model_name("resnet50"),
-      commands::all, Effect::speed(label::own_column),
+      commands::with_model, Effect::speed(label::own_column),
       "The network; the tiny ones are for trying a set-up"};
   Option<Stem> stem{"--stem", syntax::choice(Stem::standard),
-      commands::all, Effect::speed(label::with_value<"{} stem">),
+      commands::with_model, Effect::speed(label::with_value<"{} stem">),
       "The first layers; small is a 3x3 convolution with no pool, for 64 px images"};
   Option<std::optional<int>> num_classes{"--num-classes", syntax::optional_number<int>({1, 1e6}),
-      commands::all, Effect::speed(label::own_column),
+      commands::with_model, Effect::speed(label::own_column),
       "Outputs of the head [the classes found; 200 on random data]"};
   Option<bool> zero_init_residual{"--zero-init-residual", syntax::toggle(),
       Command::train, Effect::shared(),
@@ -92,7 +96,8 @@ struct TrainingOptions {
   static constexpr const char* title = "Training";
 
   Option<BatchSize> batch_size{"--batch-size", syntax::batch_size(32),
-      commands::stepping | Command::doctor, Effect::result_and_speed(label::own_column),
+      commands::stepping | Command::doctor | Command::io | Command::screen,
+      Effect::result_and_speed(label::own_column),
       "Images in each rank's batch; auto takes the most that fit", Cancels{"--global-batch-size"}};
   Option<std::optional<int>> global_batch_size{"--global-batch-size", syntax::optional_number<int>({1, 1e9}),
       commands::stepping | Command::doctor, Effect::result_and_speed(label::own_column),
@@ -105,7 +110,7 @@ struct TrainingOptions {
       Command::train | Command::eval | Command::doctor, Effect::shared(),
       "Images in each rank's validation batch"};
   Option<long> seed{"--seed", syntax::number(42L, {0, 1e15}),
-      commands::stepping, Effect::result(),
+      commands::stepping | Command::io | Command::screen, Effect::result(),
       "Seed of the first weights, the order of images and their crops"};
   Option<int> epochs{"--epochs", syntax::number(90, {1, 1e5}),
       Command::train, Effect::shared(),
@@ -125,11 +130,16 @@ struct BenchmarkOptions {
       Command::bench, Effect::shared(),
       "Steps before the timing starts"};
   Option<int> steps_per_iteration{"--num-batches-per-iter", syntax::number(10, {1, 1e6}),
-      Command::bench, Effect::shared(),
+      Command::bench | Command::screen, Effect::shared(),
       "Steps in each timed iteration"};
   Option<int> iterations{"--num-iters", syntax::number(10, {1, 1e6}),
       Command::bench | Command::allreduce, Effect::shared(),
       "Timed iterations, which follow a warm-up"};
+  Option<std::optional<double>> duration{"--duration", syntax::time_limit(),
+      Command::screen | Command::io, Effect::shared(),
+      "How long to measure, written as for sbatch --time or like 90s [10s]"};
+
+  double seconds() const { return duration().value_or(10); }
 };
 
 struct ScheduleOptions {
@@ -191,25 +201,29 @@ struct DeviceOptions {
       commands::all, Effect::speed(label::own_column),
       "CPUs with MPI, or GPUs with NCCL; auto takes a GPU if there is one"};
   Option<std::optional<int>> threads{"--threads", syntax::optional_number<int>({1, 4096}),
-      commands::loading | Command::doctor, Effect::local(),
+      commands::loading | Command::doctor | Command::io | Command::screen, Effect::local(),
       "OpenMP threads on each rank [its share of the cores]"};
   Option<std::optional<Precision>> precision{"--precision", syntax::optional(syntax::choice(Precision::fp32)),
-      commands::loading | Command::doctor, Effect::result_and_speed(label::own_column),
+      commands::loading | Command::doctor | Command::screen, Effect::result_and_speed(label::own_column),
       "Number format; CPUs take fp32, and bf16 if they have it [fp32; tf32 on GPUs]",
       Cancels{"--mixed-precision"}};
   /// It acts through the precision that it chooses, which is what records and checkpoints compare.
   Option<bool> mixed_precision{"--mixed-precision", syntax::toggle(),
-      commands::loading | Command::doctor, Effect::shared(),
+      commands::loading | Command::doctor | Command::screen, Effect::shared(),
       "Compute in the device's best 16-bit format", Cancels{"--precision"}};
   Option<ConvAlgorithm> conv_algorithm{"--conv-algorithm", syntax::choice(ConvAlgorithm::automatic),
-      commands::loading | Command::doctor, Effect::speed(label::with_value<"{} convolutions">),
+      commands::loading | Command::doctor | Command::screen,
+      Effect::speed(label::with_value<"{} convolutions">),
       "Convolutions on CPUs: direct is oneDNN's, fused is ours; auto takes oneDNN's with AMX or wide SVE"};
   Option<bool> autotune{"--autotune", syntax::toggle(),
       commands::stepping | Command::doctor, Effect::shared(),
       "Time buckets, allreduce algorithms and cuDNN's plans first; bits may then differ between runs"};
   Option<std::optional<long>> memory_limit_mb{"--memory-limit-mb", syntax::optional_number<long>({1, 1e9}),
-      commands::loading | Command::doctor, Effect::local(),
+      commands::loading | Command::doctor | Command::screen, Effect::local(),
       "A node's memory to plan within [the job's]"};
+  Option<std::optional<double>> peak_tflops{"--peak-tflops", syntax::optional_number<double>({1e-6, 1e9}),
+      commands::stepping, Effect::local(),
+      "A rank's peak in this precision, for the share of peak [measured on CPUs; known for some GPUs]"};
 };
 
 struct CommunicationOptions {
@@ -282,14 +296,34 @@ struct DoctorOptions {
       "Size of the allreduce that checks the network"};
 };
 
+struct ScreenOptions {
+  static constexpr const char* title = "Verdicts";
+
+  Option<double> tolerance{"--tolerance", syntax::share(0.1),
+      Command::screen, Effect::shared(),
+      "How much slower than its peers or the baseline a node may compute, as 10% or 0.1"};
+  Option<double> link_tolerance{"--link-tolerance", syntax::share(0.4),
+      Command::screen, Effect::shared(),
+      "How much slower than its peers' or the baseline's a node's link may be"};
+  Option<double> link_mb{"--link-mb", syntax::number(16.0, {0, 1024}),
+      Command::screen, Effect::shared(),
+      "What each rank swaps with its partner at a time; 0 tests no links"};
+  Option<std::string> baseline{"--baseline", syntax::path("FILE", PathUse::input_file),
+      Command::screen, Effect::shared(),
+      "The record of an earlier screen, whose medians the nodes must reach too"};
+  Option<std::string> absent{"--absent", syntax::text("HOSTS"),
+      Command::screen, Effect::shared(),
+      "Hosts that could not start the program, separated by commas; they count as hung"};
+};
+
 struct OutputOptions {
   static constexpr const char* title = "Output";
 
   Option<std::string> results_dir{"--results-dir", syntax::path("DIR", PathUse::output_folder),
-      commands::loading | Command::allreduce, Effect::local(),
+      commands::recording, Effect::local(),
       "Folder for the run record [$TRAINER_RESULTS_DIR, else results]", Cancels{"--record"}};
   Option<std::string> record{"--record", syntax::path("FILE", PathUse::output_file),
-      commands::loading | Command::allreduce, Effect::local(),
+      commands::recording, Effect::local(),
       "Exact path of the run record, instead of --results-dir"};
   Option<std::string> log_dir{"--log-dir", syntax::path("DIR", PathUse::output_folder, "./logs"),
       Command::train, Effect::local(),
@@ -297,6 +331,9 @@ struct OutputOptions {
   Option<std::string> timeline{"--timeline-filename", syntax::path("FILE", PathUse::output_file),
       commands::stepping, Effect::collective_output(),
       "Write a trace of all ranks' first steps, for Perfetto"};
+  Option<std::string> mllog{"--mllog", syntax::path("FILE", PathUse::output_file),
+      Command::train, Effect::collective_output(),
+      "Write MLPerf Training's log of the run, for the open division"};
   Option<std::string> predictions{"--predictions", syntax::path("FILE", PathUse::output_file),
       Command::eval, Effect::collective_output(),
       "Write file,label,prediction as CSV"};

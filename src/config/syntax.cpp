@@ -134,14 +134,27 @@ Syntax<std::vector<int>> epoch_list(std::vector<int> initial) {
           }};
 }
 
+std::optional<double> parse_fraction(std::string_view text) {
+  const bool is_percentage = text.ends_with('%');
+  const double whole = is_percentage ? 100 : 1;
+  const auto number = parse_number<double>(text.substr(0, text.size() - (is_percentage ? 1 : 0)), {0, whole});
+  return number ? std::optional(*number / whole) : std::nullopt;
+}
+
 Syntax<std::optional<double>> accuracy() {
   return {std::nullopt, "X", [](const std::string& flag, const std::string& text) {
-            const bool is_percentage = text.ends_with('%');
-            const double whole = is_percentage ? 100 : 1;
-            const auto share =
-                parse_number<double>(text.substr(0, text.size() - (is_percentage ? 1 : 0)), {0, whole});
-            if (!share) refuse(flag, text, "give a fraction such as 0.6, or 60%");
-            return *share > 0 ? std::optional(*share / whole) : std::nullopt;
+            const std::optional<double> fraction = parse_fraction(text);
+            if (!fraction) refuse(flag, text, "give a fraction such as 0.6, or 60%");
+            return *fraction > 0 ? fraction : std::nullopt;
+          }};
+}
+
+Syntax<double> share(double initial) {
+  return {initial, "SHARE", [](const std::string& flag, const std::string& text) {
+            const std::optional<double> fraction = parse_fraction(text);
+            if (!fraction || *fraction == 1)
+              refuse(flag, text, "give a share under 100%, such as 10% or 0.1");
+            return *fraction;
           }};
 }
 

@@ -33,6 +33,9 @@ struct Limits {
 template <typename Number>
 std::optional<Number> parse_number(std::string_view text, Limits limits);
 
+/// Reads "0.6" or "60%". Returns nothing unless that is from 0 to 1.
+std::optional<double> parse_fraction(std::string_view text);
+
 /// Throws InputError: "FLAG cannot be 'TEXT'; " and then the advice.
 [[noreturn]] void refuse(const std::string& flag, const std::string& text, const std::string& advice);
 
@@ -80,6 +83,8 @@ Syntax<BatchSize> batch_size(int initial);
 Syntax<std::vector<int>> epoch_list(std::vector<int> initial);
 /// A fraction such as 0.6, or a percentage such as 60%. 0 stands for none.
 Syntax<std::optional<double>> accuracy();
+/// A fraction under 1, written in the same ways.
+Syntax<double> share(double initial);
 /// Seconds, written as for sbatch --time or like 90s. Empty text and 0 stand for none.
 Syntax<std::optional<double>> time_limit();
 

@@ -113,7 +113,11 @@ class PrefetchingLoader final : public Loader {
     files_.start(sequence_.batches * size, [this, size, sequence = sequence_](std::size_t item) {
       const std::size_t position = sequence.first + item / size * sequence.stride + item % size;
       if (position >= dataset_.size()) return std::string();
-      return cache_.read(image_at(position, sequence.epoch, dataset_, options_));
+      const std::size_t image = image_at(position, sequence.epoch, dataset_, options_);
+      const Stopwatch clock;
+      std::string bytes = cache_.read(image);
+      if (options_.on_file_read) options_.on_file_read(bytes.size(), clock.seconds());
+      return bytes;
     });
   }
 

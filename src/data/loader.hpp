@@ -46,6 +46,8 @@ struct LoaderOptions {
   std::function<void()> on_thread_start;
   /// The thread that finishes a batch calls it with the time at which work on that batch began.
   std::function<void(std::chrono::steady_clock::time_point)> on_batch_loaded;
+  /// Any thread may call it, with the size of a file that it has read and the seconds that that took.
+  std::function<void(std::size_t bytes, double seconds)> on_file_read;
 };
 
 /// A rank's part of an epoch. Its batch k holds the positions from first + k * stride of the epoch's order,

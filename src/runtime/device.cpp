@@ -54,6 +54,10 @@ class CpuDevice final : public Device {
   BackendKind kind() const override { return BackendKind::cpu; }
   DeviceInfo info() const override { return cpu::describe(); }
   Precision precision() const override { return precision_; }
+  std::optional<Peak> peak() const override {
+    const std::optional<double> flops = cpu::peak_flops(threads_, precision_);
+    return flops ? std::optional(Peak{*flops, PeakSource::measured}) : std::nullopt;
+  }
   std::size_t host_bytes(const Plan& plan) const override {
     return cpu::memory_needed(plan, threads_, algorithm_) +
            (fabric_ ? comm::Exchange::bytes_needed(topology_, plan.network, exchange_) : 0);
@@ -102,6 +106,10 @@ class CudaDevice final : public Device {
   BackendKind kind() const override { return BackendKind::cuda; }
   DeviceInfo info() const override { return gpu_->info(); }
   Precision precision() const override { return precision_; }
+  std::optional<Peak> peak() const override {
+    const std::optional<double> flops = gpu_->identity().peak_flops(precision_);
+    return flops ? std::optional(Peak{*flops, PeakSource::specification}) : std::nullopt;
+  }
   std::size_t host_bytes(const Plan& plan) const override {
     constexpr std::size_t allowance_for_libraries = std::size_t{1} << 30;
     return cuda::upload_bytes(plan) + allowance_for_libraries;

@@ -10,6 +10,7 @@
 #include "config/config.hpp"
 #include "runtime/gpu/gpu.hpp"
 #include "runtime/job.hpp"
+#include "telemetry/record.hpp"
 
 namespace trainer {
 
@@ -24,6 +25,8 @@ class Device {
   virtual DeviceInfo info() const = 0;
   /// Returns the precision that --precision and --mixed-precision come to here.
   virtual Precision precision() const = 0;
+  /// Returns the most that it can compute in that precision, if that is known. CPUs measure it.
+  virtual std::optional<Peak> peak() const = 0;
   /// Returns what open() and the exchange of gradients would take of the host's memory.
   virtual std::size_t host_bytes(const Plan& plan) const = 0;
   /// Returns what the exchange of gradients would take of a GPU's memory.
@@ -35,6 +38,8 @@ class Device {
   virtual comm::Fabric* fabric() const = 0;
   /// Returns null on CPUs.
   virtual gpu::Gpu* gpu() { return nullptr; }
+  /// Returns an empty text on CPUs.
+  std::string gpu_uuid() { return gpu() != nullptr ? gpu()->identity().uuid : ""; }
 
   /// Makes batch norm share its statistics over the fabric, if there is one.
   void synchronize_batch_norm() {

@@ -11,6 +11,29 @@
 namespace trainer {
 namespace {
 
+/// A run that only evaluates needs no optimiser.
+TrainingState state_for(const BatchSplit& split) {
+  if (split.batch_size == 0) return {weights_entry};
+  return {weights_entry, momentum_entry};
+}
+
+}  // namespace
+
+ModelCard describe_model(const Resources& resources) {
+  const Config& config = resources.config;
+  ModelCard card{config.model.name(), config.model.stem(), config.data.image_size(), config.data.augment()};
+  if (resources.data.training) card.classes = resources.data.training->classes();
+  const int found = static_cast<int>(card.classes.size());
+  card.num_classes =
+      config.model.num_classes().value_or(found > 0 ? found : ModelOptions::random_data_classes);
+  if (card.num_classes < found) {
+    throw SharedError(fmt::format("--num-classes is {}, but {} has {} classes; raise it or leave it out",
+                                  card.num_classes, config.data.train_dir(), found),
+                      ExitCode::bad_input);
+  }
+  return card;
+}
+
 LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mode mode, int batch_size) {
   const DataOptions& options = resources.config.data;
   gpu::Gpu* const gpu = resources.device->gpu();
@@ -36,29 +59,6 @@ LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mod
   if (gpu != nullptr)
     loader.allocate_pinned = [gpu](std::size_t bytes) { return gpu->allocate_pinned(bytes); };
   return loader;
-}
-
-/// A run that only evaluates needs no optimiser.
-TrainingState state_for(const BatchSplit& split) {
-  if (split.batch_size == 0) return {weights_entry};
-  return {weights_entry, momentum_entry};
-}
-
-}  // namespace
-
-ModelCard describe_model(const Resources& resources) {
-  const Config& config = resources.config;
-  ModelCard card{config.model.name(), config.model.stem(), config.data.image_size(), config.data.augment()};
-  if (resources.data.training) card.classes = resources.data.training->classes();
-  const int found = static_cast<int>(card.classes.size());
-  card.num_classes =
-      config.model.num_classes().value_or(found > 0 ? found : ModelOptions::random_data_classes);
-  if (card.num_classes < found) {
-    throw SharedError(fmt::format("--num-classes is {}, but {} has {} classes; raise it or leave it out",
-                                  card.num_classes, config.data.train_dir(), found),
-                      ExitCode::bad_input);
-  }
-  return card;
 }
 
 RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split) {

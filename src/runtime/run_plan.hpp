@@ -24,6 +24,8 @@ struct RunPlan {
 /// the same of both.
 ModelCard describe_model(const Resources& resources);
 
+LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mode mode, int batch_size);
+
 /// The plan evaluates if there are validation images.
 RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split);
 /// The plan evaluates in batches of `validation_batch`, unless that is 0.

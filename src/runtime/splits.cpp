@@ -89,7 +89,7 @@ Dataset open_split(const std::string& path, const std::function<Dataset()>& open
 
 /// Fills in what only the files' bytes can tell.
 void inspect_images(Splits& splits, const SplitRequest& request) {
-  constexpr std::size_t training_images = 8192, validation_images = 1024;
+  constexpr std::size_t validation_images = 1024;
   ImageCosts& costs = splits.costs;
   const auto sample_of = [&](const std::optional<Dataset>& split, std::size_t count) {
     ImageSample sample = split ? sample_images(*split, count, request.read_ahead) : ImageSample();
@@ -98,7 +98,7 @@ void inspect_images(Splits& splits, const SplitRequest& request) {
              std::ranges::max(costs.costliest, sample.costs.costliest, {}, decoding_bytes)};
     return sample;
   };
-  const ImageSample training = sample_of(splits.training, training_images);
+  const ImageSample training = sample_of(splits.training, sampled_training_images);
   const ImageSample validation = sample_of(splits.validation, validation_images);
   splits.training_checksum = training.checksum();
   if (splits.training && splits.validation)

@@ -33,6 +33,7 @@ std::string previous_host(Communicator& ranks, const std::string& host) {
 Watchdog::Watchdog(Communicator& ranks, const World& world, double timeout_seconds)
     : ranks_(ranks),
       timeout_(timeout_seconds),
+      rank_(world.identity().rank),
       host_(world.identity().host),
       previous_host_(previous_host(ranks, host_)),
       thread_([this, &world] {
@@ -93,8 +94,8 @@ std::optional<std::string> Watchdog::diagnose(std::optional<int> silent_rank, do
   const bool waiting =
       ranks_.is_waiting() || (ranks_.size() > 1 && activity_.kind == Activity::Kind::shared_work);
   if (!waiting) {
-    return fmt::format("rank {} on {} has been stuck in {} for {:.0f} s", ranks_.rank(), host_,
-                       activity_.name, stalled);
+    return fmt::format("rank {} on {} has been stuck in {} for {:.0f} s", rank_, host_, activity_.name,
+                       stalled);
   }
   if (silent_rank) {
     return fmt::format("rank {} on {} does not answer, and the others have waited for it in {} for {:.0f} s",
@@ -103,7 +104,7 @@ std::optional<std::string> Watchdog::diagnose(std::optional<int> silent_rank, do
   const bool is_own_turn =
       ranks_.is_root() ? overdue >= turn_seconds : last_resort && overdue >= 2 * turn_seconds;
   if (!is_own_turn) return std::nullopt;
-  return fmt::format("rank {} on {} has waited for other ranks in {} for {:.0f} s", ranks_.rank(), host_,
+  return fmt::format("rank {} on {} has waited for other ranks in {} for {:.0f} s", rank_, host_,
                      activity_.name, stalled);
 }
 

@@ -50,6 +50,7 @@ class Watchdog {
 
   Communicator& ranks_;
   double timeout_;
+  int rank_;  ///< This is the rank in the whole job, even if `ranks_` is this rank alone.
   std::string host_;
   std::string previous_host_;
 

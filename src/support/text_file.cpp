@@ -16,20 +16,26 @@
 namespace trainer {
 namespace {
 
+using Converter = std::unique_ptr<void, decltype(&iconv_close)>;
+
+/// Returns null if this system's iconv lacks either encoding.
+Converter open_converter(const char* to, const char* from) {
+  const iconv_t converter = iconv_open(to, from);
+  return {reinterpret_cast<std::intptr_t>(converter) == -1 ? nullptr : converter, iconv_close};
+}
+
 /// An unpaired surrogate becomes U+FFFD, and a character that the end of the file cuts off is dropped.
 std::string utf16_to_utf8(std::string_view bytes, const char* encoding) {
-  const iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+  const Converter converter = open_converter("UTF-8", encoding);
+  if (!converter)
     throw Error(fmt::format("this system's iconv cannot decode {}; save the file as UTF-8", encoding));
-  }
-  const std::unique_ptr<void, decltype(&iconv_close)> closer(converter, iconv_close);
 
   constexpr std::string_view replacement = "\xef\xbf\xbd";
   std::string text(bytes.size() / 2 * 3, '\0');  // Two bytes of UTF-16 yield at most three of UTF-8.
   char* in = const_cast<char*>(bytes.data());    // iconv() does not write to its input.
   char* out = text.data();
   std::size_t in_left = bytes.size(), out_left = text.size();
-  while (iconv(converter, &in, &in_left, &out, &out_left) == static_cast<std::size_t>(-1) &&
+  while (iconv(converter.get(), &in, &in_left, &out, &out_left) == static_cast<std::size_t>(-1) &&
          errno == EILSEQ) {
     in += 2;
     in_left -= 2;
@@ -67,6 +73,28 @@ std::string plain_text(std::string_view bytes) {
     rest.remove_prefix(found == replacements.end() ? 1 : found->first.size());
   }
   return plain;
+}
+
+std::string to_windows_1252(std::string_view text) {
+  const Converter converter = open_converter("CP1252//TRANSLIT", "UTF-8");
+  if (!converter)
+    throw Error("this system's iconv lacks the encoding CP1252; install the C library's gconv modules");
+  std::string result(8 * text.size(), '\0');  // No character is spelled out at a greater length.
+  char* in = const_cast<char*>(text.data());
+  char* out = result.data();
+  std::size_t in_left = text.size(), out_left = result.size();
+  // GNU libiconv stops at a character that it has no like one for.
+  while (iconv(converter.get(), &in, &in_left, &out, &out_left) == static_cast<std::size_t>(-1) &&
+         errno == EILSEQ) {
+    if (const bool starts_character = (*in & 0xc0) != 0x80; starts_character) {
+      *out++ = '?';
+      --out_left;
+    }
+    ++in;
+    --in_left;
+  }
+  result.resize(result.size() - out_left);
+  return result;
 }
 
 std::vector<std::string> read_lines(const std::string& path) {

@@ -13,6 +13,9 @@ std::string_view trim(std::string_view text, std::string_view characters = " \t"
 /// become LF, and no-break spaces and the remaining byte order marks become spaces.
 std::string plain_text(std::string_view bytes);
 
+/// Converts UTF-8 for a format that has nothing wider. A character that it lacks becomes a like one, or "?".
+std::string to_windows_1252(std::string_view text);
+
 /// Returns the trimmed lines of the file's plain_text(). Throws InputError if the file is unreadable, binary
 /// or larger than 8 MiB.
 std::vector<std::string> read_lines(const std::string& path);

@@ -22,7 +22,7 @@ std::string machine_id(const std::string& host) {
 }
 
 struct RankInfo {
-  std::string machine;
+  std::string machine;  ///< It is empty for a rank of which only the host is known.
   CpuSet cpus;
   Placement placement;
   NodeKind hardware;  ///< Its list of hosts is empty.
@@ -65,6 +65,7 @@ std::vector<NodeKind> group_by_hardware(const std::vector<RankInfo>& all) {
   std::vector<NodeKind> kinds;
   std::set<std::pair<std::ptrdiff_t, std::string>> listed;
   for (const RankInfo& rank : all) {
+    if (rank.machine.empty()) continue;
     auto kind = std::ranges::find(kinds, key(rank.hardware), key);
     if (kind == kinds.end()) kind = kinds.insert(kind, rank.hardware);
     if (listed.emplace(kind - kinds.begin(), rank.placement.host).second)
@@ -76,13 +77,26 @@ std::vector<NodeKind> group_by_hardware(const std::vector<RankInfo>& all) {
 }  // namespace
 
 JobLayout gather_layout(const World& world, Communicator& ranks, int threads, const DeviceInfo& device) {
+  return layout_of(world, ranks.gather(describe_rank(world, threads, device)), device);
+}
+
+std::string describe_rank(const World& world, int threads, const DeviceInfo& device) {
   const Identity& self = world.identity();
-  const RankInfo own{machine_id(self.host),
-                     world.cpus(),
-                     {self.local_rank, self.host, {}, threads, device.device},
-                     {cpu_model(), device.model, device.instruction_set}};
+  return serialize(RankInfo{machine_id(self.host),
+                            world.cpus(),
+                            {self.local_rank, self.host, {}, threads, device.device},
+                            {cpu_model(), device.model, device.instruction_set}});
+}
+
+std::string describe_unknown_rank(const std::string& host, int local_rank) {
+  return serialize(RankInfo{.placement = {.local_rank = local_rank, .host = host}});
+}
+
+JobLayout layout_of(const World& world, const std::vector<std::string>& descriptions,
+                    const DeviceInfo& device) {
+  const Identity& self = world.identity();
   std::vector<RankInfo> all;
-  std::ranges::transform(ranks.gather(serialize(own)), std::back_inserter(all), parse_rank_info);
+  std::ranges::transform(descriptions, std::back_inserter(all), parse_rank_info);
 
   JobLayout layout{device.backend, self.discovery, self.nodes, is_oversubscribed(all), device.emulated};
   std::ranges::transform(all, std::back_inserter(layout.placement), &RankInfo::placement);

@@ -10,6 +10,8 @@
 #include <numeric>
 #include <set>
 
+#include "support/statistics.hpp"
+
 namespace trainer {
 namespace {
 
@@ -21,11 +23,7 @@ double total(const std::vector<double>& values) { return std::accumulate(values.
 
 Json distribution(std::vector<double> values) {
   std::ranges::sort(values);
-  const auto quantile = [&](double q) {
-    const double position = q * (values.size() - 1);
-    const double below = std::floor(position);
-    return std::lerp(values[below], values[std::ceil(position)], position - below);
-  };
+  const auto quantile = [&](double share) { return quantile_of_sorted(values, share); };
   return {{"min", values.front()}, {"median", quantile(0.5)}, {"mean", total(values) / values.size()},
           {"p90", quantile(0.9)},  {"p99", quantile(0.99)},   {"max", values.back()}};
 }
@@ -89,6 +87,60 @@ Json describe(const AllreduceTiming& timing) {
           {"wrong", timing.wrong}};
 }
 
+Json describe(const Energy& energy) {
+  Json json{{"joules", energy.joules},
+            {"mean_watts", energy.mean_watts},
+            {"seconds", energy.seconds},
+            {"source", energy.source},
+            {"covers", energy.covers}};
+  if (energy.joules_per_image) json["joules_per_image"] = *energy.joules_per_image;
+  if (energy.kwh_to_solution) json["kwh_to_solution"] = *energy.kwh_to_solution;
+  return json;
+}
+
+Json describe(const IoPass& pass) {
+  return {{"images", pass.images},
+          {"images_per_second", pass.images_per_second},
+          {"megabytes_per_second", pass.bytes_per_second / 1e6},
+          {"read_seconds",
+           {{"median", pass.median_read_seconds},
+            {"p99", pass.p99_read_seconds},
+            {"max", pass.max_read_seconds}}}};
+}
+
+Json describe(const IoSummary& io) {
+  Json json = describe(io.loading);
+  json.update({{"reading_alone", describe(io.reading)},
+               {"bound_by", io.is_bound_by_reads ? "file system" : "decoding"},
+               {"images_per_second_by_rank", io.images_per_second_by_rank}});
+  return json;
+}
+
+Json describe(const ScreenedNode& node) {
+  Json json{{"host", node.host},
+            {"verdict", name_of(node.verdict)},
+            {"images_per_second", node.images_per_second},
+            {"images_per_second_over_time", node.images_per_second_over_time},
+            {"checksum", node.checksum}};
+  if (!node.reason.empty()) json["reason"] = node.reason;
+  if (!node.hardware.empty()) json["hardware"] = node.hardware;
+  if (node.against_peers) json["against_peers"] = *node.against_peers;
+  if (node.against_baseline) json["against_baseline"] = *node.against_baseline;
+  if (node.end_over_start) json["end_over_start"] = *node.end_over_start;
+  if (node.link_bytes_per_second) json["link_bytes_per_second"] = *node.link_bytes_per_second;
+  if (node.mean_watts) json["mean_watts"] = *node.mean_watts;
+  return json;
+}
+
+void add_screen(const ScreenSummary& screen, Json& json) {
+  for (const ScreenedNode& node : screen.nodes) json["nodes"].push_back(describe(node));
+  Json& summary = json["screen"];
+  summary = {{"exclude", screen.bad_hosts()}, {"notes", screen.notes}, {"hardware", Json::array()}};
+  for (const auto& [name, speed] : screen.images_per_second_per_rank)
+    summary["hardware"].push_back({{"name", name}, {"images_per_second_per_rank", speed}});
+  if (screen.link_bytes_per_second) summary["link_bytes_per_second"] = *screen.link_bytes_per_second;
+}
+
 Json describe_target(const std::vector<EpochSummary>& epochs, double top1) {
   const std::optional<TimeToTarget> time = time_to_target(epochs, top1);
   Json json{{"top1", top1}, {"reached", time.has_value()}};
@@ -117,6 +169,11 @@ void add_measurements(const Record& record, Json& json) {
                         {"flops_per_second", record.images_per_second() * record.flops_per_image},
                         {"timed_steps", record.step_seconds.size()},
                         {"step_seconds", distribution(record.step_seconds)}};
+  if (const std::optional<Peak> peak = record.peak()) {
+    json["throughput"].update({{"peak_flops_per_second", peak->flops_per_second},
+                               {"peak_source", name_of(peak->source)},
+                               {"share_of_peak", record.share_of_peak()}});
+  }
   for (const auto& [name, phase] : {std::pair{"data_wait", &RankMetrics::data_wait},
                                     {"forward", &RankMetrics::forward},
                                     {"backward", &RankMetrics::backward},
@@ -174,6 +231,20 @@ double Record::images_per_second() const {
   return images_per_step * step_seconds.size() / total(step_seconds);
 }
 
+std::optional<Peak> Record::peak() const {
+  std::optional<Peak> sum;
+  for (const RankMetrics& rank : ranks) {
+    if (!rank.peak || (layout.oversubscribed && rank.peak->source == PeakSource::measured))
+      return std::nullopt;
+    sum = {sum.value_or(Peak{}).flops_per_second + rank.peak->flops_per_second, rank.peak->source};
+  }
+  return sum;
+}
+
+double Record::share_of_peak() const {
+  return images_per_second() * flops_per_image / peak().value().flops_per_second;
+}
+
 std::string to_json_text(const Record& record) {
   Json json{{"schema", schema},
             {"command", record.command},
@@ -203,6 +274,9 @@ std::string to_json_text(const Record& record) {
   if (record.target_top1) json["target"] = describe_target(record.epochs, *record.target_top1);
   if (record.evaluation) json["evaluation"] = describe(*record.evaluation);
   for (const AllreduceTiming& timing : record.allreduce) json["allreduce"].push_back(describe(timing));
+  if (record.io) json["io"] = describe(*record.io);
+  if (record.screen) add_screen(*record.screen, json);
+  if (record.energy) json["energy"] = describe(*record.energy);
   // A path need not be UTF-8, but JSON must be.
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -9,6 +9,7 @@
 #include "config/choices.hpp"
 #include "config/setting.hpp"
 #include "telemetry/provenance.hpp"
+#include "telemetry/screen_summary.hpp"
 
 namespace trainer {
 
@@ -46,6 +47,27 @@ struct JobLayout {
   std::string list_of(std::string NodeKind::* field) const;
 };
 
+enum class PeakSource { measured, specification, given };
+constexpr auto names_of(PeakSource /*tag*/) { return std::array{"measured", "specification", "given"}; }
+
+/// The most arithmetic that some hardware can do.
+struct Peak {
+  double flops_per_second = 0;
+  PeakSource source = PeakSource::measured;
+};
+
+/// What all nodes took during the timed part of a run.
+struct Energy {
+  double joules = 0;
+  double mean_watts = 0;
+  double seconds = 0;
+  std::string source;  ///< It is "cray", "nvml", "rapl" or "nvml+rapl".
+  std::string covers;
+  std::optional<double> joules_per_image;
+  /// Only a finished training has it. Images that were not timed in this job count at this job's rate.
+  std::optional<double> kwh_to_solution;
+};
+
 /// Holds the mean seconds of one rank's phases in a step, and its memory.
 struct RankMetrics {
   double data_wait = 0;
@@ -56,6 +78,7 @@ struct RankMetrics {
   double peak_rss_mb = 0;
   double device_memory_mb = 0;
   bool is_bound_by_reads = false;  ///< The loader waits longer for files than it takes to decode them.
+  std::optional<Peak> peak;
 };
 
 struct Accuracy {
@@ -92,6 +115,24 @@ struct AllreduceTiming {
   double seconds = 0;
   double bus_bytes_per_second = 0;
   std::size_t wrong = 0;
+};
+
+/// One pass of `trainer io`, over all ranks.
+struct IoPass {
+  std::size_t images = 0;
+  double images_per_second = 0;
+  double bytes_per_second = 0;
+  double median_read_seconds = 0;
+  double p99_read_seconds = 0;
+  double max_read_seconds = 0;
+};
+
+/// The result of `trainer io`.
+struct IoSummary {
+  IoPass reading;  ///< The files are only read.
+  IoPass loading;  ///< They are read, decoded and cropped, as in training.
+  bool is_bound_by_reads = false;
+  std::vector<double> images_per_second_by_rank;  ///< These are the loader's.
 };
 
 struct TimeToTarget {
@@ -135,9 +176,16 @@ struct Record {
   std::optional<double> target_top1;
   std::optional<EvaluationSummary> evaluation;
   std::vector<AllreduceTiming> allreduce;
+  std::optional<IoSummary> io;
+  std::optional<ScreenSummary> screen;
+  std::optional<Energy> energy;
   Provenance provenance;
 
   double images_per_second() const;
+  /// Returns the sum of the ranks' peaks. There is none if one is unknown, or if ranks share their cores.
+  std::optional<Peak> peak() const;
+  /// The record must have a peak().
+  double share_of_peak() const;
 };
 
 std::string to_json_text(const Record& record);

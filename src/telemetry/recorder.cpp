@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <ctime>
 #include <random>
 
@@ -15,6 +14,7 @@
 #include "launch/world.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
+#include "support/units.hpp"
 #include "telemetry/advice.hpp"
 
 namespace trainer {
@@ -72,8 +72,13 @@ void require_writable_record(const OutputOptions& output) {
 }
 
 Recorder::Recorder(const OutputOptions& output, Communicator& ranks, Stopwatch since_start, Record record,
-                   Measured measured)
-    : ranks_(ranks), since_start_(since_start), measured_(measured), record_(std::move(record)) {
+                   Measured measured, const Hardware& hardware)
+    : ranks_(ranks),
+      since_start_(since_start),
+      measured_(measured),
+      peak_(hardware.peak),
+      energy_(hardware.world, hardware.gpu_uuid),
+      record_(std::move(record)) {
   on_root(ranks, [&] {
     path_ = begin_record(output, record_);
     write();
@@ -82,7 +87,8 @@ Recorder::Recorder(const OutputOptions& output, Communicator& ranks, Stopwatch s
 
 void Recorder::start_timing() {
   collect_phases();
-  timing_ = true;
+  timing_ = has_timed_ = true;
+  energy_.start();
   in_step_.lap();
 }
 
@@ -97,6 +103,7 @@ void Recorder::stop_timing() {
   // A GPU may still be at work on the last step.
   collect_phases();
   if (!record_.step_seconds.empty()) record_.step_seconds.back() += in_step_.lap();
+  energy_.stop();
   timing_ = false;
 }
 
@@ -106,6 +113,7 @@ void Recorder::discard_warmup() {
   phases_ = {};
   record_.step_seconds.clear();
   record_.ranks.clear();
+  energy_.reset();
   in_step_.lap();
 }
 
@@ -141,6 +149,7 @@ void Recorder::collect_phases() {
 
 void Recorder::gather(Status status) {
   record_.status = status;
+  if (has_timed_) update_energy();
   if (steps_ == 0) return;
   collect_phases();
   const auto mean = [&](Phase phase) { return phases_.at(static_cast<std::size_t>(phase)) / steps_; };
@@ -151,16 +160,26 @@ void Recorder::gather(Status status) {
                         mean(Phase::optimizer),
                         peak_resident_mb(),
                         std::ldexp(measured_.backend->info().memory_bytes, -20),
-                        measured_.loader != nullptr && measured_.loader->is_bound_by_reads()};
-  record_.ranks.clear();
-  for (const std::string& bytes : ranks_.gather({reinterpret_cast<const char*>(&own), sizeof(own)})) {
-    std::memcpy(&record_.ranks.emplace_back(), bytes.data(), sizeof(own));
-  }
+                        measured_.loader != nullptr && measured_.loader->is_bound_by_reads(),
+                        peak_};
+  record_.ranks = gather_values(ranks_, own);
   if (measured_.loader == nullptr || has_warned_of_data_wait_ || !ranks_.is_root()) return;
   if (const std::optional<std::string> advice = advise_on_data_wait(record_)) {
     print_warning(*advice);
     has_warned_of_data_wait_ = true;
   }
+}
+
+void Recorder::update_energy() {
+  const std::size_t images =
+      record_.evaluation ? record_.evaluation->accuracy.images : steps_ * record_.images_per_step;
+  std::optional<Energy>& energy = record_.energy;
+  energy = gather_energy(ranks_, energy_, images);
+  if (!energy || !energy->joules_per_image || record_.epochs.empty() || record_.status != Status::completed)
+    return;
+  double trained = 0;
+  for (const EpochSummary& epoch : record_.epochs) trained += epoch.training.images;
+  energy->kwh_to_solution = *energy->joules_per_image * trained / joules_per_kwh;
 }
 
 void Recorder::write() {
@@ -175,6 +194,14 @@ void Recorder::write_or_warn() {
   } catch (const Error& error) {
     print_warning(error.what());
   }
+}
+
+void print_peak_and_energy(const Record& record) {
+  if (const std::optional<Peak> peak = record.peak()) {
+    print_line(fmt::format("Share of peak: {:.3g}% of {:.4g} TFLOP/s ({})", 100 * record.share_of_peak(),
+                           peak->flops_per_second / 1e12, name_of(peak->source)));
+  }
+  print_line(describe_energy(record.energy));
 }
 
 void print_rate_per_rank(const Record& record, std::span<const double> samples) {

@@ -8,6 +8,7 @@
 #include "config/options.hpp"
 #include "data/loader.hpp"
 #include "support/clock.hpp"
+#include "telemetry/energy.hpp"
 #include "telemetry/record.hpp"
 
 namespace trainer {
@@ -25,9 +26,16 @@ class Recorder {
     const Loader* loader;
   };
 
+  /// What a rank's hardware can tell, whichever back end runs on it.
+  struct Hardware {
+    const World& world;
+    std::string gpu_uuid;
+    std::optional<Peak> peak;
+  };
+
   /// Collective. Writes the first record, or throws SharedError.
   Recorder(const OutputOptions& output, Communicator& ranks, Stopwatch since_start, Record record,
-           Measured measured);
+           Measured measured, const Hardware& hardware);
 
   Record& record() { return record_; }
   const Record& record() const { return record_; }
@@ -56,16 +64,20 @@ class Recorder {
  private:
   void collect_phases();
   void gather(Status status);
+  void update_energy();
   void write();
   void write_or_warn();
 
   Communicator& ranks_;
   Stopwatch since_start_;
   Measured measured_;
+  std::optional<Peak> peak_;
+  EnergyMeter energy_;
   bool has_warned_of_data_wait_ = false;
   Record record_;
   std::filesystem::path path_;
   bool timing_ = false;
+  bool has_timed_ = false;
   std::size_t steps_ = 0;
   PhaseSeconds phases_{};
   Stopwatch in_step_;
@@ -78,6 +90,9 @@ std::filesystem::path begin_record(const OutputOptions& output, Record& record);
 
 /// Throws as begin_record() does.
 void require_writable_record(const OutputOptions& output);
+
+/// Prints the share of peak, if it is known, and the energy.
+void print_peak_and_energy(const Record& record);
 
 /// These print the closing lines of Horovod's benchmark: the record's throughput, and 1.96 standard
 /// deviations of `samples`, which are throughputs of all ranks together.

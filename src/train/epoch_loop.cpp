@@ -6,6 +6,7 @@
 #include "comm/collective.hpp"
 #include "support/checksum.hpp"
 #include "support/progress.hpp"
+#include "telemetry/mlperf_log.hpp"
 #include "train/messages.hpp"
 #include "train/schedule.hpp"
 #include "train/validation.hpp"
@@ -26,6 +27,7 @@ class EpochLoop {
 
   ExitCode run(HostState buffers) {
     restore(std::move(buffers));
+    open_mlperf_log();
     while (!state_.is_finished(config_.training)) {
       if (!train_epoch() || !finish_epoch()) return stop_early();
     }
@@ -49,6 +51,14 @@ class EpochLoop {
     state_.tuning = session_.tune(state_.tuning);
   }
 
+  void open_mlperf_log() {
+    const std::string& path = config_.output.mllog();
+    if (path.empty()) return;
+    on_root(job_.ranks, [&] {
+      mlperf_log_.emplace(path, recorder_.record(), job_.since_start.seconds(), state_.steps > 0);
+    });
+  }
+
   /// Returns false if the ranks agreed to stop.
   bool train_epoch() {
     const std::size_t first = state_.position / state_.split.images();
@@ -59,6 +69,8 @@ class EpochLoop {
     if (root_ != nullptr)
       progress.emplace(fmt::format("Epoch {}/{}", state_.epoch() + 1, config_.training.epochs()), steps,
                        first);
+
+    if (mlperf_log_) mlperf_log_->begin_epoch(state_.epoch() + 1);
 
     const LearningRateSchedule schedule(config_, state_.split);
     Votes votes;
@@ -112,6 +124,7 @@ class EpochLoop {
   bool finish_epoch() {
     EpochSummary summary{state_.epoch() + 1, state_.seconds, state_.learning_rate, accuracy_of(state_.score)};
     if (session_.resources().data.validation) {
+      if (mlperf_log_) mlperf_log_->begin_validation(summary.epoch);
       const Stopwatch stopwatch;
       // A job that starts here must get through, or one too short for it would be requeued for ever.
       const std::optional<ValidationResult> validation = validate(
@@ -131,6 +144,7 @@ class EpochLoop {
     if (root_ != nullptr) {
       print_epoch(summary, config_.training.epochs());
       if (root_->tensorboard) root_->tensorboard->add(summary);
+      if (mlperf_log_) mlperf_log_->end_epoch(summary);
     }
     save_checkpoint();
     update_record();
@@ -192,6 +206,7 @@ class EpochLoop {
     on_root(job_.ranks, [&] {
       if (const std::string& path = config_.model.save_weights(); !path.empty())
         save_weights(path, replica().plan().card, replica().read(Buffer::weights), state_.steps);
+      if (mlperf_log_) mlperf_log_->end_run(recorder_.record());
     });
     replica().finish_steps();
     recorder_.finish(Status::completed);
@@ -206,6 +221,7 @@ class EpochLoop {
   Recorder& recorder_;
   RootServices* root_;
   RunState state_;
+  std::optional<MlperfLog> mlperf_log_;  ///< Only rank 0 has it.
   std::size_t steps_in_this_job_ = 0;
   double seconds_since_meeting_ = 0;
   Stopwatch since_saved_;

@@ -126,6 +126,7 @@ void print_totals(const RunState& state, const fs::path& checkpoint, const Recor
   if (state.skipped_images > 0)
     print_warning(fmt::format("skipped a bad image {} time(s)", state.skipped_images));
   print_target(state.epochs, recorder.record().target_top1);
+  if (!recorder.record().step_seconds.empty()) print_peak_and_energy(recorder.record());
   print_line("Checkpoint: " + checkpoint.string());
   print_line("Record: " + recorder.path().string());
   double seconds = 0;

@@ -8,6 +8,9 @@
 
 namespace trainer {
 
+/// This rate takes as much work as any other, and is too small to diverge on any number of ranks.
+inline constexpr Sgd benchmark_sgd{.rate = 1e-4F, .momentum = 0.9F, .weight_decay = 5e-5F};
+
 /// Gives the learning rate of each step. docs/recipes.md has the formulas.
 class LearningRateSchedule {
  public:

@@ -19,6 +19,13 @@ Record first_record(const Resources& resources, Replica& replica) {
   return record;
 }
 
+std::optional<Peak> peak_of(const Resources& resources, const RunPlan& plan) {
+  if (!plan.trains()) return std::nullopt;
+  if (const std::optional<double> tflops = resources.config.device.peak_tflops())
+    return Peak{*tflops * 1e12, PeakSource::given};
+  return resources.device->peak();
+}
+
 }  // namespace
 
 Session::Session(Resources& resources, RunPlan plan)
@@ -27,7 +34,8 @@ Session::Session(Resources& resources, RunPlan plan)
                                          sync_options(resources.config.communication),
                                          resources.config.output.timeline())),
       recorder_(resources.config.output, resources.job.ranks, resources.job.since_start,
-                first_record(resources, *replica_), {&replica_->backend(), replica_->dataset_loader()}) {
+                first_record(resources, *replica_), {&replica_->backend(), replica_->dataset_loader()},
+                {resources.job.world, resources.device->gpu_uuid(), peak_of(resources, replica_->plan())}) {
   if (resources.job.ranks.is_root()) print_run_header(resources, replica_->plan(), recorder_.record().layout);
 }
 

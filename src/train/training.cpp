@@ -108,6 +108,7 @@ void close_finished_run(Resources& resources, const ModelCard& card, Checkpoint 
           state.split.ranks, state.split.images(), resources.job.ranks.size()));
     }
     if (config.training.dry_run()) return;
+    if (!config.output.mllog().empty()) print_warning("nothing was trained, so --mllog is left as it is");
     if (const std::string& path = config.model.save_weights(); !path.empty())
       save_weights(path, card, std::move(last.buffers.at(Buffer::weights)), state.steps);
     if (!record) return;

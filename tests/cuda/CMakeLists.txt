@@ -21,6 +21,11 @@ set_source_files_properties(emulator/kernels.cpp PROPERTIES COMPILE_OPTIONS
 trainer_gpu_module(trainer_cuda_emulated trainer_emulator)
 set_target_properties(trainer_cuda_emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
+# LD_LIBRARY_PATH=build/tests/nvml gives those GPUs an energy counter.
+add_library(emulated_nvml MODULE emulator/nvml.cpp)
+set_target_properties(emulated_nvml PROPERTIES
+  OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/nvml)
+
 trainer_test(cuda
   SOURCES conformance_test.cpp full_size_test.cpp fusion_test.cpp ranks_test.cpp step_cost_test.cpp
   LIBRARIES trainer_cuda_host trainer_emulator trainer_comm trainer_conformance OpenMP::OpenMP_CXX)

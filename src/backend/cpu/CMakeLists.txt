@@ -18,7 +18,7 @@ set(plain_sources
 
 # Highway compiles each of these once for each instruction set, by including it again.
 set(highway_sources
-  runtime/matrix_copy.cpp
+  runtime/matrix_copy.cpp runtime/peak.cpp
   gemm/gemm.cpp gemm/operand_packing.cpp
   stream/fused_input.cpp stream/fused_output.cpp stream/gradient_output.cpp stream/normalized_output.cpp
   conv/image_patches.cpp conv/winograd_transforms.cpp
@@ -40,7 +40,8 @@ add_library(trainer_cpu_plans OBJECT ${plain_sources})
 target_link_libraries(trainer_cpu_plans PUBLIC trainer_backend OpenMP::OpenMP_CXX
                       PRIVATE trainer_launch DNNL::dnnl hwy::hwy)
 trainer_library(cpu
-  SOURCES runtime/mapped_memory.cpp runtime/parallel_region.cpp ${highway_sources} $<TARGET_OBJECTS:trainer_cpu_plans>
+  SOURCES runtime/mapped_memory.cpp runtime/parallel_region.cpp cpu_peak.cpp ${highway_sources}
+          $<TARGET_OBJECTS:trainer_cpu_plans>
   PUBLIC trainer_backend OpenMP::OpenMP_CXX
   PRIVATE trainer_launch DNNL::dnnl hwy::hwy)
 set_target_properties(trainer_cpu trainer_cpu_plans PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "backend/backend.hpp"
 #include "backend/cpu/runtime/processor.hpp"
@@ -18,6 +19,10 @@ DeviceInfo describe();
 /// Returns whether this CPU has bf16 dot-product instructions. Without them bf16 works, but is slower than
 /// fp32.
 bool has_bf16();
+
+/// Measures the FLOP/s that `threads` threads can reach at most, in about 20 ms. Returns nothing if the CPU
+/// has wider instructions for this precision than our kernels use.
+std::optional<double> peak_flops(int threads, Precision precision);
 
 /// Makes a back end for fp32 or bf16 that uses `threads` OpenMP threads. Only the calling thread may use it.
 std::unique_ptr<Backend> make_backend(const Plan& plan, int threads,

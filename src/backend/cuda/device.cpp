@@ -98,6 +98,7 @@ GpuIdentity describe_gpu(int index) {
   GpuIdentity gpu{index, properties.name, uuid_text(properties.uuid),
                   10 * properties.major + properties.minor, properties.multiProcessorCount};
   gpu.emulated = gpu.model.rfind("Emulated", 0) == 0;
+  check(cudaDeviceGetAttribute(&gpu.clock_khz, cudaDevAttrClockRate, index), "read the GPU's clock rate");
 
   const CudnnVersion cudnn = CudnnVersion::loaded();
   if (gpu.capability < 75 && (cudnn.major > 9 || (cudnn.major == 9 && cudnn.minor >= 11))) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "backend/backend.hpp"
@@ -20,9 +21,20 @@ struct GpuIdentity {
   int capability = 0;  ///< The compute capability, such as 80 for sm_80
   int multiprocessors = 0;
   bool emulated = false;
+  int clock_khz = 0;  ///< The highest clock that it can run at
 
   bool supports(Precision precision) const {
     return capability >= 80 || precision == Precision::fp32 || precision == Precision::fp16;
+  }
+  /// Returns the FLOP/s of dense products at the highest clock, for the V100, the A100 and the H100's family.
+  std::optional<double> peak_flops(Precision precision) const {
+    if (capability != 70 && capability != 80 && capability != 90) return std::nullopt;
+    const int in_fp32 = capability == 90 ? 256 : 128;
+    const int in_16_bits = capability == 90 ? 4096 : capability == 80 ? 2048 : 1024;
+    const int per_clock = precision == Precision::fp32   ? in_fp32
+                          : precision == Precision::tf32 ? in_16_bits / 2
+                                                         : in_16_bits;
+    return 1e3 * clock_khz * multiprocessors * per_clock;
   }
   void require(Precision precision) const {
     if (supports(precision)) return;

@@ -84,6 +84,8 @@ ExitCode run_checks(const Config& config, const Job& job) {
   if (job.ranks.size() > 1) check_allreduce(job, config.doctor.allreduce_mb(), resources.watchdog, checklist);
   if (cpu::is_built()) check_cpu(resources, checklist);
   if (resources.device->gpu() != nullptr) check_gpu(resources, checklist);
+  if (job.ranks.is_root() && layout.nodes > 1)
+    print_line("These checks do not compare the nodes' speeds or links; trainer screen does.");
   return checklist.finish();
 }
 

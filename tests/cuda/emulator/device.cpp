@@ -127,6 +127,13 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
   return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int index) {
+  if (!is_visible(index)) return cudaErrorInvalidDevice;
+  if (attribute != cudaDevAttrClockRate) fail("the only attribute that is emulated is the clock rate");
+  *value = 1'410'000;  // This is the A100's.
+  return cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int index) {
   if (!is_visible(index)) return cudaErrorInvalidDevice;
   current_gpu = index;

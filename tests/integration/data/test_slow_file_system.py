@@ -6,6 +6,7 @@ import re
 import pytest
 from harness import EMULATOR, ROOT, TINY, TRAINER, emulated, record, run, trainer
 from PIL import Image
+from reports import Report
 from survival import unlike_ranks
 
 SHORT = [*TINY, "--epochs", 1, "--save-weights", "weights.safetensors"]
@@ -96,3 +97,29 @@ def test_slow_decoding_gets_its_own_remedy(tmp_path):
 def test_a_run_that_is_fed_in_time_says_nothing(demo_data, tmp_path):
     heavy = ["--train-dir", demo_data / "train", "--model", "resnet18", "--image-size", 96]
     assert not waiting_warnings(trainer([*SHORT, *heavy], tmp_path))
+
+
+def test_trainer_io_tells_a_slow_file_system_from_the_processors(demo_data, tmp_path):
+    command = ["io", "--no-cuda", "--train-dir", demo_data / "train", "--batch-size", 8, "--io-threads", 2]
+    result = trainer(command, tmp_path, ranks=2, env=slow(demo_data, 10))
+    io = record(tmp_path)["io"]
+    assert io["bound_by"] == "file system" and "The file system sets the pace" in result.out
+    mean_bytes = sum(path.stat().st_size for path in (demo_data / "train").rglob("*.JPEG")) / 128
+    for timing in io, io["reading_alone"]:
+        assert timing["images"] == 64
+        # A file is opened and read, so each of the four threads takes at least 20 ms for one.
+        assert timing["read_seconds"]["median"] > 0.019 and timing["images_per_second"] < 4 / 0.02
+        assert 1e6 * timing["megabytes_per_second"] / timing["images_per_second"] == pytest.approx(
+            mean_bytes, rel=0.2
+        )
+    assert "Reading and loading images" in Report(tmp_path, []).stdout
+
+
+def test_trainer_io_blames_decoding_for_large_images_in_the_cache(tmp_path):
+    for index in range(16):
+        (tmp_path / f"train/{index % 2}").mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (3000, 3000), (index, 99, 0)).save(tmp_path / f"train/{index % 2}/{index}.png")
+    trainer(["io", "--no-cuda", "--train-dir", "train", "--batch-size", 4], tmp_path)
+    assert record(tmp_path)["io"]["bound_by"] == "decoding"
+    (error,) = trainer(["io", "--no-cuda", "--train-dir", "train"], tmp_path, expect=2).errors
+    assert "lower --batch-size" in error

@@ -89,4 +89,5 @@ def signal_one_rank(path):
 
 
 def records(folder):
-    return [json.loads(path.read_text()) for path in sorted(Path(folder).rglob("*.json"))]
+    paths = sorted(path for path in Path(folder).rglob("*.json") if path.name != "summary.json")
+    return [json.loads(path.read_text()) for path in paths]

@@ -156,6 +156,77 @@ def allreduce(nodes, seconds, size=1e8, **changes):
     )
 
 
+def on_hosts(content, *hosts):
+    """Moves a record of one rank a node to those hosts."""
+    for entries in content["layout"]["placement"], content["ranks"]:
+        for entry, host in zip(entries, hosts, strict=True):
+            entry["host"] = host
+    return content
+
+
+def with_energy(content, watts):
+    speed = content["throughput"]["images_per_second"]
+    energy = {
+        "mean_watts": watts,
+        "joules_per_image": watts / speed,
+        "source": "cray",
+        "covers": "whole nodes",
+    }
+    return content | {"energy": energy}
+
+
+def io(speed, **changes):
+    result = {
+        "images_per_second": speed,
+        "megabytes_per_second": speed / 10,
+        "reading_alone": {"megabytes_per_second": speed / 9},
+        "read_seconds": {"median": 0.004, "p99": 0.03},
+        "bound_by": "file system",
+    }
+    config = {"train_dir": "/data/train", "batch_size": 32, "io_threads": 32}
+    return record(command="io", throughput=None, config=config, io=result, **changes)
+
+
+def screen(nodes, faults=None, speed=480, **changes):
+    """Of an hour's `trainer screen` on nodes of 8 x 24.
+
+    `faults` maps a node's index to slow, throttles, link, wrong or hung.
+    """
+    noise = random.Random(3)
+    hardware = "Fixture CPU 96-Core, 8 x 24 threads, bf16"
+    results = []
+    for index in range(nodes):
+        fault = (faults or {}).get(index)
+        own = noise.gauss(1, 0.015) * (0.7 if fault == "slow" else 1)
+        late = 0.6 if fault == "throttles" else 1
+        node = {
+            "host": f"nid{index:05}",
+            "hardware": hardware,
+            "verdict": {None: "ok", "wrong": "wrong", "hung": "hung"}.get(fault, "slow"),
+            "reason": f"a made-up fault: {fault}" if fault else "",
+            "images_per_second": 0,
+        }
+        if fault != "hung":
+            node |= {
+                "images_per_second": speed * own,
+                "images_per_second_over_time": [
+                    speed * own * noise.gauss(1, 0.005) * (late if span > 12 else 1) for span in range(20)
+                ],
+                "against_peers": own,
+                "end_over_start": late,
+                "link_bytes_per_second": 6e9 if fault == "link" else noise.gauss(22e9, 6e8),
+            }
+        results.append(node)
+    summary = {
+        "hardware": [{"name": hardware, "images_per_second_per_rank": speed / 8}],
+        "link_bytes_per_second": 22e9,
+    }
+    content = record(
+        nodes, 8 * nodes, 24, command="screen", throughput=None, config__duration=3600, **changes
+    )
+    return content | {"nodes": results, "screen": summary, "ranks": []}
+
+
 def save(folder, records):
     folder.mkdir(parents=True, exist_ok=True)
     for index, content in enumerate(records):

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace trainer {
+
+inline constexpr double joules_per_kwh = 3.6e6;
+
+}  // namespace trainer

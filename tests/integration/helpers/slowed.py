@@ -1,0 +1,24 @@
+"""slowed.py SHARE AFTER COMMAND... runs the command for only that share of the time.
+
+That begins after AFTER seconds. With a share of 0 it stays frozen.
+"""
+
+import signal
+import subprocess
+import sys
+import time
+
+PERIOD = 0.03
+
+share, after = float(sys.argv[1]), float(sys.argv[2])
+with subprocess.Popen(sys.argv[3:], close_fds=False) as process:
+    if share > 0:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The exit code should be the command's.
+    time.sleep(after)
+    while process.poll() is None:
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(PERIOD * (1 - share))
+        if share > 0:
+            process.send_signal(signal.SIGCONT)
+            time.sleep(PERIOD * share)
+sys.exit(process.returncode)
