@@ -2,11 +2,9 @@
 
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
 
-#include "report/analysis/job_sizing.hpp"
-#include "report/analysis/regression.hpp"
+#include "report/analysis/analysis.hpp"
 #include "report/records/record_set.hpp"
 
 namespace trainer::report {
@@ -16,12 +14,10 @@ struct RenderedReport {
   std::string summary;                       ///< These findings and tables go to standard output.
 };
 
-/// `records` must have at least one run. Without a goal, curves that have a model are given the default one.
-/// The same input gives the same bytes.
-RenderedReport make_report(const RecordSet& records, const std::optional<SizingGoal>& goal = {},
-                           const std::optional<RegressionCheck>& regression = {});
+/// `records` must have at least one run. The same input gives the same bytes.
+RenderedReport make_report(const RecordSet& records, const Request& request = {});
 
-/// Writes the files, and removes the plots of an earlier report that this one lacks.
+/// Writes the files, and removes those of an earlier report that this one lacks.
 void write_report(const RenderedReport& report, const std::filesystem::path& folder);
 
 }  // namespace trainer::report

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "report/analysis/analysis.hpp"
 #include "report/analysis/findings.hpp"
 #include "report/analysis/job_sizing.hpp"
 #include "report/analysis/number_format.hpp"
@@ -49,7 +50,7 @@ std::string words(const Runs& runs) { return to_text({findings_of(make_curves(ru
 
 std::vector<Verdict> verdicts(const Runs& before, const Runs& after) {
   std::vector<Verdict> result;
-  for (const PointComparison& pair : check_regression(before, after, 0.05).comparisons)
+  for (const PointComparison& pair : check_regression({before}, {after}, 0.05).comparisons)
     result.push_back(pair.verdict);
   return result;
 }
@@ -98,9 +99,10 @@ TEST(Findings, NameANodeThatIsSlowInMostOfItsRuns) {
   RecordSet all{.runs = Runs(3, weak({3, 3, 1}, 1))};
   for (report::Run& run : all.runs) run.compute_by_host = {{"a", 1}, {"b", 1}, {"c", 1.25}};
   all.runs[0].compute_by_host = {{"a", 2}, {"b", 1}, {"c", 1}};
-  EXPECT_THAT(to_text({findings_of(all)}), HasSubstr("Slow node: c (by 25%, in 3 runs) took"));
+  EXPECT_THAT(to_text({Analysis(all, {}).general_findings}),
+              HasSubstr("Slow node: c (by 25%, in 3 runs) took"));
   all.runs[1].compute_by_host["c"] = 1.05;
-  EXPECT_THAT(to_text({findings_of(all)}), HasSubstr("No slow node"));
+  EXPECT_THAT(to_text({Analysis(all, {}).general_findings}), HasSubstr("No slow node"));
 }
 
 TEST(JobSizing, RecoversAWeakModelAndMarksWhatItProjects) {

@@ -162,7 +162,8 @@ TEST(Record, WithAnyNumbersIsRefusedOrGivesAFiniteReport) {
       continue;
     }
     ++reports;
-    for (const auto& [name, contents] : make_report(records, SizingGoal{}).files) {
+    for (const auto& [name, contents] :
+         make_report(records, {.goal = SizingGoal{}, .history_tolerance = 0.05}).files) {
       for (const char* bad : {"nan\"", "nan ", "-nan", "inf\"", "inf ", "inf,", "nan,", "nan%", "inf%"}) {
         ASSERT_EQ(contents.find(bad), std::string::npos) << bad << " in " << name << " from " << text;
       }

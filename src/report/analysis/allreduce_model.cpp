@@ -22,9 +22,9 @@ AllreduceModel::AllreduceModel(const Run& run, std::span<const Run> benchmarks) 
   if (run.traffic.bytes == 0) return;
   std::vector<const Run*> usable;
   for (const Run& other : benchmarks) {
-    const bool same_hardware = other.workload.backend == run.workload.backend &&
-                               other.workload.cluster == run.workload.cluster &&
-                               other.workload.processor == run.workload.processor;
+    const bool same_hardware =
+        other.workload.set == run.workload.set && other.workload.backend == run.workload.backend &&
+        other.workload.cluster == run.workload.cluster && other.workload.processor == run.workload.processor;
     if (same_hardware && other.outcome == RunOutcome::measured && other.layout.nodes > 1 &&
         has_similar_size(*other.allreduce, run.traffic))
       usable.push_back(&other);

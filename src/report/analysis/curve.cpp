@@ -1,5 +1,7 @@
 #include "report/analysis/curve.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <tuple>
@@ -15,6 +17,32 @@ CurveKey key_of(const Run& run) {
   return {run.workload, run.is_strong_scaling, run.is_strong_scaling ? run.global_batch : per_unit};
 }
 
+/// Joules from different counters cover different things, so only those of the first run's source count.
+std::optional<RunEnergy> median_energy(const std::vector<const Run*>& runs) {
+  std::optional<RunEnergy> energy;
+  std::vector<double> joules, watts;
+  for (const Run* run : runs) {
+    if (!run->energy || !run->energy->joules_per_image) continue;
+    if (!energy) energy = run->energy;
+    if (run->energy->covers != energy->covers) continue;
+    joules.push_back(*run->energy->joules_per_image);
+    watts.push_back(run->energy->mean_watts);
+  }
+  if (!energy) return std::nullopt;
+  return RunEnergy{energy->source, energy->covers, median_of(watts), median_of(joules)};
+}
+
+std::optional<ShareOfPeak> median_share_of_peak(const std::vector<const Run*>& runs) {
+  std::vector<double> shares;
+  std::string source;
+  for (const Run* run : runs) {
+    if (!run->share_of_peak) continue;
+    shares.push_back(run->share_of_peak->share);
+    source = run->share_of_peak->source;
+  }
+  return shares.empty() ? std::nullopt : std::optional(ShareOfPeak{median_of(shares), source});
+}
+
 Point summarise_repeats(std::vector<const Run*> runs) {
   std::ranges::stable_sort(runs, {}, [](const Run* run) { return *run->images_per_second; });
   const Run& below = *runs[(runs.size() - 1) / 2];
@@ -25,7 +53,9 @@ Point summarise_repeats(std::vector<const Run*> runs) {
               .runs = runs,
               .median = (*below.images_per_second + *above.images_per_second) / 2,
               .min = *runs.front()->images_per_second,
-              .max = *runs.back()->images_per_second};
+              .max = *runs.back()->images_per_second,
+              .energy = median_energy(runs),
+              .share_of_peak = median_share_of_peak(runs)};
   if (below.phases && above.phases) {
     StepPhaseSeconds& phases = point.phases.emplace();
     for (std::size_t i = 0; i < phase_count; ++i) phases[i] = ((*below.phases)[i] + (*above.phases)[i]) / 2;
@@ -82,9 +112,12 @@ std::string Curve::describe_point(const Point& point) const {
          (point.layout.nodes > 1 ? " each)" : ")");
 }
 
-std::string Curve::describe_scaling() const {
-  return key.is_strong_scaling ? "Strong scaling, " + format_count(key.batch, "image") + " a step"
-                               : "Weak scaling, " + format_count(key.batch, "image") + " per " + unit();
+std::string Curve::describe_scaling() const { return report::describe_scaling(key); }
+
+std::optional<double> Curve::jupiter_seconds(const Point& point) const {
+  constexpr double epochs = 90;
+  if (key.workload.model != "resnet50" || key.workload.image_size != 224) return std::nullopt;
+  return epochs * imagenet_images / point.median;
 }
 
 std::vector<Curve> make_curves(std::span<const Run> runs) {
@@ -103,9 +136,46 @@ std::vector<Curve> make_curves(std::span<const Run> runs) {
   return curves;
 }
 
-double median_of(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values.at((values.size() - 1) / 2) + values.at(values.size() / 2)) / 2;
+std::string describe_scaling(const CurveKey& key) {
+  const std::string images = format_count(key.batch, "image");
+  return join({key.workload.set, key.is_strong_scaling ? "Strong scaling, " + images + " a step"
+                                                       : "Weak scaling, " + images + " per " +
+                                                             (key.workload.on_gpus() ? "GPU" : "core")},
+              ": ");
+}
+
+std::vector<std::string> differences_between(const CurveKey& key, const CurveKey& reference) {
+  std::vector<std::string> differences;
+  const auto compare = [&](std::string_view name, const auto& value, const auto& other) {
+    const auto quote = [](const std::string& text) { return text.empty() ? "none" : text; };
+    if (value == other) return;
+    differences.push_back(fmt::format("{} {} instead of {}", name, quote(fmt::format("{}", value)),
+                                      quote(fmt::format("{}", other))));
+  };
+  const Workload &ours = key.workload, &theirs = reference.workload;
+  compare("command", ours.command, theirs.command);
+  compare("model", ours.model, theirs.model);
+  compare("image size", ours.image_size, theirs.image_size);
+  compare("classes", ours.classes, theirs.classes);
+  compare("precision", ours.precision, theirs.precision);
+  compare("options", ours.options, theirs.options);
+  compare("data", ours.data, theirs.data);
+  compare("back end", ours.backend, theirs.backend);
+  compare("processor", ours.processor, theirs.processor);
+  compare("instruction set", ours.instruction_set, theirs.instruction_set);
+  compare("cluster", ours.cluster, theirs.cluster);
+  const auto scaling = [](const CurveKey& of) {
+    return std::string(of.is_strong_scaling ? "strong" : "weak");
+  };
+  compare("scaling", scaling(key), scaling(reference));
+  compare("batch", format_count(key.batch, ""), format_count(reference.batch, ""));
+  // The parameters follow from the model, its stem and its classes, unless a record lacks them.
+  if (differences.empty()) compare("parameters", ours.parameters, theirs.parameters);
+  return differences;
+}
+
+std::string describe_workload(const Workload& workload) {
+  return describe_task(workload) + "; " + describe_hardware(workload);
 }
 
 std::string describe_task(const Workload& workload) {

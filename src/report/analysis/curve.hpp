@@ -6,11 +6,14 @@
 #include <vector>
 
 #include "report/records/run.hpp"
+#include "support/statistics.hpp"
 
 namespace trainer::report {
 
 /// Below this parallel efficiency, more hardware is commonly held to be wasted.
 constexpr double efficiency_threshold = 0.8;
+
+constexpr long imagenet_images = 1'281'167;
 
 /// Summarises the repeated runs of one layout.
 struct Point {
@@ -20,7 +23,10 @@ struct Point {
   std::vector<const Run*> runs;            ///< The slowest comes first.
   double median = 0, min = 0, max = 0;     ///< These are in images a second.
   std::optional<StepPhaseSeconds> phases;  ///< They are the median run's, and add up to its step.
-  bool fastest = false;                    ///< No layout with as many compute units is faster.
+  /// These two are the medians of the runs that have them.
+  std::optional<RunEnergy> energy;
+  std::optional<ShareOfPeak> share_of_peak;
+  bool fastest = false;  ///< No layout with as many compute units is faster.
 
   double units_per_node() const { return static_cast<double>(compute_units) / layout.nodes; }
   double step_seconds() const { return global_batch / median; }
@@ -33,6 +39,8 @@ struct Point {
   bool is_inefficient_against(const Point& baseline) const {
     return efficiency_against(baseline) < efficiency_threshold - 1e-12;
   }
+  /// Anything that is printed as 101% or more counts.
+  bool is_superlinear_against(const Point& baseline) const { return efficiency_against(baseline) >= 1.005; }
 };
 
 /// Runs share a curve if their keys are equal.
@@ -58,8 +66,10 @@ struct Curve {
   std::string describe_size(const Point& point) const;
   /// Returns enough to tell the point from any other, such as "1 node (8 ranks × 24 threads)".
   std::string describe_point(const Point& point) const;
-  /// Returns text such as "Weak scaling, 2 images per core".
   std::string describe_scaling() const;
+  /// Returns JUPITER's score, which is the seconds for 90 epochs of ImageNet-1k, if this is ResNet50 at 224
+  /// px.
+  std::optional<double> jupiter_seconds(const Point& point) const;
 
   CurveKey key;
   std::vector<Point> points;  ///< There is at least one. They are sorted by size, then layout.
@@ -68,8 +78,13 @@ struct Curve {
 /// Sorts the measured runs into curves, those with most points first. The curves point into `runs`.
 std::vector<Curve> make_curves(std::span<const Run> runs);
 
-double median_of(std::vector<double> values);
-
+/// Returns text such as "Weak scaling, 2 images per core", after the set's name if there is one.
+std::string describe_scaling(const CurveKey& key);
+/// Returns a text such as "precision bf16 instead of fp32" for each way in which `key` departs from
+/// `reference`.
+std::vector<std::string> differences_between(const CurveKey& key, const CurveKey& reference);
+/// Joins the task and the hardware.
+std::string describe_workload(const Workload& workload);
 /// Returns text such as "ResNet50, 224 px, bf16, bench on random data".
 std::string describe_task(const Workload& workload);
 /// Returns text such as "AMD EPYC 9654, avx512, cluster shaheen".

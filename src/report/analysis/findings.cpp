@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "report/analysis/number_format.hpp"
+#include "report/analysis/slow_nodes.hpp"
 #include "report/records/text.hpp"
 
 namespace trainer::report {
 namespace {
 
-/// A node is slow when it computes this much longer than the median node of the same run.
-constexpr double slow_node_threshold = 0.10;
 /// Repeats that range over more than this share of their median are called noisy.
 constexpr double noisy_spread_threshold = 0.10;
 
@@ -47,6 +47,7 @@ Finding speed_finding(const Curve& curve) {
     text +=
         fmt::format(", {} times the speed of {}, at {} efficiency", format_number(top.speedup_over(baseline)),
                     curve.describe_size(baseline), format_percent(top.efficiency_against(baseline)));
+    if (top.is_superlinear_against(baseline)) text += ", which is suspect";
   }
   return {"Top speed:",
           text + (top.compute_units < curve.points.back().compute_units ? ". Larger runs are slower." : ".")};
@@ -94,6 +95,31 @@ std::string explain_efficiency_loss(const Point& point, const Point& baseline) {
                      worst == compute ? "" : shares, advice.at(worst));
 }
 
+Finding question_efficiency(const Curve& curve, const Point& point, const Point& baseline) {
+  std::string text = fmt::format("{} at {}, against {}. ", format_percent(point.efficiency_against(baseline)),
+                                 curve.describe_size(point), curve.describe_size(baseline));
+  std::vector<std::string> hosts;
+  for (const Run* run : baseline.runs) hosts.insert(hosts.end(), run->hosts.begin(), run->hosts.end());
+  const auto compute_cost = [](const Point& of) {
+    return (*of.phases)[compute] * of.compute_units / of.global_batch;
+  };
+  if (point.min / point.compute_units <= baseline.max / baseline.compute_units) {
+    text += "Their repeats overlap, so it may be noise. ";
+  } else if (point.phases && baseline.phases && !hosts.empty() && (*point.phases)[compute] > 1e-9 &&
+             compute_cost(baseline) > compute_cost(point)) {
+    text +=
+        fmt::format("The baseline ran on {}, and computed {} longer for an image. ", join_distinct(hosts, 4),
+                    format_percent(compute_cost(baseline) / compute_cost(point) - 1));
+  }
+  text += curve.key.is_strong_scaling ? "Smaller batches may fit the caches better, but a" : "A";
+  return {
+      "Efficiency over 100% is suspect:",
+      text +
+          " slow node or a poor layout under the baseline inflates every efficiency; run trainer screen, and "
+          "repeat the baseline on other nodes.",
+      Tone::warning};
+}
+
 /// Follows the line from `baseline` up to `max_units`.
 void add_efficiency_finding(const Curve& curve, const Point& baseline, long max_units, Findings& findings) {
   std::vector<const Point*> line = curve.fastest_points();
@@ -101,6 +127,10 @@ void add_efficiency_finding(const Curve& curve, const Point& baseline, long max_
     return point->compute_units <= baseline.compute_units || point->compute_units > max_units;
   });
   if (line.empty()) return;
+  const Point& best = **std::ranges::max_element(
+      line, {}, [&](const Point* point) { return point->efficiency_against(baseline); });
+  const bool is_suspect = best.is_superlinear_against(baseline);
+  if (is_suspect) findings.push_back(question_efficiency(curve, best, baseline));
   const auto too_low = [&](const Point* point) { return point->is_inefficient_against(baseline); };
   const auto describe_efficiency = [&](const Point* point) {
     return format_percent(point->efficiency_against(baseline), 1) + " at " + curve.describe_size(*point);
@@ -108,13 +138,11 @@ void add_efficiency_finding(const Curve& curve, const Point& baseline, long max_
   const std::string against = "Against " + curve.describe_size(baseline) + ", efficiency ";
   const auto drop = std::ranges::find_if(line, too_low);
   if (drop == line.end()) {
-    const double last = line.back()->efficiency_against(baseline);
     findings.push_back(
         {fmt::format("{}stays at {} or more up to {}:", against, format_percent(efficiency_threshold),
                      curve.describe_size(*line.back())),
-         fmt::format("it is {} there.{}", format_percent(last, 1),
-                     last > 1.05 ? " Over 100% means that the baseline uses its hardware less well." : ""),
-         Tone::good});
+         fmt::format("it is {} there.", format_percent(line.back()->efficiency_against(baseline), 1)),
+         is_suspect ? Tone::muted : Tone::good});
     return;
   }
   std::string text = "to " + format_percent((*drop)->efficiency_against(baseline), 1);
@@ -145,56 +173,93 @@ void add_reliability_warnings(const Curve& curve, Findings& findings) {
   }
 }
 
-void add_slow_nodes(const std::vector<Run>& runs, Findings& findings) {
-  std::map<std::string_view, std::vector<double>> slowdowns;
-  for (const Run& run : runs) {
-    if (run.outcome != RunOutcome::measured || run.compute_by_host.size() < 2) continue;
-    std::vector<double> seconds;
-    seconds.reserve(run.compute_by_host.size());
-    for (const auto& [host, compute_seconds] : run.compute_by_host) seconds.push_back(compute_seconds);
-    // This takes the lower median, so that the slower of two nodes is compared with the faster.
-    const auto median = seconds.begin() + (seconds.size() - 1) / 2;
-    std::ranges::nth_element(seconds, median);
-    for (const auto& [host, compute_seconds] : run.compute_by_host)
-      slowdowns[host].push_back(compute_seconds / *median - 1);
+/// Runs of different hardware never share a curve, but one run may span both, and partitions may differ in
+/// other ways.
+void add_mixture_warning(const Curve& curve, Findings& findings) {
+  std::set<std::string> partitions;
+  long mixed_runs = 0;
+  for (const Point& point : curve.points) {
+    for (const Run* run : point.runs) {
+      if (!run->provenance.partition.empty()) partitions.insert(run->provenance.partition);
+      if (run->node_kinds > 1) ++mixed_runs;
+    }
   }
-  if (slowdowns.empty()) return;
-
-  std::multimap<double, std::string, std::greater<>> slow;
-  for (const auto& [host, values] : slowdowns) {
-    const double slowdown = median_of(values);
-    if (slowdown <= slow_node_threshold) continue;
-    slow.emplace(slowdown, fmt::format("{} (by {}, in {})", host, format_percent(slowdown),
-                                       format_count(values.size(), "run")));
+  if (partitions.size() > 1) {
+    findings.push_back({"Mixed partitions:",
+                        "this curve has runs of the partitions " +
+                            join_distinct({partitions.begin(), partitions.end()}, 4) + ".",
+                        Tone::warning});
   }
-  if (slow.empty()) {
-    findings.push_back(
-        {"No slow node:",
-         fmt::format("each of the {} computes within {} of its fellows' median, or faster.",
-                     format_count(slowdowns.size(), "node"), format_percent(slow_node_threshold)),
-         Tone::good});
-    return;
-  }
-  std::vector<std::string> names;
-  names.reserve(slow.size());
-  for (const auto& [slowdown, name] : slow) names.push_back(name);
-  findings.push_back({slow.size() == 1 ? "Slow node:" : "Slow nodes:",
-                      join_distinct(names, 8) +
-                          " took longer to compute than the other nodes of the same runs. Every rank waits "
-                          "for the slowest, which shows as communication; try sbatch --exclude.",
-                      Tone::bad});
+  if (mixed_runs == 0) return;
+  findings.push_back({"Mixed hardware:",
+                      format_count(mixed_runs, "run") + " had unlike nodes (" +
+                          describe_hardware(curve.key.workload) +
+                          "), of which the slowest set the pace; try sbatch --constraint.",
+                      Tone::warning});
 }
 
-/// Returns text such as "2 failed, 1 oversubscribed".
-template <class Kind>
-std::string format_tally(const std::map<Kind, long>& counts) {
-  std::vector<std::string> parts;
-  parts.reserve(counts.size());
-  for (const auto& [kind, amount] : counts) parts.push_back(fmt::format("{} {}", amount, name_of(kind)));
-  return join(parts, ", ");
+void add_pooling_finding(const Curve& curve, Findings& findings) {
+  std::optional<HostSpread> widest;
+  const Point* where = nullptr;
+  for (const Point& point : curve.points) {
+    const std::optional<HostSpread> spread = spread_among_hosts(point);
+    if (!spread || (widest && spread->slowdown() <= widest->slowdown())) continue;
+    widest = spread;
+    where = &point;
+  }
+  if (!widest) return;
+  findings.push_back(
+      {"Pooled hosts:",
+       fmt::format("some repeats ran on different nodes. They differ most on {}, with {} images/s on {} and "
+                   "{} on {}.",
+                   curve.describe_point(*where), format_number(widest->slowest), widest->slowest_hosts,
+                   format_number(widest->fastest), widest->fastest_hosts),
+       widest->slowdown() > slow_node_threshold ? Tone::warning : Tone::muted});
+}
+
+void add_peak_and_score(const Curve& curve, Findings& findings) {
+  const Point& top = fastest_point(curve);
+  if (top.share_of_peak) {
+    findings.push_back(
+        {"Share of peak:", fmt::format("{} on {} ({} peak, counting the arithmetic of direct convolutions).",
+                                       format_percent(top.share_of_peak->share), curve.describe_size(top),
+                                       top.share_of_peak->source)});
+  }
+  if (const std::optional<double> seconds = curve.jupiter_seconds(top)) {
+    findings.push_back(
+        {"JUPITER's score:", fmt::format("{} s on {}, which is 90 epochs of ImageNet-1k at this speed.",
+                                         format_number(*seconds), curve.describe_size(top))});
+  }
+}
+
+void add_energy_finding(const Curve& curve, Findings& findings) {
+  const std::vector<const Point*> points = points_with_energy(curve);
+  if (points.empty()) return;
+  const auto joules = [](const Point* point) { return *point->energy->joules_per_image; };
+  const Point &least = **std::ranges::min_element(points, {}, joules),
+              &top = **std::ranges::max_element(points, {}, &Point::median);
+  std::string text = fmt::format("{} J an image and {} W on {}", format_number(joules(&least)),
+                                 format_number(least.energy->mean_watts), curve.describe_point(least));
+  if (&top != &least)
+    text += fmt::format(", while {} takes {} J", curve.describe_point(top), format_number(joules(&top)));
+  text += fmt::format(". The source is {}, which covers {}, with any part that the run left idle.",
+                      least.energy->source, least.energy->covers);
+  if (points.size() < curve.points.size())
+    text += fmt::format(" Only {} of the {} layouts have it.", points.size(), curve.points.size());
+  findings.push_back({points.size() > 1 ? "Least energy:" : "Energy:", text});
 }
 
 }  // namespace
+
+std::vector<const Point*> points_with_energy(const Curve& curve) {
+  std::vector<const Point*> points;
+  for (const Point& point : curve.points) {
+    if (point.energy) points.push_back(&point);
+  }
+  const std::string covers = points.empty() ? "" : points.back()->energy->covers;
+  std::erase_if(points, [&](const Point* point) { return point->energy->covers != covers; });
+  return points;
+}
 
 Highlights highlights_of(const Curve& curve) {
   const Point &top = fastest_point(curve), &baseline = curve.main_baseline(),
@@ -204,7 +269,9 @@ Highlights highlights_of(const Curve& curve) {
     const std::string span =
         fmt::format("on {}, against {}", curve.describe_size(largest), curve.describe_size(baseline));
     highlights.push_back({format_number(largest.speedup_over(baseline)) + "×", "speed-up " + span});
-    highlights.push_back({format_percent(largest.efficiency_against(baseline)), "efficiency " + span});
+    highlights.push_back(
+        {format_percent(largest.efficiency_against(baseline)),
+         "efficiency " + span + (largest.is_superlinear_against(baseline) ? "; over 100% is suspect" : "")});
   }
   if (const std::vector<const Point*> splits = node_splits(curve); !splits.empty()) {
     const RunLayout& best = splits.front()->layout;
@@ -222,37 +289,11 @@ Findings findings_of(const Curve& curve) {
   if (node != nullptr) add_efficiency_finding(curve, *node, largest, findings);
   add_efficiency_finding(curve, curve.baseline(), node != nullptr ? node->compute_units : largest, findings);
   add_reliability_warnings(curve, findings);
+  add_pooling_finding(curve, findings);
+  add_mixture_warning(curve, findings);
+  add_energy_finding(curve, findings);
+  add_peak_and_score(curve, findings);
   return findings;
-}
-
-Findings findings_of(const RecordSet& records) {
-  Findings findings;
-  add_slow_nodes(records.runs, findings);
-  std::map<RunOutcome, long> outcomes;
-  for (const Run& run : records.runs) ++outcomes[run.outcome];
-  const bool any_measured = outcomes.erase(RunOutcome::measured) > 0;
-  if (!outcomes.empty()) {
-    findings.push_back(
-        {any_measured ? "Runs left out:" : "No scaling figures:",
-         format_tally(outcomes) +
-             ". Only runs that completed on cores or GPUs of their own count towards efficiency.",
-         Tone::warning});
-  }
-  if (!records.skipped.empty()) {
-    findings.push_back(
-        {"Skipped:", format_count(records.skipped.size(), "file") + " with no readable record.",
-         Tone::warning});
-  }
-  return findings;
-}
-
-Finding finding_of(const RegressionCheck& regression) {
-  std::map<PointComparison::Verdict, long> verdicts;
-  for (const PointComparison& comparison : regression.comparisons) ++verdicts[comparison.verdict];
-  const std::string text = fmt::format("{}, with a tolerance of {:g}% on each point's median.",
-                                       format_tally(verdicts), 100 * regression.tolerance);
-  if (regression.passed()) return {"No regression against the baseline:", text, Tone::good};
-  return {"Regression against the baseline:", text, Tone::bad};
 }
 
 }  // namespace trainer::report

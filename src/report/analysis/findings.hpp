@@ -1,15 +1,15 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
 #include "report/analysis/curve.hpp"
-#include "report/analysis/regression.hpp"
-#include "report/records/record_set.hpp"
 
 namespace trainer::report {
 
 enum class Tone { plain, muted, good, warning, bad };
+constexpr auto names_of(Tone /*tag*/) { return std::array{"plain", "muted", "good", "warning", "bad"}; }
 
 struct Finding {
   std::string lead;
@@ -26,10 +26,10 @@ struct Highlight {
 using Highlights = std::vector<Highlight>;
 
 Highlights highlights_of(const Curve& curve);
-/// Reports the top speed, the best layout, where and why efficiency is lost, and noisy or mixed runs.
+/// Reports the top speed, the best layout, where and why efficiency is lost, noisy or mixed runs, and energy.
 Findings findings_of(const Curve& curve);
-/// Reports slow nodes, and the runs and files that were left out.
-Findings findings_of(const RecordSet& records);
-Finding finding_of(const RegressionCheck& regression);
+
+/// Returns the points whose energy covers the same as the largest one's that has any, and so can be compared.
+std::vector<const Point*> points_with_energy(const Curve& curve);
 
 }  // namespace trainer::report

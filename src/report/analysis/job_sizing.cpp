@@ -8,11 +8,12 @@
 
 #include "report/analysis/allreduce_model.hpp"
 #include "report/analysis/number_format.hpp"
+#include "support/units.hpp"
 
 namespace trainer::report {
 namespace {
 
-constexpr long imagenet_images = 1'281'167;
+constexpr long tiny_imagenet_images = 100'000;
 /// A fit is not trusted beyond this multiple of the largest measured size.
 constexpr long max_extrapolation = 16;
 /// This is larger than any machine, and bounds the search when a record claims more.
@@ -41,14 +42,22 @@ bool can_run(const Curve& curve, const Point& largest, long largest_size, long s
 
 }  // namespace
 
+std::optional<long> default_images(const Curve& curve) {
+  const Workload& workload = curve.key.workload;
+  if (const long own = curve.points.back().runs.front()->train_images; own > 0) return own;
+  if (workload.model.starts_with("tiny")) return std::nullopt;
+  return workload.image_size > 0 && workload.image_size <= 64 ? tiny_imagenet_images : imagenet_images;
+}
+
 JobSizing::JobSizing(const Curve& curve, const SizingGoal& wanted, std::span<const Run> allreduce_runs)
     : goal(wanted), unit(curve.key.workload.on_gpus() ? "GPU" : "node") {
   const std::map<long, const Point*> measured = comparable_points(curve);
   const auto [first_size, first] = *measured.begin();
   const long last_size = measured.rbegin()->first;
   const Point& last = *measured.rbegin()->second;
-  const long own_images = last.runs.front()->train_images;
-  if (!goal.images) goal.images = own_images > 0 ? own_images : imagenet_images;
+  if (!goal.images) goal.images = default_images(curve).value();
+  fitted_points = measured.size();
+  if (!curve.key.workload.on_gpus()) cores_per_node = last.units_per_node();
   const double images = static_cast<double>(goal.epochs) * *goal.images;
 
   std::vector<const Point*> points;
@@ -57,6 +66,7 @@ JobSizing::JobSizing(const Curve& curve, const SizingGoal& wanted, std::span<con
     points.push_back(point);
     shown[size] = {size, static_cast<double>(point->global_batch), point->median,
                    images / point->median / 3600};
+    if (point->energy) shown[size].kwh = *point->energy->joules_per_image * images / joules_per_kwh;
   }
   fastest = shown.at(first_size);
   lower_bound = std::ceil(first_size * fastest.hours / goal.hours);
@@ -101,8 +111,7 @@ JobSizing::JobSizing(const Curve& curve, const SizingGoal& wanted, std::span<con
     consider(estimate);
     if (size == 2 * last_size || size == 4 * last_size || size == largest_known) shown[size] = estimate;
   }
-  const SizeEstimate& chosen = answer ? *answer : fastest;
-  shown[chosen.size] = chosen;
+  shown[chosen().size] = chosen();
   for (const auto& [size, estimate] : shown) estimates.push_back(estimate);
 }
 
@@ -126,6 +135,18 @@ std::string JobSizing::verdict() const {
   }
   return fmt::format("Out of reach at up to {} times the largest measured size. The quickest is {}.{}",
                      max_extrapolation, cost(fastest), caveat);
+}
+
+std::string JobSizing::describe_budget() const {
+  const SizeEstimate& size = chosen();
+  std::string text = fmt::format("{} {}-hours", format_number(budget_hours()), unit);
+  if (cores_per_node > 0)
+    text += fmt::format(", or {} core-hours", format_number(budget_hours() * cores_per_node));
+  text += fmt::format(". That is {} × {} × {} ({}), plus a margin of {:g}%.", format_count(goal.runs, "run"),
+                      format_count(size.size, unit), format_seconds(size.hours * 3600),
+                      size.projected ? "projected" : "at the measured speed", 100 * goal.margin);
+  if (size.kwh) text += fmt::format(" Each run takes {} kWh.", format_number(*size.kwh));
+  return answer ? text : text + " At that size a run takes longer than was asked.";
 }
 
 }  // namespace trainer::report

@@ -13,10 +13,16 @@ namespace trainer::report {
 /// Describes a training job for which to find a machine size.
 struct SizingGoal {
   long epochs = 90;
-  /// The default is the size of the curve's data set, or on random data that of ImageNet-1k.
+  /// The default is default_images().
   std::optional<long> images;
   double hours = 24;
+  long runs = 1;
+  double margin = 0.2;  ///< The budget adds this share for start-up, validation and runs that fail.
 };
+
+/// Returns the size of the curve's data set. On random data it is that of the data set that such a model is
+/// trained on, which is ImageNet-1k or, at 64 px or less, Tiny ImageNet. A tiny model has none.
+std::optional<long> default_images(const Curve& curve);
 
 struct SizeEstimate {
   long size = 0;  ///< This counts nodes or GPUs, as JobSizing::unit says.
@@ -24,18 +30,25 @@ struct SizeEstimate {
   double images_per_second = 0;
   double hours = 0;
   bool projected = false;
+  std::optional<double> kwh;  ///< Only a measured size with an energy counter has it.
 };
 
 /// Finds how many nodes or GPUs a goal needs. A measured size uses its measured speed, and the step-time
 /// model interpolates and extrapolates a limited way. Allreduce benchmarks add the part of the exchange that
 /// compute cannot hide.
 struct JobSizing {
+  /// The goal must have images, unless the curve has default_images().
   JobSizing(const Curve& curve, const SizingGoal& goal, std::span<const Run> allreduce_runs = {});
 
   /// Returns text such as "90 epochs of 1,281,167 images in 24 hours".
   std::string question() const;
   /// Returns a sentence or two, which say whether the answer is measured, projected or only a lower bound.
   std::string verdict() const;
+  /// Returns the size that the budget is for, which is the answer if there is one.
+  const SizeEstimate& chosen() const { return answer ? *answer : fastest; }
+  /// Returns the node- or GPU-hours of all runs, with the margin.
+  double budget_hours() const { return goal.runs * chosen().size * chosen().hours * (1 + goal.margin); }
+  std::string describe_budget() const;
 
   SizingGoal goal;          ///< Its `images` is always set.
   std::string unit;         ///< Sizes count this unit, which is "node" or "GPU".
@@ -46,8 +59,10 @@ struct JobSizing {
   std::vector<SizeEstimate> estimates;
   std::optional<SizeEstimate> answer;  ///< This is the smallest size that meets the goal.
   SizeEstimate fastest;                ///< No size that was considered is faster.
-  double lower_bound = 0;              ///< Perfect scaling would need this size.
-  long benchmarked_nodes = 0;          ///< The largest allreduce benchmark in use had this many nodes.
+  std::size_t fitted_points = 0;
+  double cores_per_node = 0;   ///< It is 0 on GPUs.
+  double lower_bound = 0;      ///< Perfect scaling would need this size.
+  long benchmarked_nodes = 0;  ///< The largest allreduce benchmark in use had this many nodes.
   std::string caveat;
 };
 

@@ -29,6 +29,8 @@ std::string format_percent(double fraction, int decimals) {
   return fmt::format("{:.{}f}%", 100 * fraction, decimals);
 }
 
+std::string format_change(double ratio) { return fmt::format("{:+.1f}%", 100 * (ratio - 1)); }
+
 std::string format_count(double amount, std::string_view noun) {
   const std::string digits = amount < 100 ? fmt::format("{:.3g}", amount) : format_number(amount);
   return fmt::format("{}{}{}{}", digits, noun.empty() ? "" : " ", noun,

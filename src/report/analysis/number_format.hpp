@@ -17,6 +17,9 @@ std::string format_percent(double fraction, int decimals = 0);
 /// Makes the noun plural where needed: "1 node", "2,048 nodes". An empty noun gives the number alone.
 std::string format_count(double amount, std::string_view noun);
 
+/// Gives the change that a ratio stands for: 0.97 becomes "-3.0%".
+std::string format_change(double ratio);
+
 /// Chooses a unit that suits the time: "12.0 ms", "1.50 s", "12.0 min", "26.0 h".
 std::string format_seconds(double seconds);
 

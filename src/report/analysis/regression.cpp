@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
-#include <tuple>
+#include <set>
 
-#include "report/analysis/curve.hpp"
+#include "report/analysis/slow_nodes.hpp"
+#include "report/analysis/subject.hpp"
+#include "report/records/text.hpp"
 #include "support/error.hpp"
 
 namespace trainer::report {
@@ -13,19 +15,76 @@ namespace {
 
 using Verdict = PointComparison::Verdict;
 
-/// Counts failures by layout alone, since a run that died early may not have recorded its workload.
-std::map<RunLayout, long> extra_failures(std::span<const Run> baseline, std::span<const Run> runs) {
-  std::map<RunLayout, long> failures;
-  const auto count_failures = [&](std::span<const Run> side, long sign) {
-    for (const Run& run : side) {
-      if (run.outcome == RunOutcome::failed || run.outcome == RunOutcome::unfinished)
-        failures[run.layout] += sign;
+/// A training that died early may not have recorded its workload, so failures are known by little else than
+/// their layout.
+struct FailureKey {
+  FailureKey(const Workload& workload, RunLayout run_layout)
+      : benchmark(Work{{workload}}.is_training() ? "" : workload.command), layout(run_layout) {}
+  auto operator<=>(const FailureKey&) const = default;
+
+  std::string benchmark;
+  RunLayout layout;
+};
+
+std::set<FailureKey> extra_failures(const RecordSet& baseline, const RecordSet& records) {
+  std::map<FailureKey, long> counts;
+  const auto count_failures = [&](const RecordSet& side, long sign) {
+    for (const Run* run : side.all_runs()) {
+      if (run->outcome == RunOutcome::failed || run->outcome == RunOutcome::unfinished)
+        counts[{run->workload, run->layout}] += sign;
     }
   };
-  count_failures(runs, 1);
+  count_failures(records, 1);
   count_failures(baseline, -1);
-  std::erase_if(failures, [](const auto& entry) { return entry.second <= 0; });
+  std::set<FailureKey> failures;
+  for (const auto& [key, count] : counts) {
+    if (count > 0) failures.insert(key);
+  }
   return failures;
+}
+
+/// A median hides one slow node among the repeats, and among the nodes of a run it may hide behind a gain
+/// elsewhere.
+std::map<const Run*, std::vector<std::string>> slow_hosts_by_run(const RecordSet& records, double tolerance) {
+  std::map<const Run*, std::vector<std::string>> hosts;
+  for (const SlowNode& node : compare_nodes(make_curves(records.runs)).slow) {
+    if (1 - 1 / (1 + node.slowdown) <= tolerance) continue;
+    for (const Run* run : node.runs) hosts[run].push_back(node.host);
+  }
+  return hosts;
+}
+
+/// A sweep's baseline may have benchmarks beside its curves, which a new sweep need not repeat.
+void drop_benchmarks_not_repeated(Measurements& before, const RecordSet& records) {
+  if (std::ranges::none_of(before, [](const auto& entry) { return entry.first.work.is_training(); })) return;
+  std::set<std::string> commands;
+  for (const Run* run : records.all_runs()) commands.insert(run->workload.command);
+  std::erase_if(before, [&](const auto& entry) {
+    const Work& work = entry.first.work;
+    return !work.is_training() && !commands.contains(work.key.workload.command);
+  });
+}
+
+std::vector<std::string> describe_mismatches(const Measurements& before, const Measurements& after) {
+  const std::vector<Work> new_works = works_of(after);
+  std::vector<std::string> mismatches;
+  for (const Work& work : works_of(before)) {
+    const Work* const closest = closest_work(work, new_works);
+    if (closest != nullptr && *closest == work) continue;
+    mismatches.push_back(
+        work.description() + ". " +
+        (closest != nullptr ? "The nearest new runs have " + join(closest->differences_from(work), ", ") + "."
+                            : "No new run of that command was measured."));
+  }
+  return mismatches;
+}
+
+void add_bad_nodes(const RecordSet& records, RegressionCheck& regression) {
+  PointComparison screen{.workload = "trainer screen", .verdict = Verdict::bad_node};
+  for (const auto& [node, run] : latest_verdicts(records.screen_runs)) {
+    if (!node->is_ok()) screen.hosts.push_back(node->host);
+  }
+  if (!screen.hosts.empty()) regression.comparisons.push_back(screen);
 }
 
 Verdict verdict_of(const PointComparison& comparison, double tolerance) {
@@ -39,38 +98,47 @@ Verdict verdict_of(const PointComparison& comparison, double tolerance) {
 
 bool RegressionCheck::passed() const { return std::ranges::all_of(comparisons, &PointComparison::passed); }
 
-RegressionCheck check_regression(std::span<const Run> baseline, std::span<const Run> runs, double tolerance) {
-  std::map<std::tuple<CurveKey, long, RunLayout>, PointComparison> comparisons;
-  const auto add_speeds = [&](std::span<const Run> side, std::optional<double> PointComparison::* speed) {
-    for (const Curve& curve : make_curves(side)) {
-      for (const Point& point : curve.points) {
-        PointComparison& comparison = comparisons[{curve.key, point.compute_units, point.layout}];
-        comparison.workload = curve.describe_scaling() + "; " + describe_task(curve.key.workload) + "; " +
-                              describe_hardware(curve.key.workload);
-        comparison.layout = point.layout;
-        comparison.*speed = point.median;
-      }
-    }
-  };
-  add_speeds(baseline, &PointComparison::before);
-  if (comparisons.empty()) {
+RegressionCheck check_regression(const RecordSet& baseline, const RecordSet& records, double tolerance) {
+  Measurements before = collect_measurements(baseline);
+  if (before.empty()) {
     throw InputError(
         "the baseline has no completed run with its own cores; point --baseline at a good sweep");
   }
-  add_speeds(runs, &PointComparison::after);
+  drop_benchmarks_not_repeated(before, records);
+  const Measurements after = collect_measurements(records);
+  const auto slow_hosts = slow_hosts_by_run(records, tolerance);
 
-  const std::map<RunLayout, long> failures = extra_failures(baseline, runs);
-  std::map<RunLayout, long> unmatched = failures;
-  RegressionCheck regression{.tolerance = tolerance};
-  for (auto& [key, comparison] : comparisons) {
-    comparison.verdict =
-        failures.contains(comparison.layout) ? Verdict::failed : verdict_of(comparison, tolerance);
-    unmatched.erase(comparison.layout);
+  std::map<Subject, PointComparison> comparisons;
+  for (const auto& [subject, repeats] : before) comparisons[subject].before = median_value(repeats);
+  for (const auto& [subject, repeats] : after) {
+    comparisons[subject].after = median_value(repeats);
+    std::set<std::string> hosts;
+    for (const Measurement& repeat : repeats) {
+      if (const auto slow = slow_hosts.find(repeat.run); slow != slow_hosts.end())
+        hosts.insert(slow->second.begin(), slow->second.end());
+    }
+    comparisons[subject].hosts.assign(hosts.begin(), hosts.end());
+  }
+
+  const std::set<FailureKey> failures = extra_failures(baseline, records);
+  std::set<FailureKey> unmatched = failures;
+  RegressionCheck regression{.tolerance = tolerance, .mismatches = describe_mismatches(before, after)};
+  for (auto& [subject, comparison] : comparisons) {
+    const FailureKey key(subject.work.key.workload, subject.layout);
+    comparison.workload = subject.work.description();
+    comparison.unit = subject.work.unit;
+    comparison.layout = subject.layout;
+    comparison.verdict = failures.contains(key) ? Verdict::failed : verdict_of(comparison, tolerance);
+    if (comparison.passed() && !comparison.hosts.empty()) comparison.verdict = Verdict::slow_node;
+    unmatched.erase(key);
     regression.comparisons.push_back(comparison);
   }
-  for (const auto& [layout, extra] : unmatched) {
-    regression.comparisons.push_back({.layout = layout, .verdict = Verdict::failed});
+  for (const FailureKey& key : unmatched) {
+    regression.comparisons.push_back({.workload = key.benchmark.empty() ? "" : "trainer " + key.benchmark,
+                                      .layout = key.layout,
+                                      .verdict = Verdict::failed});
   }
+  add_bad_nodes(records, regression);
   return regression;
 }
 
@@ -86,7 +154,7 @@ double parse_tolerance(std::string_view text) {
 }
 
 std::string_view name_of(Verdict verdict) {
-  constexpr std::array names{"ok", "new", "slower", "missing", "failed"};
+  constexpr std::array names{"ok", "new", "slower", "missing", "failed", "slow node", "bad node"};
   return names.at(static_cast<std::size_t>(verdict));
 }
 

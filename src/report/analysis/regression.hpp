@@ -1,24 +1,25 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "report/records/run.hpp"
+#include "report/records/record_set.hpp"
 
 namespace trainer::report {
 
-/// Compares one layout of one curve in the baseline and in the new runs.
+/// Compares one layout of one work in the baseline and in the new runs.
 struct PointComparison {
-  enum class Verdict { ok, added, slower, missing, failed };
+  enum class Verdict { ok, added, slower, missing, failed, slow_node, bad_node };
 
   bool passed() const { return verdict == Verdict::ok || verdict == Verdict::added; }
 
   std::string workload;
+  std::string unit;
   RunLayout layout;
-  std::optional<double> before, after;  ///< These are medians, in images a second.
+  std::optional<double> before, after;  ///< These are medians.
   Verdict verdict = Verdict::ok;
+  std::vector<std::string> hosts;  ///< These are the slow or bad nodes.
 };
 
 struct RegressionCheck {
@@ -26,11 +27,14 @@ struct RegressionCheck {
 
   double tolerance = 0;
   std::vector<PointComparison> comparisons;
+  /// For each work of the baseline that no new run did, a sentence says how the nearest new one differs.
+  std::vector<std::string> mismatches;
 };
 
-/// Passes only if every point of `baseline` was measured again, at most `tolerance` (a fraction) slower, and
-/// no layout has more failed or unfinished runs than it had. Throws InputError if `baseline` has no point.
-RegressionCheck check_regression(std::span<const Run> baseline, std::span<const Run> runs, double tolerance);
+/// Passes only if every point of `baseline` was measured again, at most `tolerance` (a fraction) slower, no
+/// layout has more failed or unfinished runs than it had, and no node is slow or bad. Throws InputError if
+/// `baseline` has no point.
+RegressionCheck check_regression(const RecordSet& baseline, const RecordSet& records, double tolerance);
 
 /// Reads "5%" or "0.05" as a fraction. Throws InputError on anything else.
 double parse_tolerance(std::string_view text);

@@ -77,7 +77,12 @@ class JsonFlattener final : public nlohmann::json::json_sax_t {
 
   bool scalar(JsonFields::Scalar value) {
     begin_value();
-    if (arrays_ > 1) return true;  // No field that we read is an array within an array.
+    if (arrays_ > 1) {
+      // Of the arrays within an array we read only short lists of numbers.
+      const bool is_wanted = !path_.empty() && std::holds_alternative<double>(value);
+      if (is_wanted && element_.entries.size() < max_fields / 2) element_.entries.emplace_back(path_, value);
+      return true;
+    }
     JsonFields& fields = arrays_ == 0 ? root_ : element_;
     if (fields.entries.size() == max_fields) throw InputError("too many fields for a record");
     fields.entries.emplace_back(path_, std::move(value));
@@ -136,6 +141,14 @@ std::optional<double> JsonFields::number(std::string_view path, double low, doub
     throw InputError(fmt::format("{} is not a number from {:g} to {:g}", path, low, high));
   }
   return *value;
+}
+
+std::vector<double> JsonFields::numbers(std::string_view path, double low, double high) const {
+  std::vector<double> values;
+  for (const auto& entry : entries) {
+    if (entry.first == path) values.push_back(JsonFields{{entry}}.number(path, low, high).value());
+  }
+  return values;
 }
 
 std::optional<long> JsonFields::integer(std::string_view path, long low, long high) const {

@@ -21,6 +21,8 @@ struct JsonFields {
   /// Returns printable text, which is empty for an absent field. It accepts a value of any type, because a
   /// job's id may be a number or a string.
   std::string text(std::string_view path) const;
+  /// Returns the numbers of a list within an element of an array.
+  std::vector<double> numbers(std::string_view path, double low, double high) const;
   bool boolean(std::string_view path) const;
 
   std::vector<std::pair<std::string, Scalar>> entries;

@@ -22,7 +22,7 @@ fs::path resolve(const fs::path& path) {
   return error ? path : resolved;
 }
 
-/// Once a file has been read, it has either a run or a problem.
+/// Once a file has been read, it has a run or a problem, or is a report's summary and has neither.
 struct RecordFile {
   fs::path path;
   std::string name;
@@ -63,7 +63,9 @@ void read_all(std::vector<RecordFile>& files) {
     for (std::size_t i = next++; i < files.size(); i = next++) {
       RecordFile& file = files[i];
       try {
-        if (file.problem.empty()) file.run = parse_record(MappedFile(file.path).text());
+        if (!file.problem.empty()) continue;
+        const MappedFile bytes(file.path);
+        if (!bytes.text().starts_with(summary_signature)) file.run = parse_record(bytes.text());
       } catch (const InputError& error) {
         file.problem = error.what();
       }
@@ -76,7 +78,33 @@ void read_all(std::vector<RecordFile>& files) {
 
 }  // namespace
 
-RecordSet load_records(const std::vector<fs::path>& paths, const std::vector<fs::path>& excluded) {
+void RecordSet::add(Run run) {
+  const std::string command = run.workload.command;
+  if (command == "eval") return;
+  std::vector<Run>& list = command == "allreduce" ? allreduce_runs
+                           : command == "io"      ? io_runs
+                           : command == "screen"  ? screen_runs
+                                                  : runs;
+  list.push_back(std::move(run));
+}
+
+void RecordSet::merge(RecordSet other) {
+  for (std::vector<Run>* list : {&other.runs, &other.allreduce_runs, &other.io_runs, &other.screen_runs}) {
+    for (Run& run : *list) add(std::move(run));
+  }
+  skipped.insert(skipped.end(), other.skipped.begin(), other.skipped.end());
+}
+
+std::vector<const Run*> RecordSet::all_runs() const {
+  std::vector<const Run*> all;
+  for (const std::vector<Run>* list : {&runs, &allreduce_runs, &io_runs, &screen_runs}) {
+    for (const Run& run : *list) all.push_back(&run);
+  }
+  return all;
+}
+
+RecordSet load_records(const std::vector<fs::path>& paths, const std::vector<fs::path>& excluded,
+                       const std::string& set) {
   RecordFinder finder;
   for (const fs::path& path : excluded) finder.excluded.insert(resolve(path));
   for (const fs::path& path : paths) {
@@ -93,10 +121,9 @@ RecordSet load_records(const std::vector<fs::path>& paths, const std::vector<fs:
   for (RecordFile& file : finder.files) {
     if (file.run) {
       file.run->file = printable(file.name);
-      const std::string& command = file.run->workload.command;
-      if (command == "eval") continue;
-      (command == "allreduce" ? records.allreduce_runs : records.runs).push_back(std::move(*file.run));
-    } else {
+      file.run->workload.set = set;
+      records.add(std::move(*file.run));
+    } else if (!file.problem.empty()) {
       records.skipped.push_back({printable(file.name), printable(file.problem)});
     }
   }

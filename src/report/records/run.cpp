@@ -51,18 +51,25 @@ struct RecordArrays {
         return element.number(path, least, max_total).value_or(least);
       };
       allreduce = {amount("bytes", 1), amount("seconds", 1e-9), amount("bus_bytes_per_second", 0)};
+    } else if (list == "layout.node_kinds") {
+      ++node_kinds;
     } else if (list == "provenance.command_line") {
       arguments.push_back(element.text(""));
     } else if (list == "provenance.modules") {
       modules.push_back(element.text(""));
+    } else {
+      screen.add(list, element);
     }
-    if (std::max({hosts.size(), epochs.size(), arguments.size(), modules.size()}) > max_elements) {
+    if (std::max({screen.size(), hosts.size(), epochs.size(), arguments.size(), modules.size()}) >
+        max_elements) {
       throw InputError(fmt::format("{} is too long for a record", list));
     }
   }
 
   long placed_ranks = 0;
   long timed_ranks = 0;
+  long node_kinds = 0;
+  ScreenResult screen;
   std::vector<long> rank_threads;
   std::map<std::string, HostTotals> hosts;
   std::vector<EpochMetrics> epochs;
@@ -87,10 +94,13 @@ RunOutcome read_outcome(const JsonFields& fields, const RecordArrays& arrays) {
   if (status == "interrupted") return RunOutcome::interrupted;
   if (status != "completed") throw InputError("status is not running, completed, interrupted or failed");
   if (fields.boolean("layout.emulated")) return RunOutcome::emulated;
+  const std::string command = fields.text("command");
+  // A screen's verdicts allow for shared cores.
+  if (command == "screen") return arrays.screen.nodes.empty() ? RunOutcome::untimed : RunOutcome::measured;
   if (fields.boolean("layout.oversubscribed")) return RunOutcome::oversubscribed;
-  const bool is_timed = fields.text("command") == "allreduce"
-                            ? arrays.allreduce.has_value()
-                            : fields.find("throughput.images_per_second") != nullptr;
+  const bool is_timed = command == "allreduce" ? arrays.allreduce.has_value()
+                        : command == "io"      ? fields.find("io.images_per_second") != nullptr
+                                               : fields.find("throughput.images_per_second") != nullptr;
   return is_timed ? RunOutcome::measured : RunOutcome::untimed;
 }
 
@@ -127,6 +137,8 @@ Workload read_workload(const JsonFields& fields) {
   while (workload.data.size() > 1 && workload.data.ends_with('/')) workload.data.pop_back();
   if (workload.data.empty() && workload.command == "train") workload.data = "an unnamed data set";
   workload.options = describe_curve_options(fields, !workload.data.empty());
+  if (workload.command == "io")
+    workload.options = join({workload.options, fields.text("config.io_threads") + " reads under way"}, ", ");
   return workload;
 }
 
@@ -227,6 +239,8 @@ Run read_run(const JsonFields& fields, const RecordArrays& arrays) {
     throw InputError(
         "a completed run needs config.batch_size and layout's nodes, ranks and threads_per_rank");
   }
+  for (const auto& [name, host] : arrays.hosts) run.hosts.push_back(name);
+  run.node_kinds = arrays.node_kinds;
   if (const auto top1 = fields.number("target.top1", 0, 1))
     run.target = {*top1, fields.boolean("target.reached")};
   if (fields.boolean("layout.emulated")) return run;
@@ -234,7 +248,11 @@ Run read_run(const JsonFields& fields, const RecordArrays& arrays) {
   run.images_per_second = fields.number("throughput.images_per_second", 1e-9, 1e12);
   run.phases = read_phases(fields);
   run.traffic = read_traffic(fields, run.phases, batches);
+  run.energy = read_energy(fields);
+  run.share_of_peak = read_share_of_peak(fields);
   run.allreduce = arrays.allreduce;
+  run.io = read_io(fields);
+  if (!arrays.screen.nodes.empty()) run.screen = complete_screen(arrays.screen, fields);
   if (run.target) run.target->seconds = fields.number("target.seconds", 0, max_seconds);
   for (const auto& [name, host] : arrays.hosts) {
     if (host.compute_seconds > 1e-9) run.compute_by_host[name] = host.compute_seconds / host.ranks;

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "report/records/measurements.hpp"
+
 // These types hold what the report keeps of a run record (docs/record.md). All text has passed through
 // printable(), and a field that the record lacks is empty or 0.
 
@@ -28,6 +30,7 @@ struct Workload {
   std::string cluster;
   std::string data;     ///< The path is empty on random data.
   std::string options;  ///< These labels come from describe_curve_options().
+  std::string set;      ///< This is the name that --compare gave the run's folder.
 
   bool on_gpus() const { return backend == "cuda"; }
   auto operator<=>(const Workload&) const = default;
@@ -100,8 +103,14 @@ struct Run {
   std::optional<double> images_per_second;
   std::optional<StepPhaseSeconds> phases;
   std::map<std::string, double> compute_by_host;  ///< Values are seconds a step, averaged over ranks.
+  std::vector<std::string> hosts;                 ///< They are sorted.
+  long node_kinds = 0;
   GradientTraffic traffic;
+  std::optional<RunEnergy> energy;
+  std::optional<ShareOfPeak> share_of_peak;
   std::optional<AllreduceResult> allreduce;
+  std::optional<IoResult> io;
+  std::optional<ScreenResult> screen;
   std::optional<TimeToAccuracy> target;
   std::vector<EpochMetrics> epochs;
   RunProvenance provenance;

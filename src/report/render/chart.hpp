@@ -1,27 +1,13 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
-// These charts are SVG that can stand alone or inside a page. They know nothing of runs, and escape all text.
+#include "report/render/drawing.hpp"
+
+// These charts know nothing of runs.
 
 namespace trainer::report {
-
-/// Every chart starts with this text, which tells the report's files from a user's.
-constexpr std::string_view svg_signature = R"(<svg class="trainer-chart")";
-
-enum class Colour { blue, orange, green, purple, grey, red };
-constexpr std::size_t colour_count = 6;
-
-struct ChartFrame {
-  static constexpr double full_width = 920;
-  static constexpr double half_width = 452;
-
-  std::string title;
-  std::string subtitle;
-  double width = full_width;
-};
 
 struct Tick {
   double value = 0;
@@ -49,7 +35,7 @@ struct DataPoint {
 
 struct Series {
   enum class Line { none, solid, dashed };
-  enum class Marker { none, filled, hollow };
+  enum class Marker { none, filled, hollow, small };
 
   std::string name;  ///< A series without a name is not in the legend.
   Colour colour = Colour::blue;
@@ -72,16 +58,21 @@ struct BarChart {
     std::string note;
   };
 
+  struct Part {
+    std::string name;
+    Colour colour;
+  };
+
   ChartFrame frame;
   Axis x;
-  std::vector<std::string> part_names;
+  std::vector<Part> parts;  ///< One that no bar has is not in the legend.
   std::vector<Bar> bars;
 };
 
-std::string draw(const LineChart& chart);
+Drawing draw(const LineChart& chart);
 /// Draws horizontal, stacked bars.
-std::string draw(const BarChart& chart);
+Drawing draw(const BarChart& chart);
 /// Draws a chart that shows only its titles.
-std::string draw(const ChartFrame& frame);
+Drawing draw(const ChartFrame& frame);
 
 }  // namespace trainer::report

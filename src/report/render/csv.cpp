@@ -16,7 +16,8 @@ constexpr std::array csv_columns{
     "fastest", "speedup", "efficiency", "baseline", "node_speedup", "node_efficiency", "node_baseline",
     "step_seconds", "compute_seconds", "communication_seconds", "data_wait_seconds", "optimizer_seconds",
     "command", "model", "image_size", "num_classes", "precision", "options", "data", "backend", "hardware",
-    "job_name", "hosts", "records", "error"};
+    "job_name", "hosts", "records", "error",
+    "set", "share_of_peak", "joules_per_image", "mean_watts", "energy_source", "jupiter_seconds"};
 // clang-format on
 
 using CsvRow = std::map<std::string_view, std::string>;
@@ -71,7 +72,8 @@ CsvRow row_of(const std::vector<const Run*>& repeats) {
           {"job_name", join_distinct(jobs, max_names)},
           {"hosts", join_distinct(hosts, max_names)},
           {"records", join_distinct(files, max_names)},
-          {"error", run.error}};
+          {"error", run.error},
+          {"set", workload.set}};
 }
 
 CsvRow row_of(const Curve& curve, const Point& point) {
@@ -89,6 +91,14 @@ CsvRow row_of(const Curve& curve, const Point& point) {
     row["node_efficiency"] = csv_number(point.efficiency_against(*node));
     row["node_baseline"] = describe_layout(node->layout);
   }
+  if (point.share_of_peak) row["share_of_peak"] = csv_number(point.share_of_peak->share);
+  if (point.energy) {
+    row["joules_per_image"] = csv_number(*point.energy->joules_per_image);
+    row["mean_watts"] = csv_number(point.energy->mean_watts);
+    row["energy_source"] = point.energy->source;
+  }
+  if (const std::optional<double> seconds = curve.jupiter_seconds(point))
+    row["jupiter_seconds"] = csv_number(*seconds);
   row["step_seconds"] = csv_number(point.step_seconds());
   if (point.phases) {
     row["compute_seconds"] = csv_number((*point.phases)[compute]);

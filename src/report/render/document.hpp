@@ -1,13 +1,14 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
 #include "report/analysis/findings.hpp"
 
-// These types describe a report in no particular format. Every string but a figure's `svg` is plain text,
-// which the renderers escape, so no code that composes a report has to.
+// These types describe a report in no particular format. Every string but a figure's `svg` and `pdf` is plain
+// text, which the renderers escape, so no code that composes a report has to.
 
 namespace trainer::report {
 
@@ -42,9 +43,10 @@ struct Table {
 };
 
 struct Figure {
-  std::string file;
+  std::string name;  ///< This is the name of its files, without the extension.
   std::string title;
   std::string svg;
+  std::string pdf;
 };
 /// The figures of one block are shown side by side.
 using Figures = std::vector<Figure>;
@@ -52,7 +54,10 @@ using Figures = std::vector<Figure>;
 using DocumentBlock = std::variant<Heading, Paragraph, Findings, Highlights, Table, Figures>;
 using Document = std::vector<DocumentBlock>;
 
-/// Returns one page that needs no other file and runs no script.
+/// Every page starts with this text, which tells the report's files from a user's.
+constexpr std::string_view html_signature = "<!DOCTYPE html>\n<html lang=\"en\" class=\"scaling-report\">";
+
+/// Returns one page that needs no other file and runs no script. The first block must be its heading.
 std::string to_html(const Document& document);
 /// Refers to each figure by its file's name.
 std::string to_markdown(const Document& document);

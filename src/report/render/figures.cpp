@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "report/analysis/number_format.hpp"
-#include "report/render/chart.hpp"
 
 namespace trainer::report {
 namespace {
@@ -14,24 +13,13 @@ using Line = Series::Line;
 using Marker = Series::Marker;
 using Points = std::vector<const Point*>;
 
-constexpr std::array figure_stems{"throughput", "speedup", "efficiency", "phases",
-                                  "plan",       "loss",    "accuracy"};
-
 template <class Chart>
 Figure figure(std::string_view stem, const std::string& suffix, const Chart& chart) {
-  return {std::string(stem) + suffix + ".svg", chart.frame.title, draw(chart)};
+  return make_figure(stem, suffix, draw(chart));
 }
 
 Series reference_line(std::string name, DataPoint from, DataPoint to, Colour colour = Colour::grey) {
   return {std::move(name), colour, Line::dashed, Marker::none, {std::move(from), std::move(to)}};
-}
-
-/// Returns `baseline`, and then the fastest point of each larger size.
-Points points_from(const Curve& curve, const Point& baseline) {
-  Points points = curve.fastest_points();
-  std::erase_if(points, [&](const Point* point) { return point->compute_units <= baseline.compute_units; });
-  points.insert(points.begin(), &baseline);
-  return points;
 }
 
 /// Places the ticks by cores or GPUs, and also labels them in nodes where there are several.
@@ -96,7 +84,7 @@ Figure speedup_figure(const Curve& curve, const std::string& suffix) {
                 LineChart{{"Speed-up over " + curve.describe_point(baseline), curve.describe_scaling(),
                            ChartFrame::half_width},
                           x,
-                          {.logarithmic = x.logarithmic, .suffix = "×"},
+                          {.title = "Speed-up", .logarithmic = x.logarithmic, .suffix = "×"},
                           {measured, ideal_line("Ideal", baseline, *points.back(), 1, Colour::grey)}});
 }
 
@@ -120,7 +108,7 @@ Figure efficiency_figure(const Curve& curve, const std::string& suffix) {
                 LineChart{{"Efficiency against " + curve.describe_point(baseline), curve.describe_scaling(),
                            ChartFrame::half_width},
                           size_axis(curve, points),
-                          {.suffix = "%"},
+                          {.title = "Efficiency", .suffix = "%"},
                           {measured, threshold}});
 }
 
@@ -156,6 +144,19 @@ Figures epoch_figure(std::span<const Run* const> runs, std::string_view stem, co
 
 }  // namespace
 
+std::string file_suffix(std::size_t index) { return index == 0 ? "" : "-" + std::to_string(index + 1); }
+
+Figure make_figure(std::string_view stem, const std::string& suffix, const Drawing& drawing) {
+  return {std::string(stem) + suffix, drawing.frame.title, to_svg(drawing), to_pdf(drawing)};
+}
+
+Points points_from(const Curve& curve, const Point& baseline) {
+  Points points = curve.fastest_points();
+  std::erase_if(points, [&](const Point* point) { return point->compute_units <= baseline.compute_units; });
+  points.insert(points.begin(), &baseline);
+  return points;
+}
+
 Figures throughput_figure(const Curve& curve, const std::string& suffix) {
   const Points line = curve.fastest_points();
   Series measured{.name = "Measured: median and range"};
@@ -183,7 +184,7 @@ Figures throughput_figure(const Curve& curve, const std::string& suffix) {
 Figures empty_throughput_figure() {
   const ChartFrame frame{"Training throughput",
                          "Nothing to plot: no run completed on cores or GPUs of its own."};
-  return {{"throughput.svg", frame.title, draw(frame)}};
+  return {figure("throughput", "", frame)};
 }
 
 Figures scaling_figures(const Curve& curve, const std::string& suffix) {
@@ -199,7 +200,7 @@ Figures phases_figure(const Curve& curve, const std::string& suffix) {
       .x = {.title = shares ? "Share of a step" : "Seconds a step; with perfect scaling all bars are equal",
             .suffix = shares ? "%" : ""}};
   for (std::size_t phase = 0; phase < phase_count; ++phase)
-    chart.part_names.emplace_back(name_of(StepPhase{phase}));
+    chart.parts.push_back({std::string(name_of(StepPhase{phase})), static_cast<Colour>(phase)});
   for (const Point& point : curve.points) {
     if (!point.phases) continue;
     const double step = std::accumulate(point.phases->begin(), point.phases->end(), 0.0);
@@ -209,6 +210,26 @@ Figures phases_figure(const Curve& curve, const std::string& suffix) {
   }
   if (chart.bars.empty()) return {};
   return {figure("phases", suffix, chart)};
+}
+
+Figures energy_figure(const Curve& curve, const std::string& suffix) {
+  const Points points = points_with_energy(curve);
+  if (points.size() < 2) return {};
+  const RunEnergy& counters = *points.front()->energy;
+  BarChart chart{
+      .frame = {"Energy for an image", "From " + counters.source + ", which covers " + counters.covers},
+      .x = {.title = "Joules an image"},
+      .parts = {{"The least", Colour::green}, {"Other layouts", Colour::blue}}};
+  const Point* const least = *std::ranges::min_element(
+      points, {}, [](const Point* point) { return *point->energy->joules_per_image; });
+  for (const Point* point : points) {
+    const double joules = *point->energy->joules_per_image;
+    chart.bars.push_back(
+        {describe_layout(point->layout),
+         {point == least ? joules : 0, point == least ? 0 : joules},
+         format_number(joules) + " J, at " + format_number(point->energy->mean_watts) + " W"});
+  }
+  return {figure("energy", suffix, chart)};
 }
 
 Figures sizing_figure(const JobSizing& sizing, const std::string& suffix) {
@@ -239,10 +260,10 @@ Figures sizing_figure(const JobSizing& sizing, const std::string& suffix) {
 }
 
 Figures training_figures(std::span<const Run* const> runs, const std::string& suffix) {
-  const auto chart = [](std::string title, std::string unit) {
-    return LineChart{{std::move(title), "Solid: validation. Dashed: training.", ChartFrame::half_width},
+  const auto chart = [](const std::string& title, std::string unit) {
+    return LineChart{{title, "Solid: validation. Dashed: training.", ChartFrame::half_width},
                      {.title = "Epoch"},
-                     {.suffix = std::move(unit)}};
+                     {.title = title, .suffix = std::move(unit)}};
   };
   Figures figures = epoch_figure(runs, "loss", suffix, chart("Loss", ""), &EpochMetrics::train_loss,
                                  &EpochMetrics::val_loss, 1);
@@ -251,14 +272,6 @@ Figures training_figures(std::span<const Run* const> runs, const std::string& su
     figures.push_back(std::move(accuracy));
   }
   return figures;
-}
-
-bool is_figure_name(const std::string& file) {
-  return std::ranges::any_of(figure_stems, [&](std::string_view stem) {
-    const std::size_t extension = file.find_first_not_of("-0123456789", stem.size());
-    return file.starts_with(stem) && extension != std::string::npos && extension <= stem.size() + 3 &&
-           file.substr(extension) == ".svg";
-  });
 }
 
 }  // namespace trainer::report

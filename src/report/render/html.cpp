@@ -9,13 +9,11 @@
 namespace trainer::report {
 namespace {
 
-constexpr std::string_view html_head = R"(<!DOCTYPE html>
-<html lang="en">
+constexpr std::string_view html_head = R"(
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Scaling report</title>
 <style>
 :root { --paper: #fff; --ink: #1b2430; --soft: #5a6675; --rule: #dfe4ea; --tint: #f4f7fa;
         --accent: #1668b8; --good: #17784a; --warning: #a85a00; --bad: #c0262d; color-scheme: light dark }
@@ -38,22 +36,21 @@ li { margin: 9px 0; padding-left: 12px; border-left: 3px solid var(--tone, var(-
                   color: var(--soft); font-size: 13px }
 .highlights b { display: block; color: var(--accent); font-size: 26px; line-height: 1.25 }
 .figures { display: flex; flex-wrap: wrap; gap: 16px; margin: 16px 0 }
+.figures svg[width="452"] { max-width: 452px }
 .figures svg { flex: 1 1 340px; min-width: 0; width: 0; height: auto }
 .table { margin: 14px 0; overflow-x: auto }
 table { width: 100%; border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
-th, td { padding: 5px 8px; border-bottom: 1px solid var(--rule); text-align: left; vertical-align: top }
+th, td { padding: 5px 6px; border-bottom: 1px solid var(--rule); text-align: left; vertical-align: top }
 th { border-bottom-color: var(--ink); vertical-align: bottom; line-height: 1.25 }
 td { color: var(--tone, inherit) } td.warning, td.bad, tr.good td { font-weight: 600 }
 td.long { overflow-wrap: anywhere; min-width: 12em }
 .right { text-align: right } td.right, td.short { white-space: nowrap }
 summary { margin-top: 14px; color: var(--accent); cursor: pointer }
 @media print {
-  body { padding: 0; print-color-adjust: exact }
+  body { padding: 0; zoom: .85; print-color-adjust: exact }
   h2, h3 { break-after: avoid } tr, li, .figures { break-inside: avoid }
 }
 </style>
-</head>
-<body>
 )";
 
 const char* class_of(Tone tone) {
@@ -122,7 +119,8 @@ std::string render_html(const Figures& figures) {
 }  // namespace
 
 std::string to_html(const Document& document) {
-  std::string html(html_head);
+  std::string html = fmt::format("{}{}{}\n</head>\n<body>\n", html_signature, html_head,
+                                 element("title", "", escape_xml(std::get<Heading>(document.at(0)).text)));
   for (const DocumentBlock& block : document)
     html += std::visit([](const auto& part) { return render_html(part); }, block) + "\n";
   return html + "</body>\n</html>\n";

@@ -51,7 +51,7 @@ struct TextRenderer {
 
   std::string operator()(const Figures& figures) const {
     std::string text;
-    for (const Figure& figure : figures) text += "![" + escape(figure.title) + "](" + figure.file + ")\n";
+    for (const Figure& figure : figures) text += "![" + escape(figure.title) + "](" + figure.name + ".svg)\n";
     return text;
   }
 

@@ -20,9 +20,9 @@ std::string percent_or_blank(const std::optional<double>& value) {
 Table::Cell efficiency_cell(const Point& point, const Point& baseline, bool is_main_baseline) {
   if (point.compute_units < baseline.compute_units) return {""};
   const double efficiency = point.efficiency_against(baseline);
+  const bool is_odd = point.is_inefficient_against(baseline) || point.is_superlinear_against(baseline);
   return {format_percent(efficiency, 1),
-          is_main_baseline && point.fastest && point.is_inefficient_against(baseline) ? Tone::warning
-                                                                                      : Tone::plain};
+          is_main_baseline && point.fastest && is_odd ? Tone::warning : Tone::plain};
 }
 
 std::string why_left_out(const Run& run) {
@@ -50,7 +50,10 @@ std::string describe_time_to_accuracy(const std::optional<TimeToAccuracy>& targe
 
 std::string job_of(const Run& run) { return join({run.provenance.job_id, run.provenance.job_name}, " "); }
 
-/// Removes the columns that no record fills.
+std::string watts_or_blank(const Run& run) { return run.energy ? format_number(run.energy->mean_watts) : ""; }
+
+}  // namespace
+
 Table without_empty_columns(Table table) {
   for (std::size_t i = table.columns.size(); i-- > 0;) {
     if (std::ranges::any_of(table.rows, [i](const Table::Row& row) { return !row.cells[i].text.empty(); }))
@@ -60,8 +63,6 @@ Table without_empty_columns(Table table) {
   }
   return table;
 }
-
-}  // namespace
 
 Table points_table(const Curve& curve) {
   const Point &baseline = curve.baseline(), &node = curve.main_baseline();
@@ -75,7 +76,10 @@ Table points_table(const Curve& curve) {
                           {"Range"},
                           {"Speed-up"},
                           {"Efficiency"},
-                          {"Against " + curve.describe_size(node)}}};
+                          {"Against " + curve.describe_size(node)},
+                          {"Of peak"},
+                          {"J/image"},
+                          {"Watts"}}};
   for (const Point& point : curve.points) {
     const std::string range = format_number(point.min) + "–" + format_number(point.max);
     table.rows.push_back(
@@ -84,7 +88,10 @@ Table points_table(const Curve& curve) {
           format_count(point.global_batch, ""), format_count(point.runs.size(), ""),
           format_number(point.median), point.runs.size() > 1 ? range : "",
           format_number(point.speedup_over(baseline)), efficiency_cell(point, baseline, !two_baselines),
-          two_baselines ? efficiency_cell(point, node, true) : Table::Cell("")},
+          two_baselines ? efficiency_cell(point, node, true) : Table::Cell(""),
+          point.share_of_peak ? format_percent(point.share_of_peak->share) : "",
+          point.energy ? format_number(*point.energy->joules_per_image) : "",
+          point.energy ? format_number(point.energy->mean_watts) : ""},
          point.fastest ? Tone::plain : Tone::muted});
   }
   return without_empty_columns(std::move(table));
@@ -97,35 +104,40 @@ Table sizing_table(const JobSizing& sizing) {
                           {"Images/s"},
                           {"Time"},
                           {gpus ? "GPU-hours" : "Node-hours"},
+                          {"kWh"},
                           {"Speed is"}}};
   for (const SizeEstimate& estimate : sizing.estimates) {
     const bool chosen = sizing.answer && sizing.answer->size == estimate.size;
     table.rows.push_back({{format_count(estimate.size, ""), format_count(estimate.global_batch, ""),
                            format_number(estimate.images_per_second), format_seconds(estimate.hours * 3600),
-                           format_number(estimate.hours * estimate.size),
+                           format_number(estimate.hours * estimate.size), number_or_blank(estimate.kwh),
                            std::string(estimate.projected ? "projected" : "measured")},
                           chosen               ? Tone::good
                           : estimate.projected ? Tone::muted
                                                : Tone::plain});
   }
-  return table;
+  return without_empty_columns(std::move(table));
 }
 
 Table comparison_table(std::span<const PointComparison> comparisons) {
-  Table table{.columns = {{"Layout", left}, {"Baseline images/s"}, {"Now"}, {"Change"}, {"Verdict"}}};
+  Table table{.columns = {{"Layout", left},
+                          {"Baseline " + comparisons.front().unit},
+                          {"Now"},
+                          {"Change"},
+                          {"Verdict"},
+                          {"Slow or bad nodes", left}}};
   for (const PointComparison& comparison : comparisons) {
     const std::string change =
-        comparison.before && comparison.after
-            ? fmt::format("{:+.1f}%", 100 * (*comparison.after / *comparison.before - 1))
-            : "";
+        comparison.before && comparison.after ? format_change(*comparison.after / *comparison.before) : "";
     table.rows.push_back(
         {{describe_layout(comparison.layout),
           number_or_blank(comparison.before),
           number_or_blank(comparison.after),
           change,
-          {std::string(name_of(comparison.verdict)), comparison.passed() ? Tone::good : Tone::bad}}});
+          {std::string(name_of(comparison.verdict)), comparison.passed() ? Tone::good : Tone::bad},
+          join_distinct(comparison.hosts, 8)}});
   }
-  return table;
+  return without_empty_columns(std::move(table));
 }
 
 Table training_table(std::span<const Run* const> runs) {
@@ -141,7 +153,8 @@ Table training_table(std::span<const Run* const> runs) {
                           {"Val. top-1"},
                           {"Images/s"},
                           {"Target top-1"},
-                          {"Time to target"}}};
+                          {"Time to target"},
+                          {"kWh to solution"}}};
   for (const Run* run : runs) {
     const EpochMetrics& last = run->epochs.back();
     table.rows.push_back(
@@ -150,7 +163,8 @@ Table training_table(std::span<const Run* const> runs) {
           format_count(last.index, ""), number_or_blank(last.train_loss), percent_or_blank(last.train_top1),
           number_or_blank(last.val_loss), percent_or_blank(last.val_top1),
           number_or_blank(run->images_per_second), run->target ? format_percent(run->target->top1, 1) : "",
-          describe_time_to_accuracy(run->target)}});
+          describe_time_to_accuracy(run->target),
+          run->energy ? number_or_blank(run->energy->kwh_to_solution) : ""}});
   }
   return without_empty_columns(std::move(table));
 }
@@ -163,6 +177,7 @@ Table allreduce_table(std::span<const Run> benchmarks) {
                           {"MB"},
                           {"Time"},
                           {"Bus GB/s"},
+                          {"Watts"},
                           {"Status", left},
                           {"Record", left}}};
   for (const Run& run : benchmarks) {
@@ -171,16 +186,43 @@ Table allreduce_table(std::span<const Run> benchmarks) {
         {{std::string(run.workload.on_gpus() ? "NCCL" : "MPI"), format_count(run.layout.nodes, ""),
           format_count(run.layout.ranks, ""), run.workload.options,
           sum ? format_number(sum->bytes / 1e6) : "", sum ? format_seconds(sum->seconds) : "",
-          sum ? format_number(sum->bus_bytes_per_second / 1e9) : "", std::string(name_of(run.outcome)),
-          run.file},
+          sum ? format_number(sum->bus_bytes_per_second / 1e9) : "", watts_or_blank(run),
+          std::string(name_of(run.outcome)), run.file},
          run.outcome == RunOutcome::measured ? Tone::plain : Tone::muted});
   }
   return without_empty_columns(std::move(table));
 }
 
-Table left_out_table(std::span<const Run> runs) {
+Table io_table(std::span<const Run> benchmarks) {
+  Table table{.columns = {{"Data", left},
+                          {"Nodes"},
+                          {"Ranks"},
+                          {"Images/s"},
+                          {"MB/s"},
+                          {"MB/s, reading alone"},
+                          {"Median read"},
+                          {"p99 read"},
+                          {"Watts"},
+                          {"Bound by", left},
+                          {"Status", left}}};
+  for (const Run& run : benchmarks) {
+    if (!run.io) continue;
+    const IoResult& io = *run.io;
+    table.rows.push_back({{join({run.workload.set, run.workload.data, run.workload.options}, ", "),
+                           format_count(run.layout.nodes, ""), format_count(run.layout.ranks, ""),
+                           format_number(io.images_per_second), format_number(io.megabytes_per_second),
+                           format_number(io.megabytes_per_second_alone),
+                           format_seconds(io.median_read_seconds), format_seconds(io.p99_read_seconds),
+                           watts_or_blank(run), io.bound_by, std::string(name_of(run.outcome))},
+                          run.outcome == RunOutcome::measured ? Tone::plain : Tone::muted});
+  }
+  return without_empty_columns(std::move(table));
+}
+
+Table left_out_table(std::span<const Run* const> runs) {
   Table table{.columns = {{"Status", left}, {"Layout", left}, {"Images/s"}, {"Record", left}, {"Why", left}}};
-  for (const Run& run : runs) {
+  for (const Run* listed : runs) {
+    const Run& run = *listed;
     if (run.outcome == RunOutcome::measured) continue;
     const Tone tone = run.outcome == RunOutcome::failed ? Tone::bad : Tone::warning;
     table.rows.push_back({{{std::string(name_of(run.outcome)), tone},
@@ -198,17 +240,19 @@ Table skipped_table(std::span<const SkippedFile> skipped) {
   return table;
 }
 
-Table provenance_table(std::span<const Run> runs) {
+Table provenance_table(std::span<const Run* const> runs) {
   Table table{.columns = {{"Item", left}, {"In these records", left}}};
   const auto add = [&](std::string item, std::size_t limit, const auto& value_of) {
     std::vector<std::string> values;
-    for (const Run& run : runs) values.push_back(value_of(run));
+    for (const Run* run : runs) values.push_back(value_of(*run));
     const std::string text = join_distinct(values, limit);
     if (!text.empty()) table.rows.push_back({{std::move(item), text}});
   };
   add("CPU", 8, [](const Run& run) { return run.provenance.cpu; });
   add("Instruction set", 8, [](const Run& run) { return run.workload.instruction_set; });
   add("GPU", 8, [](const Run& run) { return run.provenance.gpu; });
+  add("Energy", 4,
+      [](const Run& run) { return run.energy ? run.energy->source + " (" + run.energy->covers + ")" : ""; });
   add("Cluster", 8, [](const Run& run) { return run.workload.cluster; });
   add("Partition", 8, [](const Run& run) { return run.provenance.partition; });
   add("Version", 8, [](const Run& run) { return run.provenance.version; });
@@ -219,14 +263,14 @@ Table provenance_table(std::span<const Run> runs) {
   add("Run on (UTC)", 8, [](const Run& run) {
     return run.provenance.started_at.substr(0, run.provenance.started_at.find('T'));
   });
-  const Run& largest = *std::ranges::max_element(runs, {}, &Run::compute_units);
+  const Run& largest = **std::ranges::max_element(runs, {}, &Run::compute_units);
   if (!largest.provenance.command_line.empty()) {
     table.rows.push_back({{std::string("Largest run's command"), largest.provenance.command_line}});
   }
   return table;
 }
 
-Table records_table(std::span<const Run> runs) {
+Table records_table(std::span<const Run* const> runs) {
   Table table{.columns = {{"Record", left},
                           {"Job", left},
                           {"Hosts", left},
@@ -234,7 +278,8 @@ Table records_table(std::span<const Run> runs) {
                           {"Status", left},
                           {"Images/s"}},
               .collapsed_title = "Every record"};
-  for (const Run& run : runs) {
+  for (const Run* listed : runs) {
+    const Run& run = *listed;
     table.rows.push_back({{run.file, job_of(run), run.provenance.hosts, describe_layout(run.layout),
                            std::string(name_of(run.outcome)), number_or_blank(run.images_per_second)}});
   }

@@ -10,16 +10,21 @@
 
 namespace trainer::report {
 
+/// Removes the columns that no row fills.
+Table without_empty_columns(Table table);
+
 Table points_table(const Curve& curve);
 Table sizing_table(const JobSizing& sizing);
+/// The comparisons must have the same unit.
 Table comparison_table(std::span<const PointComparison> comparisons);
 /// Shows each run's last epoch. The runs are numbered from 1.
 Table training_table(std::span<const Run* const> runs);
 Table allreduce_table(std::span<const Run> benchmarks);
-/// Lists the runs that are on no curve, with the reason for each.
-Table left_out_table(std::span<const Run> runs);
+Table io_table(std::span<const Run> benchmarks);
+/// Lists the runs that were not measured, with the reason for each.
+Table left_out_table(std::span<const Run* const> runs);
 Table skipped_table(std::span<const SkippedFile> skipped);
-Table provenance_table(std::span<const Run> runs);
-Table records_table(std::span<const Run> runs);
+Table provenance_table(std::span<const Run* const> runs);
+Table records_table(std::span<const Run* const> runs);
 
 }  // namespace trainer::report

@@ -5,47 +5,11 @@ import json
 import os
 import re
 import shutil
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import pytest
-from harness import BIN, ROOT, TINY, run, trainer
+from harness import ROOT, TINY, run, trainer
 from report_records import allreduce, node_sweep, one_node_sweep, record, save, training
-
-
-def scaling_report(folder, *arguments, status=0):
-    return run([BIN / "scaling-report", folder, *arguments], folder, expect=status)
-
-
-class Report:
-    """The report on some records, written inside their folder."""
-
-    def __init__(self, folder, records, *flags, status=0):
-        self.folder = save(folder, records) / "report"
-        result = scaling_report(folder, "-o", self.folder, *flags, status=status)
-        self.stdout, self.stderr = result.out, result.err
-        self.files = {path.name: path.read_text() for path in self.folder.iterdir()}
-        self.rows = list(csv.DictReader(self.files["scaling.csv"].splitlines()))
-        self.plots = {
-            name: ElementTree.fromstring(text) for name, text in self.files.items() if name.endswith(".svg")
-        }
-
-    def column(self, name):
-        return [row[name] for row in self.rows]
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text += data
+from reports import Page, Report, scaling_report
 
 
 def test_a_record_of_format_1_is_read(tmp_path):
@@ -286,6 +250,12 @@ def test_baseline_kept_among_the_new_records(tmp_path, second, status, verdict):
         (["--baseline", ROOT / "cmake"], "no run record"),
         (["--hours", "nan"], "positive"),
         (["--images", "0"], "positive"),
+        (["--runs", "0"], "positive"),
+        (["--margin", "20"], "such as 20% or 0.2"),
+        (["--compare", "nameless"], "NAME=DIR"),
+        (["--compare", "a=.", "--compare", "a=.."], "a name of its own"),
+        (["--compare", "a=nowhere"], "cannot find nowhere"),
+        (["--compare", "a=.", "--baseline", "."], "exclude each other"),
     ],
 )
 def test_bad_usage_gets_one_line_and_writes_nothing(tmp_path, flags, message):
@@ -305,3 +275,4 @@ def test_a_second_report_removes_only_its_own_stale_plots(tmp_path):
         "speedup-before.svg",
         "loss.svg",
     }
+    assert (folder / "throughput.pdf").exists() and not (folder / "speedup.pdf").exists()

@@ -1,0 +1,109 @@
+#include "report/analysis/comparison.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "report/analysis/number_format.hpp"
+#include "report/records/text.hpp"
+
+namespace trainer::report {
+namespace {
+
+std::string choose_size_unit(const Measurements& measurements, const std::string& unit) {
+  std::map<Work, double> largest_node;
+  std::set<bool> on_gpus;
+  bool spans_nodes = false;
+  for (const auto& [subject, repeats] : measurements) {
+    if (subject.work.unit != unit) continue;
+    if (!subject.work.is_training()) return "node";
+    double& units = largest_node[subject.work];
+    units = std::max(units, static_cast<double>(subject.compute_units) / subject.layout.nodes);
+    on_gpus.insert(subject.work.key.workload.on_gpus());
+    spans_nodes = spans_nodes || subject.layout.nodes > 1;
+  }
+  const bool nodes_are_alike = std::ranges::all_of(
+      largest_node, [&](const auto& line) { return line.second == largest_node.begin()->second; });
+  if (on_gpus.size() > 1 || (spans_nodes && !nodes_are_alike)) return "node";
+  return *on_gpus.begin() ? "GPU" : "core";
+}
+
+std::vector<ComparedLine> lines_of_set(const Measurements& measurements, const std::string& set,
+                                       const Comparison& comparison) {
+  std::vector<ComparedLine> lines;
+  for (const auto& [subject, repeats] : measurements) {
+    if (subject.work.key.workload.set != set || subject.work.unit != comparison.unit) continue;
+    if (lines.empty() || lines.back().work != subject.work) lines.push_back({set, subject.work});
+    const long size =
+        comparison.size_unit == "node" ? std::max(subject.layout.nodes, 1L) : subject.compute_units;
+    double& best = lines.back().values[size];
+    best = std::max(best, median_value(repeats));
+  }
+  for (std::size_t i = 0; lines.size() > 1 && i < lines.size(); ++i)
+    lines[i].name += fmt::format(" ({})", i + 1);
+  return lines;
+}
+
+void add_ratios(ComparedLine& line, const std::vector<ComparedLine>& first_set) {
+  std::vector<Work> works;
+  works.reserve(first_set.size());
+  for (const ComparedLine& candidate : first_set) works.push_back(candidate.work);
+  line.reference = closest_work(line.work, works) - works.data();
+  for (const auto& [size, value] : first_set[*line.reference].values) {
+    if (line.values.contains(size)) line.ratios[size] = line.values[size] / value;
+  }
+}
+
+}  // namespace
+
+std::vector<Comparison> compare_sets(const Measurements& measurements, const std::vector<std::string>& sets) {
+  std::set<std::string> units;
+  for (const Work& work : works_of(measurements)) units.insert(work.unit);
+  std::vector<Comparison> comparisons;
+  for (const std::string& unit : units) {
+    Comparison comparison{unit, choose_size_unit(measurements, unit)};
+    std::vector<ComparedLine> first_set;
+    for (const std::string& set : sets) {
+      std::vector<ComparedLine> lines = lines_of_set(measurements, set, comparison);
+      if (first_set.empty()) {
+        first_set = lines;
+      } else {
+        for (ComparedLine& line : lines) add_ratios(line, first_set);
+      }
+      comparison.lines.insert(comparison.lines.end(), lines.begin(), lines.end());
+    }
+    if (comparison.lines.size() > first_set.size()) comparisons.push_back(std::move(comparison));
+  }
+  std::ranges::stable_partition(comparisons,
+                                [](const Comparison& one) { return one.lines.front().work.is_training(); });
+  return comparisons;
+}
+
+Findings findings_of(const Comparison& comparison) {
+  Findings findings;
+  for (const ComparedLine& line : comparison.lines) {
+    if (!line.reference) continue;
+    const ComparedLine& reference = comparison.lines[*line.reference];
+    const std::vector<std::string> differences = line.work.differences_from(reference.work);
+    const std::string how = differences.empty() ? "The work and the hardware are the same."
+                                                : "It has " + join(differences, ", ") + ".";
+    const std::string lead = line.name + " against " + reference.name + ":";
+    if (line.ratios.empty()) {
+      findings.push_back({lead, "they have no size in common. " + how, Tone::warning});
+      continue;
+    }
+    const auto [size, ratio] = *line.ratios.rbegin();
+    std::string text = fmt::format("{} times the {} on {}", format_number(ratio), comparison.unit,
+                                   format_count(size, comparison.size_unit));
+    const auto [least, most] =
+        std::ranges::minmax_element(line.ratios, {}, [](const auto& entry) { return entry.second; });
+    if (line.ratios.size() > 1)
+      text += fmt::format(", and from {} to {} over all sizes", format_number(least->second),
+                          format_number(most->second));
+    findings.push_back({lead, text.append(". ").append(how)});
+  }
+  return findings;
+}
+
+}  // namespace trainer::report

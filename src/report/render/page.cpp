@@ -1,0 +1,253 @@
+#include "report/render/page.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "report/analysis/number_format.hpp"
+#include "report/render/comparison_section.hpp"
+#include "report/render/figures.hpp"
+#include "report/render/screen_section.hpp"
+#include "report/render/tables.hpp"
+
+namespace trainer::report {
+namespace {
+
+Paragraph workload_paragraph(const Workload& workload) { return {describe_workload(workload) + "."}; }
+
+/// Two points fit any model exactly, so their error says nothing.
+std::string describe_fit(const JobSizing& sizing) {
+  if (sizing.fitted_points > 2)
+    return "It is within " + format_percent(sizing.model->max_relative_error(), 1) +
+           " of every point that it was fitted to.";
+  return "It was fitted to only " + format_count(sizing.fitted_points, "point") +
+         ", so its error is unknown; measure another size.";
+}
+
+/// Groups the runs that have epochs by their workload, longest and then newest first. A resumed run lists the
+/// earlier epochs too, so it stands for the runs that it continues.
+std::map<Workload, std::vector<const Run*>> group_training_runs(const std::vector<Run>& runs) {
+  std::map<Workload, std::vector<const Run*>> groups;
+  for (const Run& run : runs) {
+    if (!run.epochs.empty()) groups[run.workload].push_back(&run);
+  }
+  for (auto& [workload, group] : groups) {
+    std::ranges::stable_sort(group, std::greater{}, [](const Run* run) {
+      return std::pair<std::size_t, std::string_view>(run->epochs.size(), run->provenance.started_at);
+    });
+    std::vector<const Run*> kept;
+    for (const Run* run : group) {
+      const bool continued = std::ranges::any_of(kept, [run](const Run* later) {
+        return later->epochs.size() > run->epochs.size() &&
+               std::equal(run->epochs.begin(), run->epochs.end(), later->epochs.begin());
+      });
+      if (!continued) kept.push_back(run);
+    }
+    group = kept;
+  }
+  return groups;
+}
+
+/// Lays out the page and, from the same blocks, the shorter summary.
+class ReportBuilder {
+ public:
+  explicit ReportBuilder(const Analysis& analysis)
+      : analysis_(analysis), records_(analysis.records), curves_(analysis.curves) {
+    add_findings();
+    if (analysis.request.regression) add_comparisons(*analysis.request.regression);
+    add_screens();
+    for (std::size_t i = 0; i < analysis.comparisons.size(); ++i)
+      add_section(comparison_section(analysis.comparisons[i], file_suffix(i)));
+    if (!analysis.histories.empty()) add_section(history_section(analysis.histories));
+    for (std::size_t i = 0; i < curves_.size(); ++i) add_curve(i);
+    add_benchmarks();
+    add_trainings();
+    add_left_out();
+    add_provenance();
+  }
+
+  ReportPage finish() { return {std::move(page_), std::move(summary_)}; }
+
+ private:
+  void add(DocumentBlock block) { page_.push_back(std::move(block)); }
+
+  void add_figures(Figures figures) {
+    if (!figures.empty()) add(std::move(figures));
+  }
+
+  void add_to_page_and_summary(const DocumentBlock& block) {
+    page_.push_back(block);
+    summary_.push_back(block);
+  }
+
+  void add_section(const Document& section, bool with_figures = true) {
+    for (const DocumentBlock& block : section) {
+      if (!std::holds_alternative<Figures>(block)) {
+        add_to_page_and_summary(block);
+      } else if (with_figures) {
+        add(block);
+      }
+    }
+  }
+
+  std::string title_of(std::size_t index) const {
+    return (curves_.size() > 1 ? fmt::format("Curve {}: ", index + 1) : "") +
+           curves_[index].curve.describe_scaling();
+  }
+
+  void add_findings() {
+    const std::string& title = analysis_.request.title;
+    add(Heading{1, title.empty() ? "Scaling report" : title});
+    const bool several = curves_.size() > 1;
+    if (curves_.size() == 1)
+      add(Paragraph{curves_[0].curve.describe_scaling() + "; " +
+                    describe_workload(curves_[0].curve.key.workload) + "."});
+    if (several)
+      add(Paragraph{fmt::format("{} curves: runs of different work are kept apart.", curves_.size())});
+    add(Heading{2, "Findings"});
+    if (!analysis_.leading_findings.empty()) add_to_page_and_summary(analysis_.leading_findings);
+
+    for (std::size_t i = 0; i < std::min(curves_.size(), max_plotted); ++i) {
+      const Curve& curve = curves_[i].curve;
+      if (several) add_to_page_and_summary(Heading{3, title_of(i)});
+      if (several) add(workload_paragraph(curve.key.workload));
+      if (curve.points.size() > 1) add(highlights_of(curve));
+      add_to_page_and_summary(curves_[i].findings);
+    }
+    if (analysis_.general_findings.empty()) return;
+    if (several) add_to_page_and_summary(Heading{3, "All runs"});
+    add_to_page_and_summary(analysis_.general_findings);
+  }
+
+  /// Shows the screens that have the latest verdict on any node.
+  void add_screens() {
+    std::set<const Run*> current;
+    for (const ScreenedHost& host : analysis_.screened) current.insert(host.run);
+    for (std::size_t index = 0; const Run* run : current) {
+      add_section(screen_section(*run, file_suffix(index)), /*with_figures=*/index < max_plotted);
+      ++index;
+    }
+  }
+
+  void add_comparisons(const RegressionCheck& regression) {
+    add_to_page_and_summary(Heading{2, "Against the baseline"});
+    for (std::span<const PointComparison> rest = regression.comparisons; !rest.empty();) {
+      const std::string& workload = rest.front().workload;
+      const std::size_t alike =
+          std::ranges::find_if(rest, [&](const PointComparison& pair) { return pair.workload != workload; }) -
+          rest.begin();
+      add_to_page_and_summary(Paragraph{workload.empty() ? "Layouts with no measured run." : workload + "."});
+      add_to_page_and_summary(comparison_table(rest.first(alike)));
+      rest = rest.subspan(alike);
+    }
+  }
+
+  void add_curve(std::size_t index) {
+    const Curve& curve = curves_[index].curve;
+    const std::string suffix = file_suffix(index);
+    const bool plotted = index < max_plotted;
+    add_to_page_and_summary(Heading{2, title_of(index)});
+    summary_.emplace_back(workload_paragraph(curve.key.workload));
+    if (plotted) {
+      add_figures(throughput_figure(curve, suffix));
+      add_figures(scaling_figures(curve, suffix));
+    } else {
+      add(workload_paragraph(curve.key.workload));
+    }
+    add_to_page_and_summary(points_table(curve));
+    const Point &baseline = curve.baseline(), &node = curve.main_baseline();
+    add_to_page_and_summary(Paragraph{fmt::format(
+        "Images/s is the median of the runs. Speed-up and efficiency are against {}{}.",
+        curve.describe_point(baseline),
+        &node == &baseline ? "" : ", and in the next column against " + curve.describe_point(node))});
+    if (!plotted) return;
+    add_figures(phases_figure(curve, suffix));
+    add_figures(energy_figure(curve, suffix));
+    if (const std::optional<JobSizing>& sizing = curves_[index].sizing; sizing && sizing->model)
+      add_sizing(curve, *sizing, suffix);
+  }
+
+  void add_sizing(const Curve& curve, const JobSizing& sizing, const std::string& suffix) {
+    add(Heading{3, fmt::format("How many {}s does a job need?", sizing.unit)});
+    add(Findings{{"For " + sizing.question() + ":", sizing.verdict()}});
+    add_figures(sizing_figure(sizing, suffix));
+    add(sizing_table(sizing));
+    add(Paragraph{fmt::format(
+        "Projections are not measurements. They come from a model of one step, where x is the size as a "
+        "multiple of {}: {}. {} Times leave out start-up, validation and checkpoints{}.{} Size another job "
+        "with "
+        "--epochs, --images and --hours.",
+        sizing.fitted_from, sizing.model->formula(), describe_fit(sizing),
+        curve.key.workload.data.empty() ? ", and on random data the reading of images" : "",
+        curve.key.is_strong_scaling
+            ? ""
+            : " The batch grows with the machine, and a very large one may need more epochs.")});
+    if (sizing.benchmarked_nodes == 0) return;
+    add(Paragraph{
+        "A projected step lasts at least until backward begins, and then for as long as the exchange takes "
+        "by the allreduce benchmark, which ran on up to " +
+        format_count(sizing.benchmarked_nodes, "node") +
+        ", less what can travel during the next forward pass."});
+  }
+
+  void add_benchmarks() {
+    if (!records_.allreduce_runs.empty())
+      add_section({Heading{2, "Allreduce benchmark"}, allreduce_table(records_.allreduce_runs)});
+    if (const Table table = io_table(records_.io_runs); !table.rows.empty())
+      add_section({Heading{2, "Reading and loading images"}, table});
+  }
+
+  void add_trainings() {
+    std::size_t index = 0;
+    for (const auto& [workload, runs] : group_training_runs(records_.runs)) {
+      if (index == 0) add(Heading{2, "Training"});
+      add(workload_paragraph(workload));
+      const std::span plotted = std::span(runs).first(std::min(runs.size(), colour_count));
+      if (index < max_plotted) add_figures(training_figures(plotted, file_suffix(index)));
+      add(training_table(runs));
+      if (std::ranges::any_of(runs, [](const Run* run) { return run->target.has_value(); })) {
+        summary_.insert(summary_.end(),
+                        {Heading{2, "Time to accuracy"}, workload_paragraph(workload), training_table(runs)});
+      }
+      ++index;
+    }
+  }
+
+  void add_left_out() {
+    const Table runs = left_out_table(records_.all_runs());
+    if (!runs.rows.empty()) {
+      add_to_page_and_summary(Heading{2, "Runs kept out of the efficiency figures"});
+      add_to_page_and_summary(runs);
+    }
+    if (!records_.skipped.empty()) {
+      add(Heading{2, "Skipped files"});
+      add(skipped_table(records_.skipped));
+    }
+  }
+
+  void add_provenance() {
+    const std::vector<const Run*> runs = records_.all_runs();
+    add(Heading{2, "Provenance"});
+    add(Paragraph{
+        "Made from " + format_count(runs.size(), "run record") +
+        ". Throughput is all ranks' images over the wall time of whole training steps, with the wait for "
+        "data and without warm-up. Efficiency is the speed-up divided by the growth in cores or GPUs."});
+    const Table provenance = provenance_table(runs);
+    if (!provenance.rows.empty()) add(provenance);
+    add(records_table(runs));
+  }
+
+  const Analysis& analysis_;
+  const RecordSet& records_;
+  const std::vector<CurveAnalysis>& curves_;
+  Document page_;
+  Document summary_;
+};
+
+}  // namespace
+
+ReportPage lay_out_report(const Analysis& analysis) { return ReportBuilder(analysis).finish(); }
+
+}  // namespace trainer::report
