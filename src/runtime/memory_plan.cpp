@@ -51,7 +51,9 @@ std::size_t image_bytes(const Resources& resources, const RunPlan& plan) {
 
 /// Returns what a rank has yet to allocate. Buffers pass through every rank's host memory one at a time.
 std::size_t rank_bytes(const Resources& resources, const RunPlan& plan) {
-  return buffer_bytes(plan) + resources.device->host_bytes(plan.backend) +
+  const int host_buffers =
+      resources.config.command == Command::screen ? 2 : 1;  // It keeps the first weights.
+  return host_buffers * buffer_bytes(plan) + resources.device->host_bytes(plan.backend) +
          loader_memory(plan.training_loader) + loader_memory(plan.validation_loader) +
          image_bytes(resources, plan);
 }

@@ -8,6 +8,7 @@
 
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/text_file.hpp"
 
 namespace trainer::screen {
 namespace {
@@ -32,7 +33,7 @@ std::vector<std::string> differences_in_work(const Config& config, const nlohman
 std::string read_baseline(const Config& config) {
   const std::string& path = config.screen.baseline();
   try {
-    const nlohmann::json record = nlohmann::json::parse(MappedFile(path).text());
+    const nlohmann::json record = nlohmann::json::parse(plain_text(MappedFile(path).text()));
     std::string summary = record.at("screen").dump();
     parse_baseline(summary);
     const std::vector<std::string> differences = differences_in_work(config, record.at("config"));

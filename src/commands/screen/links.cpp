@@ -41,8 +41,8 @@ void Links::add_rounds_of(std::size_t node, const std::vector<std::size_t>& node
       const std::size_t partner = node_of_rank.at(link.partner);
       own.partners.insert(partner);
       has_unfinished_ = has_unfinished_ || link.outcome == Outcome::unfinished;
-      if (link.outcome != Outcome::intact && !nodes_[partner].is_silent) {
-        own.failed_with[link.outcome].insert(partner);
+      if (link.outcome != Outcome::intact) {
+        if (!nodes_[partner].is_silent) own.failed_with[link.outcome].insert(partner);
         nodes_[partner].failed_with[link.outcome].insert(node);
       }
       LinkResult& total = rounds[link.round];
@@ -126,20 +126,22 @@ std::optional<Fault> Links::slowness_of(std::size_t node) const {
 std::vector<Fault> Links::faults_of(std::size_t node) const {
   std::vector<Fault> faults;
   if (const std::optional<Fault> slowness = slowness_of(node)) faults.push_back(*slowness);
+  const bool is_silent = nodes_[node].is_silent;
   for (const auto& [outcome, partners] : nodes_[node].failed_with) {
     // A failed swap is the fault of the end that has failed with more partners, or of both if neither has.
     std::vector<std::string> hosts;
     for (const std::size_t partner : partners) {
-      if (nodes_[partner].failed_with.at(outcome).size() <= partners.size())
+      if (is_silent || nodes_[partner].failed_with.at(outcome).size() <= partners.size())
         hosts.push_back(results_.nodes[partner].host);
     }
     if (hosts.empty()) continue;
     const bool is_corrupted = outcome == Outcome::corrupted;
-    faults.push_back({is_corrupted ? NodeVerdict::wrong : NodeVerdict::hung,
-                      fmt::format("its link {} with {}{}",
-                                  is_corrupted ? "damaged the data" : "did not finish a swap in time",
-                                  fmt::join(hosts, ", "),
-                                  partners.size() == 1 ? ", and either end may be at fault" : "")});
+    faults.push_back(
+        {is_corrupted ? NodeVerdict::wrong : NodeVerdict::hung,
+         fmt::format("its link {} with {}{}",
+                     is_corrupted ? "damaged the data" : "did not finish a swap in time",
+                     fmt::join(hosts, ", "),
+                     partners.size() == 1 && !is_silent ? ", and either end may be at fault" : "")});
   }
   return faults;
 }

@@ -13,6 +13,7 @@ namespace {
 constexpr int dismissal_tag = 0;
 /// The leader may be one patience late, then waits another, and then has to decide.
 constexpr double patiences_for_an_answer = 2.5;
+constexpr double patiences_for_a_takeover = 6;
 /// A message to a hung rank may never leave.
 constexpr double longest_flush_seconds = 5;
 
@@ -44,13 +45,17 @@ std::optional<std::string> RollCall::lead(const std::string& report, const Decid
   Reports reports(succession_.size());
   reports[rank_] = report;
   for (const int rank : silent_) dismiss(rank);
-  if (std::size_t missing = reports.size() - silent_.size() - 1; missing > 0) {
-    receive(report_tag(), seconds, [&](Mailbox::Message message) {
-      if (silent_.contains(message.sender)) return false;
-      reports.at(message.sender) = std::move(message.bytes);
-      return --missing == 0;
-    });
-  }
+  const std::size_t expected = reports.size() - silent_.size();
+  std::size_t missing = expected - 1;
+  const auto take = [&](Mailbox::Message message) {
+    if (silent_.contains(message.sender)) return false;
+    reports.at(message.sender) = std::move(message.bytes);
+    return --missing == 0;
+  };
+  if (missing > 0) receive(report_tag(), seconds, take);
+  // A leader that misses most ranks probably has the bad link itself, so it leaves them the time to go on
+  // without it.
+  if (2 * missing > expected) receive(report_tag(), patiences_for_a_takeover * patience_seconds_, take);
   if (is_dismissed_) return std::nullopt;
 
   std::vector<std::string> answers = decide(reports);

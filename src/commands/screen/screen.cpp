@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <limits>
 #include <sstream>
 #include <thread>
@@ -96,8 +97,8 @@ class Screen {
       }
       // A swap must give up in time for its ranks to answer the next roll call.
       if (kind == Instruction::Kind::test_link)
-        own.links.push_back(
-            test_link(*mailbox_, round_, value, config_.screen.link_mb() * 1e6, patience_seconds() / 2));
+        own.links.push_back(test_link(*mailbox_, round_, value, std::ceil(config_.screen.link_mb() * 1e6),
+                                      patience_seconds() / 2));
       ++round_;
     }
   }

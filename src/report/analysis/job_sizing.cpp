@@ -55,7 +55,7 @@ JobSizing::JobSizing(const Curve& curve, const SizingGoal& wanted, std::span<con
   const auto [first_size, first] = *measured.begin();
   const long last_size = measured.rbegin()->first;
   const Point& last = *measured.rbegin()->second;
-  if (!goal.images) goal.images = default_images(curve).value();
+  if (!goal.images) goal.images = default_images(curve);
   fitted_points = measured.size();
   if (!curve.key.workload.on_gpus()) cores_per_node = last.units_per_node();
   const double images = static_cast<double>(goal.epochs) * *goal.images;

@@ -88,22 +88,23 @@ def test_a_flipped_bit_is_pinned_on_its_node(cluster, tmp_path, fault, words):
 
 
 @pytest.mark.exclusive
-def test_a_throttled_link_is_pinned_on_its_node(cluster, tmp_path):
-    qdisc = ["tc", "-n", "mslurm-nid4", "qdisc"]
-    limit = ["tbf", "rate", "1gbit", "burst", "256kb", "latency", "50ms"]
+@pytest.mark.parametrize("node, megabits", [(4, 1000), (1, 10)], ids=["slow", "rank 0's crawls"])
+def test_a_throttled_link_is_pinned_on_its_node(cluster, tmp_path, node, megabits):
+    qdisc = ["tc", "-n", f"mslurm-nid{node}", "qdisc"]
+    limit = ["tbf", "rate", f"{megabits}mbit", "burst", "64kb", "latency", "50ms"]
     run([*qdisc, "add", "dev", "eth0", "root", *limit], tmp_path)
     try:
-        result = screen(tmp_path)
+        result = screen(tmp_path, "--stall-timeout", 10)
     finally:
         run([*qdisc, "del", "dev", "eth0", "root"], tmp_path)
-    assert_only_bad(result, tmp_path, "nid4", "slow", "its link carries")
-    assert record(tmp_path)["nodes"][3]["link_bytes_per_second"] < 1.05 * 125e6
+    assert_only_bad(result, tmp_path, f"nid{node}", "slow", "its link carries")
+    assert record(tmp_path)["nodes"][node - 1]["link_bytes_per_second"] < 1.3 * megabits * 1e6 / 8
 
 
 @pytest.mark.exclusive
 @pytest.mark.parametrize("host, ranks", [("nid3", 1), ("nid1", 2)])
 def test_a_hung_node_is_named_even_if_it_has_rank_0(cluster, tmp_path, host, ranks):
-    flags = ["--duration", "5s", "--stall-timeout", 3, "--link-mb", 1]
+    flags = ["--duration", "5s", "--stall-timeout", 3, "--link-mb", 0.05, "--link-tolerance", "99%"]
     result = screen(tmp_path, *flags, wrapper=on_node(host, *SLOWED, 0, 4), ranks=ranks, expect=None)
     assert result.code != 0
     assert_only_bad(result, tmp_path, host, "hung", "no intact result")

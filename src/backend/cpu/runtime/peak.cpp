@@ -60,9 +60,9 @@ double run_multiply_adds(Precision precision) {
 }
 
 double measure_peak_flops(int threads, Precision precision) {
-  constexpr int tries = 12;
+  constexpr double seconds = 0.02;
   double best = 0;
-  for (int i = 0; i < tries; ++i) {
+  for (const Stopwatch since_start; best == 0 || since_start.seconds() < seconds;) {
     double flops_per_second = 0;
 #pragma omp parallel num_threads(threads) reduction(+ : flops_per_second)
     {
