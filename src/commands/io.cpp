@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <mutex>
 
 #include "comm/collective.hpp"
 #include "commands/config_parser.hpp"
@@ -16,61 +14,11 @@
 #include "support/files.hpp"
 #include "support/progress.hpp"
 #include "telemetry/job_layout.hpp"
+#include "telemetry/read_tally.hpp"
 #include "telemetry/recorder.hpp"
 
 namespace trainer {
 namespace {
-
-/// Counts reads by their duration, in buckets that ranks can sum. Any thread may add to it.
-class ReadTally {
- public:
-  void add(std::size_t bytes, double seconds) {
-    const double bucket = buckets_per_doubling * std::log2(std::max(seconds / shortest_seconds, 1.0));
-    const std::scoped_lock lock(mutex_);
-    ++counts_[std::min<std::size_t>(bucket, bucket_count - 1)];
-    bytes_ += bytes;
-    longest_seconds_ = std::max(longest_seconds_, seconds);
-  }
-
-  /// Collective. No thread may be adding any more. This rank took `seconds` for `images`.
-  IoPass summarize(Communicator& ranks, std::size_t images, double seconds) {
-    double reads = 0;
-    for (const double count : counts_) reads += count;
-    // Files that were read ahead and never used do not count towards the rate.
-    std::array totals{static_cast<double>(images), images / seconds, bytes_ / reads * images / seconds,
-                      reads};
-    std::array longest{-longest_seconds_};
-    sum(ranks, totals);
-    sum(ranks, counts_);
-    ranks.minimum(longest);
-    const auto quantile = [&](double share) {
-      return std::min(duration_of_read(share * totals[3]), -longest[0]);
-    };
-    return {static_cast<std::size_t>(totals[0]),
-            totals[1],
-            totals[2],
-            quantile(0.5),
-            quantile(0.99),
-            -longest[0]};
-  }
-
- private:
-  static constexpr double shortest_seconds = 1e-7;
-  static constexpr int buckets_per_doubling = 16;
-  static constexpr std::size_t bucket_count = 32 * buckets_per_doubling;
-
-  /// Counts from the quickest read, and is exact to about 2%.
-  double duration_of_read(double position) const {
-    std::size_t bucket = 0;
-    for (double seen = counts_[0]; seen < position && bucket + 1 < bucket_count;) seen += counts_[++bucket];
-    return shortest_seconds * std::exp2((bucket + 0.5) / buckets_per_doubling);
-  }
-
-  std::mutex mutex_;
-  std::array<double, bucket_count> counts_{};
-  double bytes_ = 0;
-  double longest_seconds_ = 0;
-};
 
 /// Each pass takes its own half of the first epoch, so that neither finds files in a cache that the other
 /// filled.

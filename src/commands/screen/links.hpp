@@ -15,11 +15,6 @@
 
 namespace trainer::screen {
 
-struct Fault {
-  NodeVerdict verdict;
-  std::string reason;
-};
-
 /// Nodes are known by their index in Results::nodes.
 class Links {
  public:

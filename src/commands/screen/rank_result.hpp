@@ -56,6 +56,11 @@ std::string serialize(const RankResult& result);
 /// Returns nothing if the bytes were damaged on their way.
 std::optional<RankResult> parse_rank_result(const std::string& bytes);
 
+struct Fault {
+  NodeVerdict verdict;
+  std::string reason;
+};
+
 struct Node {
   std::string host;
   std::vector<int> ranks;

@@ -23,10 +23,21 @@ constexpr std::size_t fewest_spans = 3;
 /// Two checksums show a rank to be flaky, and one that never repeats must not fill a message.
 constexpr std::size_t most_checksums = 8;
 
+/// A lone thread that may run on several CPUs stays on the first that it gets, and would be judged by that
+/// one's luck. It stays free to leave the new one.
+void move_to_cpu(std::size_t turn) {
+  const CpuSet allowed = CpuSet::of_thread();
+  const std::vector<int> cpus = allowed.list();
+  CpuSet(std::vector{cpus.at(turn % cpus.size())}).bind_this_thread();
+  allowed.bind_this_thread();
+}
+
 class SoloRun {
  public:
   SoloRun(Resources& resources, const RunPlan& plan)
       : options_(resources.config.benchmark),
+        rank_(resources.job.world.identity().rank),
+        has_one_thread_(resources.thread_budget.threads == 1),
         replica_(resources, plan, sync_options(resources.config.communication), /*timeline_path=*/""),
         first_weights_(initial_weights(plan.network(), resources.config.training.seed())),
         first_loss_scale_(replica_.backend().parameters().loss_scale()),
@@ -42,6 +53,7 @@ class SoloRun {
     std::vector<double>& speeds = result.images_per_second;
     for (const Stopwatch clock; speeds.size() < fewest_spans || clock.seconds() < options_.seconds();) {
       const double end = options_.seconds() * (speeds.size() + 1) / most_spans;
+      if (has_one_thread_) move_to_cpu(rank_ + speeds.size());
       double images = 0, seconds = 0;
       do {
         seconds += time_steps(options_.steps_per_iteration());
@@ -84,6 +96,8 @@ class SoloRun {
   }
 
   const BenchmarkOptions& options_;
+  int rank_;
+  bool has_one_thread_;
   Replica replica_;
   std::vector<float> first_weights_;
   LossScale first_loss_scale_;

@@ -40,5 +40,8 @@ def test_a_site_build_trains_on_two_nodes(cluster, demo_data, tmp_path, mpi, lib
     assert result["provenance"]["libraries"]["mpi"].startswith(library)
     assert result["layout"]["nodes"] == 2
     assert [place["local_rank"] for place in result["layout"]["placement"]] == [0, 1, 0, 1]
+    screen = ["srun", "-N2", "trainer", "screen", *TINY, "--duration", "0.2s", "--tolerance", "95%"]
+    run(with_module(prefix, screen), tmp_path / "screen")
+    assert all(node["link_bytes_per_second"] > 0 for node in record(tmp_path / "screen")["nodes"])
     if mpi == "mpich":
         assert result["layout"]["discovery"] == "mpi" and "pmix" not in result["provenance"]["libraries"]

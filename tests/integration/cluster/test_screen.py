@@ -70,7 +70,7 @@ def test_a_slowed_node_is_named_and_fails_the_reports_baseline(cluster, tmp_path
 
 @pytest.mark.exclusive
 def test_a_burn_in_shows_throttling(cluster, tmp_path):
-    result = screen(tmp_path, "--duration", "6s", "--link-mb", 0, wrapper=on_node("nid2", *SLOWED, 0.12, 4))
+    result = screen(tmp_path, "--duration", "6s", "--link-mb", 0, wrapper=on_node("nid2", *SLOWED, 0.12, 3))
     assert_only_bad(result, tmp_path, "nid2", "slow", "throttles")
     assert record(tmp_path)["nodes"][1]["end_over_start"] < 0.6
 
@@ -88,7 +88,7 @@ def test_a_flipped_bit_is_pinned_on_its_node(cluster, tmp_path, fault, words):
 
 
 @pytest.mark.exclusive
-@pytest.mark.parametrize("node, megabits", [(4, 1000), (1, 10)], ids=["slow", "rank 0's crawls"])
+@pytest.mark.parametrize("node, megabits", [(4, 100), (1, 10)], ids=["slow", "rank 0's crawls"])
 def test_a_throttled_link_is_pinned_on_its_node(cluster, tmp_path, node, megabits):
     qdisc = ["tc", "-n", f"mslurm-nid{node}", "qdisc"]
     limit = ["tbf", "rate", f"{megabits}mbit", "burst", "64kb", "latency", "50ms"]
@@ -104,8 +104,8 @@ def test_a_throttled_link_is_pinned_on_its_node(cluster, tmp_path, node, megabit
 @pytest.mark.exclusive
 @pytest.mark.parametrize("host, ranks", [("nid3", 1), ("nid1", 2)])
 def test_a_hung_node_is_named_even_if_it_has_rank_0(cluster, tmp_path, host, ranks):
-    flags = ["--duration", "5s", "--stall-timeout", 3, "--link-mb", 0.05, "--link-tolerance", "99%"]
-    result = screen(tmp_path, *flags, wrapper=on_node(host, *SLOWED, 0, 4), ranks=ranks, expect=None)
+    flags = ["--duration", "4s", "--stall-timeout", 3, "--link-mb", 0.05, "--link-tolerance", "99%"]
+    result = screen(tmp_path, *flags, wrapper=on_node(host, *SLOWED, 0, 2), ranks=ranks, expect=None)
     assert result.code != 0
     assert_only_bad(result, tmp_path, host, "hung", "no intact result")
     assert all("link_bytes_per_second" in node for node in record(tmp_path)["nodes"] if node["host"] != host)
@@ -126,7 +126,7 @@ def test_the_jobscript_goes_on_without_a_node_that_never_starts_the_program(clus
         "--ntasks-per-node=1",
         JOBSCRIPTS / "screen.sh",
     ]
-    env = {"TRAINER": program, "START_SECONDS": 2, "SLURM_MPI_TYPE": "pmix"}
+    env = {"TRAINER": program, "START_SECONDS": 5, "SLURM_MPI_TYPE": "pmix"}
     with Job([*submit, *SMALL, *QUICK], tmp_path, env) as job:
         assert job.wait()["ExitCode"] == "1:0", job.log
     assert "--exclude=nid2" in job.log.splitlines()

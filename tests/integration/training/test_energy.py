@@ -131,8 +131,8 @@ def test_every_command_with_a_record_has_energy(tmp_path, demo_data):
             "--image-size",
             512,
         ],
-        "io": ["--no-cuda", "--train-dir", demo_data / "train", "--batch-size", 8],
-        "allreduce": ["--no-cuda", "--model", "resnet18", "--num-iters", 2],
+        "io": ["--no-cuda", "--train-dir", demo_data / "train", "--batch-size", 8, "--io-threads", 4],
+        "allreduce": ["--no-cuda", "--model", "resnet18", "--num-iters", 5],
     }
     slow_reads = {
         "LD_PRELOAD": ROOT / "build/tests/libslow_file_system.so",
