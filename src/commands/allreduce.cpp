@@ -13,6 +13,7 @@
 #include "runtime/watchdog.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
+#include "support/statistics.hpp"
 #include "telemetry/job_layout.hpp"
 #include "telemetry/recorder.hpp"
 
@@ -84,8 +85,7 @@ class AllreduceBenchmark {
     sum(ranks_, wrong);
     const std::span<double> timed = std::span(group.seconds).subspan(1);
     sum(ranks_, timed);
-    std::ranges::sort(timed);
-    const double seconds = (timed[timed.size() / 2] + timed[(timed.size() - 1) / 2]) / 2 / ranks_.size();
+    const double seconds = median_of({timed.begin(), timed.end()}) / ranks_.size();
     std::size_t bytes = 0;
     for (std::size_t i = group.first; i < group.end; ++i) bytes += exchange_.wire_bytes(i);
     return {bytes, static_cast<int>(group.end - group.first), seconds,

@@ -102,9 +102,7 @@ class IoBenchmark {
       try {
         bytes = dataset_.read(image);
       } catch (const BadImage& error) {
-        if (!options_.skip_bad_images)
-          throw InputError(fmt::format("{} {}; replace or remove it, or pass --skip-bad-images",
-                                       dataset_.describe(image), error.what()));
+        if (!options_.skip_bad_images) refuse_bad_image(dataset_.describe(image) + " " + error.what());
       }
       tally.add(bytes.size(), clock.seconds());
       return bytes;

@@ -66,8 +66,7 @@ std::string describe_shrinking(const PackCounts& packed, int max_side) {
     return fmt::format("No image has a side over {} pixels, so none was changed", max_side);
   return fmt::format(
       "--max-side changed {} of them: they are now JPEGs of quality {} with a longer side of {} pixels, so "
-      "results "
-      "will differ from the source's",
+      "results will differ from the source's",
       packed.shrunk, shrunk_jpeg_quality, max_side);
 }
 

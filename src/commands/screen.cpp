@@ -9,8 +9,7 @@ Invocation parse_screen(const Arguments& arguments) {
   ConfigParser parser(
       Command::screen,
       "Has every rank train the same steps alone, and pairs of nodes swap data. Names the nodes that are "
-      "slow, wrong or "
-      "hung, and then exits with 1.",
+      "slow, wrong or hung, and then exits with 1.",
       "Examples:\n  srun -N 64 --ntasks-per-node 8 -c 24 trainer screen\n"
       "  srun -N 8 --ntasks-per-node 4 --gres=gpu:4 trainer screen --batch-size 256 --duration 1h",
       {{"--batch-size", "Images in each rank's batch [32]"},

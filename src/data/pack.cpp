@@ -115,7 +115,7 @@ class PackWriter {
       return source_.describe(file.images.front()) + " " + what;
     };
     if (!file.problem.empty() && options_.bad_images == BadImages::refuse)
-      throw InputError(about(file.problem) + "; replace or remove it, or pass --skip-bad-images");
+      refuse_bad_image(about(file.problem));
     if (!file.problem.empty() && options_.bad_images == BadImages::leave_out)
       return print_warning(about(file.problem) + "; leaving it out");
     if (!checked.warning.empty()) odd_images_.print(about(checked.warning) + "; packing it");

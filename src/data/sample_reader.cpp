@@ -44,9 +44,7 @@ LoadedSample SampleReader::load(int epoch, std::size_t position,
     } catch (const std::bad_alloc&) {
       throw out_of_memory_for(dataset_.describe(loaded.image));
     }
-    if (!options_.skip_bad_images) {
-      throw InputError(loaded.skipped + "; replace or remove it, or pass --skip-bad-images");
-    }
+    if (!options_.skip_bad_images) refuse_bad_image(loaded.skipped);
     if (!options_.shuffle) return loaded;
     loaded.image = random.below(dataset_.size());
   }

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "comm/collective.hpp"
 #include "model/initialize.hpp"

@@ -140,7 +140,10 @@ void add_omissions(const RecordSet& records, Findings& findings) {
 }  // namespace
 
 Analysis::Analysis(const RecordSet& records, const Request& request)
-    : records(records), request(request), screened(latest_verdicts(records.screen_runs)) {
+    : records(records),
+      request(request),
+      measurements(collect_measurements(records)),
+      screened(latest_verdicts(records.screen_runs)) {
   const std::vector<Curve> plain_curves = make_curves(records.runs);
   for (const Curve& curve : plain_curves) curves.push_back(analyse_curve(curve, records, request.goal));
   nodes = compare_nodes(plain_curves);
@@ -148,14 +151,14 @@ Analysis::Analysis(const RecordSet& records, const Request& request)
   if (request.regression) append(leading_findings, regression_findings(*request.regression));
   append(leading_findings, screen_findings(*this));
   if (!request.compared_sets.empty()) {
-    comparisons = compare_sets(collect_measurements(records), request.compared_sets);
+    comparisons = compare_sets(measurements, request.compared_sets);
     for (const Comparison& comparison : comparisons) append(leading_findings, findings_of(comparison));
     if (comparisons.empty())
       leading_findings.push_back(
           {"No comparison:", "no two sets have a measured run of the same kind.", Tone::warning});
   }
   if (const std::optional<double> tolerance = request.history_tolerance) {
-    histories = make_histories(collect_measurements(records), *tolerance);
+    histories = make_histories(measurements, *tolerance);
     append(leading_findings, findings_of(histories, *tolerance));
   }
 

@@ -11,6 +11,7 @@
 #include "report/analysis/job_sizing.hpp"
 #include "report/analysis/regression.hpp"
 #include "report/analysis/slow_nodes.hpp"
+#include "report/analysis/subject.hpp"
 #include "report/records/record_set.hpp"
 
 namespace trainer::report {
@@ -37,6 +38,7 @@ struct Analysis {
 
   const RecordSet& records;
   const Request& request;
+  Measurements measurements;
   std::vector<CurveAnalysis> curves;
   NodeComparison nodes;
   std::vector<ScreenedHost> screened;

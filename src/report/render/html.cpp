@@ -1,10 +1,9 @@
 #include <fmt/format.h>
 
-#include <array>
-
 #include "report/records/text.hpp"
 #include "report/render/document.hpp"
 #include "report/render/xml.hpp"
+#include "support/enum_names.hpp"
 
 namespace trainer::report {
 namespace {
@@ -53,10 +52,7 @@ summary { margin-top: 14px; color: var(--accent); cursor: pointer }
 </style>
 )";
 
-const char* class_of(Tone tone) {
-  constexpr std::array names{"", "muted", "good", "warning", "bad"};
-  return names.at(static_cast<std::size_t>(tone));
-}
+const char* class_of(Tone tone) { return tone == Tone::plain ? "" : trainer::name_of(tone); }
 
 /// `html` is not escaped, so it must already be markup.
 std::string element(std::string_view tag, std::string_view classes, std::string_view html) {

@@ -177,8 +177,7 @@ class ReportBuilder {
     add(Paragraph{fmt::format(
         "Projections are not measurements. They come from a model of one step, where x is the size as a "
         "multiple of {}: {}. {} Times leave out start-up, validation and checkpoints{}.{} Size another job "
-        "with "
-        "--epochs, --images and --hours.",
+        "with --epochs, --images and --hours.",
         sizing.fitted_from, sizing.model->formula(), describe_fit(sizing),
         curve.key.workload.data.empty() ? ", and on random data the reading of images" : "",
         curve.key.is_strong_scaling

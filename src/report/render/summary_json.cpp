@@ -142,8 +142,8 @@ void add_curves(const Analysis& analysis, Json& json) {
   }
 }
 
-void add_benchmarks(const RecordSet& records, Json& list) {
-  for (const auto& [subject, repeats] : collect_measurements(records)) {
+void add_benchmarks(const Measurements& measurements, Json& list) {
+  for (const auto& [subject, repeats] : measurements) {
     if (subject.work.is_training()) continue;
     Json entry = json_of(subject.layout);
     entry.update({{"command", subject.work.key.workload.command},
@@ -165,7 +165,7 @@ std::string to_summary_json(const Analysis& analysis) {
   add_findings(analysis.leading_findings, nullptr, json["findings"]);
   add_curves(analysis, json);
   add_findings(analysis.general_findings, nullptr, json["findings"]);
-  add_benchmarks(analysis.records, json["benchmarks"]);
+  add_benchmarks(analysis.measurements, json["benchmarks"]);
   for (const Comparison& comparison : analysis.comparisons) {
     for (const ComparedLine& line : comparison.lines)
       json["comparisons"].push_back(json_of(comparison, line));
