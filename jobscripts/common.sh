@@ -104,7 +104,8 @@ choose_work() {
 choose_paths() {
   inputs=()
   if [[ ${DATA_DIR:-} ]]; then
-    inputs=(--train-dir "$DATA_DIR/train" --val-dir "$DATA_DIR/val")
+    inputs=(--train-dir "$DATA_DIR/train")
+    if ! has_flag --val-fraction "$@"; then inputs+=(--val-dir "$DATA_DIR/val"); fi
   elif [[ $site_data_dir ]]; then
     DATA_DIR=$site_data_dir
     inputs=(--default "train-dir=$DATA_DIR/train" --default "val-dir=$DATA_DIR/val")

@@ -22,7 +22,7 @@ INCLUDE_ORDER = {
     "backend/cuda": "kernels=.",
     "comm": ". mpi nccl",
     "runtime": "gpu .",
-    "commands": "doctor screen sweep .",
+    "commands": "doctor inference screen sweep .",
     "report": "records analysis render .",
 }
 # These folders may include only from the listed ones, although more come before them.

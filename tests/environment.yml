@@ -7,6 +7,8 @@ dependencies:
   - pytorch=*=cpu_mkl*
   - torchvision=0.27.1=cpu*
   - huggingface_hub
+  - onnx
+  - onnxruntime
   - safetensors
   - tensorboard
   - pytest

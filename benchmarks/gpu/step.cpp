@@ -20,7 +20,7 @@ namespace {
 constexpr int classes = 1000;
 /// This is enough for fp16's loss scale to come down to where steps are no longer skipped.
 constexpr int warmup_steps = 15;
-constexpr Sgd sgd{0.01F, 0.9F, 5e-5F};
+constexpr UpdateRule rule{0.01F, 0.9F, 5e-5F};
 
 int parse_positive(const std::string& text) {
   char* end = nullptr;
@@ -87,8 +87,8 @@ void time_steps(gpu::Gpu& gpu, const Plan& plan, int steps, bool times_kernels) 
     backend->profiler().enter(Phase::backward);
     walk_backward(plan.network, backend->compute(), {});
     backend->profiler().enter(Phase::optimizer);
-    backend->parameters().update({0, plan.network.flat_size()}, sgd);
-    backend->parameters().finish_update(sgd);
+    backend->parameters().update({0, plan.network.flat_size()}, rule);
+    backend->parameters().finish_update(rule);
     backend->profiler().enter(Phase::other);
     return backend->compute().take_score().loss / plan.training_batch;
   };

@@ -9,7 +9,7 @@
 #include "backend/cpu/gemm/gemm.hpp"
 #include "backend/cpu/gemm/operand_packing.hpp"
 #include "backend/cpu/layers/max_pool_rows.hpp"
-#include "backend/cpu/layers/sgd_update.hpp"
+#include "backend/cpu/layers/update_kernels.hpp"
 #include "backend/cpu/runtime/matrix_copy.hpp"
 #include "backend/cpu/stream/fused_input.hpp"
 #include "backend/cpu/stream/fused_output.hpp"
@@ -137,11 +137,16 @@ void unpool_row(Matrix /*gradients*/, const std::uint8_t* argmax, Extent size, l
   TrafficCounter::instance().access(Access::read, argmax, size.rows * size.columns);
 }
 
-void sgd_update(Range range, const Sgd& /*sgd*/, float /*factor*/, FlatBuffers buffers) {
+void sgd_update(Range range, const UpdateRule& /*rule*/, float /*factor*/, FlatBuffers buffers) {
   const Extent size{1, static_cast<long>(range.size)};
   count(Access::read, {buffers.gradients + range.offset}, size);
   count(Access::write, {buffers.weights + range.offset}, size);
   count(Access::write, {buffers.momentum + range.offset}, size);
+}
+
+void adamw_update(Range range, const UpdateRule& rule, FlatBuffers buffers) {
+  sgd_update(range, rule, 1, buffers);
+  count(Access::write, {buffers.second_moment + range.offset}, {1, static_cast<long>(range.size)});
 }
 
 double sum_squares(const float* values, std::size_t length) {

@@ -9,7 +9,7 @@
 
 namespace trainer {
 
-/// Training normalises with the batch's statistics, and evaluation with the running ones.
+/// Training normalises with the batch's statistics. Evaluation and frozen layers take the running ones.
 enum class Mode { training, evaluation };
 
 /// The settings of one walk over a batch.

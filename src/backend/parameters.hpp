@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/sgd.hpp"
+#include "backend/update_rule.hpp"
 #include "model/network.hpp"
 #include "model/training_state.hpp"
 
@@ -18,12 +18,13 @@ class Parameters {
  public:
   virtual ~Parameters() = default;
 
-  /// `range` covers whole layers. A step's ranges cover the buffer once, and then finish_update() follows.
-  /// A range may be updated as soon as backward has passed it. Without loss scaling, the update and
-  /// finish_update() may also wait until just before the next forward pass reaches the range. With loss
-  /// scaling nothing changes before finish_update(), since one overflow anywhere skips the whole step.
-  virtual void update(Range range, const Sgd& sgd) = 0;
-  virtual void finish_update(const Sgd& /*sgd*/) {}
+  /// `range` covers whole layers. A step's ranges cover Network::trained() once, and then finish_update()
+  /// follows. A range may be updated as soon as backward has passed it. Without loss scaling or clipping, the
+  /// update and finish_update() may also wait until just before the next forward pass reaches the range. With
+  /// loss scaling nothing changes before finish_update(), since one overflow anywhere skips the whole step.
+  /// The same holds for clipping, which needs the norm of all gradients.
+  virtual void update(Range range, const UpdateRule& rule) = 0;
+  virtual void finish_update(const UpdateRule& /*rule*/) {}
   /// Returns whether a step is faster with many small updates, each while its gradients are still in the
   /// cache.
   virtual bool prefers_early_updates() const { return true; }
@@ -41,8 +42,10 @@ class Parameters {
   /// device. Call rescale() after changing the weights through it.
   virtual float* data(Buffer buffer) = 0;
   float* gradients() { return data(Buffer::gradients); }
-  /// Multiplies the whole buffer by `factor`, and refreshes the back end's own copies of it.
+  /// Multiplies Network::trained() of the buffer by `factor`, and refreshes the back end's own copies of it.
   virtual void rescale(Buffer buffer, float factor) = 0;
+  /// Exchanges the weights with their moving average, which the plan must have.
+  virtual void swap_weights_and_average() = 0;
 };
 
 }  // namespace trainer

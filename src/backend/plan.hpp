@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
+#include "backend/compute.hpp"
 #include "model/network.hpp"
 #include "model/precision.hpp"
 #include "model/training_state.hpp"
@@ -34,6 +36,14 @@ struct Plan {
   /// a training pass, with 2 * channels values. The gradients of scale and shift stay this rank's own sums.
   NormGroup* norm_group = nullptr;
   TrainingState state{weights_entry, momentum_entry};
+  /// If this is set, it is the same network for evaluation's own image size.
+  std::optional<Network> evaluation_network;
+
+  /// A pass must walk this network's layers.
+  const Network& network_in(Mode mode) const {
+    return mode == Mode::evaluation && evaluation_network ? *evaluation_network : network;
+  }
+  int batch_in(Mode mode) const { return mode == Mode::training ? training_batch : evaluation_batch; }
 
   /// Returns the flat buffers that the back end allocates.
   std::vector<Buffer> buffers() const {

@@ -30,7 +30,8 @@ void walk_backward(const Network& network, Compute& compute, Pass pass, const Af
       if (after_layer) after_layer(layer.output.index);
     }
   };
-  for (auto layer = network.layers.rbegin(); layer != network.layers.rend(); ++layer) {
+  for (auto layer = network.layers.rbegin(); layer != network.layers.rend() - network.first_trained_layer;
+       ++layer) {
     std::visit(backward, *layer);
   }
 }

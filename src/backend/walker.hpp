@@ -12,7 +12,8 @@ using AfterLayer = std::function<void(int)>;
 void walk_forward(const Network& network, Compute& compute, const Batch& batch, Pass pass,
                   const AfterLayer& after_layer = {});
 
-/// After layer i, the gradient buffer is final from network.boundaries[i] on. Layer 0 has no backward.
+/// After layer i, the gradient buffer is final from network.boundaries[i] on. The walk ends with the first
+/// trained layer.
 void walk_backward(const Network& network, Compute& compute, Pass pass, const AfterLayer& after_layer = {});
 
 }  // namespace trainer

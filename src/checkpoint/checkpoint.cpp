@@ -23,7 +23,8 @@ void to_json(Json& json, const EpochSummary& summary) {
           {"seconds", summary.seconds},
           {"learning_rate", summary.learning_rate},
           {"training", summary.training},
-          {"validation_seconds", summary.validation_seconds}};
+          {"validation_seconds", summary.validation_seconds},
+          {"image_size", summary.image_size}};
   if (summary.validation) json["validation"] = *summary.validation;
 }
 
@@ -31,6 +32,7 @@ void from_json(const Json& json, EpochSummary& summary) {
   summary = {json.at("epoch"), json.at("seconds"), json.at("learning_rate"), json.at("training")};
   if (json.contains("validation")) summary.validation = json.at("validation").get<Accuracy>();
   summary.validation_seconds = json.value("validation_seconds", 0.0);
+  summary.image_size = json.value("image_size", 0);
 }
 
 // serialize() and parse_run_state() add the members that may be absent, and the one whose key is not its
@@ -39,8 +41,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, run, steps, epochs, position, score
                                    skipped_images, loss_scale, recipe)
 
 namespace {
-
-using Metadata = std::map<std::string, std::string>;
 
 constexpr const char* format_version = "1";
 constexpr const char* version_key = "checkpoint_version";

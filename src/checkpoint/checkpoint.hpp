@@ -8,8 +8,8 @@
 //
 // A checksum is 16 hexadecimal digits of XXH3, with each piece's result as the next one's seed, from 0.
 // An absent stem or augment is "standard", an absent setting of the recipe had its default, and init_weights,
-// first_weights, earlier_epochs and tuning may be absent too. Every later version must read
-// tests/fixtures/checkpoint-format-1.safetensors.
+// first_weights, earlier_epochs, tuning and an epoch's image_size may be absent too. Every later version must
+// read tests/fixtures/checkpoint-format-1.safetensors.
 #pragma once
 
 #include <cstdint>
@@ -60,8 +60,13 @@ struct RunState {
   Recipe recipe;
 
   int epoch() const { return earlier_epochs + static_cast<int>(epochs.size()); }
+  bool is_out_of_patience(const TrainingOptions& options) const {
+    const EpochSummary* const best = best_epoch(epochs);
+    return options.patience() && position == 0 && best != nullptr &&
+           epoch() - best->epoch >= *options.patience();
+  }
   bool is_finished(const TrainingOptions& options) const {
-    return epoch() >= options.epochs() ||
+    return epoch() >= options.epochs() || is_out_of_patience(options) ||
            (position == 0 && !epochs.empty() && epochs.back().reaches(options.target_accuracy()));
   }
 };
@@ -72,6 +77,12 @@ RunState parse_run_state(const std::string& text);
 struct Checkpoint {
   RunState state;
   HostState buffers;
+
+  /// Moves out the weights that validation scored: their moving average, if there is one.
+  std::vector<float> take_validated_weights() {
+    return std::move(
+        buffers.at(buffers.contains(Buffer::moving_average) ? Buffer::moving_average : Buffer::weights));
+  }
 };
 
 void write_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card,

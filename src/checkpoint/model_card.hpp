@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +9,25 @@
 #include "model/resnet.hpp"
 
 namespace trainer {
+
+/// How an image becomes the network's input outside training.
+struct ValidationInput {
+  int image_size = 224;
+  double crop = 0.875;  ///< The centre crop's share of the shorter side. With 1 the whole image is resized.
+  bool flips = false;   ///< The logits are the mean of the image's and its mirror image's.
+};
+
+/// Returns the input that goes with such a training, unless a flag says otherwise.
+inline ValidationInput default_validation_input(int image_size, Augment augment) {
+  return {image_size, augment == Augment::standard ? ValidationInput().crop : 1};
+}
+
+/// Names the validation images that were held out of the training set.
+struct Holdout {
+  double fraction = 0;
+  long seed = 0;
+  std::uint64_t fingerprint = 0;
+};
 
 /// Describes the network that a set of weights belongs to, and the input that it expects. The defaults are
 /// those of published weights, which carry no metadata.
@@ -17,10 +38,14 @@ struct ModelCard {
   Augment augment = Augment::standard;
   int num_classes = 0;
   std::vector<std::string> classes;  ///< The names of the head's first outputs, in order.
+  ValidationInput validation;
+  std::optional<Holdout> holdout;
 };
 
-inline Network build_network(const ModelCard& card) {
-  return build_network(find_model(card.model), card.image_size, card.num_classes, card.stem);
+inline Network build_network(const ModelCard& card, int image_size) {
+  return build_network(find_model(card.model), image_size, card.num_classes, card.stem);
 }
+
+inline Network build_network(const ModelCard& card) { return build_network(card, card.image_size); }
 
 }  // namespace trainer

@@ -7,7 +7,6 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
 namespace trainer {
 namespace {
@@ -81,26 +80,12 @@ std::string show_a_name(const TensorFile& file, const Network& network) {
                      foreign == file.tensors.end() ? file.tensors.rbegin()->first : foreign->first);
 }
 
-/// JSON holds only Unicode, and a folder's name may be any bytes.
-std::string exact_class_list(const std::vector<std::string>& classes) {
-  std::vector<std::vector<unsigned char>> bytes;
-  bytes.reserve(classes.size());
-  for (const std::string& name : classes) bytes.emplace_back(name.begin(), name.end());
-  return nlohmann::json(bytes).dump();
-}
-
 }  // namespace
 
 TensorExport::TensorExport(const Network& network, const ModelCard& card, HostState buffers,
                            std::int64_t steps)
     : buffers_(std::move(buffers)), steps_(steps) {
-  file_.metadata = {{"format", "pt"},
-                    {"model", card.model},
-                    {"stem", name_of(card.stem)},
-                    {"augment", name_of(card.augment)},
-                    {"image_size", std::to_string(card.image_size)},
-                    {"num_classes", std::to_string(card.num_classes)}};
-  file_.metadata.merge(class_metadata(card.classes));
+  file_.metadata = card_metadata(card);
   for (const StateEntry& entry : state_entries) {
     if (!buffers_.contains(entry.buffer)) continue;
     for (const Parameter& parameter : network.parameters) {
@@ -158,25 +143,6 @@ bool is_bookkeeping(const std::string& tensor_name) {
     return entry.buffer != Buffer::weights && tensor_name.starts_with(entry.prefix);
   };
   return tensor_name.ends_with(counter_suffix) || std::ranges::any_of(state_entries, belongs_to);
-}
-
-std::map<std::string, std::string> class_metadata(const std::vector<std::string>& classes) {
-  const nlohmann::json names(classes);
-  const std::string text = names.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  if (nlohmann::json::parse(text) == names) return {{"classes", text}};
-  return {{"classes", text}, {"class_bytes", exact_class_list(classes)}};
-}
-
-std::vector<std::string> classes_in(const std::map<std::string, std::string>& metadata) {
-  try {
-    if (!metadata.contains("class_bytes")) return nlohmann::json::parse(metadata.at("classes"));
-    std::vector<std::string> classes;
-    for (const std::vector<unsigned char> bytes : nlohmann::json::parse(metadata.at("class_bytes")))
-      classes.emplace_back(bytes.begin(), bytes.end());
-    return classes;
-  } catch (const nlohmann::json::exception&) {
-    throw MalformedFile("its metadata has impossible classes");
-  }
 }
 
 }  // namespace trainer

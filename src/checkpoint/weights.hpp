@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/model_card.hpp"
+#include "checkpoint/card_metadata.hpp"
 #include "checkpoint/safetensors.hpp"
 #include "model/network.hpp"
 #include "model/training_state.hpp"
@@ -39,11 +39,5 @@ std::vector<float> import_tensors(const Network& network, const TensorFile& file
 
 /// Returns whether a tensor of a checkpoint is something else than a weight or a running statistic.
 bool is_bookkeeping(const std::string& tensor_name);
-
-/// Returns the metadata `classes`, a JSON list. If a name is not UTF-8, `class_bytes` has each as a list of
-/// bytes.
-std::map<std::string, std::string> class_metadata(const std::vector<std::string>& classes);
-/// Reads them back. The metadata must have `classes`. Throws MalformedFile.
-std::vector<std::string> classes_in(const std::map<std::string, std::string>& metadata);
 
 }  // namespace trainer

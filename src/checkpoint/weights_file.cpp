@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <nlohmann/json.hpp>
 
 #include "checkpoint/tensor_names.hpp"
 #include "model/resnet.hpp"
@@ -20,6 +19,14 @@ std::vector<std::int64_t> shape_of(const TensorFile& file, const std::string& na
 
 bool has_head(const TensorFile& file) {
   return file.tensors.contains(classifier_name) || file.tensors.contains(classifier_bias_name);
+}
+
+void prefer_moving_average(TensorFile& file) {
+  for (auto& [name, tensor] : file.tensors) {
+    if (const auto average = file.tensors.find(moving_average_entry.prefix + name);
+        average != file.tensors.end())
+      tensor = average->second;
+  }
 }
 
 /// Counts the network's tensors that the file lacks or has in another shape, and the file's other tensors. A
@@ -38,11 +45,12 @@ std::size_t count_differences(const TensorFile& file, const Network& network) {
 WeightsFile::WeightsFile(const std::filesystem::path& path) : path_(path), mapped_(path) {
   try {
     file_ = read_tensors();
+    prefer_moving_average(file_);
     std::erase_if(file_.tensors, [](const auto& named) { return is_bookkeeping(named.first); });
     file_ = with_torchvision_names(std::move(file_));
     if (file_.tensors.empty()) throw MalformedFile("it holds no named tensors");
     identify();
-    read_metadata();
+    read_card_metadata(file_.metadata, card_);
   } catch (const MalformedFile& problem) {
     throw refusal(problem, pickled_ || !is_torch_file(mapped_.bytes())
                                ? ""
@@ -112,21 +120,6 @@ void WeightsFile::identify() {
   if (!has_head(file_)) card_.num_classes = 0;
 }
 
-void WeightsFile::read_metadata() {
-  auto& metadata = file_.metadata;
-  const auto has = [&](const char* key) { return metadata.contains(key); };
-  if (!has("model") || !has("image_size") || !has("classes")) return;
-  const auto size = nlohmann::json::parse(metadata["image_size"], nullptr, false);
-  const std::string& augment_name = metadata["augment"];
-  const std::optional<Augment> augment =
-      augment_name.empty() ? Augment::standard : parse_enum<Augment>(augment_name);
-  if (!size.is_number_unsigned() || size < 8 || size > 4096 || !augment)
-    throw MalformedFile("its metadata has an impossible image_size or augment");
-  card_.augment = *augment;
-  size.get_to(card_.image_size);
-  card_.classes = classes_in(metadata);
-}
-
 std::vector<float> WeightsFile::load(const Network& network, const TensorFile& file) const {
   try {
     std::vector<float> flat = import_tensors(network, file, weights_entry);
@@ -158,13 +151,19 @@ std::optional<ModelCard> peek_at_weights(const std::filesystem::path& path) {
   }
 }
 
-void save_weights(const std::filesystem::path& path, const ModelCard& card, std::vector<float> weights,
-                  std::int64_t steps) {
+void write_weights(const std::filesystem::path& path, const ModelCard& card, std::vector<float> weights,
+                   std::int64_t steps, Metadata more) {
   HostState buffers;
   buffers[Buffer::weights] = std::move(weights);
   TensorExport tensors(build_network(card), card, std::move(buffers), steps);
+  tensors.file().metadata.merge(more);
   remove_partial_files(path);
   write_safetensors(path, tensors.file());
+}
+
+void save_weights(const std::filesystem::path& path, const ModelCard& card, std::vector<float> weights,
+                  std::int64_t steps) {
+  write_weights(path, card, std::move(weights), steps);
   print_line("Weights: " + path.string());
 }
 

@@ -11,8 +11,8 @@
 namespace trainer {
 
 /// Reads the weights that a user names, from safetensors or a file of torch.save(): saved ones, a checkpoint,
-/// or published ones without metadata. Everything here throws InputError, which names the first tensor that
-/// does not fit.
+/// or published ones without metadata. Of a checkpoint with a moving average it takes that. Everything here
+/// throws InputError, which names the first tensor that does not fit.
 class WeightsFile {
  public:
   explicit WeightsFile(const std::filesystem::path& path);
@@ -21,6 +21,8 @@ class WeightsFile {
   /// without one. The rest is from the file's metadata, if it has ours.
   const ModelCard& card() const { return card_; }
 
+  /// Returns whether the file is one of our checkpoints, whose checksums only read_checkpoint() verifies.
+  bool is_checkpoint() const { return file_.metadata.contains("checkpoint_state"); }
   void require_head() const;
   std::vector<float> load(const Network& network) const;
   /// Returns whether there is no head, or one with the network's features but another number of classes.
@@ -31,7 +33,6 @@ class WeightsFile {
  private:
   TensorFile read_tensors();
   void identify();
-  void read_metadata();
   std::vector<float> load(const Network& network, const TensorFile& file) const;
   InputError refusal(const MalformedFile& problem, const std::string& fix = {}) const;
 
@@ -46,7 +47,10 @@ class WeightsFile {
 /// Returns the file's card, or nothing if it cannot be used, which loading it then reports.
 std::optional<ModelCard> peek_at_weights(const std::filesystem::path& path);
 
-/// Writes flat `weights` as a file that torchvision loads, and prints its name.
+/// Writes flat `weights` as a file that torchvision loads, with `more` beside the card's metadata.
+void write_weights(const std::filesystem::path& path, const ModelCard& card, std::vector<float> weights,
+                   std::int64_t steps, Metadata more = {});
+/// Writes them so, and prints the file's name.
 void save_weights(const std::filesystem::path& path, const ModelCard& card, std::vector<float> weights,
                   std::int64_t steps);
 

@@ -13,8 +13,9 @@ struct Bucket {
   int first_layer = 0;
 };
 
-/// Splits the gradient buffer in backward order. A bucket closes once it has `threshold_bytes`. Buckets near
-/// the end close sooner, because no computation is left to overlap with the last one.
+/// Splits the trained part of the gradient buffer in backward order. A bucket closes once it has
+/// `threshold_bytes`. Buckets near the end close sooner, because no computation is left to overlap with the
+/// last one.
 std::vector<Bucket> plan_buckets(const Network& network, std::size_t threshold_bytes);
 
 /// Returns the buckets whose reduction is deferred to overlap with the next forward pass, when the link would

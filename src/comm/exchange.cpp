@@ -53,7 +53,7 @@ Exchange::PackPlan::PackPlan(const Topology& topology, const Network& network,
     largest = std::max(largest, buckets.back().count);
   }
   reserve(largest, options.wire);
-  if (!options.is_plain()) statistics = pack_range({0, network.flat_size()}, true);
+  if (!options.is_plain()) statistics = pack_range(network.trained(), true);
   reserve(statistics.count, DataType::fp32);
 }
 

@@ -11,8 +11,7 @@ std::vector<Bucket> plan_local_buckets(const SyncParts& parts) {
   // A bucket of this size is still in the cache when backward has passed it.
   constexpr std::size_t bucket_bytes = 256 << 10;
   if (parts.parameters.prefers_early_updates()) return plan_buckets(parts.network, bucket_bytes);
-  // Layer 1 is the last that backward passes.
-  return {{{0, parts.network.flat_size()}, 1}};
+  return {{parts.network.trained(), parts.network.first_trained_layer}};
 }
 
 /// Exchanges nothing, and applies each bucket as soon as backward has passed it.
@@ -20,8 +19,8 @@ class LocalUpdate : public GradientSync {
  public:
   explicit LocalUpdate(const SyncParts& parts) : parts_(parts), buckets_(plan_local_buckets(parts)) {}
 
-  void begin_step(const std::optional<Sgd>& sgd) override {
-    sgd_ = sgd;
+  void begin_step(const std::optional<UpdateRule>& rule) override {
+    rule_ = rule;
     applied_ = 0;
   }
 
@@ -33,9 +32,9 @@ class LocalUpdate : public GradientSync {
 
   void finish_backward() override {
     while (applied_ < buckets_.size()) apply_next();
-    if (!sgd_) return;
+    if (!rule_) return;
     parts_.phases.enter(Phase::optimizer);
-    parts_.parameters.finish_update(*sgd_);
+    parts_.parameters.finish_update(*rule_);
   }
 
  protected:
@@ -44,13 +43,13 @@ class LocalUpdate : public GradientSync {
  private:
   void apply_next() {
     parts_.phases.enter(Phase::optimizer, static_cast<int>(applied_));
-    if (sgd_) parts_.parameters.update(buckets_[applied_].range, *sgd_);
+    if (rule_) parts_.parameters.update(buckets_[applied_].range, *rule_);
     ++applied_;
   }
 
   SyncParts parts_;
   std::vector<Bucket> buckets_;
-  std::optional<Sgd> sgd_;
+  std::optional<UpdateRule> rule_;
   std::size_t applied_ = 0;
 };
 
@@ -97,9 +96,10 @@ class ModelAveraging final : public LocalUpdate {
 /// Returns the indices of the buckets that travel during the next forward pass.
 Range choose_late_buckets(const SyncParts& parts, const SyncOptions& options,
                           const std::vector<Bucket>& buckets) {
-  // Loss scaling must see all gradients before it applies any, and batch norm's sums would queue behind them.
-  const bool allowed =
-      !options.average_every && !options.sync_batch_norm && parts.parameters.loss_scale().scale == 0;
+  // Loss scaling and clipping must see all gradients before any is applied, and batch norm's sums would queue
+  // behind them.
+  const bool allowed = !options.average_every && !options.sync_batch_norm && !options.clips_gradients &&
+                       parts.parameters.loss_scale().scale == 0;
   return allowed ? late_buckets(parts.network, buckets) : Range{};
 }
 
@@ -120,8 +120,8 @@ class GradientAllreduce final : public GradientSync {
   float gradient_scale() const override { return exchange_.scale(); }
   std::optional<AllreduceAlgorithm> algorithm() const override { return exchange_.algorithm(); }
 
-  void begin_step(const std::optional<Sgd>& sgd) override {
-    sgd_ = sgd;
+  void begin_step(const std::optional<UpdateRule>& rule) override {
+    rule_ = rule;
     sent_ = applied_ = 0;
   }
 
@@ -135,21 +135,21 @@ class GradientAllreduce final : public GradientSync {
     while (sent_ < eager_buckets_.size() && first_layer_of(eager_buckets_[sent_]) >= layer)
       send(eager_buckets_[sent_++]);
     const std::size_t applied_before = applied_;
-    while (applied_ < sent_ && exchange_.is_ready()) apply(eager_buckets_[applied_++], sgd_);
+    while (applied_ < sent_ && exchange_.is_ready()) apply(eager_buckets_[applied_++], rule_);
     if (applied_ > applied_before) parts_.phases.enter(Phase::backward);
   }
 
   void finish_backward() override {
-    while (applied_ < eager_buckets_.size()) apply(eager_buckets_[applied_++], sgd_);
-    if (late_.size > 0 || !sgd_) return;
+    while (applied_ < eager_buckets_.size()) apply(eager_buckets_[applied_++], rule_);
+    if (late_.size > 0 || !rule_) return;
     parts_.phases.enter(Phase::optimizer);
-    parts_.parameters.finish_update(*sgd_);
+    parts_.parameters.finish_update(*rule_);
   }
 
   void end_step() override {
     for (std::size_t bucket = late_.offset; bucket < late_.end(); ++bucket) send(bucket);
     late_in_flight_ = late_.size > 0;
-    late_sgd_ = sgd_;
+    late_rule_ = rule_;
   }
 
   void flush() override {
@@ -164,16 +164,16 @@ class GradientAllreduce final : public GradientSync {
   void send(std::size_t bucket) { exchange_.start(bucket, parts_.parameters.gradients()); }
 
   /// Buckets come back in the order in which they were sent.
-  void apply(std::size_t bucket, const std::optional<Sgd>& sgd) {
+  void apply(std::size_t bucket, const std::optional<UpdateRule>& rule) {
     parts_.phases.enter(Phase::communication, static_cast<int>(bucket));
     exchange_.wait();
     parts_.phases.enter(Phase::optimizer, static_cast<int>(bucket));
-    if (sgd) parts_.parameters.update(exchange_.buckets()[bucket].range, *sgd);
+    if (rule) parts_.parameters.update(exchange_.buckets()[bucket].range, *rule);
   }
 
   void apply_late_buckets() {
-    for (std::size_t bucket = late_.offset; bucket < late_.end(); ++bucket) apply(bucket, late_sgd_);
-    if (late_sgd_) parts_.parameters.finish_update(*late_sgd_);
+    for (std::size_t bucket = late_.offset; bucket < late_.end(); ++bucket) apply(bucket, late_rule_);
+    if (late_rule_) parts_.parameters.finish_update(*late_rule_);
     late_in_flight_ = false;
   }
 
@@ -183,12 +183,12 @@ class GradientAllreduce final : public GradientSync {
   std::vector<std::size_t> eager_buckets_;
 
   // These belong to the step under way, and count eager buckets.
-  std::optional<Sgd> sgd_;
+  std::optional<UpdateRule> rule_;
   std::size_t sent_ = 0;
   std::size_t applied_ = 0;
 
   // These belong to the step before.
-  std::optional<Sgd> late_sgd_;
+  std::optional<UpdateRule> late_rule_;
   bool late_in_flight_ = false;
 };
 

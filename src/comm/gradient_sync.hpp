@@ -35,8 +35,8 @@ class GradientSync {
   /// Returns the algorithm that sums over the ranks, or nothing on one rank.
   virtual std::optional<AllreduceAlgorithm> algorithm() const { return std::nullopt; }
 
-  /// Without `sgd` the gradients travel but no weight changes, which is how the autotuner times a step.
-  virtual void begin_step(const std::optional<Sgd>& sgd) = 0;
+  /// Without `rule` the gradients travel but no weight changes, which is how the autotuner times a step.
+  virtual void begin_step(const std::optional<UpdateRule>& rule) = 0;
   /// Makes sure that the weights of the next layer are up to date.
   virtual void after_forward(int /*layer*/) {}
   /// Is called only for the step's last batch, whose gradients are final from `layer` on.
@@ -56,6 +56,7 @@ struct SyncOptions {
   /// If this is set, ranks train alone and average their training state after this many steps.
   std::optional<int> average_every;
   bool sync_batch_norm = false;
+  bool clips_gradients = false;
 };
 
 /// All of these must outlive the GradientSync.

@@ -69,7 +69,7 @@ class StepBenchmark {
     }
     --steps_left_;
     const StepResult result =
-        replica.step().run(benchmark_sgd, [&] { return Votes{.record = recorder_.is_due()}; }, is_last);
+        replica.step().run(benchmark_rule, [&] { return Votes{.record = recorder_.is_due()}; }, is_last);
     if (auto& data = recorder_.record().data) data->skipped_images += result.skipped_images;
     return result.votes.record;
   }

@@ -38,6 +38,7 @@ ConfigParser::ConfigParser(Command command, const std::string& description, cons
     }
     if (option == &config_.device.backend) add_no_cuda();
   }
+  if (contains(commands::inference, command)) add_batch_size_alias();
 }
 
 bool ConfigParser::parse(const Arguments& arguments) {
@@ -58,6 +59,18 @@ void ConfigParser::add_no_cuda() {
   };
   flags_.add_action(DeviceOptions::title, "--no-cuda", "",
                     "Run on CPUs, as --backend cpu does, and cancel an earlier --autotune", use_cpus);
+}
+
+void ConfigParser::add_batch_size_alias() {
+  const auto set_size = [&size = config_.training.val_batch_size](const std::string& text, Source source) {
+    // A training's file may leave the training batch to the memory plan, which says nothing of validation.
+    if (text == "auto" && source.kind != Source::Kind::command_line) return;
+    // A refusal should name the flag that was typed.
+    syntax::number(0, {1, 1e6}).parse("--batch-size", text);
+    size.parse(text, source);
+  };
+  flags_.add_action(TrainingOptions::title, "--batch-size", "N", "Another name for --val-batch-size",
+                    set_size);
 }
 
 void ConfigParser::fill_in_paths() {

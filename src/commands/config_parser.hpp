@@ -16,8 +16,6 @@ class ConfigParser {
   ConfigParser(Command command, const std::string& description, const std::string& examples,
                const std::map<std::string, std::string>& own_help = {});
 
-  /// A command may add actions to it before parse().
-  FlagParser& flags() { return flags_; }
   Config& config() { return config_; }
 
   /// Returns false if --help was asked for. Throws InputError.
@@ -26,6 +24,7 @@ class ConfigParser {
 
  private:
   void add_no_cuda();
+  void add_batch_size_alias();
   void fill_in_paths();
 
   Config config_;

@@ -7,9 +7,9 @@
 
 #include "comm/collective.hpp"
 #include "commands/config_parser.hpp"
+#include "data/image_order.hpp"
 #include "data/images/bad_image.hpp"
 #include "data/images/decode.hpp"
-#include "data/sample_reader.hpp"
 #include "runtime/run_plan.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
@@ -94,9 +94,10 @@ class IoBenchmark {
 
   IoPass time_reading() {
     const std::size_t size = options_.batch_size;
+    const ImageOrder order(dataset_.index(), options_);
     ReadTally tally;
     const auto read = [&](std::size_t item) {
-      const std::size_t image = image_at(first_position(item / size) + item % size, 0, dataset_, options_);
+      const std::size_t image = order.at(0, first_position(item / size) + item % size);
       const Stopwatch clock;
       std::string bytes;
       try {

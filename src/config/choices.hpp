@@ -11,14 +11,18 @@ namespace trainer {
 enum class Augment {
   standard,  ///< Random crops and flips in training, and a centre crop in validation.
   none,      ///< The whole image is resized.
+  pad_crop,  ///< The whole image is resized, and in training also shifted and flipped at random.
 };
-constexpr auto names_of(Augment /*tag*/) { return std::array{"standard", "none"}; }
+constexpr auto names_of(Augment /*tag*/) { return std::array{"standard", "none", "pad-crop"}; }
 
-enum class LrSchedule { step, cosine };
-constexpr auto names_of(LrSchedule /*tag*/) { return std::array{"step", "cosine"}; }
+enum class LrSchedule { step, cosine, poly };
+constexpr auto names_of(LrSchedule /*tag*/) { return std::array{"step", "cosine", "poly"}; }
 
-enum class OptimizerKind { sgd, lars };
-constexpr auto names_of(OptimizerKind /*tag*/) { return std::array{"sgd", "lars"}; }
+enum class OptimizerKind { sgd, lars, adamw };
+constexpr auto names_of(OptimizerKind /*tag*/) { return std::array{"sgd", "lars", "adamw"}; }
+
+enum class Freeze { none, backbone };
+constexpr auto names_of(Freeze /*tag*/) { return std::array{"none", "backbone"}; }
 
 enum class BackendKind { automatic, cpu, cuda };
 constexpr auto names_of(BackendKind /*tag*/) { return std::array{"auto", "cpu", "cuda"}; }

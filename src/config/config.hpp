@@ -9,6 +9,8 @@ namespace trainer {
 
 struct AllOptions {
   DataOptions data;
+  AugmentationOptions augmentation;
+  ValidationOptions validation;
   ModelOptions model;
   EvaluationOptions evaluation;
   TrainingOptions training;

@@ -30,27 +30,66 @@ void check_communication(const CommunicationOptions& options) {
   exclude(options.average_every, options.sync_batch_norm, "ranks that train alone share no statistics");
 }
 
-void drop_idle(AnyOption& idle, const AnyOption& cause, const char* refusal) {
+void drop_idle(AnyOption& idle, const AnyOption& cause, const std::string& refusal) {
   if (!idle.is_default() && cause.source() <= idle.source()) throw InputError(refusal);
   idle.reset();
+}
+
+void resolve_optimizer(OptimizerOptions& optimizer, const ScheduleOptions& schedule) {
+  if (optimizer.kind() != OptimizerKind::lars) {
+    drop_idle(optimizer.lars_trust, optimizer.kind,
+              "--lars-trust has no effect without --optimizer lars; add that, or drop it");
+  }
+  if (optimizer.kind() != OptimizerKind::adamw) return;
+  drop_idle(optimizer.nesterov, optimizer.kind, "--nesterov has no effect on --optimizer adamw; drop it");
+  if (optimizer.momentum() == 1)
+    throw InputError("--momentum is AdamW's beta1, which must be below 1; lower it");
+  if (!schedule.lr() && !schedule.base_lr.is_given())
+    throw InputError("the default rate is SGD's, and far too high for AdamW; give --lr, such as 0.001");
+}
+
+void resolve_schedule(ScheduleOptions& schedule) {
+  if (schedule.decay() != LrSchedule::step) {
+    const std::string refusal = fmt::format(
+        "--lr-steps and --lr-gamma have no effect on --lr-schedule {}; drop them", schedule.decay.text());
+    drop_idle(schedule.milestones, schedule.decay, refusal);
+    drop_idle(schedule.gamma, schedule.decay, refusal);
+  }
+  if (schedule.decay() != LrSchedule::poly) {
+    drop_idle(schedule.power, schedule.decay,
+              "--lr-power has no effect without --lr-schedule poly; add that, or drop it");
+  }
+}
+
+void resolve_data(DataOptions& data, AugmentationOptions& augmentation) {
+  if (data.augment() != Augment::standard) {
+    drop_idle(augmentation.crop_scale, data.augment,
+              fmt::format("--crop-scale has no effect on --augment {}; drop it", data.augment.text()));
+  }
+  if (augmentation.start_image_size() >= data.image_size()) {
+    drop_idle(augmentation.start_image_size, data.image_size,
+              fmt::format("--start-image-size must be below --image-size, which is {}; lower or drop it",
+                          data.image_size()));
+  }
+  if (data.val_fraction() == 0 || data.val_dir().empty()) return;
+  if (data.val_dir.source() == data.val_fraction.source())
+    refuse_both("--val-fraction", "--val-dir", "each names the validation images");
+  if (data.val_dir.source() > data.val_fraction.source()) return data.val_fraction.reset();
+  data.val_dir.reset();
+  if (data.val_labels.source() < data.val_fraction.source()) data.val_labels.reset();
 }
 
 }  // namespace
 
 void resolve_conflicts(Config& config) {
   check_communication(config.communication);
-  if (config.optimizer.kind() != OptimizerKind::lars) {
-    drop_idle(config.optimizer.lars_trust, config.optimizer.kind,
-              "--lars-trust has no effect without --optimizer lars; add that, or drop it");
-  }
+  resolve_optimizer(config.optimizer, config.schedule);
+  resolve_schedule(config.schedule);
+  resolve_data(config.data, config.augmentation);
+  exclude(config.model.freeze, config.communication.sync_batch_norm, "frozen layers take no statistics");
   if (!config.model.init_weights().empty()) {
     drop_idle(config.model.zero_init_residual, config.model.init_weights,
               "--zero-init-residual has no effect on --init-weights; drop one of them");
-  }
-  if (ScheduleOptions& schedule = config.schedule; schedule.decay() == LrSchedule::cosine) {
-    const char* const refusal = "--lr-steps and --lr-gamma have no effect on --lr-schedule cosine; drop them";
-    drop_idle(schedule.milestones, schedule.decay, refusal);
-    drop_idle(schedule.gamma, schedule.decay, refusal);
   }
 }
 

@@ -33,12 +33,8 @@ inline constexpr CurveLabel with_value{[](const std::string& value) {
   return text.replace(text.find("{}"), 2, value);
 }};
 
-inline constexpr CurveLabel in_capitals{[](const std::string& value) {
-  std::string text = value;
-  for (char& letter : text) {
-    if (letter >= 'a' && letter <= 'z') letter += 'A' - 'a';
-  }
-  return text;
+inline constexpr CurveLabel optimizer{[](const std::string& value) -> std::string {
+  return value == "lars" ? "LARS" : value == "adamw" ? "AdamW" : value;
 }};
 
 inline constexpr CurveLabel augmentation = CurveLabel{[](const std::string& value) {

@@ -7,8 +7,8 @@
 namespace trainer {
 
 const char* name_of(Command command) {
-  constexpr std::array names{"train", "bench", "eval",   "allreduce", "doctor",
-                             "pack",  "sweep", "screen", "io"};
+  constexpr std::array names{"train", "bench",  "eval", "allreduce", "doctor", "pack",
+                             "sweep", "screen", "io",   "predict",   "status", "export"};
   return names.at(std::countr_zero(static_cast<unsigned>(command)));
 }
 

@@ -24,7 +24,10 @@ enum class Command : unsigned {
   pack = 32,
   sweep = 64,
   screen = 128,
-  io = 256
+  io = 256,
+  predict = 512,
+  status = 1024,
+  export_weights = 2048
 };
 
 constexpr Command operator|(Command a, Command b) {

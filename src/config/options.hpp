@@ -20,8 +20,10 @@ namespace commands {
 using enum Command;
 /// The commands that run training steps.
 inline constexpr Command stepping = train | bench;
+/// The commands that run saved weights.
+inline constexpr Command inference = eval | predict;
 /// The commands that load images and run the network on them.
-inline constexpr Command loading = stepping | eval;
+inline constexpr Command loading = stepping | inference;
 inline constexpr Command with_model = loading | allreduce | doctor | screen;
 /// The commands that write a run record.
 inline constexpr Command recording = loading | allreduce | screen | io;
@@ -35,7 +37,7 @@ struct DataOptions {
   static constexpr const char* title = "Data";
 
   Option<std::string> train_dir{"--train-dir", syntax::path("PATH", PathUse::input_split),
-      commands::stepping | Command::doctor | Command::io, Effect::speed(label::own_column),
+      commands::stepping | Command::eval | Command::doctor | Command::io, Effect::speed(label::own_column),
       "Training images: a folder for each class, or a pack"};
   Option<std::string> val_dir{"--val-dir", syntax::path("PATH", PathUse::input_split),
       Command::train | Command::eval, Effect::shared(),
@@ -43,13 +45,22 @@ struct DataOptions {
   Option<std::string> val_labels{"--val-labels", syntax::path("FILE", PathUse::input_file),
       Command::train | Command::eval, Effect::shared(),
       "A list of names and labels, for a --val-dir without class folders"};
+  Option<double> val_fraction{"--val-fraction", syntax::share(0),
+      Command::train, Effect::result(),
+      "Share of each class that the seed holds out of --train-dir for validation, as 0.2 or 20%"};
+  Option<std::string> images{"--images", syntax::path("PATH", PathUse::input_split),
+      Command::predict, Effect::shared(),
+      "Images to label: a folder, with any folders in it, or a pack, or one image"};
+  Option<bool> balance_classes{"--balance-classes", syntax::toggle(),
+      Command::train, Effect::result(),
+      "Draw each class equally often, however many images it has"};
   Option<int> image_size{"--image-size", syntax::number(224, {8, 4096}),
       commands::loading | Command::doctor | Command::io | Command::screen,
       Effect::result_and_speed(label::own_column),
       "Side of the network's input, in pixels"};
   Option<Augment> augment{"--augment", syntax::choice(Augment::standard),
       commands::loading | Command::io, Effect::result_and_speed(label::augmentation),
-      "Crop and flip images at random, or only resize them"};
+      "standard crops and flips at random, pad-crop shifts and flips, and none only resizes"};
   Option<std::optional<int>> num_workers{"--num-workers", syntax::optional_number<int>({0, 4096}),
       commands::loading | Command::io, Effect::local(),
       "Most threads on a rank that decode images [one a core on GPUs; one for 16 on CPUs]"};
@@ -67,7 +78,48 @@ struct DataOptions {
       "A node's own disk, for --node-local-storage [$TMPDIR, else /tmp]"};
 };
 
-/// A checkpoint of another model, stem or head is refused, which is why none of these counts as a result.
+/// These are named and defined as in torchvision's references.
+struct AugmentationOptions {
+  static constexpr const char* title = "Augmentation";
+
+  Option<double> crop_scale{"--crop-scale", syntax::number(0.08, {0.001, 1}),
+      commands::stepping | Command::io, Effect::result(),
+      "Smallest share of an image's area that a random crop takes"};
+  Option<bool> trivial_augment{"--trivial-augment", syntax::toggle(),
+      commands::stepping | Command::io,
+      Effect::result_and_speed(label::fixed<"TrivialAugment">.only_on_real_data()),
+      "Apply one of TrivialAugment's 14 operations to each image"};
+  Option<double> random_erase{"--random-erase", syntax::number(0.0, {0, 1}),
+      Command::train, Effect::result(),
+      "Probability that a rectangle of an image is erased"};
+  Option<double> mixup{"--mixup", syntax::number(0.0, {0, 1e3}),
+      Command::train, Effect::result(),
+      "MixUp's alpha, such as 0.2; 0 blends no images"};
+  Option<double> cutmix{"--cutmix", syntax::number(0.0, {0, 1e3}),
+      Command::train, Effect::result(),
+      "CutMix's alpha, such as 1; with --mixup, each batch takes one of the two"};
+  Option<std::optional<int>> start_image_size{"--start-image-size", syntax::optional_number<int>({8, 4096}),
+      Command::train, Effect::result_and_speed(label::with_value<"from {} px">),
+      "Train the first half of the epochs at this size, and then grow to --image-size"};
+};
+
+/// None of these changes what is trained, so a run may resume with other values.
+struct ValidationOptions {
+  static constexpr const char* title = "Validation";
+
+  Option<std::optional<int>> image_size{"--val-image-size", syntax::optional_number<int>({8, 4096}),
+      Command::train | commands::inference | Command::doctor, Effect::shared(),
+      "Side of the network's input in validation [--image-size]"};
+  Option<std::optional<double>> crop{"--val-crop", syntax::optional_number<double>({0.1, 1}),
+      Command::train | commands::inference, Effect::shared(),
+      "Share of the shorter side that the centre crop takes; 1 scores the whole image [0.875 with "
+      "--augment standard, else 1]"};
+  Option<bool> test_flip{"--test-flip", syntax::toggle(),
+      Command::train | commands::inference, Effect::shared(),
+      "Average the logits of each image and its mirror image"};
+};
+
+/// A checkpoint of another model, stem or head is refused, which is why those do not count as results.
 struct ModelOptions {
   static constexpr const char* title = "Model";
   static constexpr int random_data_classes = 200;
@@ -87,9 +139,15 @@ struct ModelOptions {
   Option<std::string> init_weights{"--init-weights", syntax::path("FILE", PathUse::input_file),
       Command::train, Effect::shared(),
       "Fine-tune these weights, in safetensors or as torch.save wrote them; they set --model and --stem"};
+  Option<Freeze> freeze{"--freeze", syntax::choice(Freeze::none),
+      commands::stepping, Effect::result_and_speed(label::with_value<"frozen {}">),
+      "backbone trains only the head, and keeps all other weights and batch norm's statistics"};
   Option<std::string> save_weights{"--save-weights", syntax::path("FILE", PathUse::output_file),
       Command::train, Effect::local(),
       "Write the final weights as safetensors that torchvision loads"};
+  Option<std::string> save_best{"--save-best", syntax::path("FILE", PathUse::output_file),
+      Command::train, Effect::collective_output(),
+      "Keep the weights of the epoch with the highest validation top-1 in this file"};
 };
 
 struct TrainingOptions {
@@ -107,7 +165,7 @@ struct TrainingOptions {
       Effect::result_and_speed(label::with_value<"{} batches per allreduce">),
       "Batches whose gradients a rank accumulates in a step"};
   Option<int> val_batch_size{"--val-batch-size", syntax::number(32, {1, 1e6}),
-      Command::train | Command::eval | Command::doctor, Effect::shared(),
+      Command::train | commands::inference | Command::doctor, Effect::shared(),
       "Images in each rank's validation batch"};
   Option<long> seed{"--seed", syntax::number(42L, {0, 1e15}),
       commands::stepping | Command::io | Command::screen, Effect::result(),
@@ -118,6 +176,9 @@ struct TrainingOptions {
   Option<std::optional<double>> target_accuracy{"--target-accuracy", syntax::accuracy(),
       Command::train, Effect::shared(),
       "Stop at this validation top-1, as 0.6 or 60%, and record the time to it"};
+  Option<std::optional<int>> patience{"--patience", syntax::optional_number<int>({1, 1e5}),
+      Command::train, Effect::shared(),
+      "Stop after this many epochs without a higher validation top-1"};
   Option<bool> dry_run{"--dry-run", syntax::toggle(),
       commands::stepping, Effect::shared(),
       "Print the plan, its memory and its steps, and write nothing"};
@@ -166,20 +227,23 @@ struct ScheduleOptions {
   Option<double> gamma{"--lr-gamma", syntax::number(0.1, {0, 1}),
       Command::train, Effect::result(),
       "Factor by which the step schedule cuts the learning rate"};
+  Option<double> power{"--lr-power", syntax::number(2.0, {1e-3, 100}),
+      Command::train, Effect::result(),
+      "Power of the poly schedule; 1 falls in a straight line"};
 };
 
 struct OptimizerOptions {
   static constexpr const char* title = "Optimiser";
 
   Option<OptimizerKind> kind{"--optimizer", syntax::choice(OptimizerKind::sgd),
-      Command::train, Effect::result_and_speed(label::in_capitals),
+      Command::train, Effect::result_and_speed(label::optimizer),
       "The optimiser; LARS is for batches of thousands"};
   Option<double> lars_trust{"--lars-trust", syntax::number(0.001, {1e-9, 1e3}),
       Command::train, Effect::result(),
       "LARS's trust coefficient"};
   Option<double> momentum{"--momentum", syntax::number(0.9, {0, 1}),
       Command::train, Effect::result(),
-      "Momentum of SGD and LARS"};
+      "Momentum of SGD and LARS, and AdamW's beta1"};
   Option<bool> nesterov{"--nesterov", syntax::toggle(),
       Command::train, Effect::result(),
       "Use Nesterov momentum"};
@@ -192,6 +256,12 @@ struct OptimizerOptions {
   Option<double> label_smoothing{"--label-smoothing", syntax::number(0.0, {0, 1}),
       Command::train, Effect::result(),
       "Share of the target that is spread over all classes"};
+  Option<double> clip_grad_norm{"--clip-grad-norm", syntax::number(0.0, {0, 1e30}),
+      Command::train, Effect::result(),
+      "Scale a step's gradient down to this norm if it is larger; 0 never does"};
+  Option<double> ema{"--ema", syntax::share(0),
+      Command::train, Effect::result(),
+      "Validate and save a moving average of the weights, with this decay a step, such as 0.999"};
 };
 
 struct DeviceOptions {
@@ -211,6 +281,9 @@ struct DeviceOptions {
   Option<bool> mixed_precision{"--mixed-precision", syntax::toggle(),
       commands::loading | Command::doctor | Command::screen, Effect::shared(),
       "Compute in the device's best 16-bit format", Cancels{"--precision"}};
+  Option<bool> gpu_mixed_precision{"--gpu-mixed-precision", syntax::toggle(),
+      commands::loading | Command::doctor | Command::screen, Effect::shared(),
+      "--mixed-precision on GPUs alone, for a recipe that runs anywhere; --precision overrides it"};
   Option<ConvAlgorithm> conv_algorithm{"--conv-algorithm", syntax::choice(ConvAlgorithm::automatic),
       commands::loading | Command::doctor | Command::screen,
       Effect::speed(label::with_value<"{} convolutions">),
@@ -281,11 +354,14 @@ struct EvaluationOptions {
   static constexpr const char* title = "Weights";
 
   Option<std::string> weights{"--weights", syntax::path("FILE", PathUse::input_file),
-      Command::eval, Effect::shared(),
-      "Weights or a checkpoint to score, in safetensors or as torch.save wrote them"};
+      commands::inference, Effect::shared(),
+      "Weights or a checkpoint, in safetensors or as torch.save wrote them"};
   Option<std::string> classes{"--classes", syntax::path("FILE", PathUse::input_file),
-      Command::eval, Effect::shared(),
+      commands::inference, Effect::shared(),
       "The head's classes, a line for each that starts with its folder's name [those that the weights name]"};
+  Option<int> top_k{"--top-k", syntax::number(1, {1, 1000}),
+      Command::predict, Effect::shared(),
+      "Classes to write for each image, the likeliest first"};
 };
 
 struct DoctorOptions {
@@ -319,6 +395,9 @@ struct ScreenOptions {
 struct OutputOptions {
   static constexpr const char* title = "Output";
 
+  Option<std::string> name{"--name", syntax::text("TEXT"),
+      commands::recording, Effect::local(),
+      "The run's name in its record, in trainer status and in reports"};
   Option<std::string> results_dir{"--results-dir", syntax::path("DIR", PathUse::output_folder),
       commands::recording, Effect::local(),
       "Folder for the run record [$TRAINER_RESULTS_DIR, else results]", Cancels{"--record"}};
@@ -335,8 +414,11 @@ struct OutputOptions {
       Command::train, Effect::collective_output(),
       "Write MLPerf Training's log of the run, for the open division"};
   Option<std::string> predictions{"--predictions", syntax::path("FILE", PathUse::output_file),
-      Command::eval, Effect::collective_output(),
+      commands::inference, Effect::collective_output(),
       "Write file,label,prediction as CSV"};
+  Option<std::string> confusion_matrix{"--confusion-matrix", syntax::path("FILE", PathUse::output_file),
+      Command::eval, Effect::collective_output(),
+      "Print the accuracy by class, and write it with the confusion matrix as CSV"};
 };
 
 // clang-format on

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "data/archives/source_files.hpp"
+#include "data/storage/file_names.hpp"
 #include "data/storage/image_files.hpp"
 #include "data/storage/tree.hpp"
 #include "support/error.hpp"
@@ -13,14 +14,21 @@ namespace trainer {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+fs::path absolute_split_path(const fs::path& path) {
+  std::error_code error;
+  const fs::path absolute = fs::absolute(path, error);
+  if (error) throw InputError(fmt::format("'{}' is not a path; name a folder or a pack", path.string()));
+  return absolute.has_filename() ? absolute : absolute.parent_path();
+}
+
+}  // namespace
+
 Dataset Dataset::open_with_own_classes(const fs::path& path, const fs::path& labels) {
   Dataset dataset;
-  std::error_code error;
-  dataset.path_ = fs::absolute(path, error);
-  if (error) throw InputError(fmt::format("'{}' is not a path; name a folder or a pack", path.string()));
-  if (!dataset.path_.has_filename()) dataset.path_ = dataset.path_.parent_path();
-
-  if (fs::is_regular_file(dataset.path_, error)) {
+  dataset.path_ = absolute_split_path(path);
+  if (std::error_code missing; fs::is_regular_file(dataset.path_, missing)) {
     if (is_archive_or_parquet(dataset.path_))
       throw InputError(fmt::format("{} is an archive; {}", path.string(), advise_packing(path)));
     dataset.pack_ = std::make_shared<PackFile>(dataset.path_);
@@ -51,6 +59,30 @@ Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& clas
                                  dataset.classes()[empty - counts.begin()], dataset.path_.string()));
   }
   return dataset;
+}
+
+Dataset Dataset::open_unlabelled(const fs::path& path) {
+  Dataset dataset;
+  dataset.path_ = absolute_split_path(path);
+  if (std::error_code missing; !fs::is_regular_file(dataset.path_, missing)) {
+    dataset.index_ = index_unlabelled_tree(FoldersOnDisk(), dataset.path_);
+  } else if (const std::string name = dataset.path_.filename(); has_image_extension(name)) {
+    dataset.path_ = dataset.path_.parent_path();
+    dataset.index_ = Index::unlabelled();
+    dataset.index_.add(name, 0);
+  } else {
+    dataset = open_with_own_classes(path);
+    dataset.index_.relabel(Index::unlabelled().classes(), std::vector<int>(dataset.classes().size()));
+  }
+  return dataset;
+}
+
+Dataset Dataset::subset(const std::vector<std::uint32_t>& images) const {
+  Dataset part = *this;
+  part.index_ = Index(classes());
+  for (const std::uint32_t image : images) part.index_.add(name(image), label(image));
+  part.places_ = images;
+  return part;
 }
 
 void Dataset::use_classes(const HeadClasses& head) { match_classes(index_, head, path_.string()); }
@@ -88,15 +120,16 @@ std::string Dataset::describe(std::size_t image) const {
 }
 
 std::string Dataset::read(std::size_t image) const {
+  const std::size_t place = places_.empty() ? image : places_[image];
   // An image that staging could not read is empty in the copy. Reading the original then reports the cause.
   if (staged_) {
     try {
-      std::string copy = staged_->reader().read_image(image);
+      std::string copy = staged_->reader().read_image(place);
       if (!copy.empty()) return copy;
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a damaged copy says nothing of the original
     }
   }
-  return pack_ ? pack_->reader().read_image(image) : read_image_file(path_ / name(image));
+  return pack_ ? pack_->reader().read_image(place) : read_image_file(path_ / name(image));
 }
 
 }  // namespace trainer

@@ -37,6 +37,8 @@ class Dataset {
   /// `labels` may name a list of a flat folder's labels.
   static Dataset open_with_own_classes(const std::filesystem::path& path,
                                        const std::filesystem::path& labels = {});
+  /// Opens all images of a folder or a pack, or one image, and takes no notice of any labels.
+  static Dataset open_unlabelled(const std::filesystem::path& path);
   /// Makes each label the number of the head's output for its class. Throws InputError.
   void use_classes(const HeadClasses& head);
 
@@ -51,6 +53,9 @@ class Dataset {
   void stage(const std::filesystem::path& root, std::uint64_t stamp, const StagingOptions& options) const;
   /// Redirects later reads to the copy that stage() made.
   void use_staged(const std::filesystem::path& root);
+
+  /// Returns some of the images, read from where these are. It can be neither serialised nor staged.
+  Dataset subset(const std::vector<std::uint32_t>& images) const;
 
   const std::filesystem::path& path() const { return path_; }
   const Index& index() const { return index_; }
@@ -79,6 +84,7 @@ class Dataset {
   Index index_;
   std::shared_ptr<const PackFile> pack_;
   std::shared_ptr<const PackFile> staged_;
+  std::vector<std::uint32_t> places_;  ///< In a subset, this has each image's place in those packs.
 };
 
 }  // namespace trainer

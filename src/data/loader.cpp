@@ -12,7 +12,9 @@
 #include <vector>
 
 #include "data/sample_reader.hpp"
+#include "data/shuffle.hpp"
 #include "data/storage/read_ahead.hpp"
+#include "data/transform.hpp"
 #include "support/clock.hpp"
 #include "support/progress.hpp"
 
@@ -40,10 +42,11 @@ class PrefetchingLoader final : public Loader {
   PrefetchingLoader(const Dataset& dataset, const LoaderOptions& options)
       : dataset_(dataset),
         options_(options),
+        order_(dataset.index(), options),
         cache_(dataset, options.cache_bytes),
         files_({options.io_threads, read_ahead_bytes(options), options.on_thread_start}),
         budget_(options.decoding_bytes),
-        reader_(dataset, cache_, budget_, options_) {
+        reader_(dataset, order_, cache_, budget_, options_) {
     for (std::size_t i = 0; i < ring_size(options); ++i) ring_.emplace_back(options);
     for (int i = 0; i < options.threads; ++i) {
       threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
@@ -76,7 +79,11 @@ class PrefetchingLoader final : public Loader {
     ++returned_;
     if (thread_error_) std::rethrow_exception(thread_error_);
     lock.unlock();
-    return collect(slot);
+    Batch batch = collect(slot);
+    Random random{mix_stream, options_.seed, static_cast<std::uint64_t>(sequence_.epoch),
+                  first_position(returned_ - 1)};
+    batch.mix = plan_mixing(options_.augmentation, options_.image_size, samples_, random);
+    return batch;
   }
 
   std::size_t skipped_images() const override { return skipped_; }
@@ -113,7 +120,7 @@ class PrefetchingLoader final : public Loader {
     files_.start(sequence_.batches * size, [this, size, sequence = sequence_](std::size_t item) {
       const std::size_t position = sequence.first + item / size * sequence.stride + item % size;
       if (position >= dataset_.size()) return std::string();
-      const std::size_t image = image_at(position, sequence.epoch, dataset_, options_);
+      const std::size_t image = order_.at(sequence.epoch, position);
       const Stopwatch clock;
       std::string bytes = cache_.read(image);
       if (options_.on_file_read) options_.on_file_read(bytes.size(), clock.seconds());
@@ -172,7 +179,7 @@ class PrefetchingLoader final : public Loader {
   void work(const std::stop_token& stop) {
     try {
       if (options_.on_thread_start) options_.on_thread_start();
-      SampleReader reader(dataset_, cache_, budget_, options_);
+      SampleReader reader(dataset_, order_, cache_, budget_, options_);
       Lock lock(mutex_);
       while (opened_.wait(lock, stop, [&] { return claim_batch_ < open_batches_; }) &&
              !stop.stop_requested()) {
@@ -213,6 +220,7 @@ class PrefetchingLoader final : public Loader {
 
   const Dataset& dataset_;
   const LoaderOptions options_;
+  const ImageOrder order_;
   FileCache cache_;
   ReadAhead files_;
   DecodingBudget budget_;

@@ -17,8 +17,17 @@ class Dataset;
 
 enum class Transform {
   random_crop,  ///< Matches torchvision's RandomResizedCrop and RandomHorizontalFlip.
-  center_crop,  ///< Matches Resize(image_size * 256 / 224) and CenterCrop.
+  center_crop,  ///< Matches Resize(image_size / center_share) and CenterCrop.
   resize,       ///< Resizes the whole image to image_size x image_size.
+  pad_crop,  ///< Resizes it so, and matches RandomCrop(image_size, image_size / 16) and RandomHorizontalFlip.
+};
+
+/// What training does to an image after its Transform, in this order. Zeros do nothing.
+struct Augmentation {
+  bool trivial_augment = false;
+  double erase_probability = 0;
+  double mixup_alpha = 0;
+  double cutmix_alpha = 0;
 };
 
 /// Each decoding thread keeps the memory for an image of up to this size.
@@ -28,7 +37,12 @@ struct LoaderOptions {
   int image_size = 0;
   int batch_size = 0;
   Transform transform = Transform::resize;
+  double min_crop_area = 0.08;  ///< The least that Transform::random_crop takes of an image's area.
+  double center_share = 0.875;  ///< What Transform::center_crop takes of an image's shorter side.
+  Augmentation augmentation;
   bool shuffle = false;
+  /// Each position of a shuffled epoch draws a class and then one of its images, with replacement.
+  bool balance_classes = false;
   std::uint64_t seed = 0;
   /// The number of decoding threads, which sleep when they are far enough ahead. With 0, next() decodes.
   int threads = 1;

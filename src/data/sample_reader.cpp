@@ -8,6 +8,7 @@
 #include "data/images/bad_image.hpp"
 #include "data/shuffle.hpp"
 #include "data/transform.hpp"
+#include "data/trivial_augment.hpp"
 #include "support/error.hpp"
 
 namespace trainer {
@@ -16,25 +17,32 @@ namespace {
 /// With half the images bad, this many draws all fail once in 10^30 times.
 constexpr int max_substitutes = 100;
 
-}  // namespace
-
-std::size_t image_at(std::size_t position, int epoch, const Dataset& dataset, const LoaderOptions& options) {
-  return options.shuffle ? shuffled_image(position, dataset.size(), options.seed, epoch) : position;
+bool edits_pixels(const LoaderOptions& options) {
+  return options.transform == Transform::pad_crop || options.augmentation.trivial_augment;
 }
 
-SampleReader::SampleReader(const Dataset& dataset, FileCache& cache, DecodingBudget& budget,
-                           const LoaderOptions& options)
-    : dataset_(dataset), cache_(cache), budget_(budget), options_(options), resampler_(options.image_size) {}
+}  // namespace
+
+SampleReader::SampleReader(const Dataset& dataset, const ImageOrder& order, FileCache& cache,
+                           DecodingBudget& budget, const LoaderOptions& options)
+    : dataset_(dataset),
+      order_(order),
+      cache_(cache),
+      budget_(budget),
+      options_(options),
+      resampler_(options.image_size),
+      editor_(options.image_size) {}
 
 LoadedSample SampleReader::load(int epoch, std::size_t position,
                                 const std::function<std::string()>& read_own_file, DamageCheck check,
                                 PixelArena& arena) {
   Random random{sample_stream, options_.seed, static_cast<std::uint64_t>(epoch), position};
-  LoadedSample loaded{.image = image_at(position, epoch, dataset_, options_)};
+  LoadedSample loaded{.image = order_.at(epoch, position)};
   for (int attempt = 0; attempt <= max_substitutes; ++attempt) {
     try {
       const std::string file = attempt == 0 ? read_own_file() : cache_.read(loaded.image);
       auto [sample, warning] = decode(file, random, check, arena);
+      augment(sample, epoch, position, arena);
       sample.target.label = dataset_.label(loaded.image);
       loaded.sample = sample;
       if (!warning.empty()) loaded.warning = fmt::format("{} {}", dataset_.describe(loaded.image), warning);
@@ -58,9 +66,7 @@ SampleReader::DecodedSample SampleReader::decode(std::string_view file, Random r
   const DecodingBudget::Lease lease(budget_, decoding_bytes(header));
   Image large;
   Image& scratch = decoding_bytes(header) > small_image_bytes ? large : reused_;
-  const auto plan = [&](int width, int height) {
-    return plan_crop(options_.transform, width, height, options_.image_size, random);
-  };
+  const auto plan = [&](int width, int height) { return plan_crop(options_, width, height, random); };
 
   if (!header.allows_partial_decoding) {
     decode_image(file, header, scratch);
@@ -73,7 +79,7 @@ SampleReader::DecodedSample SampleReader::decode(std::string_view file, Random r
   Sample sample = crop.sample;
   const Region region{crop.x, crop.y, sample.width, sample.height};
   const std::size_t row_bytes = std::size_t{3} * region.width;
-  if (fits_in_batch(sample)) {
+  if (is_left_to_back_end(sample)) {
     std::string warning = decode_region(file, header, region, check, [&] {
       sample.offset = arena.take(row_bytes * region.height);
       return arena.data() + sample.offset;
@@ -86,15 +92,16 @@ SampleReader::DecodedSample SampleReader::decode(std::string_view file, Random r
   return {store(sample, scratch.pixels.data(), row_bytes, arena), std::move(warning)};
 }
 
-bool SampleReader::fits_in_batch(const Sample& sample) const {
-  return std::size_t{3} * sample.width * sample.height <= max_sample_bytes(options_.image_size) &&
+bool SampleReader::is_left_to_back_end(const Sample& sample) const {
+  return !edits_pixels(options_) &&
+         std::size_t{3} * sample.width * sample.height <= max_sample_bytes(options_.image_size) &&
          std::max(sample.width, sample.height) <= max_sample_side(options_.image_size);
 }
 
 Sample SampleReader::store(Sample sample, const std::uint8_t* corner, std::size_t stride, PixelArena& arena) {
   const int size = options_.image_size;
   const std::size_t row_bytes = std::size_t{3} * sample.width;
-  if (fits_in_batch(sample)) {
+  if (is_left_to_back_end(sample)) {
     sample.offset = arena.take(row_bytes * sample.height);
     for (int row = 0; row < sample.height; ++row) {
       std::copy_n(corner + row * stride, row_bytes, arena.data() + sample.offset + row * row_bytes);
@@ -106,6 +113,23 @@ Sample SampleReader::store(Sample sample, const std::uint8_t* corner, std::size_
     sample = {.offset = offset, .width = size, .height = size, .resized_width = size, .resized_height = size};
   }
   return sample;
+}
+
+void SampleReader::augment(Sample& sample, std::uint64_t epoch, std::size_t position, PixelArena& arena) {
+  const int size = options_.image_size;
+  const PixelEditor::Pixels pixels(arena.data() + sample.offset,
+                                   std::size_t{3} * sample.width * sample.height);
+  Random random{pixel_stream, options_.seed, epoch, position};
+  if (options_.transform == Transform::pad_crop) {
+    const int padding = std::max(size / 16, 1);
+    const int right = static_cast<int>(random.below(2 * padding + 1)) - padding;
+    const int down = static_cast<int>(random.below(2 * padding + 1)) - padding;
+    editor_.shift(pixels, right, down);
+  }
+  if (options_.augmentation.trivial_augment) TrivialAugment::draw(random).apply(editor_, pixels);
+
+  Random erasing{erase_stream, options_.seed, epoch, position};
+  sample.erased = plan_erasing(options_.augmentation.erase_probability, size, erasing);
 }
 
 }  // namespace trainer

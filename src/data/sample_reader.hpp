@@ -12,7 +12,9 @@
 
 #include "data/decoding_budget.hpp"
 #include "data/file_cache.hpp"
+#include "data/image_order.hpp"
 #include "data/images/decode.hpp"
+#include "data/images/pixel_editor.hpp"
 #include "data/loader.hpp"
 #include "model/resample.hpp"
 #include "support/random.hpp"
@@ -47,13 +49,10 @@ struct LoadedSample {
   std::string warning;    ///< If the decoder had doubts about the image, this names it and them.
 };
 
-/// Returns the index of the image at `position` of an epoch.
-std::size_t image_at(std::size_t position, int epoch, const Dataset& dataset, const LoaderOptions& options);
-
 /// Turns positions into samples. Each thread has its own.
 class SampleReader {
  public:
-  SampleReader(const Dataset& dataset, FileCache& cache, DecodingBudget& budget,
+  SampleReader(const Dataset& dataset, const ImageOrder& order, FileCache& cache, DecodingBudget& budget,
                const LoaderOptions& options);
 
   /// `read_own_file` gives the bytes of the position's own image, as Dataset::read() does.
@@ -69,16 +68,21 @@ class SampleReader {
   /// Throws BadImage, and has then taken nothing from `arena`. `random` is a copy, so that a bad image's
   /// substitute does not depend on how far its decoding got.
   DecodedSample decode(std::string_view file, Random random, DamageCheck check, PixelArena& arena);
-  /// Returns whether the back ends have room for the sample at its full size.
-  bool fits_in_batch(const Sample& sample) const;
-  /// Puts a sample in the arena, shrunk if it must be. Its rows start at `corner`, `stride` bytes apart.
+  /// Returns whether a back end is to resize the sample. It needs room for the full size, and no pixel may
+  /// have to be edited afterwards.
+  bool is_left_to_back_end(const Sample& sample) const;
+  /// Puts a sample in the arena, resized if it must be. Its rows start at `corner`, `stride` bytes apart.
   Sample store(Sample sample, const std::uint8_t* corner, std::size_t stride, PixelArena& arena);
+  /// Applies what comes after the crop, to a sample that is in the arena.
+  void augment(Sample& sample, std::uint64_t epoch, std::size_t position, PixelArena& arena);
 
   const Dataset& dataset_;
+  const ImageOrder& order_;
   FileCache& cache_;
   DecodingBudget& budget_;
   const LoaderOptions& options_;
   Resampler resampler_;
+  PixelEditor editor_;
   Image reused_;  ///< Small images are decoded into this, which saves an allocation each.
 };
 

@@ -9,7 +9,15 @@
 namespace trainer {
 
 /// These keys keep the loader's random streams independent of each other.
-enum RandomStream : std::uint64_t { order_stream = 0xda7a0, sample_stream, noise_stream };
+enum RandomStream : std::uint64_t {
+  order_stream = 0xda7a0,
+  sample_stream,
+  noise_stream,
+  pixel_stream,
+  erase_stream,
+  mix_stream,
+  balance_stream
+};
 
 /// Returns the image at `position` in an epoch's shuffle of `size` images. No table is built, so a rank pays
 /// only for its own positions. A Feistel network permutes the next power of four, and is reapplied until the

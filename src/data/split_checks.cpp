@@ -30,6 +30,8 @@ std::vector<Subfolders> subfolders_of_classes(const Index& index) {
 
 /// Returns advice that names a folder beside the training split, if one looks like validation's.
 std::string advise_on_validation(const Dataset& training, const Dataset& validation) {
+  if (training.path() == validation.path() && training.fingerprint() != validation.fingerprint())
+    return "remove the copies, which --val-fraction has put on both sides";
   std::set<std::pair<bool, std::filesystem::path>> candidates;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(training.path().parent_path(), ignored)) {

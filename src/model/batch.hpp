@@ -14,6 +14,18 @@ namespace trainer {
 inline constexpr std::array<float, 3> pixel_mean{0.485F, 0.456F, 0.406F};
 inline constexpr std::array<float, 3> pixel_deviation{0.229F, 0.224F, 0.225F};
 
+/// A rectangle of the network's input. It ends before `right` and `bottom`, and is empty by default.
+struct Box {
+  int left = 0;
+  int top = 0;
+  int right = 0;
+  int bottom = 0;
+
+  TRAINER_HOST_DEVICE bool contains(int x, int y) const {
+    return x >= left && x < right && y >= top && y < bottom;
+  }
+};
+
 /// The stored image is resized to resized_width x resized_height with PIL's bilinear filter (antialiased when
 /// shrinking, but not rounded). The network's input is the square of the result that starts at (left, top),
 /// mirrored if `flip` is set. The stored image is `height` packed rows of `width` RGB pixels.
@@ -27,6 +39,7 @@ struct Sample {
   int top = 0;
   Target target;
   bool flip = false;
+  Box erased;  ///< The input is 0 here, which is the mean colour.
 };
 
 /// Returns the size of the largest stored image, so that back ends can plan their memory. The loader shrinks
@@ -36,6 +49,13 @@ inline std::size_t max_sample_bytes(int image_size) {
   return 3 * side * side;
 }
 
+/// Within `box`, each image's input takes `share` from that of the image before it, and the first from the
+/// last. MixUp's box is the whole input, and CutMix's share is 1.
+struct Mix {
+  Box box;
+  float share = 0;
+};
+
 struct Batch {
   const std::uint8_t* pixels = nullptr;
   const Sample* samples = nullptr;
@@ -43,6 +63,9 @@ struct Batch {
   int size = 0;
   /// The pixels are in page-locked memory, from which a GPU can fetch them without the host's help.
   bool is_pinned = false;
+  Mix mix;
+
+  const Sample& sample_before(int image) const { return samples[(image + size - 1) % size]; }
 };
 
 }  // namespace trainer

@@ -25,10 +25,10 @@ std::size_t Network::learned_parameters() const {
 }
 
 double Network::training_flops() const {
-  double flops = 3 * 2.0 * head().weight.size;
+  double flops = (has_frozen_backbone() ? 2 : 3) * 2.0 * head().weight.size;
   for (const Layer& layer : layers) {
     if (const auto* conv = std::get_if<ConvLayer>(&layer)) {
-      flops += (conv->needs_input_gradient() ? 3 : 2) * conv->flops();
+      flops += (has_frozen_backbone() ? 1 : conv->needs_input_gradient() ? 3 : 2) * conv->flops();
     }
   }
   return flops;

@@ -111,6 +111,16 @@ struct Network {
   std::vector<Parameter> parameters;
   /// Layer i owns the flat elements from boundaries[i] up to boundaries[i + 1].
   std::vector<std::size_t> boundaries{0};
+  /// The layers before this one are frozen: training runs them as evaluation does, and backward ends here.
+  int first_trained_layer = 1;
+
+  /// Leaves only the head to be trained.
+  void freeze_backbone() { first_trained_layer = head().output.index; }
+  bool has_frozen_backbone() const { return first_trained_layer > 1; }
+  /// Returns the part of the flat buffers that training changes.
+  Range trained() const {
+    return {boundaries[first_trained_layer], flat_size() - boundaries[first_trained_layer]};
+  }
 
   std::size_t flat_size() const { return boundaries.back(); }
   const Shape& image() const { return output_of(layers.front()).shape; }

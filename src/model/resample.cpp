@@ -152,13 +152,33 @@ void Resampler::blend_rows(const std::uint8_t* source, std::size_t stride, int r
   sum_rows(top, stride, weights, rows_.taps, count, &blended_[3 * leftmost]);
 }
 
+void Resampler::normalize_row(const Sample& sample, const std::uint8_t* pixels, int first_row, int row,
+                              float* line) {
+  blend_rows(pixels + sample.offset, 3 * sample.width, row - first_row);
+  resize_row(columns_, blended_.data(), normalization(), line);
+  if (const Box& erased = sample.erased; erased.contains(erased.left, row))
+    std::fill(line + 3 * erased.left, line + 3 * erased.right, 0.0F);
+}
+
 void Resampler::normalize(const Sample& sample, const std::uint8_t* pixels, int first_row, int end_row,
                           float* image) {
   plan(sample, first_row, end_row, image_size_);
-  const Affine affine = normalization();
-  for (int row = first_row; row < end_row; ++row) {
-    blend_rows(pixels + sample.offset, 3 * sample.width, row - first_row);
-    resize_row(columns_, blended_.data(), affine, image + std::size_t{3} * image_size_ * row);
+  for (int row = first_row; row < end_row; ++row)
+    normalize_row(sample, pixels, first_row, row, image + std::size_t{3} * image_size_ * row);
+}
+
+void Resampler::normalize(const Batch& batch, int index, int first_row, int end_row, float* image) {
+  normalize(batch.samples[index], batch.pixels, first_row, end_row, image);
+  const auto& [box, share] = batch.mix;
+  const int top = std::max(first_row, box.top), bottom = std::min(end_row, box.bottom);
+  if (top >= bottom) return;
+  const Sample& other = batch.sample_before(index);
+  plan(other, top, bottom, image_size_);
+  line_.resize(std::size_t{3} * image_size_);
+  for (int row = top; row < bottom; ++row) {
+    normalize_row(other, batch.pixels, top, row, line_.data());
+    float* const own = image + line_.size() * row;
+    for (int i = 3 * box.left; i < 3 * box.right; ++i) own[i] = (1 - share) * own[i] + share * line_[i];
   }
 }
 

@@ -32,6 +32,8 @@ class Resampler {
   /// Writes rows [first_row, end_row) of the normalised input [row][column][3] that starts at `image`.
   /// `pixels` is Batch::pixels.
   void normalize(const Sample& sample, const std::uint8_t* pixels, int first_row, int end_row, float* image);
+  /// Does the same for one of a batch's images, with the batch's Mix.
+  void normalize(const Batch& batch, int index, int first_row, int end_row, float* image);
 
   /// Writes the whole input as 8-bit RGB, not normalised. The sample's rows start at `source` and lie
   /// `stride` bytes apart.
@@ -47,11 +49,14 @@ class Resampler {
   /// Fills blended_ for the planned row `row`.
   void blend_rows(const std::uint8_t* source, std::size_t stride, int row);
 
+  /// Writes the input's row `row`, in a plan that starts at `first_row`, to `line`.
+  void normalize_row(const Sample& sample, const std::uint8_t* pixels, int first_row, int row, float* line);
+
   int image_size_;
   AxisFilter rows_;
   AxisFilter columns_;
   std::vector<float> blended_;  ///< One row, resized vertically only
-  std::vector<float> line_;     ///< One row, before render() rounds it
+  std::vector<float> line_;     ///< One row, before it is rounded or mixed in
 };
 
 }  // namespace trainer

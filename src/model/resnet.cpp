@@ -12,20 +12,21 @@ Activation add_stem(NetworkBuilder& builder, Stem stem, int width) {
   return builder.max_pool(builder.conv("conv1", "bn1", builder.input(), {width, 7, 2, true, {}}));
 }
 
-Activation add_block(NetworkBuilder& builder, Block block, const std::string& name, Activation input,
+Activation add_block(NetworkBuilder& builder, const ResNet& model, const std::string& name, Activation input,
                      int width, int stride) {
-  const int channels = block == Block::basic ? width : bottleneck_expansion * width;
+  const int channels = model.block == Block::basic ? width : bottleneck_expansion * width;
   Activation shortcut = input;
   if (stride != 1 || input.shape.channels != channels) {
     shortcut =
         builder.conv(name + ".downsample.0", name + ".downsample.1", input, {channels, 1, stride, false, {}});
   }
-  if (block == Block::basic) {
+  if (model.block == Block::basic) {
     const Activation x = builder.conv(name + ".conv1", name + ".bn1", input, {width, 3, stride, true, {}});
     return builder.conv(name + ".conv2", name + ".bn2", x, {channels, 3, 1, true, shortcut});
   }
-  Activation x = builder.conv(name + ".conv1", name + ".bn1", input, {width, 1, 1, true, {}});
-  x = builder.conv(name + ".conv2", name + ".bn2", x, {width, 3, stride, true, {}});
+  const int inner = width * model.widening;
+  Activation x = builder.conv(name + ".conv1", name + ".bn1", input, {inner, 1, 1, true, {}});
+  x = builder.conv(name + ".conv2", name + ".bn2", x, {inner, 3, stride, true, {}});
   return builder.conv(name + ".conv3", name + ".bn3", x, {channels, 1, 1, true, shortcut});
 }
 
@@ -33,8 +34,11 @@ Activation add_block(NetworkBuilder& builder, Block block, const std::string& na
 
 std::vector<ResNet> known_models() {
   return {{"resnet18", Block::basic, {2, 2, 2, 2}, 64},
+          {"resnet34", Block::basic, {3, 4, 6, 3}, 64},
           {"resnet50", Block::bottleneck, {3, 4, 6, 3}, 64},
           {"resnet101", Block::bottleneck, {3, 4, 23, 3}, 64},
+          {"resnet152", Block::bottleneck, {3, 8, 36, 3}, 64},
+          {"wide_resnet50_2", Block::bottleneck, {3, 4, 6, 3}, 64, 2},
           {"tiny", Block::bottleneck, {2, 1}, 8},
           {"tiny-basic", Block::basic, {2, 1}, 8}};
 }
@@ -54,7 +58,7 @@ Network build_network(const ResNet& model, int image_size, int classes, Stem ste
   for (std::size_t stage = 0; stage < model.blocks.size(); ++stage) {
     for (int block = 0; block < model.blocks[stage]; ++block) {
       const std::string name = "layer" + std::to_string(stage + 1) + "." + std::to_string(block);
-      x = add_block(builder, model.block, name, x, model.width << stage, stage > 0 && block == 0 ? 2 : 1);
+      x = add_block(builder, model, name, x, model.width << stage, stage > 0 && block == 0 ? 2 : 1);
     }
   }
   return builder.head("fc", x, classes);

@@ -26,6 +26,7 @@ struct ResNet {
   Block block = Block::bottleneck;
   std::vector<int> blocks;  ///< The number of blocks in each stage
   int width = 64;           ///< Channels of the stem and of the first stage's 3x3 convolutions
+  int widening = 1;         ///< A wide ResNet has this many times the channels inside its bottlenecks.
 };
 
 /// Returns the models that --model accepts. The tiny ones have every kind of layer at a thousandth of the

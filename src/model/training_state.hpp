@@ -11,7 +11,7 @@
 namespace trainer {
 
 /// The flat fp32 buffers, laid out as Network::parameters says. All start as zeros.
-enum class Buffer { weights, gradients, momentum };
+enum class Buffer { weights, gradients, momentum, second_moment, moving_average };
 
 /// A buffer that outlives a step, as all but the gradients do.
 struct StateEntry {
@@ -22,9 +22,12 @@ struct StateEntry {
 
 inline constexpr StateEntry weights_entry{Buffer::weights, "", true};
 inline constexpr StateEntry momentum_entry{Buffer::momentum, "momentum.", false};
+inline constexpr StateEntry second_moment_entry{Buffer::second_moment, "second_moment.", false};
+inline constexpr StateEntry moving_average_entry{Buffer::moving_average, "moving_average.", true};
 
 /// Every entry that a checkpoint can hold.
-inline constexpr std::array state_entries{weights_entry, momentum_entry};
+inline constexpr std::array state_entries{weights_entry, momentum_entry, second_moment_entry,
+                                          moving_average_entry};
 
 /// The number of Buffers: the entries and the gradients.
 inline constexpr std::size_t buffer_count = state_entries.size() + 1;

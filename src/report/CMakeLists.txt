@@ -4,13 +4,12 @@ add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 trainer_library(report
   SOURCES
     records/curve_options.cpp records/json_fields.cpp records/measurements.cpp records/record_set.cpp records/run.cpp
-    records/text.cpp
     analysis/allreduce_model.cpp analysis/analysis.cpp analysis/comparison.cpp analysis/curve.cpp analysis/findings.cpp
     analysis/history.cpp analysis/job_sizing.cpp analysis/number_format.cpp analysis/regression.cpp
-    analysis/slow_nodes.cpp analysis/step_time_model.cpp analysis/subject.cpp
+    analysis/slow_nodes.cpp analysis/step_time_model.cpp analysis/subject.cpp analysis/training_ranking.cpp
     render/chart.cpp render/comparison_section.cpp render/csv.cpp render/figures.cpp render/html.cpp render/latex.cpp
     render/markdown.cpp render/page.cpp render/pdf.cpp render/proposal.cpp render/screen_section.cpp
-    render/summary_json.cpp render/svg.cpp render/tables.cpp render/xml.cpp
+    render/summary_json.cpp render/svg.cpp render/tables.cpp render/training_section.cpp render/xml.cpp
     report.cpp
   PUBLIC trainer_options trainer_support
   PRIVATE nlohmann_json::nlohmann_json)

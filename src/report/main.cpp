@@ -6,13 +6,13 @@
 #include "config/flag_parser.hpp"
 #include "config/syntax.hpp"
 #include "report/analysis/number_format.hpp"
-#include "report/records/text.hpp"
 #include "report/report.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/paths.hpp"
 #include "support/progress.hpp"
 #include "support/standard_streams.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

@@ -23,17 +23,20 @@ void add_figure_files(const Figures& figures, RenderedReport& report) {
 
 /// A user's copy has another name, and a user's own file has other first bytes.
 bool is_from_a_report(const std::filesystem::directory_entry& entry) {
-  constexpr std::array stems{"throughput", "speedup", "efficiency", "phases",  "plan",    "loss",
-                             "accuracy",   "energy",  "screen",     "links",   "burn-in", "compare",
-                             "ratios",     "history", "scaling",    "proposal"};
+  constexpr std::array stems{"throughput", "speedup", "efficiency", "phases",   "plan",    "loss",
+                             "accuracy",   "energy",  "screen",     "links",    "burn-in", "compare",
+                             "ratios",     "history", "scaling",    "proposal", "training"};
   const std::string name = entry.path().stem();
   const bool has_own_name = std::ranges::any_of(stems, [&](std::string_view stem) {
     return name.starts_with(stem) && name.size() <= stem.size() + 3 &&
            name.find_first_not_of("-0123456789", stem.size()) == std::string::npos;
   });
   if (!has_own_name || !entry.is_regular_file()) return false;
-  const std::map<std::string, std::string_view> signatures{
-      {".svg", svg_signature}, {".pdf", pdf_signature}, {".tex", latex_signature}, {".html", html_signature}};
+  const std::map<std::string, std::string_view> signatures{{".svg", svg_signature},
+                                                           {".pdf", pdf_signature},
+                                                           {".tex", latex_signature},
+                                                           {".html", html_signature},
+                                                           {".csv", training_csv_signature}};
   const auto signature = signatures.find(entry.path().extension());
   return signature != signatures.end() && MappedFile(entry).text().starts_with(signature->second);
 }
@@ -56,6 +59,7 @@ RenderedReport make_report(const RecordSet& records, const Request& request) {
     if (const auto* figures = std::get_if<Figures>(&block)) add_figure_files(*figures, report);
   }
   if (curves.empty() && !records.runs.empty()) add_figure_files(empty_throughput_figure(), report);
+  if (!analysis.trainings.empty()) report.files["training.csv"] = to_csv(analysis.trainings);
   if (!curves.empty()) report.files["proposal.html"] = to_html(proposal_page(analysis));
   for (std::size_t i = 0; i < std::min(curves.size(), max_plotted); ++i)
     report.files["scaling" + file_suffix(i) + ".tex"] = proposal_latex(curves[i]);

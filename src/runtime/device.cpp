@@ -82,9 +82,9 @@ Precision gpu_precision(const DeviceOptions& options, Communicator& ranks, const
     run_collectively(ranks, [&] { own.require(*wanted); });
     return *wanted;
   }
-  if (on_all(ranks, own.supports(Precision::bf16)))
-    return options.mixed_precision() ? Precision::bf16 : Precision::tf32;
-  return options.mixed_precision() ? Precision::fp16 : Precision::fp32;
+  const bool is_mixed = options.mixed_precision() || options.gpu_mixed_precision();
+  if (on_all(ranks, own.supports(Precision::bf16))) return is_mixed ? Precision::bf16 : Precision::tf32;
+  return is_mixed ? Precision::fp16 : Precision::fp32;
 }
 
 class CudaDevice final : public Device {

@@ -23,6 +23,6 @@ Resources::Resources(const Config& config, const Job& job, const HeadClasses& he
       device(choose_device(config, job, thread_budget.threads)),
       read_ahead(
           read_ahead_options(config.data, job.world, thread_budget, device->kind() == BackendKind::cuda)),
-      data(open_splits({config.data, read_ahead, job, watchdog, config.training.dry_run()}, head)) {}
+      data(open_splits({config, read_ahead, job, watchdog}, head)) {}
 
 }  // namespace trainer

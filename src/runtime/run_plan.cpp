@@ -12,9 +12,37 @@ namespace trainer {
 namespace {
 
 /// A run that only evaluates needs no optimiser.
-TrainingState state_for(const BatchSplit& split) {
+TrainingState state_for(const BatchSplit& split, const OptimizerOptions& optimizer) {
   if (split.batch_size == 0) return {weights_entry};
-  return {weights_entry, momentum_entry};
+  TrainingState state{weights_entry, momentum_entry};
+  if (optimizer.kind() == OptimizerKind::adamw) state.push_back(second_moment_entry);
+  if (optimizer.ema() > 0) state.push_back(moving_average_entry);
+  return state;
+}
+
+Network network_at(const ModelCard& card, int image_size, bool freezes_backbone) {
+  Network network = build_network(card, image_size);
+  if (freezes_backbone) network.freeze_backbone();
+  return network;
+}
+
+void plan_training_input(const Config& config, LoaderOptions& loader) {
+  const AugmentationOptions& options = config.augmentation;
+  const Augment augment = config.data.augment();
+  loader.transform = augment == Augment::standard   ? Transform::random_crop
+                     : augment == Augment::pad_crop ? Transform::pad_crop
+                                                    : Transform::resize;
+  loader.min_crop_area = options.crop_scale();
+  loader.augmentation = {options.trivial_augment(), options.random_erase(), options.mixup(),
+                         options.cutmix()};
+  loader.shuffle = true;
+  loader.balance_classes = config.data.balance_classes();
+}
+
+void plan_validation_input(const ValidationInput& input, LoaderOptions& loader) {
+  loader.image_size = input.image_size;
+  loader.transform = input.crop < 1 ? Transform::center_crop : Transform::resize;
+  loader.center_share = input.crop;
 }
 
 }  // namespace
@@ -31,14 +59,18 @@ ModelCard describe_model(const Resources& resources) {
                                   card.num_classes, config.data.train_dir(), found),
                       ExitCode::bad_input);
   }
+  const ValidationOptions& validation = config.validation;
+  const ValidationInput usual = default_validation_input(card.image_size, card.augment);
+  card.validation = {validation.image_size().value_or(usual.image_size),
+                     validation.crop().value_or(usual.crop), validation.test_flip()};
+  if (const double fraction = config.data.val_fraction(); fraction > 0)
+    card.holdout = {fraction, config.training.seed(), resources.data.validation.value().fingerprint()};
   return card;
 }
 
 LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mode mode, int batch_size) {
   const DataOptions& options = resources.config.data;
   gpu::Gpu* const gpu = resources.device->gpu();
-  const bool training = mode == Mode::training;
-  const Transform standard = training ? Transform::random_crop : Transform::center_crop;
   const int threads = decoding_threads(options, resources.thread_budget, gpu != nullptr);
   const ImageCosts& costs = resources.data.costs;
   int io_threads = resources.data.images() > 0 ? resources.read_ahead.threads : 0;
@@ -47,8 +79,6 @@ LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mod
   const std::size_t costliest = decoding_bytes(costs.costliest);
   LoaderOptions loader{.image_size = card.image_size,
                        .batch_size = batch_size,
-                       .transform = card.augment == Augment::none ? Transform::resize : standard,
-                       .shuffle = training,
                        .seed = static_cast<std::uint64_t>(resources.config.training.seed()),
                        .threads = threads,
                        .io_threads = io_threads,
@@ -56,6 +86,11 @@ LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mod
                        // Large images can be decoded one at a time, so this is the least that will do.
                        .decoding_bytes = costliest + threads * std::min(costliest, small_image_bytes),
                        .on_thread_start = resources.read_ahead.on_thread_start};
+  if (mode == Mode::training) {
+    plan_training_input(resources.config, loader);
+  } else {
+    plan_validation_input(card.validation, loader);
+  }
   if (gpu != nullptr)
     loader.allocate_pinned = [gpu](std::size_t bytes) { return gpu->allocate_pinned(bytes); };
   return loader;
@@ -68,18 +103,26 @@ RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchS
 
 RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split,
                  int validation_batch) {
+  const bool freezes = resources.config.model.freeze() == Freeze::backbone;
   return {.card = card,
           .split = split,
-          .backend = {.network = build_network(card),
+          .backend = {.network = network_at(card, card.image_size, freezes),
                       .training_batch = split.batch_size,
                       .evaluation_batch = validation_batch,
                       .precision = resources.device->precision(),
                       .accumulates = split.batches > 1,
                       .label_smoothing = static_cast<float>(resources.config.optimizer.label_smoothing()),
                       .norm_group = resources.device->norm_group(),
-                      .state = state_for(split)},
+                      .state = state_for(split, resources.config.optimizer),
+                      .evaluation_network = build_network(card, card.validation.image_size)},
           .training_loader = plan_loader(resources, card, Mode::training, split.batch_size),
           .validation_loader = plan_loader(resources, card, Mode::evaluation, validation_batch)};
+}
+
+RunPlan with_training_size(RunPlan plan, int image_size) {
+  plan.backend.network = network_at(plan.card, image_size, plan.network().has_frozen_backbone());
+  plan.training_loader.image_size = image_size;
+  return plan;
 }
 
 void require_usable_batches(const Resources& resources, const RunPlan& plan) {
@@ -92,6 +135,7 @@ void require_usable_batches(const Resources& resources, const RunPlan& plan) {
                     resources.config.data.train_dir(), training->size(), split.images(), split.ranks,
                     split.batches, split.batch_size));
   }
+  if (plan.network().has_frozen_backbone()) return;
   const NormGroup* const group = plan.backend.norm_group;
   const std::size_t normalized_together =
       static_cast<std::size_t>(split.batch_size) * (group != nullptr ? group->size() : 1);

@@ -17,6 +17,7 @@ struct RunPlan {
   LoaderOptions validation_loader;
 
   const Network& network() const { return backend.network; }
+  int training_size() const { return network().image().width; }
   bool trains() const { return split.batch_size > 0; }
 };
 
@@ -31,6 +32,10 @@ RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchS
 /// The plan evaluates in batches of `validation_batch`, unless that is 0.
 RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split,
                  int validation_batch);
+
+/// Returns the plan with training alone at another image size. Its card stays that of the whole run, so the
+/// memory plan still checks that the full size will fit.
+RunPlan with_training_size(RunPlan plan, int image_size);
 
 /// Throws InputError if the batches are too large for the training set, or too small for batch norm.
 void require_usable_batches(const Resources& resources, const RunPlan& plan);

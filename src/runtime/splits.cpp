@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include "comm/collective.hpp"
+#include "data/holdout.hpp"
 #include "data/images/decode.hpp"
 #include "data/split_checks.hpp"
+#include "data/storage/tree.hpp"
 #include "support/checksum.hpp"
 #include "support/progress.hpp"
 
@@ -63,10 +65,10 @@ void stage(Dataset& dataset, const SplitRequest& request) {
   job.ranks.broadcast(std::as_writable_bytes(std::span(&stamp, 1)), 0);
   if (job.ranks.is_root()) progress.emplace("Staging", dataset.size());
   run_on_ranks_with(job.world.identity().local_rank == 0, [&] {
-    dataset.stage(request.options.root_dir(), stamp, {request.read_ahead, on_progress});
+    dataset.stage(request.config.data.root_dir(), stamp, {request.read_ahead, on_progress});
   });
   watchdog.begin({"opening the staged data"});
-  run_collectively(job.ranks, [&] { dataset.use_staged(request.options.root_dir()); });
+  run_collectively(job.ranks, [&] { dataset.use_staged(request.config.data.root_dir()); });
 }
 
 /// Only rank 0 calls `open`.
@@ -83,8 +85,35 @@ Dataset open_split(const std::string& path, const std::function<Dataset()>& open
     });
   }
   require_same_files(*dataset, path, job);
-  if (request.options.node_local_storage() && !request.dry_run) stage(*dataset, request);
+  if (request.config.data.node_local_storage() && !request.config.training.dry_run())
+    stage(*dataset, request);
   return std::move(*dataset);
+}
+
+Dataset open_validation_images(const Config& config, const HeadClasses& head) {
+  const DataOptions& options = config.data;
+  if (config.command == Command::predict) return Dataset::open_unlabelled(options.images());
+  try {
+    Dataset dataset = Dataset::open_with_own_classes(options.val_dir(), options.val_labels());
+    dataset.use_classes(head);
+    return dataset;
+  } catch (const MissingLabels&) {
+    if (config.output.predictions().empty() || !config.output.confusion_matrix().empty()) throw;
+    return Dataset::open_unlabelled(options.val_dir());
+  }
+}
+
+void hold_out_validation(Splits& splits, const Config& config) {
+  const Dataset& whole = (splits.training ? splits.training : splits.validation).value();
+  auto [kept, held_out] = hold_out(whole, config.data.val_fraction(), config.training.seed());
+  if (held_out.size() == 0) {
+    throw SharedError(
+        fmt::format("no class of {} has two images, so --val-fraction can hold none out; add images",
+                    whole.path().string()),
+        ExitCode::bad_input);
+  }
+  if (splits.training) splits.training = std::move(kept);
+  splits.validation = std::move(held_out);
 }
 
 /// Fills in what only the files' bytes can tell.
@@ -108,7 +137,7 @@ void inspect_images(Splits& splits, const SplitRequest& request) {
 }  // namespace
 
 Splits open_splits(const SplitRequest& request, const HeadClasses& head) {
-  const DataOptions& options = request.options;
+  const DataOptions& options = request.config.data;
   Splits splits;
   const auto open_training = [&] {
     Dataset dataset = Dataset::open(options.train_dir());
@@ -116,14 +145,16 @@ Splits open_splits(const SplitRequest& request, const HeadClasses& head) {
     return dataset;
   };
   const auto open_validation = [&] {
-    Dataset dataset = Dataset::open_with_own_classes(options.val_dir(), options.val_labels());
     const std::optional<Dataset>& training = splits.training;
-    dataset.use_classes(training ? HeadClasses{training->classes(), training->classes().size()} : head);
-    return dataset;
+    return open_validation_images(
+        request.config, training ? HeadClasses{training->classes(), training->classes().size()} : head);
   };
   if (!options.train_dir().empty()) splits.training = open_split(options.train_dir(), open_training, request);
-  if (!options.val_dir().empty()) splits.validation = open_split(options.val_dir(), open_validation, request);
+  if (const std::string& path = options.images().empty() ? options.val_dir() : options.images();
+      !path.empty())
+    splits.validation = open_split(path, open_validation, request);
   if (splits.images() == 0) return splits;
+  if (options.val_fraction() > 0) hold_out_validation(splits, request.config);
 
   request.watchdog.begin({"reading a sample of the images"});
   on_root(request.job.ranks, [&] { inspect_images(splits, request); });

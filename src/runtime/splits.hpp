@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "config/options.hpp"
+#include "config/config.hpp"
 #include "data/image_sample.hpp"
 #include "runtime/job.hpp"
 #include "runtime/watchdog.hpp"
@@ -13,7 +13,8 @@ namespace trainer {
 inline constexpr std::size_t sampled_training_images = 8192;
 
 struct Splits {
-  std::optional<Dataset> training;  ///< It is empty in `eval`, and in a benchmark on random data.
+  std::optional<Dataset>
+      training;  ///< It is empty in `eval` and `predict`, and in a benchmark on random data.
   std::optional<Dataset> validation;
   ImageCosts costs;                     ///< These are the higher of the two splits'.
   std::uint64_t training_checksum = 0;  ///< It is that of the training split's ImageSample, on rank 0.
@@ -24,17 +25,16 @@ struct Splits {
 };
 
 struct SplitRequest {
-  const DataOptions& options;
+  const Config& config;
   const ReadAhead::Options& read_ahead;
   const Job& job;
   Watchdog& watchdog;
-  bool dry_run = false;  ///< A dry run stages nothing.
 };
 
 /// Collective. Rank 0 lists the folders and shares the index, so a parallel file system sees one walk
-/// however many ranks there are. Stages them if asked to. Throws SharedError.
+/// however many ranks there are. Stages them if asked to, except in a dry run. Throws SharedError.
 /// Validation takes training's classes, or else those of rank 0's `head`. Rank 0 warns of splits that look
-/// like a mistake.
+/// like a mistake. --val-fraction divides the training split, or without one keeps that part of validation's.
 Splits open_splits(const SplitRequest& request, const HeadClasses& head);
 
 }  // namespace trainer

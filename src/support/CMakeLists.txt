@@ -1,5 +1,5 @@
 trainer_library(support
-  SOURCES checksum.cpp duration.cpp environment.cpp files.cpp paths.cpp progress.cpp text_file.cpp
+  SOURCES checksum.cpp csv.cpp duration.cpp environment.cpp files.cpp paths.cpp progress.cpp text.cpp text_file.cpp
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE Iconv::Iconv)
 target_include_directories(trainer_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -36,7 +36,25 @@ class Random {
     return radius * std::cos(two_pi * uniform());
   }
 
+  /// Returns a variate of the beta distribution whose two parameters are both `alpha`.
+  double symmetric_beta(double alpha) {
+    const double first = log_gamma(alpha);
+    return 1 / (1 + std::exp(log_gamma(alpha) - first));
+  }
+
  private:
+  /// Returns the logarithm of a gamma variate, since one of a small shape would underflow. Marsaglia and
+  /// Tsang's method (2000) draws one of shape + 1, and a power of a uniform variate brings it down.
+  double log_gamma(double shape) {
+    const double d = shape + 2.0 / 3;
+    while (true) {
+      const double x = normal();
+      const double v = std::pow(1 + x / std::sqrt(9 * d), 3);
+      if (v > 0 && std::log(1 - uniform()) < x * x / 2 + d * (1 - v + std::log(v)))
+        return std::log(d * v) + std::log(1 - uniform()) / shape;
+    }
+  }
+
   std::uint64_t state_ = 0;
 };
 

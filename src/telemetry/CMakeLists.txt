@@ -9,7 +9,7 @@ add_custom_target(trainer_commit
 
 trainer_library(telemetry
   SOURCES advice.cpp energy.cpp energy_counters.cpp job_layout.cpp mlperf_log.cpp provenance.cpp read_tally.cpp
-          record.cpp record_file.cpp recorder.cpp tensorboard.cpp timeline.cpp
+          record.cpp record_file.cpp recorder.cpp run_status.cpp tensorboard.cpp timeline.cpp
   PUBLIC trainer_comm trainer_options trainer_support
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(trainer_telemetry trainer_commit)

@@ -63,6 +63,7 @@ Json describe(const EpochSummary& epoch) {
             {"learning_rate", epoch.learning_rate},
             {"train_loss", epoch.training.loss},
             {"train_top1", epoch.training.top1}};
+  if (epoch.image_size > 0) json["image_size"] = epoch.image_size;
   if (const auto& validation = epoch.validation) {
     json.update({{"val_loss", validation->loss},
                  {"val_top1", validation->top1},
@@ -75,8 +76,15 @@ Json describe(const EpochSummary& epoch) {
 
 Json describe(const EvaluationSummary& evaluation) {
   const auto& [loss, top1, top5, images] = evaluation.accuracy;
+  if (!evaluation.has_labels) return {{"images", images}, {"seconds", evaluation.seconds}};
   return {
       {"loss", loss}, {"top1", top1}, {"top5", top5}, {"images", images}, {"seconds", evaluation.seconds}};
+}
+
+Json describe(const TrainingProgress& progress) {
+  Json json{{"run", fmt::format("{:016x}", progress.run)}, {"epochs", progress.epochs}};
+  if (progress.seconds_left) json["seconds_left"] = *progress.seconds_left;
+  return json;
 }
 
 Json describe(const AllreduceTiming& timing) {
@@ -271,6 +279,8 @@ std::string to_json_text(const Record& record) {
   }
   if (!record.ranks.empty()) add_measurements(record, json);
   for (const EpochSummary& epoch : record.epochs) json["epochs"].push_back(describe(epoch));
+  if (const EpochSummary* best = best_epoch(record.epochs)) json["best"] = describe(*best);
+  if (record.progress) json["progress"] = describe(*record.progress);
   if (record.target_top1) json["target"] = describe_target(record.epochs, *record.target_top1);
   if (record.evaluation) json["evaluation"] = describe(*record.evaluation);
   for (const AllreduceTiming& timing : record.allreduce) json["allreduce"].push_back(describe(timing));

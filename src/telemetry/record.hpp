@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -95,6 +96,7 @@ struct EpochSummary {
   Accuracy training;
   std::optional<Accuracy> validation;
   double validation_seconds = 0;
+  int image_size = 0;  ///< The size that it trained at, or 0 if the checkpoint does not say.
 
   /// The slack is for rounding, which can put 62.8% above 6280 of 10000.
   bool reaches(std::optional<double> top1) const {
@@ -102,10 +104,28 @@ struct EpochSummary {
   }
 };
 
-/// The result of `trainer eval`.
+/// Returns the first epoch with the highest validation top-1, or null if none was validated.
+inline const EpochSummary* best_epoch(const std::vector<EpochSummary>& epochs) {
+  const EpochSummary* best = nullptr;
+  for (const EpochSummary& epoch : epochs) {
+    if (epoch.validation && (best == nullptr || epoch.validation->top1 > best->validation->top1))
+      best = &epoch;
+  }
+  return best;
+}
+
+/// How far a training has come.
+struct TrainingProgress {
+  std::uint64_t run = 0;  ///< All the jobs of one run have the same number.
+  double epochs = 0;
+  std::optional<double> seconds_left;
+};
+
+/// The result of `trainer eval` or `trainer predict`.
 struct EvaluationSummary {
   Accuracy accuracy;
   double seconds = 0;
+  bool has_labels = true;  ///< Without labels, only the number of images means anything.
 };
 
 /// A row of `trainer allreduce`.
@@ -173,6 +193,7 @@ struct Record {
   std::vector<double> step_seconds;  ///< One for each timed step.
   std::vector<RankMetrics> ranks;    ///< It is empty until a step has been timed.
   std::vector<EpochSummary> epochs;
+  std::optional<TrainingProgress> progress;
   std::optional<double> target_top1;
   std::optional<EvaluationSummary> evaluation;
   std::vector<AllreduceTiming> allreduce;

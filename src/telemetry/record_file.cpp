@@ -66,7 +66,7 @@ std::optional<fs::path> complete_record(const OutputOptions& output, Record fini
   }
   auto& [path, record] = *last_job;
   record.erase("error");
-  for (const char* field : {"status", "epochs", "target", "data"}) {
+  for (const char* field : {"status", "epochs", "best", "progress", "target", "data"}) {
     if (whole.contains(field)) record[field] = whole.at(field);
   }
   write_file(path, record.dump(1) + "\n");

@@ -95,6 +95,7 @@ void Recorder::start_timing() {
 double Recorder::count_step() {
   const double seconds = in_step_.lap();
   ++steps_;
+  record_.flops_per_image += (measured_.flops_per_image - record_.flops_per_image) / steps_;
   if (ranks_.is_root()) record_.step_seconds.push_back(seconds);
   return seconds;
 }

@@ -24,6 +24,8 @@ class Recorder {
     Backend* backend;
     /// If this is set, rank 0 warns once when any rank waits long for its images.
     const Loader* loader;
+    /// The record gets the mean of this over the timed steps.
+    double flops_per_image;
   };
 
   /// What a rank's hardware can tell, whichever back end runs on it.

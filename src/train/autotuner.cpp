@@ -39,10 +39,12 @@ comm::ExchangeOptions search_exchange(Replica& replica, const comm::SyncOptions&
                                       comm::SearchSpace space) {
   const RunPlan& plan = replica.plan();
   const std::unique_ptr<Loader> batches = make_random_loader(
-      plan.card.image_size, plan.split.batch_size, plan.card.num_classes, replica.step_parts().ranks.rank());
+      plan.training_size(), plan.split.batch_size, plan.card.num_classes, replica.step_parts().ranks.rank());
   return comm::autotune(plan.network(), start.exchange, space, [&](const comm::ExchangeOptions& tried) {
     // Averaging would exchange nothing in so few steps, so the trials always sum gradients.
-    replica.set_sync_options({.exchange = tried, .sync_batch_norm = start.sync_batch_norm});
+    replica.set_sync_options({.exchange = tried,
+                              .sync_batch_norm = start.sync_batch_norm,
+                              .clips_gradients = start.clips_gradients});
     return time_trial_steps(replica, *batches);
   });
 }

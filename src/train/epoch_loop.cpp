@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "checkpoint/best_weights.hpp"
 #include "checkpoint/weights_file.hpp"
 #include "comm/collective.hpp"
 #include "support/checksum.hpp"
@@ -9,6 +10,7 @@
 #include "telemetry/mlperf_log.hpp"
 #include "train/messages.hpp"
 #include "train/schedule.hpp"
+#include "train/time_left.hpp"
 #include "train/validation.hpp"
 
 namespace trainer {
@@ -29,6 +31,7 @@ class EpochLoop {
     restore(std::move(buffers));
     open_mlperf_log();
     while (!state_.is_finished(config_.training)) {
+      follow_image_size();
       if (!train_epoch() || !finish_epoch()) return stop_early();
     }
     return complete();
@@ -40,7 +43,7 @@ class EpochLoop {
   void restore(HostState buffers) {
     watchdog_.begin({"sharing the weights"});
     const bool resumes = state_.steps > 0;
-    if (resumes) {
+    if (resumes || replica().has_moving_average()) {
       replica().broadcast_state(std::move(buffers));
     } else {
       replica().broadcast(Buffer::weights, std::move(buffers[Buffer::weights]));
@@ -49,6 +52,7 @@ class EpochLoop {
     update_record();
     if (resumes && root_ != nullptr) print_resume(state_, root_->store.newest_path());
     state_.tuning = session_.tune(state_.tuning);
+    publish_record();
   }
 
   void open_mlperf_log() {
@@ -57,6 +61,17 @@ class EpochLoop {
     on_root(job_.ranks, [&] {
       mlperf_log_.emplace(path, recorder_.record(), job_.since_start.seconds(), state_.steps > 0);
     });
+  }
+
+  void follow_image_size() {
+    const int size = image_size_at(state_.epoch(), config_);
+    if (size != replica().plan().training_size()) {
+      wait_for_checkpoint();
+      session_.replan(with_training_size(replica().plan(), size));
+    } else if (steps_in_this_job_ > 0 || !config_.augmentation.start_image_size()) {
+      return;
+    }
+    if (root_ != nullptr) print_line(fmt::format("Training at {} px", size));
   }
 
   /// Returns false if the ranks agreed to stop.
@@ -78,13 +93,13 @@ class EpochLoop {
     for (std::size_t step = first; step < steps && !votes.stop; ++step) {
       if (steps_in_this_job_++ == 1) recorder_.discard_warmup();
       state_.learning_rate = schedule.at(state_.epoch(), step, steps);
-      const Sgd sgd = optimizer_at(state_.learning_rate, config_.optimizer);
-      const StepResult result = replica().step().run(sgd, [this] { return vote(); }, step + 1 == steps);
+      const UpdateRule rule = optimizer_at(state_.learning_rate, state_.steps, config_.optimizer);
+      const StepResult result = replica().step().run(rule, [this] { return vote(); }, step + 1 == steps);
       advance(result, recorder_.count_step());
 
       votes = result.votes;
       if (votes.checkpoint && !votes.stop && step + 1 < steps) save_checkpoint();
-      if (votes.record) recorder_.publish();
+      if (votes.record) publish_record();
       if (progress && progress->due() && state_.score.images > 0) {
         progress->show(step + 1,
                        fmt::format("{:.1f} img/s  loss {:.4f}", state_.score.images / state_.seconds,
@@ -123,12 +138,11 @@ class EpochLoop {
   /// Returns false if validation was cut short. The next job then starts with it.
   bool finish_epoch() {
     EpochSummary summary{state_.epoch() + 1, state_.seconds, state_.learning_rate, accuracy_of(state_.score)};
+    summary.image_size = replica().plan().training_size();
     if (session_.resources().data.validation) {
       if (mlperf_log_) mlperf_log_->begin_validation(summary.epoch);
       const Stopwatch stopwatch;
-      // A job that starts here must get through, or one too short for it would be requeued for ever.
-      const std::optional<ValidationResult> validation = validate(
-          session_, [this] { return steps_in_this_job_ > 0 ? should_stop() : job_.signals.received(); });
+      const std::optional<ValidationResult> validation = validate_epoch();
       if (!validation) return false;
       summary.validation = accuracy_of(validation->score);
       summary.validation_seconds = stopwatch.seconds();
@@ -146,11 +160,33 @@ class EpochLoop {
       if (root_->tensorboard) root_->tensorboard->add(summary);
       if (mlperf_log_) mlperf_log_->end_epoch(summary);
     }
+    save_if_best();
     save_checkpoint();
-    update_record();
     watchdog_.begin({"writing the record"});
-    recorder_.publish();
+    publish_record();
     return true;
+  }
+
+  std::optional<ValidationResult> validate_epoch() {
+    const auto swap_if_averaging = [this] {
+      if (replica().has_moving_average()) replica().backend().parameters().swap_weights_and_average();
+    };
+    swap_if_averaging();
+    // A job that starts here must get through, or one too short for it would be requeued for ever.
+    const std::optional<ValidationResult> result = validate(
+        session_, [this] { return steps_in_this_job_ > 0 ? should_stop() : job_.signals.received(); });
+    swap_if_averaging();
+    return result;
+  }
+
+  /// This comes before the epoch's checkpoint, so that a job which is killed in between writes both again.
+  void save_if_best() {
+    const std::string& path = config_.model.save_best();
+    if (path.empty() || best_epoch(state_.epochs) != &state_.epochs.back()) return;
+    wait_for_checkpoint();
+    on_root(job_.ranks, [&] {
+      save_best_weights(path, replica().plan().card, state_, replica().read_validated_weights());
+    });
   }
 
   void require_identical_replicas() {
@@ -184,6 +220,12 @@ class EpochLoop {
     Record& record = recorder_.record();
     record.epochs = state_.epochs;
     record.data->skipped_images = state_.skipped_images;
+    record.progress = estimate_progress(state_, config_, record.data->train_images);
+  }
+
+  void publish_record() {
+    update_record();
+    recorder_.publish();
   }
 
   ExitCode stop_early() {
@@ -204,8 +246,9 @@ class EpochLoop {
     wait_for_checkpoint();
     watchdog_.begin({"writing the results"});
     on_root(job_.ranks, [&] {
+      print_best(state_, config_);
       if (const std::string& path = config_.model.save_weights(); !path.empty())
-        save_weights(path, replica().plan().card, replica().read(Buffer::weights), state_.steps);
+        save_weights(path, replica().plan().card, replica().read_validated_weights(), state_.steps);
       if (mlperf_log_) mlperf_log_->end_run(recorder_.record());
     });
     replica().finish_steps();

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 #include "checkpoint/checkpoint_names.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
@@ -25,9 +27,22 @@ std::string describe_rate(const Config& config, const BatchSplit& split) {
   if (const double start = peak * schedule.warmup_start(); options.warmup_epochs() > 0 && start < peak)
     text = fmt::format("from {:g} to {:g} in {:g} epoch(s)", start, peak, options.warmup_epochs());
   if (options.decay() == LrSchedule::cosine) return text + ", then down a cosine to 0";
+  if (options.decay() == LrSchedule::poly)
+    return fmt::format("{}, then down a polynomial of power {:g} to 0", text, options.power());
   const std::vector<int>& milestones = options.milestones();
   if (milestones.empty() || milestones.front() >= config.training.epochs()) return text;
   return fmt::format("{}, times {:g} after epoch(s) {}", text, options.gamma(), fmt::join(milestones, ", "));
+}
+
+/// Returns a line such as "Sizes: 32 px, 48 px from epoch 6, 64 px from epoch 9", if the size changes.
+std::string describe_sizes(const Config& config) {
+  if (!config.augmentation.start_image_size()) return "";
+  std::string line = fmt::format("Sizes: {} px", image_size_at(0, config));
+  for (int epoch = 1; epoch < config.training.epochs(); ++epoch) {
+    if (const int size = image_size_at(epoch, config); size != image_size_at(epoch - 1, config))
+      line += fmt::format(", {} px from epoch {}", size, epoch + 1);
+  }
+  return line + "\n";
 }
 
 void print_target(const std::vector<EpochSummary>& epochs, std::optional<double> top1) {
@@ -50,20 +65,32 @@ std::string describe_training(const RunState& state, const Config& config, std::
                            steps * (config.training.epochs() - state.epoch() - 1);
   const OptimizerOptions& optimizer = config.optimizer;
   return fmt::format(
-      "Optimiser: {}, {}momentum {:g}, decay {:g}{}, label smoothing {:g}\nRate: {}\nSteps: {} an epoch, {} "
+      "Optimiser: {}, {}momentum {:g}, decay {:g}{}, label smoothing {:g}\nRate: {}\n{}Steps: {} an epoch, "
+      "{} "
       "{}",
       name_of(optimizer.kind()), optimizer.nesterov() ? "Nesterov " : "", optimizer.momentum(),
       optimizer.weight_decay(), optimizer.no_decay_norm_bias() ? " except on batch norm and biases" : "",
-      optimizer.label_smoothing(), describe_rate(config, state.split), steps, left,
+      optimizer.label_smoothing(), describe_rate(config, state.split), describe_sizes(config), steps, left,
       state.steps > 0 ? "left" : fmt::format("in {} epoch(s)", config.training.epochs()));
 }
 
 void warn_of_endless_warmup(const Config& config) {
-  if (config.schedule.decay() == LrSchedule::cosine &&
+  if (config.schedule.decay() != LrSchedule::step &&
       config.schedule.warmup_epochs() >= config.training.epochs()) {
-    print_warning(fmt::format("--warmup-epochs {:g} covers all of --epochs {}, so the cosine never begins",
-                              config.schedule.warmup_epochs(), config.training.epochs()));
+    print_warning(fmt::format("--warmup-epochs {:g} covers all of --epochs {}, so the {} never begins",
+                              config.schedule.warmup_epochs(), config.training.epochs(),
+                              config.schedule.decay() == LrSchedule::cosine ? "cosine" : "decay"));
   }
+}
+
+void warn_of_slow_average(const Config& config, const BatchSplit& split, std::size_t images) {
+  const std::size_t steps = images / split.images() * config.training.epochs();
+  const double left = std::pow(config.optimizer.ema(), steps);
+  if (steps == 0 || left <= 0.01) return;
+  print_warning(
+      fmt::format("after this run's {} steps, {:.0f}% of the average of --ema {} is still the first weights; "
+                  "lower it to about {:.4g}",
+                  steps, 100 * left, config.optimizer.ema(), std::pow(1e-4, 1.0 / steps)));
 }
 
 void print_already_finished(const RunState& state, const TrainingOptions& options,
@@ -73,7 +100,10 @@ void print_already_finished(const RunState& state, const TrainingOptions& option
   print_line(
       fmt::format("This run has already finished its {} epoch(s): {}. To go on, raise {}; to start "
                   "anew, choose another --checkpoint-format.",
-                  state.epoch(), checkpoint.string(), reached ? "--target-accuracy" : "--epochs"));
+                  state.epoch(), checkpoint.string(),
+                  reached                             ? "--target-accuracy"
+                  : state.is_out_of_patience(options) ? "--patience"
+                                                      : "--epochs"));
 }
 
 void print_unused_weights(bool began_with_them, const ModelOptions& options, const fs::path& checkpoint) {
@@ -111,6 +141,18 @@ void print_epoch(const EpochSummary& epoch, int epochs) {
                         100 * validation->top1, 100 * validation->top5);
   }
   print_line(line);
+}
+
+void print_best(const RunState& state, const Config& config) {
+  const EpochSummary* const best = best_epoch(state.epochs);
+  const std::string& file = config.model.save_best();
+  if (best == nullptr || (file.empty() && !config.training.patience())) return;
+  if (state.epoch() < config.training.epochs() && state.is_out_of_patience(config.training)) {
+    print_line(fmt::format("Stopped after epoch {}, since validation has not improved for {} epoch(s)",
+                           state.epoch(), state.epoch() - best->epoch));
+  }
+  print_line(
+      fmt::format("Best epoch: {}, with top-1 {:.2f}%", best->epoch, 100 * best->validation.value().top1));
 }
 
 void print_stop(const RunState& state, std::string_view reason, const fs::path& checkpoint,

@@ -14,6 +14,8 @@ namespace trainer {
 /// Describes the optimiser, the rate and the steps for --dry-run, from `state` on with `images` an epoch.
 std::string describe_training(const RunState& state, const Config& config, std::size_t images);
 void warn_of_endless_warmup(const Config& config);
+/// Warns if the moving average would end with much of the first weights still in it.
+void warn_of_slow_average(const Config& config, const BatchSplit& split, std::size_t images);
 
 void print_already_finished(const RunState& state, const TrainingOptions& options,
                             const std::filesystem::path& checkpoint);
@@ -24,6 +26,8 @@ void print_unused_weights(bool began_with_them, const ModelOptions& options,
 void warn_of_script_checkpoints(const CheckpointOptions& options);
 void print_resume(const RunState& state, const std::filesystem::path& checkpoint);
 void print_epoch(const EpochSummary& epoch, int epochs);
+/// Prints the best epoch, and says if --patience ended the run.
+void print_best(const RunState& state, const Config& config);
 void print_stop(const RunState& state, std::string_view reason, const std::filesystem::path& checkpoint,
                 const std::string& checkpoint_format);
 void print_totals(const RunState& state, const std::filesystem::path& checkpoint, const Recorder& recorder);

@@ -49,7 +49,12 @@ void Replica::broadcast(Buffer buffer, std::vector<float> values) {
   backend_->parameters().write(buffer, values.data());
 }
 
+bool Replica::has_moving_average() const {
+  return std::ranges::count(plan_.backend.state, Buffer::moving_average, &StateEntry::buffer) > 0;
+}
+
 void Replica::broadcast_state(HostState state) {
+  if (has_moving_average()) state.try_emplace(Buffer::moving_average, state[Buffer::weights]);
   for (const StateEntry& entry : plan_.backend.state) broadcast(entry.buffer, std::move(state[entry.buffer]));
 }
 
@@ -94,7 +99,7 @@ void Replica::open_loaders(std::size_t spare_bytes) {
     training_loader_ = open(*data.training, options);
   } else if (plan_.trains()) {
     training_loader_ =
-        make_random_loader(plan_.card.image_size, plan_.split.batch_size, plan_.card.num_classes,
+        make_random_loader(plan_.training_size(), plan_.split.batch_size, plan_.card.num_classes,
                            plan_.training_loader.seed + resources_.job.ranks.rank());
   }
   if (data.validation) validation_loader_ = open(*data.validation, plan_.validation_loader);

@@ -33,9 +33,15 @@ class Replica {
   HostState read_state();
   /// Collective. Writes rank 0's `values` to every rank's buffer.
   void broadcast(Buffer buffer, std::vector<float> values);
-  /// Collective. Does the same for the plan's whole training state. What rank 0's `state` lacks becomes
-  /// zeros.
+  /// Collective. Does the same for the plan's whole training state. What rank 0's `state` lacks starts anew:
+  /// a moving average as the weights, and anything else as zeros.
   void broadcast_state(HostState state);
+
+  bool has_moving_average() const;
+  /// Returns a copy of the weights that validation scores: their moving average, if the plan has one.
+  std::vector<float> read_validated_weights() {
+    return read(has_moving_average() ? Buffer::moving_average : Buffer::weights);
+  }
 
   // The rest is for a plan that trains.
 

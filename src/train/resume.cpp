@@ -27,7 +27,7 @@ Recipe recipe_of(const Config& config, const RunConditions& conditions) {
     if (option->declaration().effect.changes_result) recipe[option->flag()] = option->text();
   }
   recipe[config.device.precision.flag()] = name_of(conditions.precision);
-  if (config.schedule.decay() == LrSchedule::cosine)
+  if (config.schedule.decay() != LrSchedule::step || config.augmentation.start_image_size())
     recipe[config.training.epochs.flag()] = config.training.epochs.text();
   return recipe;
 }
@@ -47,6 +47,7 @@ bool is_from_script(const RunState& saved) { return saved.split.batch_size == 0;
 Recipe upgrade_recipe(const RunState& saved, const Config& config, const RunConditions& conditions) {
   Recipe recipe = saved.recipe;
   if (is_from_script(saved)) {
+    recipe.emplace("--optimizer", name_of(OptimizerKind::sgd));
     recipe.merge(recipe_of(config, conditions));
     return recipe;
   }
@@ -86,6 +87,20 @@ void warn_of_other_rate(const RunState& state, const Config& config, const RunCo
   print_warning(fmt::format(
       "the script ended epoch {} at a learning rate of {:g}, where these flags and {} rank(s) give {:g}",
       state.epoch(), state.learning_rate, conditions.ranks, rate));
+}
+
+/// AdamW's moments are of no use to another optimiser, and it cannot begin them in the middle of a run.
+void require_usable_moments(const Recipe& saved, const Recipe& today) {
+  const auto has_changed = [&](const char* flag) { return saved.at(flag) != today.at(flag); };
+  const char* const adamw = name_of(OptimizerKind::adamw);
+  if (saved.at("--optimizer") != adamw && today.at("--optimizer") != adamw) return;
+  for (const char* flag : {"--optimizer", "--freeze"}) {
+    if (!has_changed(flag)) continue;
+    throw InputError(
+        fmt::format("the checkpoint has {} {}, and AdamW's moments cannot follow a change of that; give the "
+                    "checkpoint as --init-weights to a run with its own --checkpoint-format",
+                    flag, saved.at(flag)));
+  }
 }
 
 std::uint64_t new_run_number() {
@@ -143,6 +158,7 @@ RunState starting_state(std::optional<RunState> saved, const Config& config,
             .recipe = recipe};
   }
   saved->recipe = upgrade_recipe(*saved, config, conditions);
+  require_usable_moments(saved->recipe, recipe);
   for (const auto& [name, before, now] : list_changes(saved->recipe, recipe))
     print_warning(fmt::format("{} was {} in the checkpoint, and is {} from here on", name, before, now));
   if (is_from_script(*saved)) {

@@ -26,25 +26,42 @@ double LearningRateSchedule::at(int epoch, std::size_t step, std::size_t steps) 
   const double warmup = options_.warmup_epochs();
   const double begins = epoch + static_cast<double>(step) / steps;
   const double ends = epoch + (step + 1.0) / steps;
-  const bool cosine = options_.decay() == LrSchedule::cosine;
+  const LrSchedule decay = options_.decay();
 
   // The reference script's warm-up goes on rising to the end of its last epoch, even past the peak.
-  if (!cosine && !options_.warmup_start() && epoch < warmup)
+  if (decay == LrSchedule::step && !options_.warmup_start() && epoch < warmup)
     return peak() * (1 + ends / warmup * (scaling_ranks_ - 1)) / scaling_ranks_;
   if (begins < warmup) return peak() * std::lerp(warmup_start(), 1.0, std::min(ends / warmup, 1.0));
-  if (cosine) return peak() * (1 + std::cos(std::numbers::pi * (begins - warmup) / (epochs_ - warmup))) / 2;
+  if (decay == LrSchedule::cosine)
+    return peak() * (1 + std::cos(std::numbers::pi * (begins - warmup) / (epochs_ - warmup))) / 2;
+  if (decay == LrSchedule::poly)
+    return peak() * std::pow((epochs_ - begins) / (epochs_ - warmup), options_.power());
   const auto cuts =
       std::ranges::count_if(options_.milestones(), [&](int milestone) { return milestone <= epoch; });
   return peak() * std::pow(options_.gamma(), cuts);
 }
 
-Sgd optimizer_at(double rate, const OptimizerOptions& options) {
+UpdateRule optimizer_at(double rate, std::int64_t steps_done, const OptimizerOptions& options) {
   return {.rate = static_cast<float>(rate),
           .momentum = static_cast<float>(options.momentum()),
           .weight_decay = static_cast<float>(options.weight_decay()),
           .nesterov = options.nesterov(),
           .decays_vectors = !options.no_decay_norm_bias(),
-          .lars_trust = options.kind() == OptimizerKind::lars ? static_cast<float>(options.lars_trust()) : 0};
+          .lars_trust = options.kind() == OptimizerKind::lars ? static_cast<float>(options.lars_trust()) : 0,
+          .adam_step = options.kind() == OptimizerKind::adamw ? steps_done + 1 : 0,
+          .max_gradient_norm = static_cast<float>(options.clip_grad_norm()),
+          .average_share = options.ema() > 0 ? static_cast<float>(1 - options.ema()) : 0};
+}
+
+int image_size_at(int epoch, const Config& config) {
+  const int full = config.data.image_size(), epochs = config.training.epochs();
+  const int start = config.augmentation.start_image_size().value_or(full);
+  if (epoch + 1 >= epochs || 5 * epoch >= 4 * epochs) return full;
+  if (2 * epoch < epochs) return start;
+  // Each new size is planned anew, and the network's strides waste work on odd ones.
+  const int multiple = full >= 128 ? 32 : 8;
+  const double size = std::lerp(start, full, ((epoch + 0.5) / epochs - 0.5) / 0.3);
+  return std::clamp(static_cast<int>(std::lround(size / multiple)) * multiple, start, full);
 }
 
 }  // namespace trainer

@@ -1,15 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
-#include "backend/sgd.hpp"
+#include "backend/update_rule.hpp"
 #include "config/batch_split.hpp"
 #include "config/config.hpp"
 
 namespace trainer {
 
 /// This rate takes as much work as any other, and is too small to diverge on any number of ranks.
-inline constexpr Sgd benchmark_sgd{.rate = 1e-4F, .momentum = 0.9F, .weight_decay = 5e-5F};
+inline constexpr UpdateRule benchmark_rule{.rate = 1e-4F, .momentum = 0.9F, .weight_decay = 5e-5F};
 
 /// Gives the learning rate of each step. docs/recipes.md has the formulas.
 class LearningRateSchedule {
@@ -31,6 +32,10 @@ class LearningRateSchedule {
   int scaling_ranks_;  ///< The number of ranks that the rate grows with.
 };
 
-Sgd optimizer_at(double rate, const OptimizerOptions& options);
+/// Returns the rule for the step that follows `steps_done` others.
+UpdateRule optimizer_at(double rate, std::int64_t steps_done, const OptimizerOptions& options);
+
+/// Returns the image size that `epoch` trains at. Epochs count from 0. docs/recipes.md has the formula.
+int image_size_at(int epoch, const Config& config);
 
 }  // namespace trainer

@@ -13,6 +13,16 @@ void note_exchange(Replica& replica, Record& record) {
   record.layout.allreduce_algorithm = replica.step_parts().sync.algorithm();
 }
 
+comm::SyncOptions first_sync_options(const Config& config) {
+  comm::SyncOptions options = sync_options(config.communication);
+  options.clips_gradients = config.optimizer.clip_grad_norm() > 0;
+  return options;
+}
+
+Recorder::Measured measured_parts(Replica& replica) {
+  return {&replica.backend(), replica.dataset_loader(), replica.plan().network().training_flops()};
+}
+
 Record first_record(const Resources& resources, Replica& replica) {
   Record record = describe_run(resources, replica.plan(), replica.backend().info());
   if (replica.plan().trains()) note_exchange(replica, record);
@@ -30,11 +40,10 @@ std::optional<Peak> peak_of(const Resources& resources, const RunPlan& plan) {
 
 Session::Session(Resources& resources, RunPlan plan)
     : resources_(resources),
-      replica_(std::make_unique<Replica>(resources, std::move(plan),
-                                         sync_options(resources.config.communication),
+      replica_(std::make_unique<Replica>(resources, std::move(plan), first_sync_options(resources.config),
                                          resources.config.output.timeline())),
       recorder_(resources.config.output, resources.job.ranks, resources.job.since_start,
-                first_record(resources, *replica_), {&replica_->backend(), replica_->dataset_loader()},
+                first_record(resources, *replica_), measured_parts(*replica_),
                 {resources.job.world, resources.device->gpu_uuid(), peak_of(resources, replica_->plan())}) {
   if (resources.job.ranks.is_root()) print_run_header(resources, replica_->plan(), recorder_.record().layout);
 }
@@ -63,7 +72,8 @@ void Session::replan(RunPlan plan) {
 
   replica_.reset();  // The memory plan has room for one replica only.
   replica_ = std::make_unique<Replica>(resources_, std::move(plan), sync, /*timeline_path=*/"");
-  recorder_.measure({&replica_->backend(), replica_->dataset_loader()});
+  recorder_.measure(measured_parts(*replica_));
+  resources_.watchdog.begin({"sharing the weights"});
   replica_->broadcast_state(std::move(state));
   if (loss_scale.scale > 0) replica_->backend().parameters().set_loss_scale(loss_scale);
 }

@@ -10,8 +10,8 @@
 
 namespace trainer {
 
-/// An open run of `train`, `bench` or `eval`: this rank's replica, and the run's record. All that can involve
-/// other ranks is collective, and throws SharedError for what a user can get wrong.
+/// An open run of `train`, `bench`, `eval` or `predict`: this rank's replica, and the run's record. All that
+/// can involve other ranks is collective, and throws SharedError for what a user can get wrong.
 class Session {
  public:
   /// Checks that the plan fits, opens it, writes the first record and prints the rank table.

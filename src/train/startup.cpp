@@ -41,8 +41,8 @@ Settings effective_settings(const Resources& resources, const RunPlan& plan) {
 
 DataSummary summarize(const Splits& data) {
   const std::size_t training = data.training ? data.training->size() : 0;
-  return {training, data.images() - training,
-          (data.training ? data.training : data.validation).value().classes().size()};
+  const Index& index = (data.training ? data.training : data.validation).value().index();
+  return {training, data.images() - training, index.has_labels() ? index.classes().size() : 0};
 }
 
 std::string describe_data(const Resources& resources, const RunPlan& plan) {
@@ -77,7 +77,7 @@ Record describe_run(const Resources& resources, const RunPlan& plan, const Devic
                 .config = effective_settings(resources, plan),
                 .layout = gather_layout(resources, info),
                 .parameters = network.learned_parameters(),
-                .gradient_bytes = network.flat_size() * sizeof(float),
+                .gradient_bytes = network.trained().size * sizeof(float),
                 .flops_per_image = network.training_flops(),
                 .images_per_step = plan.split.images(),
                 .target_top1 = resources.config.training.target_accuracy()};
@@ -91,11 +91,12 @@ void print_run_header(const Resources& resources, const RunPlan& plan, const Job
   const ModelCard& card = plan.card;
   print_rank_table(layout);
   print_line(fmt::format("trainer {}: {}{} at {} px with {} classes, {} on {}", version_and_commit(),
-                         card.model, card.stem == Stem::small ? " (small stem)" : "", card.image_size,
-                         card.num_classes, name_of(plan.backend.precision), layout.backend));
+                         card.model, card.stem == Stem::small ? " (small stem)" : "",
+                         plan.trains() ? card.image_size : card.validation.image_size, card.num_classes,
+                         name_of(plan.backend.precision), layout.backend));
   print_line(describe_data(resources, plan));
-  if (const auto& split = resources.data.training ? resources.data.training : resources.data.validation)
-    print_line(describe_classes(split->index()));
+  const auto& split = resources.data.training ? resources.data.training : resources.data.validation;
+  if (split && split->index().has_labels()) print_line(describe_classes(split->index()));
 
   const auto warn = [](const std::optional<std::string>& advice) {
     if (advice) print_warning(*advice);

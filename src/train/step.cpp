@@ -56,11 +56,11 @@ void forward_backward(const StepParts& parts, const Batch& batch, Pass pass, boo
 Step::Step(const StepParts& parts, Loader& loader, const BatchSplit& split)
     : parts_(parts), loader_(loader), split_(split) {}
 
-StepResult Step::run(Sgd sgd, const std::function<Votes()>& vote, bool ends_epoch) {
+StepResult Step::run(UpdateRule rule, const std::function<Votes()>& vote, bool ends_epoch) {
   parts_.listener.begin_step();
   if (steps_++ == 0) skipped_before_ = loader_.skipped_images();
-  sgd.gradient_scale = parts_.sync.gradient_scale() / split_.batches;
-  parts_.sync.begin_step(sgd);
+  rule.gradient_scale = parts_.sync.gradient_scale() / split_.batches;
+  parts_.sync.begin_step(rule);
   for (int index = 0; index < split_.batches; ++index)
     forward_backward(parts_, next_batch(), {Mode::training, index > 0}, index + 1 == split_.batches);
 

@@ -58,7 +58,7 @@ class Step {
   /// Collective. `vote` is asked as late as possible. If it or the loader throws on any rank, or the loss is
   /// not finite, all ranks throw SharedError and the weights must not be saved. The weights are whole
   /// afterwards only if the epoch ends, or the ranks vote to stop or to save.
-  StepResult run(Sgd sgd, const std::function<Votes()>& vote = {}, bool ends_epoch = false);
+  StepResult run(UpdateRule rule, const std::function<Votes()>& vote = {}, bool ends_epoch = false);
 
  private:
   Batch next_batch();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "checkpoint/best_weights.hpp"
 #include "checkpoint/first_weights.hpp"
 #include "checkpoint/weights_file.hpp"
 #include "comm/collective.hpp"
@@ -15,7 +16,9 @@
 #include "train/epoch_loop.hpp"
 #include "train/messages.hpp"
 #include "train/resume.hpp"
+#include "train/schedule.hpp"
 #include "train/startup.hpp"
+#include "train/time_left.hpp"
 
 namespace trainer {
 namespace {
@@ -74,8 +77,11 @@ Checkpoint find_start(const Config& config, const RunConditions& conditions, con
     found->state = starting_state(found->state, config, conditions);
     return std::move(*found);
   }
+  if (config.model.freeze() != Freeze::none && config.model.init_weights().empty())
+    throw InputError("--freeze backbone would keep random weights; give --init-weights");
   warn_of_script_checkpoints(config.checkpoints);
   Checkpoint start{starting_state(std::nullopt, config, conditions)};
+  warn_of_slow_average(config, start.state.split, conditions.images);
   // Rank 0 draws the weights for all, since another node's mathematics library could round differently.
   start.buffers[Buffer::weights] =
       first_weights(config.model, config.training.seed(), card, build_network(card));
@@ -89,6 +95,12 @@ void open_outputs(const Config& config, const RunState& state, RootServices& roo
   if (log_dir.empty()) return;
   require_writable(log_dir / "events", config.output.log_dir.flag());
   if (!config.training.dry_run()) root.tensorboard.emplace(log_dir, state.epoch());
+}
+
+/// Throws InputError if the file of --save-best lacks the best epoch so far, and cannot get it.
+void catch_up_on_best(const Config& config, const ModelCard& card, const RunState& state) {
+  if (config.model.save_best().empty() || config.training.dry_run()) return;
+  restore_best_weights(config.model.save_best(), card, state, CheckpointNames(config.checkpoints.format()));
 }
 
 /// Collective. Writes the results that a job which was killed after its last checkpoint still owed.
@@ -110,9 +122,16 @@ void close_finished_run(Resources& resources, const ModelCard& card, Checkpoint 
     if (config.training.dry_run()) return;
     if (!config.output.mllog().empty()) print_warning("nothing was trained, so --mllog is left as it is");
     if (const std::string& path = config.model.save_weights(); !path.empty())
-      save_weights(path, card, std::move(last.buffers.at(Buffer::weights)), state.steps);
+      save_weights(path, card, last.take_validated_weights(), state.steps);
+    print_best(state, config);
+    try {
+      catch_up_on_best(config, card, state);
+    } catch (const InputError& lost) {
+      throw InputError(fmt::format("{}; put either file back, or drop --save-best", lost.what()));
+    }
     if (!record) return;
     record->epochs = state.epochs;
+    record->progress = estimate_progress(state, config, record->data.value().train_images);
     record->data.value().skipped_images = state.skipped_images;
     try {
       if (const auto path = complete_record(config.output, *record)) print_line("Record: " + path->string());
@@ -136,7 +155,13 @@ ExitCode resume_or_start(Resources& resources) {
         find_time_limit(config.checkpoints, resources.job),
         CheckpointStore(config.checkpoints, config.training, card, resources.job.world.cpus()));
     start = find_start(config, describe_conditions(resources, auto_batch), card, root->store);
-    if (!start.state.is_finished(config.training)) open_outputs(config, start.state, *root);
+    if (start.state.is_finished(config.training)) return;
+    open_outputs(config, start.state, *root);
+    try {
+      catch_up_on_best(config, card, start.state);
+    } catch (const InputError& lost) {
+      print_warning(fmt::format("{}; only a better epoch will be saved there", lost.what()));
+    }
   });
   start.state = parse_run_state(broadcast_text(ranks, serialize(start.state)));
 
@@ -150,7 +175,7 @@ ExitCode resume_or_start(Resources& resources) {
     print_dry_run(resources, plan, describe_training(start.state, config, resources.data.training->size()));
     return ExitCode::done;
   }
-  Session session(resources, std::move(plan));
+  Session session(resources, with_training_size(std::move(plan), image_size_at(start.state.epoch(), config)));
   ExitCode code = ExitCode::failed;
   session.run([&] { code = run_epochs(session, std::move(start), root.get()); });
   return code;

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <exception>
+#include <numeric>
 
 #include "backend/walker.hpp"
 #include "comm/collective.hpp"
@@ -38,14 +40,79 @@ bool run_rounds(Communicator& ranks, std::size_t rounds, const std::function<voi
   return done == rounds;
 }
 
+/// Scores one image as a back end does.
+Score score_logits(std::span<const float> logits, int label) {
+  const double largest = std::ranges::max(logits);
+  double sum = 0;
+  int classes_ahead = 0;
+  for (int c = 0; c < std::ssize(logits); ++c) {
+    sum += std::exp(logits[c] - largest);
+    if (logits[c] > logits[label] || (logits[c] == logits[label] && c < label)) ++classes_ahead;
+  }
+  return {std::log(sum) + largest - logits[label], classes_ahead < 1 ? 1.0 : 0, classes_ahead < 5 ? 1.0 : 0,
+          1};
+}
+
+/// Runs the network on validation batches, and keeps their score.
+class BatchScorer {
+ public:
+  BatchScorer(Replica& replica, Watchdog& watchdog)
+      : network_(replica.plan().backend.network_in(Mode::evaluation)),
+        flips_(replica.plan().card.validation.flips),
+        compute_(replica.backend().compute()),
+        watchdog_(watchdog) {}
+
+  /// Without `wants_logits` it may return none, and then does not wait for the device.
+  std::vector<float> add(const Batch& batch, bool wants_logits) {
+    forward(batch);
+    if (!flips_ && !wants_logits) return {};
+    std::vector<float> logits = read_logits();
+    if (flips_) add_mirror_images(batch, logits);
+    return logits;
+  }
+
+  Score take_score() {
+    const Score of_single_passes = compute_.take_score();
+    return flips_ ? with_flips_ : of_single_passes;
+  }
+
+ private:
+  void forward(const Batch& batch) {
+    walk_forward(network_, compute_, batch, {Mode::evaluation}, [&](int) { watchdog_.heartbeat(); });
+  }
+
+  std::vector<float> read_logits() {
+    return compute_.read_activation(network_.head().output, Mode::evaluation);
+  }
+
+  void add_mirror_images(Batch batch, std::vector<float>& logits) {
+    std::vector<Sample> mirrored(batch.samples, batch.samples + batch.size);
+    for (Sample& sample : mirrored) sample.flip = !sample.flip;
+    batch.samples = mirrored.data();
+    forward(batch);
+    std::ranges::transform(logits, read_logits(), logits.begin(),
+                           [](float a, float b) { return std::midpoint(a, b); });
+    const std::size_t classes = network_.head().classes();
+    for (int image = 0; image < batch.size; ++image)
+      with_flips_ +=
+          score_logits(std::span(logits).subspan(image * classes, classes), mirrored[image].target.label);
+  }
+
+  const Network& network_;
+  bool flips_;
+  Compute& compute_;
+  Watchdog& watchdog_;
+  Score with_flips_;
+};
+
 }  // namespace
 
 std::optional<ValidationResult> validate(Session& session, const std::function<bool()>& should_stop,
-                                         const std::function<void()>& after_batch) {
+                                         const LogitsListener& listener) {
   Resources& resources = session.resources();
   Communicator& ranks = resources.job.ranks;
   const RunPlan& plan = session.replica().plan();
-  Compute& compute = session.replica().backend().compute();
+  BatchScorer scorer(session.replica(), resources.watchdog);
   Loader& loader = session.replica().validation_loader();
   const std::size_t batch_size = plan.backend.evaluation_batch;
   const std::size_t all_batches = (resources.data.validation.value().size() + batch_size - 1) / batch_size;
@@ -57,23 +124,23 @@ std::optional<ValidationResult> validate(Session& session, const std::function<b
   const auto score_batch = [&](std::size_t index) {
     if (index >= batches) return;
     if (const Batch batch = loader.next(); batch.size > 0) {
-      walk_forward(plan.network(), compute, batch, {Mode::evaluation},
-                   [&](int) { resources.watchdog.heartbeat(); });
-      if (after_batch) after_batch();
+      const std::vector<float> logits = scorer.add(batch, listener != nullptr);
+      if (listener) listener(loader.last_images(), logits);
     }
   };
   const std::size_t rounds = (all_batches + ranks.size() - 1) / ranks.size();
   const bool finished = run_rounds(ranks, rounds, score_batch, should_stop);
 
-  const Score score = compute.take_score();
+  const Score score = scorer.take_score();
   std::array totals{score.loss, score.top1, score.top5, score.images,
                     static_cast<double>(loader.skipped_images() - skipped_before)};
   sum(ranks, totals);
   const auto [loss, top1, top5, images, skipped] = totals;
   if (!finished) return std::nullopt;
   if (images == 0) {
-    throw SharedError("no image in " + resources.config.data.val_dir() + " can be decoded; check that folder",
-                      ExitCode::bad_input);
+    throw SharedError(
+        "no image in " + resources.data.validation->path().string() + " can be decoded; check that folder",
+        ExitCode::bad_input);
   }
   if (!std::isfinite(loss) && !plan.trains()) {
     throw SharedError(

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "train/session.hpp"
 
@@ -12,10 +13,14 @@ struct ValidationResult {
   std::size_t skipped_images = 0;
 };
 
+/// Receives a batch's images, by their place in the data set, and their logits as [image][class].
+using LogitsListener =
+    std::function<void(std::span<const std::size_t> images, std::span<const float> logits)>;
+
 /// Collective. Scores each validation image once, on whichever rank its batch falls to. Returns nothing if
-/// `should_stop` said so on any rank. `after_batch` follows each of this rank's forward passes.
+/// `should_stop` said so on any rank. `listener` gets each of this rank's batches.
 std::optional<ValidationResult> validate(Session& session, const std::function<bool()>& should_stop,
-                                         const std::function<void()>& after_batch = {});
+                                         const LogitsListener& listener = {});
 
 Accuracy accuracy_of(const Score& score);
 

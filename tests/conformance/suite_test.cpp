@@ -36,6 +36,13 @@ enum class Fault {
   updates_all_at_first,
   stale_after_rescale,
   keeps_marks,
+  ignores_mix,
+  ignores_erasing,
+  ignores_other_label,
+  ignores_clipping,
+  uncorrected_adamw,
+  stale_after_swap,
+  frozen_batch_statistics,
 };
 
 /// Runs the reference as a back end, with one fault.
@@ -51,11 +58,19 @@ class FaultyBackend final : public Backend, Compute, Parameters, Profiler {
 
   void forward(const InputLayer& layer, const Batch& batch, Pass /*pass*/) override {
     samples_.assign(batch.samples, batch.samples + batch.size);
-    for (Sample& sample : samples_) sample.flip = sample.flip && fault_ != Fault::ignores_flip;
-    activations_[0] = reference::input({batch.pixels, samples_.data(), batch.size}, layer.output.shape.width);
+    for (Sample& sample : samples_) {
+      if (fault_ == Fault::ignores_flip) sample.flip = false;
+      if (fault_ == Fault::ignores_erasing) sample.erased = {};
+      if (fault_ == Fault::ignores_other_label) sample.target.other_share = 0;
+    }
+    const Mix mix = fault_ == Fault::ignores_mix ? Mix{} : batch.mix;
+    activations_[0] =
+        reference::input({batch.pixels, samples_.data(), batch.size, false, mix}, layer.output.shape.width);
   }
 
   void forward(const ConvLayer& layer, Pass pass) override {
+    if (plan_.network.has_frozen_backbone() && fault_ != Fault::frozen_batch_statistics)
+      pass.mode = Mode::evaluation;
     const Values residual = layer.residual ? activations_[layer.residual->index] : Values{};
     const Values& weights = fault_ == Fault::stale_weights ? written_weights_ : weights_;
     auto& saved = saved_[layer.output.index];
@@ -130,11 +145,11 @@ class FaultyBackend final : public Backend, Compute, Parameters, Profiler {
     store(layer.shift, result.shift, pass);
   }
 
-  void update(Range /*range*/, const Sgd& sgd) override {
-    if (fault_ == Fault::updates_all_at_first && !std::exchange(updated_, true)) sgd_update(sgd);
+  void update(Range /*range*/, const UpdateRule& rule) override {
+    if (fault_ == Fault::updates_all_at_first && !std::exchange(updated_, true)) apply(rule);
   }
-  void finish_update(const Sgd& sgd) override {
-    if (!std::exchange(updated_, false)) sgd_update(sgd);
+  void finish_update(const UpdateRule& rule) override {
+    if (!std::exchange(updated_, false)) apply(rule);
   }
 
   Score take_score() override { return fault_ == Fault::keeps_score ? score_ : std::exchange(score_, {}); }
@@ -150,6 +165,11 @@ class FaultyBackend final : public Backend, Compute, Parameters, Profiler {
   void rescale(Buffer buffer, float factor) override {
     for (float& value : values_of(buffer)) value *= factor;
     if (fault_ != Fault::stale_after_rescale) weights_ = widened(Buffer::weights);
+  }
+
+  void swap_weights_and_average() override {
+    values_of(Buffer::weights).swap(values_of(Buffer::moving_average));
+    if (fault_ != Fault::stale_after_swap) weights_ = widened(Buffer::weights);
   }
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override {
@@ -193,15 +213,18 @@ class FaultyBackend final : public Backend, Compute, Parameters, Profiler {
     return others;
   }
 
-  void sgd_update(Sgd sgd) {
-    if (fault_ == Fault::forgets_decay) sgd.weight_decay = 0;
-    if (fault_ == Fault::ignores_nesterov) sgd.nesterov = false;
-    if (fault_ == Fault::decays_vectors) sgd.decays_vectors = true;
-    if (fault_ == Fault::lars_ignores_gradient_scale) sgd.lars_trust *= sgd.gradient_scale;
-    Values momentum = widened(Buffer::momentum);
-    reference::update(plan_.network, sgd, 1, widened(Buffer::gradients), weights_, momentum);
-    values_of(Buffer::weights) = rounded(weights_);
-    values_of(Buffer::momentum) = rounded(momentum);
+  void apply(UpdateRule rule) {
+    if (fault_ == Fault::forgets_decay) rule.weight_decay = 0;
+    if (fault_ == Fault::ignores_nesterov) rule.nesterov = false;
+    if (fault_ == Fault::decays_vectors) rule.decays_vectors = true;
+    if (fault_ == Fault::lars_ignores_gradient_scale) rule.lars_trust *= rule.gradient_scale;
+    if (fault_ == Fault::ignores_clipping) rule.max_gradient_norm = 0;
+    if (fault_ == Fault::uncorrected_adamw) rule.adam_step = 1'000'000;
+    reference::State state{{Buffer::weights, weights_}};
+    for (const StateEntry& entry : plan_.state) state.emplace(entry.buffer, widened(entry.buffer));
+    reference::update(plan_.network, rule, {}, widened(Buffer::gradients), state);
+    for (auto& [buffer, values] : state) values_of(buffer) = rounded(values);
+    weights_ = state.at(Buffer::weights);
   }
 
   std::vector<float>& values_of(Buffer buffer) { return buffers_.at(static_cast<std::size_t>(buffer)); }
@@ -240,6 +263,18 @@ std::string first_failure(Fault fault, const std::string& case_name, Precision p
 
 TEST(Suite, PassesABackendThatIsRight) {
   EXPECT_TRUE(conforms(check_all(Precision::fp32, backend_with(Fault::none))));
+}
+
+TEST(Suite, NoticesAMissingPartOfARecipe) {
+  using ::testing::IsSubstring;
+  EXPECT_PRED_FORMAT2(IsSubstring, ": input:", first_failure(Fault::ignores_mix, "mixing"));
+  EXPECT_PRED_FORMAT2(IsSubstring, ": input:", first_failure(Fault::ignores_erasing, "mixing"));
+  EXPECT_PRED_FORMAT2(IsSubstring, "bias gradient", first_failure(Fault::ignores_other_label, "mixing"));
+  EXPECT_PRED_FORMAT2(IsSubstring, "updated", first_failure(Fault::ignores_clipping, "clipping"));
+  EXPECT_PRED_FORMAT2(IsSubstring, "updated", first_failure(Fault::uncorrected_adamw, "adamw"));
+  EXPECT_PRED_FORMAT2(IsSubstring, "of the moving average",
+                      first_failure(Fault::stale_after_swap, "moving_average"));
+  EXPECT_PRED_FORMAT2(IsSubstring, "first step", first_failure(Fault::frozen_batch_statistics, "frozen"));
 }
 
 TEST(Suite, NamesWhatIsWrong) {

@@ -35,10 +35,10 @@ std::vector<float> train(Precision precision) {
   backend->parameters().write(Buffer::weights, initial_weights(plan.network, 1).data());
   backend->parameters().set_loss_scale({256});
   for (int step = 0; step < 4; ++step) {
-    const Sgd sgd{.rate = 0.1F, .momentum = 0.9F, .lars_trust = step < 2 ? 0 : 0.01F};
+    const UpdateRule rule{.rate = 0.1F, .momentum = 0.9F, .lars_trust = step < 2 ? 0 : 0.01F};
     forward_and_backward(plan, *backend, step);
-    backend->parameters().update({0, plan.network.flat_size()}, sgd);
-    backend->parameters().finish_update(sgd);
+    backend->parameters().update({0, plan.network.flat_size()}, rule);
+    backend->parameters().finish_update(rule);
   }
   return read(plan, *backend, Buffer::weights);
 }

@@ -77,7 +77,7 @@ TEST_F(Emulated, DISABLED_AV100HasPlansAndAutotuneSeesCudnnsFirstChoices) {
 TEST_F(Emulated, AFullSizedStepStaysWithinItsTensors) {
   gpu.last_block_only = 1;
   const Device device(0);
-  const Sgd lars{.lars_trust = 0.001F};
+  const UpdateRule lars{.lars_trust = 0.001F};
   for (const Precision precision : {Precision::tf32, Precision::fp16}) {
     const Plan plan = resnet50(precision, 256, 0);
     const auto backend = make_backend(device, plan, {.isolate_tensors = true, .accepts_wrong_plans = true});

@@ -85,9 +85,9 @@ std::vector<float> train_with(Precision precision, const BackendOptions& options
       walk_forward(network, backend->compute(), conformance::RandomBatch(network, 2, batch).view(), pass);
       walk_backward(network, backend->compute(), pass, [&](int /*layer*/) { after_each_layer(parameters); });
     }
-    const Sgd sgd{.rate = 0.01F, .momentum = 0.9F, .lars_trust = batches == 1 ? 0 : 0.01F};
-    parameters.update({0, network.flat_size()}, sgd);
-    parameters.finish_update(sgd);
+    const UpdateRule rule{.rate = 0.01F, .momentum = 0.9F, .lars_trust = batches == 1 ? 0 : 0.01F};
+    parameters.update({0, network.flat_size()}, rule);
+    parameters.finish_update(rule);
   }
   EXPECT_EQ(parameters.loss_scale().skipped_steps, 0);
   std::vector<float> values = read(plan, *backend, Buffer::weights);

@@ -26,7 +26,7 @@ class Rank {
   }
 
   void step(int index) {
-    const Sgd sgd{0.1F, 0.9F, 0, 0.5F};
+    const UpdateRule rule{0.1F, 0.9F, 0, 0.5F};
     std::vector<Range> buckets;
     forward_and_backward(plan, *backend, 2 * index + number, [&](int layer) {
       const std::vector<std::size_t>& boundaries = plan.network.boundaries;
@@ -38,9 +38,9 @@ class Rank {
     });
     for (const Range bucket : buckets) {
       fabric->wait();
-      backend->parameters().update(bucket, sgd);
+      backend->parameters().update(bucket, rule);
     }
-    backend->parameters().finish_update(sgd);
+    backend->parameters().finish_update(rule);
   }
 
   Floats weights() { return read(plan, *backend, Buffer::weights); }

@@ -47,7 +47,7 @@ StepRecord record_step(Precision precision, Sync kind, int size, int batch, bool
   const std::vector<std::uint8_t> pixels(network.image().size());
   const std::vector<Sample> samples(batch, {0, size, size, size, size});
   const auto step = [&] {
-    sync->begin_step(Sgd{0.1F, 0.9F});
+    sync->begin_step(UpdateRule{0.1F, 0.9F});
     walk_forward(network, backend->compute(), {pixels.data(), samples.data(), batch}, {},
                  [&](int layer) { sync->after_forward(layer); });
     walk_backward(network, backend->compute(), {}, [&](int layer) { sync->after_backward(layer); });

@@ -197,7 +197,7 @@ TEST_F(CropLoading, EveryKindOfJpegGivesItsCropInEveryEpoch) {
     const Batch batch = loader->next();
     for (std::size_t i = 0; i < files.size(); ++i) {
       Random own{sample_stream, options.seed, static_cast<std::uint64_t>(epoch), i};
-      const auto [x, y, sample] = plan_crop(options.transform, 70, 50, options.image_size, own);
+      const auto [x, y, sample] = plan_crop(options, 70, 50, own);
       const auto expected =
           cut_from_whole(files[loader->last_images()[i]], {x, y, sample.width, sample.height});
       EXPECT_TRUE(std::equal(expected.begin(), expected.end(), batch.pixels + batch.samples[i].offset)) << i;

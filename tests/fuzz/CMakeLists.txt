@@ -6,8 +6,9 @@ set(parsers checkpoint/pickle.cpp checkpoint/safetensors.cpp checkpoint/tensor_n
             data/storage/annotations.cpp data/storage/class_names.cpp data/storage/file_names.cpp
             data/storage/folders.cpp data/storage/index.cpp data/storage/pack_format.cpp data/storage/tree.cpp
             report/records/curve_options.cpp report/records/json_fields.cpp report/records/measurements.cpp
-            report/records/run.cpp report/records/text.cpp support/archive_reader.cpp support/checksum.cpp support/duration.cpp
-            support/environment.cpp support/files.cpp support/paths.cpp support/progress.cpp support/text_file.cpp)
+            report/records/run.cpp support/archive_reader.cpp support/checksum.cpp support/duration.cpp
+            support/environment.cpp support/files.cpp support/paths.cpp support/progress.cpp support/text.cpp
+            support/text_file.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 

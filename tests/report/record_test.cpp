@@ -2,10 +2,10 @@
 
 #include "report/records/curve_options.hpp"
 #include "report/records/run.hpp"
-#include "report/records/text.hpp"
 #include "report/report.hpp"
 #include "support/error.hpp"
 #include "support/random.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

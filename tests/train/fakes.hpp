@@ -17,7 +17,7 @@ struct Event {
   /// It is the layer, the bucket, the offset of the range that is updated, or the Buffer.
   std::size_t index = 0;
   Range range;
-  Sgd sgd;
+  UpdateRule rule;
   Pass pass;
 };
 using Log = std::vector<Event>;
@@ -42,11 +42,11 @@ class Device final : public Compute, public Parameters {
   std::vector<float> read_activation(const Activation& /*activation*/, Mode /*mode*/) override { return {}; }
   std::vector<float> read_activation_gradient(const Activation& /*activation*/) override { return {}; }
 
-  void update(Range range, const Sgd& sgd) override {
-    log_.push_back({Event::Kind::update, range.offset, range, sgd});
+  void update(Range range, const UpdateRule& rule) override {
+    log_.push_back({Event::Kind::update, range.offset, range, rule});
   }
-  void finish_update(const Sgd& sgd) override {
-    log_.push_back({.kind = Event::Kind::finish_update, .sgd = sgd});
+  void finish_update(const UpdateRule& rule) override {
+    log_.push_back({.kind = Event::Kind::finish_update, .rule = rule});
   }
   void write(Buffer /*buffer*/, const float* /*values*/) override {}
   void read(Buffer /*buffer*/, float* /*values*/) override {}
@@ -55,6 +55,7 @@ class Device final : public Compute, public Parameters {
   void rescale(Buffer buffer, float /*factor*/) override {
     log_.push_back({Event::Kind::rescale, static_cast<std::size_t>(buffer)});
   }
+  void swap_weights_and_average() override {}
 
   double loss = 1;
   LossScale scale;

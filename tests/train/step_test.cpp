@@ -114,7 +114,7 @@ TEST_F(StepSchedule, ALateBucketIsAppliedWithItsOwnRateJustBeforeForwardNeedsIt)
   const std::size_t first_needed = buckets[late.end() - 1].first_layer;
   for (std::size_t bucket = 0; bucket < buckets.size(); ++bucket) {
     const std::size_t update = when(Kind::update, buckets[bucket].range.offset);
-    EXPECT_EQ(log[update].sgd.rate, is_late(bucket) ? 1 : 2);
+    EXPECT_EQ(log[update].rule.rate, is_late(bucket) ? 1 : 2);
     if (!is_late(bucket)) continue;
     EXPECT_GT(update, when(Kind::forward, first_needed - 1));
     EXPECT_LT(update, when(Kind::forward, first_needed));
@@ -153,7 +153,7 @@ TEST_F(StepSchedule, OnlyTheLastOfSeveralBatchesSendsAndTheUpdateTakesTheirMean)
   EXPECT_GT(when(Kind::send, 0), when(Kind::forward, network.layers.size() - 1));
   EXPECT_FALSE(log.front().pass.accumulate);
   EXPECT_TRUE(log[when(Kind::backward, 1)].pass.accumulate);
-  EXPECT_FLOAT_EQ(log[when(Kind::update, 0)].sgd.gradient_scale, 1.0F / (2 * 3));
+  EXPECT_FLOAT_EQ(log[when(Kind::update, 0)].rule.gradient_scale, 1.0F / (2 * 3));
 }
 
 TEST_F(StepSchedule, AveragingRanksMeetAtEveryThirdStepAndAtAnEpochsEnd) {
@@ -163,7 +163,7 @@ TEST_F(StepSchedule, AveragingRanksMeetAtEveryThirdStepAndAtAnEpochsEnd) {
     const bool meets = index % 3 == 0 || index == 7;
     const StepResult result = run(1, /*ends_epoch=*/index == 7, {.stop = true});
     expect_each_weight_updated_once();
-    EXPECT_EQ(log[when(Kind::update, 0)].sgd.gradient_scale, 1);
+    EXPECT_EQ(log[when(Kind::update, 0)].rule.gradient_scale, 1);
     EXPECT_EQ(result.votes.stop, meets);
     EXPECT_EQ(result.score.images, meets ? 2 : 0);
     EXPECT_EQ(count(Kind::send), meets ? state.size() * buckets.size() : 0);

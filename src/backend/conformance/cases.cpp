@@ -76,19 +76,53 @@ Case with_label_smoothing(Case plain) {
 }
 
 Case with_nesterov(Case plain) {
-  plain.sgd.nesterov = true;
+  plain.rule.nesterov = true;
   return plain;
 }
 
 Case without_vector_decay(Case plain) {
-  plain.sgd.decays_vectors = false;
+  plain.rule.decays_vectors = false;
   return plain;
 }
 
 Case with_lars(Case plain) {
-  plain.sgd.lars_trust = 0.5F;
+  plain.rule.lars_trust = 0.5F;
   return plain;
 }
+
+Case with_adamw(Case plain) {
+  plain.plan.state.push_back(second_moment_entry);
+  plain.rule.adam_step = 7;
+  return plain;
+}
+
+Case with_clipping(Case plain, float max_norm) {
+  plain.rule.max_gradient_norm = max_norm;
+  return plain;
+}
+
+Case with_moving_average(Case plain) {
+  plain.plan.state.push_back(moving_average_entry);
+  plain.rule.average_share = 0.2F;
+  return plain;
+}
+
+Case with_mixing(Case plain) {
+  plain.erases_and_mixes = true;
+  return plain;
+}
+
+Case with_frozen_backbone(Case plain) {
+  plain.plan.network.freeze_backbone();
+  return plain;
+}
+
+Case evaluated_as(Network network, Case plain) {
+  plain.plan.evaluation_network = std::move(network);
+  return plain;
+}
+
+Network tiny_resnet(int image_size) { return build_network(find_model("tiny"), image_size, 10); }
 
 std::vector<Case> all_cases() {
   const Network small = chain(5, {{8, 3}, {24, 3, 2}}, 11);
@@ -118,7 +152,7 @@ std::vector<Case> all_cases() {
       make_case("large_mean", chain(24, {{16, 3}, {16, 1}}, 4), 4, 2, false, WeightPattern::large_mean),
       make_case("tied_logits", chain(2, {{8, 1}}, 8), 0, 24, false, WeightPattern::tied_logits),
       make_case("training_only", chain(5, {{8, 3}, {8, 3}}, 4), 3, 0),
-      make_case("resnet", build_network(find_model("tiny"), 24, 10), 4, 3, true),
+      make_case("resnet", tiny_resnet(24), 4, 3, true),
       make_case("basic_blocks", build_network(find_model("tiny-basic"), 20, 10), 3, 2, true),
       make_case("small_stem", build_network(find_model("tiny"), 6, 10, Stem::small), 3, 2),
       make_case("small_stem_basic_blocks", build_network(find_model("tiny-basic"), 7, 10, Stem::small), 2, 3),
@@ -131,6 +165,17 @@ std::vector<Case> all_cases() {
       with_lars(make_case("lars_zero_scales", blocks, 3, 1, false, WeightPattern::zero_scales)),
       with_lars(make_case("lars_zero_classifier", small, 3, 0, false, WeightPattern::zero_classifier)),
       with_lars(with_nesterov(without_vector_decay(make_case("every_sgd_option", small, 3, 0)))),
+      with_adamw(without_vector_decay(make_case("adamw", small, 3, 1, true))),
+      with_clipping(make_case("clipping", blocks, 3, 0, true), 0.05F),
+      with_clipping(make_case("idle_clipping", small, 3, 0), 1e4F),
+      with_clipping(with_lars(make_case("clipped_lars", small, 3, 0)), 0.05F),
+      with_moving_average(make_case("moving_average", small, 3, 2)),
+      with_label_smoothing(with_mixing(make_case("mixing", chain(11, {{8, 1}}, 5), 4, 1, true))),
+      with_frozen_backbone(make_case("frozen", tiny_resnet(16), 3, 2, true)),
+      with_frozen_backbone(with_moving_average(
+          with_clipping(with_adamw(make_case("frozen_with_every_option", small, 3, 2)), 0.05F))),
+      evaluated_as(tiny_resnet(20), make_case("larger_evaluation", tiny_resnet(12), 4, 2)),
+      evaluated_as(chain(5, {{8, 3}}, 4), make_case("smaller_evaluation", chain(9, {{8, 3}}, 4), 2, 3)),
       with_norm_group(make_case("group", chain(9, {{8, 3}, max_pool, {72, 3, 2, false}}, 5), 2, 3, true)),
       with_norm_group(make_case("group_residuals", blocks, 2, 0)),
       with_norm_group(make_case("group_large_mean", chain(12, {{8, 3}, {8, 1}}, 4), 3, 0, false,

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <sstream>
-#include <tuple>
 #include <utility>
 
 #include "backend/walker.hpp"
@@ -74,17 +73,18 @@ void Checker::prepare_peer(const Batch& own, const Batch& other) {
   parameters_.write(Buffer::gradients, std::vector<float>(gradients.begin(), gradients.end()).data());
 }
 
-void Checker::check_walk(const Batch& batch, Pass pass, const std::optional<Sgd>& early_update) {
+void Checker::check_walk(const Batch& batch, Pass pass, const std::optional<UpdateRule>& early_update) {
   batch_ = batch;
   pass_ = pass;
   weights_ = read(Buffer::weights);
   earlier_gradients_ = read(Buffer::gradients);
-  const Values momentum = early_update ? read(Buffer::momentum) : Values{};
-  const double scale = loss_scale();
+  const reference::State state = early_update ? read_state() : reference::State{};
+  const LossScale loss = parameters_.loss_scale();
 
-  const Network& network = plan_.network;
+  const Network& network = plan_.network_in(pass.mode);
   for (const Layer& layer : network.layers) std::visit([&](const auto& any) { forward(any); }, layer);
-  for (std::size_t i = network.layers.size(); pass.mode == Mode::training && i-- > 0;) {
+  for (int i = network.head().output.index; pass.mode == Mode::training && i >= network.first_trained_layer;
+       --i) {
     std::visit([&](const auto& any) { backward(any); }, network.layers[i]);
     const Range range{network.boundaries[i], network.boundaries[i + 1] - network.boundaries[i]};
     if (early_update && range.size > 0) parameters_.update(range, *early_update);
@@ -92,7 +92,7 @@ void Checker::check_walk(const Batch& batch, Pass pass, const std::optional<Sgd>
   compare_sum_lengths();
   if (early_update) {
     parameters_.finish_update(*early_update);
-    compare_update(*early_update, weights_, momentum, scale);
+    compare_update(*early_update, state, loss);
   } else {
     compare("weights after a walk", read(Buffer::weights), weights_, {});
   }
@@ -119,8 +119,8 @@ void Checker::forward(const ConvLayer& layer) {
   compute_.forward(layer, pass_);
   const auto compute = [&](RecordedWalk& rank, const reference::NormSums& others) {
     const Values residual = layer.residual ? rank.activations[layer.residual->index] : Values{};
-    return reference::forward(layer, weights_, rank.activations[layer.input.index], residual, pass_.mode,
-                              others);
+    return reference::forward(layer, weights_, rank.activations[layer.input.index], residual,
+                              plan_.network.has_frozen_backbone() ? Mode::evaluation : pass_.mode, others);
   };
   reference::ConvForward& saved = saved_[layer.output.index];
   saved = compute(own_, in_group() ? compute(other_, {}).own : reference::NormSums{});
@@ -204,6 +204,7 @@ void Checker::backward(const HeadLayer& layer) {
   compare_parameter_gradient("bias gradient", layer.bias, expected.bias, {relative_tolerance(), unit});
   compare_parameter_gradient("classifier gradient", layer.weight, expected.weight,
                              {relative_tolerance(), unit});
+  if (plan_.network.has_frozen_backbone()) return;
   compare_gradient("head input gradient", layer.input, expected.input, {relative_tolerance(), slack});
 }
 
@@ -216,53 +217,59 @@ void Checker::check_score() {
   expected_score_ = {};
 }
 
-void Checker::check_update(const Sgd& sgd) {
+void Checker::check_update(const UpdateRule& rule) {
   const Network& network = plan_.network;
-  Values weights = read(Buffer::weights);
-  Values momentum = read(Buffer::momentum);
-  const double scale = loss_scale();
+  reference::State state = read_state();
+  const LossScale loss = parameters_.loss_scale();
 
-  const std::size_t middle = network.boundaries[std::max<std::size_t>(2, network.layers.size() / 2)];
-  parameters_.update({middle, network.flat_size() - middle}, sgd);
-  parameters_.update({0, middle}, sgd);
-  parameters_.finish_update(sgd);
-  compare_update(sgd, std::move(weights), std::move(momentum), scale);
+  const std::size_t first = network.trained().offset;
+  const std::size_t middle =
+      std::max(first, network.boundaries[std::max<std::size_t>(2, network.layers.size() / 2)]);
+  parameters_.update({middle, network.flat_size() - middle}, rule);
+  if (middle > first) parameters_.update({first, middle - first}, rule);
+  parameters_.finish_update(rule);
+  compare_update(rule, std::move(state), loss);
 }
 
-void Checker::compare_update(const Sgd& sgd, Values weights, Values momentum, double scale) {
+void Checker::compare_update(const UpdateRule& rule, reference::State state, const LossScale& loss) {
   const Network& network = plan_.network;
-  reference::update(network, sgd, scale, read(Buffer::gradients), weights, momentum);
-  for (const auto& [buffer, name, expected] :
-       {std::tuple{Buffer::weights, " updated", &weights}, {Buffer::momentum, " momentum", &momentum}}) {
-    Values actual = read(buffer);
+  reference::update(network, rule, loss, read(Buffer::gradients), state);
+  for (const StateEntry& entry : plan_.state) {
+    Values actual = read(entry.buffer);
     for (const Parameter& parameter : network.parameters) {
-      compare(parameter.name + name, slice(actual, parameter.range), slice(*expected, parameter.range),
-              {elementwise_error, 1});
+      compare(entry.prefix + parameter.name + " updated", slice(actual, parameter.range),
+              slice(state.at(entry.buffer), parameter.range), {elementwise_error, 1});
       std::fill_n(actual.begin() + parameter.range.offset, parameter.range.size, 0);
     }
-    compare(std::string("gaps between parameters,") + name, actual, Values(actual.size()), {});
+    compare(entry.prefix + std::string("gaps between parameters"), actual, Values(actual.size()), {});
   }
 }
 
-void Checker::check_skipped_update(const Batch& batch, const Sgd& sgd) {
-  const Values weights = read(Buffer::weights);
-  const Values momentum = read(Buffer::momentum);
+void Checker::check_skipped_update(const Batch& batch, const UpdateRule& rule) {
+  const reference::State state = read_state();
   const LossScale before = parameters_.loss_scale();
   constexpr float overflowing = 0x1p60F;
   parameters_.set_loss_scale({overflowing, 5, 2});
   walk_forward(plan_.network, compute_, batch, {});
   walk_backward(plan_.network, compute_, {});
-  parameters_.update({0, plan_.network.flat_size()}, sgd);
-  parameters_.finish_update(sgd);
+  parameters_.update(plan_.network.trained(), rule);
+  parameters_.finish_update(rule);
   compute_.take_score();
   peer_.take_sum_lengths();
 
   const LossScale after = parameters_.loss_scale();
-  compare("weights", read(Buffer::weights), weights, {});
-  compare("momentum", read(Buffer::momentum), momentum, {});
+  for (const StateEntry& entry : plan_.state)
+    compare(entry.prefix + std::string("weights"), read(entry.buffer), state.at(entry.buffer), {});
   compare("loss scale, good steps and skipped steps",
           {after.scale / overflowing, 1.0 * after.good_steps, 1.0 * after.skipped_steps}, {0.5, 0, 3}, {});
   parameters_.set_loss_scale(before);
+}
+
+void Checker::check_swap() {
+  const reference::State before = read_state();
+  parameters_.swap_weights_and_average();
+  compare("swapped weights", read(Buffer::weights), before.at(Buffer::moving_average), {});
+  compare("swapped average", read(Buffer::moving_average), before.at(Buffer::weights), {});
 }
 
 void Checker::check_marks() {
@@ -285,6 +292,12 @@ Values Checker::read(Buffer buffer) {
   std::vector<float> values(plan_.network.flat_size());
   parameters_.read(buffer, values.data());
   return {values.begin(), values.end()};
+}
+
+reference::State Checker::read_state() {
+  reference::State state;
+  for (const StateEntry& entry : plan_.state) state[entry.buffer] = read(entry.buffer);
+  return state;
 }
 
 double Checker::loss_scale() {
@@ -325,7 +338,7 @@ void Checker::compare_output(const std::string& what, const Activation& output, 
                              Tolerance tolerance) {
   const std::vector<float> planned = compute_.read_activation(output, pass_.mode);
   Values& actual = own_.activations[output.index] = {planned.begin(), planned.end()};
-  const int images = pass_.mode == Mode::training ? plan_.training_batch : plan_.evaluation_batch;
+  const int images = plan_.batch_in(pass_.mode);
   if (actual.size() == images * output.shape.size()) actual.resize(expected.size());
   compare(what, actual, expected, tolerance);
   actual.resize(expected.size());

@@ -31,12 +31,13 @@ class Checker {
   void prepare_peer(const Batch& own, const Batch& other);
   /// Checks a forward pass, and in training the backward pass too. With `early_update`, each layer is updated
   /// as soon as backward has passed it.
-  void check_walk(const Batch& batch, Pass pass, const std::optional<Sgd>& early_update);
+  void check_walk(const Batch& batch, Pass pass, const std::optional<UpdateRule>& early_update);
   /// Checks the score of the walks since the last call.
   void check_score();
-  void check_update(const Sgd& sgd);
+  void check_update(const UpdateRule& rule);
   /// Checks that an update after overflowing gradients only lowers the loss scale.
-  void check_skipped_update(const Batch& batch, const Sgd& sgd);
+  void check_skipped_update(const Batch& batch, const UpdateRule& rule);
+  void check_swap();
   void check_marks();
 
   const Outcome& outcome() const { return outcome_; }
@@ -63,10 +64,11 @@ class Checker {
   bool in_group() const { return plan_.norm_group != nullptr && pass_.mode == Mode::training; }
   double label_smoothing() const { return pass_.mode == Mode::training ? plan_.label_smoothing : 0; }
   void compare_sum_lengths();
-  /// `weights`, `momentum` and the loss scale `scale` are those from before the update.
-  void compare_update(const Sgd& sgd, Values weights, Values momentum, double scale);
+  /// `state` and `loss` are those from before the update.
+  void compare_update(const UpdateRule& rule, reference::State state, const LossScale& loss);
 
   Values read(Buffer buffer);
+  reference::State read_state();
   double loss_scale();
   /// Returns the relative tolerance of a result that magnifies its operands' rounding `conditioning` times.
   double relative_tolerance(double conditioning = 1) const;

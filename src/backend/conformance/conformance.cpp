@@ -61,6 +61,18 @@ std::vector<float> random_momentum(const Network& network) {
   return momentum;
 }
 
+void write_random_state(const Plan& plan, Checker& checker) {
+  for (const StateEntry& entry : plan.state) {
+    if (entry.buffer == Buffer::weights) continue;
+    std::vector<float> values =
+        entry.has_statistics ? random_weights(plan.network, 98) : random_momentum(plan.network);
+    if (entry.buffer == Buffer::second_moment) {
+      for (float& value : values) value = value == 0 ? 0 : 0.1F + value * value;
+    }
+    checker.check_write(entry.buffer, values);
+  }
+}
+
 }  // namespace
 
 Outcome check(const Case& test_case, Precision precision, const BackendFactory& make_backend) {
@@ -72,12 +84,14 @@ Outcome check(const Case& test_case, Precision precision, const BackendFactory& 
   const std::unique_ptr<Backend> backend = make_backend(plan);
   peer.attach(backend->compute());
   Checker checker(plan, *backend, peer);
-  const Sgd& sgd = test_case.sgd;
+  const UpdateRule& rule = test_case.rule;
 
   std::uint64_t batches = 0;
   const auto begin = [&](const char* stage) { checker.begin_stage(test_case.name + ", " + stage); };
-  const auto walk = [&](int size, Pass pass, const std::optional<Sgd>& early_update = {}) {
-    const RandomBatch batch(network, size, batches++);
+  const auto walk = [&](int size, Pass pass, const std::optional<UpdateRule>& early_update = {}) {
+    RandomBatch batch(plan.network_in(pass.mode), size, batches++);
+    if (test_case.erases_and_mixes && pass.mode == Mode::training)
+      batch.erase_and_mix(network.image().width, batches);
     if (test_case.has_norm_group && pass.mode == Mode::training) {
       checker.prepare_peer(batch.view(), RandomBatch(network, size, batches++).view());
     }
@@ -92,26 +106,35 @@ Outcome check(const Case& test_case, Precision precision, const BackendFactory& 
 
   begin("start");
   checker.check_write(Buffer::weights, weights_for(test_case, precision, 1));
-  if (plan.training_batch > 0) checker.check_write(Buffer::momentum, random_momentum(network));
+  if (plan.training_batch > 0) write_random_state(plan, checker);
   const bool scales_loss = backend->parameters().loss_scale().scale != 0;
-  if (scales_loss) backend->parameters().set_loss_scale({256, 0, 0});
+  if (scales_loss) backend->parameters().set_loss_scale({256, 0, 2});
 
   evaluate("evaluation", plan.evaluation_batch);
   if (plan.training_batch > 0) {
     begin("first step");
     walk(plan.training_batch, {});
     if (plan.accumulates) walk(plan.training_batch, {Mode::training, true});
-    checker.check_update(sgd);
+    checker.check_update(rule);
     checker.check_score();
     if (scales_loss) {
       begin("overflowing step");
-      checker.check_skipped_update(RandomBatch(network, plan.training_batch, batches++).view(), sgd);
+      checker.check_skipped_update(RandomBatch(network, plan.training_batch, batches++).view(), rule);
     }
     begin("second step");
-    walk(plan.training_batch, {}, sgd);
+    walk(plan.training_batch, {}, rule);
     checker.check_score();
   }
   evaluate("partial evaluation", (plan.evaluation_batch + 1) / 2);
+
+  if (rule.average_share > 0) {
+    begin("moving average");
+    checker.check_swap();
+    evaluate("evaluation of the moving average", plan.evaluation_batch);
+    checker.check_swap();
+    walk(plan.training_batch, {}, rule);
+    checker.check_score();
+  }
 
   std::vector<float> other = weights_for(test_case, precision, 2);
   if (test_case.weights == WeightPattern::tied_logits) {

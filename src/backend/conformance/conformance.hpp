@@ -27,10 +27,11 @@ struct Case {
   std::string name;  ///< A name of letters, digits and underscores
   Plan plan;         ///< The plan, whose precision check() sets
   WeightPattern weights = WeightPattern::random;
-  Sgd sgd{0.3F, 0.9F, 0.05F, 0.25F};
+  UpdateRule rule{0.3F, 0.9F, 0.05F, 0.25F};
   bool has_norm_group = false;  ///< Whether batch norm shares its statistics with a second rank
   bool averages_buffers =
       false;  ///< Whether the buffers are also changed in place, as when ranks average them
+  bool erases_and_mixes = false;
 };
 
 /// Returns the cases whose convolutions all have a multiple of `channel_multiple` output channels.

@@ -55,4 +55,19 @@ RandomBatch::RandomBatch(const Network& network, int size, std::uint64_t seed) {
   }
 }
 
+void RandomBatch::erase_and_mix(int image_size, std::uint64_t seed) {
+  Random random{seed};
+  const auto draw_box = [&] {
+    const auto margin = [&] { return static_cast<int>(random.below(image_size / 2)); };
+    return Box{margin(), margin(), image_size - margin(), image_size - margin()};
+  };
+  mix_ = {draw_box(), seed % 2 == 0 ? 1 : 0.3F};
+  for (int image = 0; image < view().size; ++image) {
+    Sample& sample = samples_[image];
+    sample.erased = draw_box();
+    sample.target.other_label = view().sample_before(image).target.label;
+    sample.target.other_share = static_cast<float>(random.uniform(0.1, 0.5));
+  }
+}
+
 }  // namespace trainer::conformance

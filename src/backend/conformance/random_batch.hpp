@@ -15,11 +15,20 @@ class RandomBatch {
  public:
   RandomBatch(const Network& network, int size, std::uint64_t seed);
 
-  Batch view() const { return {pixels_.data(), samples_.data(), static_cast<int>(samples_.size())}; }
+  /// Erases a part of each image, and mixes a part of each and its target with the one before.
+  void erase_and_mix(int image_size, std::uint64_t seed);
+
+  Batch view() const {
+    return {.pixels = pixels_.data(),
+            .samples = samples_.data(),
+            .size = static_cast<int>(samples_.size()),
+            .mix = mix_};
+  }
 
  private:
   std::vector<std::uint8_t> pixels_;
   std::vector<Sample> samples_;
+  Mix mix_;
 };
 
 }  // namespace trainer::conformance

@@ -86,18 +86,6 @@ Values means(const NormSums& own, const NormSums& others) {
   return result;
 }
 
-double norm(const Values& values, Range range) {
-  double squares = 0;
-  for (std::size_t i = range.offset; i < range.end(); ++i) squares += values[i] * values[i];
-  return std::sqrt(squares);
-}
-
-/// This is the LARS paper's local rate, written out again so that trust_ratio() is checked too.
-double local_rate(const Sgd& sgd, double weight_norm, double gradient_norm) {
-  const bool defined = weight_norm > 0 && gradient_norm > 0;
-  return defined ? sgd.lars_trust / (gradient_norm / weight_norm + sgd.weight_decay) : 1;
-}
-
 }  // namespace
 
 ConvForward forward(const ConvLayer& layer, const Values& weights, const Values& input,
@@ -239,32 +227,6 @@ HeadBackward backward(const HeadLayer& layer, const Values& weights, const Value
     }
   }
   return result;
-}
-
-void update(const Network& network, const Sgd& sgd, double loss_scale, const Values& gradients,
-            Values& weights, Values& momentum) {
-  const bool lars = sgd.lars_trust > 0;
-  for (const Parameter& parameter : network.parameters) {
-    const Range range = parameter.range;
-    const bool matrix = parameter.shape.size() > 1;
-    const double decay = matrix || sgd.decays_vectors ? sgd.weight_decay : 0;
-    double factor = lars ? sgd.rate : 1;
-    if (lars && matrix) {
-      factor *=
-          local_rate(sgd, norm(weights, range), norm(gradients, range) * sgd.gradient_scale / loss_scale);
-    }
-    for (std::size_t i = range.offset; i < range.end(); ++i) {
-      const double gradient = gradients[i] * sgd.gradient_scale;
-      if (is_statistic(parameter.role)) {
-        weights[i] += batch_norm_momentum * (gradient - weights[i]);
-        continue;
-      }
-      const double direction = factor * (gradient / loss_scale + decay * weights[i]);
-      momentum[i] = sgd.momentum * momentum[i] + direction;
-      weights[i] -=
-          (lars ? 1 : sgd.rate) * (sgd.nesterov ? direction + sgd.momentum * momentum[i] : momentum[i]);
-    }
-  }
 }
 
 }  // namespace trainer::conformance::reference

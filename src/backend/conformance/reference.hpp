@@ -1,6 +1,7 @@
 // These functions do every operation of a back end, written to be plain and not fast.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "backend/backend.hpp"
@@ -53,7 +54,10 @@ void add_to_score(const Values& logits, const Batch& batch, double label_smoothi
 HeadBackward backward(const HeadLayer& layer, const Values& weights, const Values& input,
                       const Values& logits, const Batch& batch, double label_smoothing, double loss_scale);
 
-void update(const Network& network, const Sgd& sgd, double loss_scale, const Values& gradients,
-            Values& weights, Values& momentum);
+/// The buffers of a plan's TrainingState.
+using State = std::map<Buffer, Values>;
+
+void update(const Network& network, const UpdateRule& rule, const LossScale& loss, const Values& gradients,
+            State& state);
 
 }  // namespace trainer::conformance::reference

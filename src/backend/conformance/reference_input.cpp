@@ -33,20 +33,36 @@ void append_pixel(const std::uint8_t* image, const Values& rows, const Values& c
   }
 }
 
+Values input_of(const Sample& sample, const std::uint8_t* pixels, int image_size) {
+  Values result;
+  for (int y = 0; y < image_size; ++y) {
+    const Values rows = bilinear_weights(sample.height, sample.resized_height, sample.top + y);
+    for (int x = 0; x < image_size; ++x) {
+      const int column = sample.left + (sample.flip ? image_size - 1 - x : x);
+      append_pixel(pixels + sample.offset, rows, bilinear_weights(sample.width, sample.resized_width, column),
+                   result);
+      if (sample.erased.contains(x, y)) std::fill(result.end() - 3, result.end(), 0);
+    }
+  }
+  return result;
+}
+
 }  // namespace
 
 Values input(const Batch& batch, int image_size) {
+  std::vector<Values> images;
+  images.reserve(batch.size);
+  for (int image = 0; image < batch.size; ++image)
+    images.push_back(input_of(batch.samples[image], batch.pixels, image_size));
   Values result;
-  for (int image = 0; image < batch.size; ++image) {
-    const Sample& sample = batch.samples[image];
-    for (int y = 0; y < image_size; ++y) {
-      const Values rows = bilinear_weights(sample.height, sample.resized_height, sample.top + y);
-      for (int x = 0; x < image_size; ++x) {
-        const int column = sample.left + (sample.flip ? image_size - 1 - x : x);
-        append_pixel(batch.pixels + sample.offset, rows,
-                     bilinear_weights(sample.width, sample.resized_width, column), result);
-      }
+  const Values* before = &images.back();
+  for (const Values& own : images) {
+    for (int i = 0; i < 3 * image_size * image_size; ++i) {
+      const double share =
+          batch.mix.box.contains(i / 3 % image_size, i / 3 / image_size) ? batch.mix.share : 0;
+      result.push_back((1 - share) * own[i] + share * (*before)[i]);
     }
+    before = &own;
   }
   return result;
 }

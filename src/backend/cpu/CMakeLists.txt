@@ -22,7 +22,7 @@ set(highway_sources
   gemm/gemm.cpp gemm/operand_packing.cpp
   stream/fused_input.cpp stream/fused_output.cpp stream/gradient_output.cpp stream/normalized_output.cpp
   conv/image_patches.cpp conv/winograd_transforms.cpp
-  layers/max_pool_rows.cpp layers/sgd_update.cpp)
+  layers/max_pool_rows.cpp layers/update_kernels.cpp)
 
 # Highway would include only the first file of CMake's own unity file again, so these get one that it can repeat whole.
 if(CMAKE_UNITY_BUILD)

@@ -28,7 +28,11 @@ void CpuCompute::allocate(FlatBuffers buffers) {
   arena_ = team_.allocate_shared(bytes());
   if (training_) training_->bind(arena_.data(), buffers);
   if (evaluation_) evaluation_->bind(arena_.data(), buffers);
-  resamplers_.assign(team_.threads(), Resampler(plan_.network.image().height));
+  for (const Mode mode : {Mode::training, Mode::evaluation}) {
+    // A copy would lack the memory that a Resampler reserves.
+    for (int thread = 0; thread < team_.threads(); ++thread)
+      resamplers_[mode].emplace_back(plan_.network_in(mode).image().height);
+  }
   targets_.reserve(std::max(plan_.training_batch, plan_.evaluation_batch));
 }
 
@@ -43,7 +47,7 @@ void CpuCompute::forward(const InputLayer& layer, const Batch& batch, Pass pass)
     const Interval rows = bands[task % bands.count()];
     float* const image = executor(pass.mode).images() + index * shape.size();
     if (index < batch.size) {
-      resamplers_[thread].normalize(batch.samples[index], batch.pixels, rows.begin, rows.end(), image);
+      resamplers_.at(pass.mode)[thread].normalize(batch, index, rows.begin, rows.end(), image);
     } else {
       const long row_floats = shape.width * shape.channels;
       std::fill_n(image + rows.begin * row_floats, rows.size * row_floats, 0.0F);

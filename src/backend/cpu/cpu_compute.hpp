@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -44,7 +45,7 @@ class CpuCompute final : public Compute {
   std::optional<NetworkExecutor> evaluation_;
 
   MappedMemory arena_;
-  std::vector<Resampler> resamplers_;  // There is one for each thread.
+  std::map<Mode, std::vector<Resampler>> resamplers_;  // There is one for each thread.
   std::vector<Target> targets_;
   Score score_;
 };

@@ -19,10 +19,12 @@ class CpuParameters final : public Parameters {
   /// Call this once, after ThreadTeam::allocate() and before any other operation.
   void allocate();
   FlatBuffers flat_buffers() {
-    return {data(Buffer::weights), data(Buffer::gradients), data(Buffer::momentum), &changes_};
+    return {data(Buffer::weights),       data(Buffer::gradients),     data(Buffer::momentum), &changes_,
+            data(Buffer::second_moment), data(Buffer::moving_average)};
   }
 
-  void update(Range range, const Sgd& sgd) override;
+  void update(Range range, const UpdateRule& rule) override;
+  void finish_update(const UpdateRule& rule) override;
   /// A team with several last-level caches gains nothing from them, and pays a parallel region for each.
   bool prefers_early_updates() const override {
     return team_.threads() <= team_.processor().cores_per_last_level;
@@ -31,10 +33,16 @@ class CpuParameters final : public Parameters {
   void read(Buffer buffer, float* values) override;
   float* data(Buffer buffer) override { return buffers_[static_cast<int>(buffer)].floats(); }
   void rescale(Buffer buffer, float factor) override;
+  void swap_weights_and_average() override;
 
  private:
+  /// Calls work(part) in parallel, for Ranges that cover `range`.
+  template <typename Work>
+  void for_each_part(Range range, const Work& work) const;
+
   const ThreadTeam& team_;
   long flat_size_;
+  Range trained_;
   std::vector<Buffer> planned_;
   Optimizer optimizer_;
   std::array<MappedMemory, buffer_count> buffers_;

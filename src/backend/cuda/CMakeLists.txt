@@ -4,7 +4,7 @@ target_sources(trainer_cuda_host PRIVATE
 
 trainer_library(cuda_kernels
   SOURCES kernels/batch_norm_backward.cu kernels/batch_norm_forward.cu kernels/input.cu kernels/loss.cu
-          kernels/pack.cu kernels/pool.cu kernels/sgd.cu)
+          kernels/pack.cu kernels/pool.cu kernels/optimizer.cu)
 set_target_properties(trainer_cuda_kernels PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON)
 # Kernels call trust_ratio(), which the back ends share.
 target_compile_options(trainer_cuda_kernels PRIVATE --expt-relaxed-constexpr)

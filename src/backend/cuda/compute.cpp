@@ -14,6 +14,7 @@ CudaCompute::CudaCompute(const Device& device, const Plan& plan, const TensorAre
     : device_(device),
       queue_(device.queue()),
       label_smoothing_(plan.label_smoothing),
+      first_trained_layer_(plan.network.first_trained_layer),
       arena_(arena),
       conv_runner_(conv_runner),
       parameters_(parameters),
@@ -83,7 +84,7 @@ void CudaCompute::backward(const HeadLayer& layer, Pass pass) {
   kernels::bias_gradient(queue_, arena_.tensor(training, layer.output, TensorKind::conv_output),
                          layer.classes(), parameters_.gradient_sink(layer.bias, pass.accumulate));
   convolve_backward(layer, layer.weight);
-  norm_runner_.backward(layer);
+  if (layer.input.index >= first_trained_layer_) norm_runner_.backward(layer);
 }
 
 Score CudaCompute::take_score() {
@@ -125,7 +126,7 @@ void CudaCompute::convolve_backward(const LayerType& layer, Range filter) {
   profiler_.begin_kernel("convolution: filter gradient");
   conv_runner_.run(arena_.convolution(training, layer, Direction::filter_gradient));
   parameters_.add_packed_gradient(filter);
-  if (layer.input.index == 0) return;
+  if (layer.input.index < first_trained_layer_) return;
   profiler_.begin_kernel("convolution: input gradient");
   conv_runner_.run(arena_.convolution(training, layer, Direction::input_gradient));
 }

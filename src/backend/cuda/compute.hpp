@@ -46,6 +46,7 @@ class CudaCompute final : public Compute {
   const Device& device_;
   kernels::Queue queue_;
   float label_smoothing_;
+  int first_trained_layer_;
   const TensorArena& arena_;
   const ConvRunner& conv_runner_;
   CudaParameters& parameters_;

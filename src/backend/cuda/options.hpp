@@ -66,11 +66,19 @@ struct BackendOptions {
   std::function<void(const std::string& kernel, double seconds)> on_kernel_timed;
 };
 
+/// Returns the most bytes that the pixels of a batch can have.
+inline std::size_t batch_pixel_bytes(const Plan& plan) {
+  const auto bytes_in = [&](Mode mode) {
+    return plan.batch_in(mode) * max_sample_bytes(plan.network_in(mode).image().width);
+  };
+  return std::max(bytes_in(Mode::training), bytes_in(Mode::evaluation));
+}
+
 /// Returns the size of the two upload buffers together. They take this much pinned host memory, and as much
 /// again on the GPU.
 inline std::size_t upload_bytes(const Plan& plan) {
-  const std::size_t image = sizeof(Sample) + max_sample_bytes(plan.network.image().width);
-  return 2 * image * std::max(plan.training_batch, plan.evaluation_batch);
+  return 2 *
+         (batch_pixel_bytes(plan) + sizeof(Sample) * std::max(plan.training_batch, plan.evaluation_batch));
 }
 
 }  // namespace trainer::cuda

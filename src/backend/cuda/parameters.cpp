@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 #include <variant>
 
 namespace trainer::cuda {
@@ -76,11 +77,12 @@ CudaParameters::CudaParameters(const Device& device, const Plan& plan, const Ten
     : device_(device),
       profiler_(profiler),
       flat_size_(plan.network.flat_size()),
+      trained_(plan.network.trained()),
       precision_(plan.precision),
       scales_loss_(plan.precision == Precision::fp16),
       chunks_(split_into_chunks(plan.network)),
       device_chunks_(chunks_.size()),
-      lars_sums_(chunks_.size()) {
+      norms_(chunks_.size()) {
   for (const Buffer buffer : plan.buffers()) {
     DeviceArray<float>& array = buffers_.at(static_cast<std::size_t>(buffer));
     array = DeviceArray<float>(flat_size_);
@@ -98,7 +100,7 @@ CudaParameters::CudaParameters(const Device& device, const Plan& plan, const Ten
 
 std::size_t CudaParameters::device_bytes(const Plan& plan) {
   return plan.network.flat_size() * plan.buffers().size() * sizeof(float) +
-         split_into_chunks(plan.network).size() * (sizeof(ParameterChunk) + sizeof(kernels::LarsSums));
+         split_into_chunks(plan.network).size() * (sizeof(ParameterChunk) + sizeof(kernels::ChunkNorms));
 }
 
 float* CudaParameters::data(Buffer buffer) {
@@ -118,8 +120,14 @@ void CudaParameters::read(Buffer buffer, float* values) {
 }
 
 void CudaParameters::rescale(Buffer buffer, float factor) {
-  if (factor != 1) kernels::multiply(device_.queue(), data(buffer), flat_size_, factor);
+  if (factor != 1) kernels::multiply(device_.queue(), data(buffer) + trained_.offset, trained_.size, factor);
   if (buffer == Buffer::weights) pack_weights();
+}
+
+void CudaParameters::swap_weights_and_average() {
+  std::swap(buffers_.at(static_cast<std::size_t>(Buffer::weights)),
+            buffers_.at(static_cast<std::size_t>(Buffer::moving_average)));
+  pack_weights();
 }
 
 void CudaParameters::begin_backward(bool accumulate) {
@@ -146,28 +154,30 @@ void CudaParameters::set_loss_scale(const LossScale& loss) {
   if (scales_loss_ && loss.scale > 0) write_loss_scale_state({loss});
 }
 
-void CudaParameters::update(Range range, const Sgd& sgd) {
+void CudaParameters::update(Range range, const UpdateRule& rule) {
   profiler_.begin_kernel("update");
   if (range.size == 0) return;
   if (scales_loss_) {
     kernels::detect_overflow(device_.queue(), flat_buffers(), chunks_of(range));
-  } else {
-    kernels::sgd_step(device_.queue(), flat_buffers(), chunks_of(range), sgd);
+  } else if (rule.max_gradient_norm == 0) {
+    kernels::optimizer_step(device_.queue(), flat_buffers(), chunks_of(range), rule);
   }
 }
 
-void CudaParameters::finish_update(const Sgd& sgd) {
-  if (!scales_loss_) return;
-  kernels::sgd_step(device_.queue(), flat_buffers(), chunks_of({0, flat_size_}), sgd);
-  kernels::adjust_loss_scale(device_.queue(), loss_scale_state_.data());
+void CudaParameters::finish_update(const UpdateRule& rule) {
+  if (!scales_loss_ && rule.max_gradient_norm == 0) return;
+  kernels::optimizer_step(device_.queue(), flat_buffers(), chunks_of(trained_), rule);
+  if (scales_loss_) kernels::adjust_loss_scale(device_.queue(), loss_scale_state_.data());
 }
 
 kernels::FlatBuffers CudaParameters::flat_buffers() const {
   return {address_of(Buffer::weights),
           address_of(Buffer::gradients),
           address_of(Buffer::momentum),
+          address_of(Buffer::second_moment),
+          address_of(Buffer::moving_average),
           device_chunks_.data(),
-          lars_sums_.data(),
+          norms_.data(),
           loss_scale_state_.data(),
           precision_,
           packed_gradients_};

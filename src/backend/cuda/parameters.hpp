@@ -10,9 +10,9 @@
 
 namespace trainer::cuda {
 
-/// Holds the flat buffers and runs SGD on them. In fp16 it also keeps the loss scale, on the device, so the
-/// host never waits to learn of an overflow. It looks for overflows in the summed gradients, so every rank
-/// finds the same ones.
+/// Holds the flat buffers and runs the optimiser on them. In fp16 it also keeps the loss scale, on the
+/// device, so the host never waits to learn of an overflow. It looks for overflows in the summed gradients,
+/// so every rank finds the same ones.
 ///
 /// cuDNN has packed copies of the matrices and of their gradients. An update reads and writes those itself,
 /// so the gradients are moved to the gradient buffer only when that is asked for, all in one launch.
@@ -27,6 +27,7 @@ class CudaParameters final : public Parameters {
   void write(Buffer buffer, const float* values) override;
   void read(Buffer buffer, float* values) override;
   void rescale(Buffer buffer, float factor) override;
+  void swap_weights_and_average() override;
 
   const float* weights(Range range) const { return address_of(Buffer::weights) + range.offset; }
   /// `range` must not be a matrix's.
@@ -45,8 +46,8 @@ class CudaParameters final : public Parameters {
 
   /// A launch costs more than the cache saves, so one update takes the whole buffer.
   bool prefers_early_updates() const override { return false; }
-  void update(Range range, const Sgd& sgd) override;
-  void finish_update(const Sgd& sgd) override;
+  void update(Range range, const UpdateRule& rule) override;
+  void finish_update(const UpdateRule& rule) override;
 
  private:
   float* address_of(Buffer buffer) const { return buffers_.at(static_cast<std::size_t>(buffer)).data(); }
@@ -59,12 +60,13 @@ class CudaParameters final : public Parameters {
   const Device& device_;
   CudaProfiler& profiler_;
   std::size_t flat_size_;
+  Range trained_;
   Precision precision_;
   bool scales_loss_;
   std::array<DeviceArray<float>, buffer_count> buffers_;
   std::vector<kernels::ParameterChunk> chunks_;
   DeviceArray<kernels::ParameterChunk> device_chunks_;
-  DeviceArray<kernels::LarsSums> lars_sums_;
+  DeviceArray<kernels::ChunkNorms> norms_;
   DeviceArray<kernels::LossScaleState> loss_scale_state_{1};
   kernels::PackedGradients packed_gradients_;
 };

@@ -21,10 +21,10 @@ class TensorArena::LifetimeRecorder {
  public:
   LifetimeRecorder(const Plan& plan, Mode mode, kernels::Queue queue, const Fusion& fusion, Entries& entries)
       : mode_(mode),
-        trains_(mode == Mode::training),
+        first_trained_layer_(plan.network.first_trained_layer),
         has_norm_group_(plan.norm_group != nullptr),
         precision_(plan.precision),
-        images_(trains_ ? plan.training_batch : plan.evaluation_batch),
+        images_(plan.batch_in(mode)),
         last_tick_(2 * static_cast<int>(plan.network.layers.size()) - 1),
         queue_(queue),
         fusion_(fusion),
@@ -88,25 +88,32 @@ class TensorArena::LifetimeRecorder {
     begin_layer(layer.output);
     const Tensor features = batch_of({1, 1, layer.input.shape.channels});
     const int padded_classes = (layer.classes() + vector_width - 1) / vector_width * vector_width;
+    const bool has_input_gradient = is_trained(layer.input);
     read_in_forward(layer.input);
     add(TensorKind::features, features, forward_tick_,
-        trains_ && fusion_.is_folded(layer.input) ? last_use_of_gradient(fusion_.conv_of(layer.input))
-                                                  : backward_tick_);
+        has_input_gradient && fusion_.is_folded(layer.input)
+            ? last_use_of_gradient(fusion_.conv_of(layer.input))
+            : backward_tick_);
     add_convolution(features, 1, batch_of({1, 1, padded_classes}));
     add(TensorKind::output, {nullptr, Precision::fp32, images_, layer.output.shape}, forward_tick_,
         forward_tick_);
     add(TensorKind::scratch, bytes(images_ * sizeof(kernels::ImageScore)), forward_tick_, forward_tick_);
-    if (trains_) touch_gradient(layer.input, backward_tick_);
+    if (has_input_gradient) touch_gradient(layer.input, backward_tick_);
   }
 
  private:
+  bool is_trained(const Activation& output) const {
+    return mode_ == Mode::training && output.index >= first_trained_layer_;
+  }
+
   void begin_layer(const Activation& output) {
+    trains_ = is_trained(output);
     forward_tick_ = output.index;
     backward_tick_ = backward_tick_of(output);
   }
 
   int backward_tick_of(const Activation& output) const {
-    return trains_ ? last_tick_ - output.index : output.index;
+    return is_trained(output) ? last_tick_ - output.index : output.index;
   }
 
   /// Returns the last tick at which the gradient of the layer's output, and its mask, are read.
@@ -130,9 +137,9 @@ class TensorArena::LifetimeRecorder {
 
   void add(TensorKind kind, const Tensor& tensor, int first, int last) {
     if (tensor.size() > std::numeric_limits<int>::max() || images_ > max_images) {
-      throw InputError("a batch of " + std::to_string(images_) +
-                       " makes a tensor too large for cuDNN to index; lower " +
-                       (trains_ ? "--batch-size and raise --batches-per-allreduce" : "--val-batch-size"));
+      throw InputError(
+          "a batch of " + std::to_string(images_) + " makes a tensor too large for cuDNN to index; lower " +
+          (mode_ == Mode::training ? "--batch-size and raise --batches-per-allreduce" : "--val-batch-size"));
     }
     entries_[key_of(mode_, forward_tick_, kind)] = {tensor, {tensor.bytes(), first, last}};
   }
@@ -167,7 +174,7 @@ class TensorArena::LifetimeRecorder {
   }
 
   Mode mode_;
-  bool trains_;
+  int first_trained_layer_;
   bool has_norm_group_;
   Precision precision_;
   int images_;
@@ -175,17 +182,18 @@ class TensorArena::LifetimeRecorder {
   kernels::Queue queue_;
   const Fusion& fusion_;
   Entries& entries_;
+  bool trains_ = false;    ///< Whether the current layer has a backward pass
   int forward_tick_ = 0;   ///< The current layer's forward tick, which is also its index
-  int backward_tick_ = 0;  ///< Its backward tick; in evaluation, its forward tick
+  int backward_tick_ = 0;  ///< Its backward tick; without one, its forward tick
 };
 
 TensorArena::TensorArena(const Plan& plan, kernels::Queue queue) : fusion_(plan) {
   for (const Mode mode : {Mode::training, Mode::evaluation}) {
-    if ((mode == Mode::training ? plan.training_batch : plan.evaluation_batch) == 0) continue;
+    if (plan.batch_in(mode) == 0) continue;
     LifetimeRecorder recorder(plan, mode, queue, fusion_, entries_);
-    for (const Layer& layer : plan.network.layers) std::visit(recorder, layer);
+    for (const Layer& layer : plan.network_in(mode).layers) std::visit(recorder, layer);
     bytes_ = std::max(bytes_, assign_offsets(mode, 0));
-    list_convolutions(plan.network, mode);
+    list_convolutions(plan.network_in(mode), mode);
   }
   bytes_ = assign_offsets(std::nullopt, bytes_);
 }
@@ -211,9 +219,10 @@ std::size_t TensorArena::assign_offsets(std::optional<Mode> mode, std::size_t fi
 void TensorArena::list_convolutions(const Network& network, Mode mode) {
   const auto list = [&](const auto& layer) {
     convolutions_.push_back(convolution(mode, layer, Direction::forward));
-    if (mode == Mode::evaluation) return;
+    if (mode == Mode::evaluation || layer.output.index < network.first_trained_layer) return;
     convolutions_.push_back(convolution(mode, layer, Direction::filter_gradient));
-    if (layer.input.index != 0) convolutions_.push_back(convolution(mode, layer, Direction::input_gradient));
+    if (layer.input.index >= network.first_trained_layer)
+      convolutions_.push_back(convolution(mode, layer, Direction::input_gradient));
   };
   for (const Layer& layer : network.layers) {
     if (const auto* conv = std::get_if<ConvLayer>(&layer)) list(*conv);

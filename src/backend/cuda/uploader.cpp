@@ -9,7 +9,7 @@ namespace trainer::cuda {
 Uploader::Uploader(const Device& device, const Plan& plan)
     : device_(device),
       capacity_(std::max(plan.training_batch, plan.evaluation_batch)),
-      sample_bytes_(max_sample_bytes(plan.network.image().width)),
+      max_pixel_bytes_(batch_pixel_bytes(plan)),
       classes_(plan.network.head().classes()),
       targets_(capacity_) {
   for (UploadBuffer& buffer : buffers_) {
@@ -23,6 +23,7 @@ void Uploader::upload(const Batch& batch) {
     throw std::logic_error("a batch's size is not the planned one");
   current_ = 1 - current_;
   images_ = batch.size;
+  mix_ = batch.mix;
   const UploadBuffer& buffer = buffers_[current_];
   // This also keeps the host from running more than two batches ahead.
   buffer.consumed.synchronize();
@@ -34,8 +35,7 @@ void Uploader::upload(const Batch& batch) {
     const std::size_t bytes = std::size_t{3} * sample.width * sample.height;
     if (!batch.is_pinned) sample.offset = pixel_bytes;
     pixel_bytes = std::max(pixel_bytes, sample.offset + bytes);
-    if (bytes > sample_bytes_ || pixel_bytes > capacity_ * sample_bytes_ ||
-        !sample.target.is_within(classes_)) {
+    if (pixel_bytes > max_pixel_bytes_ || !sample.target.is_within(classes_)) {
       throw std::logic_error("an image's size or label is outside the plan");
     }
     sample.offset += table_bytes;
@@ -55,8 +55,9 @@ void Uploader::upload(const Batch& batch) {
 void Uploader::transform(const Tensor& input) {
   const UploadBuffer& buffer = buffers_[current_];
   const std::uint8_t* uploaded = buffer.uploaded.data();
-  kernels::transform_input(device_.queue(), uploaded, reinterpret_cast<const Sample*>(uploaded), images_,
-                           input, targets_.data());
+  const Batch on_device{
+      .pixels = uploaded, .samples = reinterpret_cast<const Sample*>(uploaded), .size = images_, .mix = mix_};
+  kernels::transform_input(device_.queue(), on_device, input, targets_.data());
   buffer.consumed.record(device_.stream());
 }
 

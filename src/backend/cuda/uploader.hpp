@@ -29,13 +29,14 @@ class Uploader {
 
   const Device& device_;
   int capacity_;
-  std::size_t sample_bytes_;
+  std::size_t max_pixel_bytes_;
   int classes_;
   Stream stream_;
   Event arrived_{Event::Purpose::host_wait};
   std::array<UploadBuffer, 2> buffers_;
   std::size_t current_ = 0;
   int images_ = 0;
+  Mix mix_;
   DeviceArray<Target> targets_;
 };
 

@@ -75,7 +75,7 @@ class SoloRun {
 
     wait_for_device();
     const Stopwatch clock;
-    for (int step = 1; step <= steps; ++step) replica_.step().run(benchmark_sgd, {}, step == steps);
+    for (int step = 1; step <= steps; ++step) replica_.step().run(benchmark_rule, {}, step == steps);
     wait_for_device();
     return clock.seconds();
   }

@@ -67,6 +67,12 @@ std::vector<std::size_t> Index::images_per_class() const {
   return counts;
 }
 
+std::vector<std::vector<std::uint32_t>> Index::images_by_class() const {
+  std::vector<std::vector<std::uint32_t>> images(classes_.size());
+  for (std::size_t image = 0; image < size(); ++image) images[labels_[image]].push_back(image);
+  return images;
+}
+
 std::uint64_t Index::fingerprint() const {
   std::uint64_t sum = checksum(names_, checksum(std::as_bytes(std::span(labels_))));
   for (const std::string& name : classes_) sum = checksum(name, sum);

@@ -16,6 +16,10 @@ class Index {
   Index() = default;
   explicit Index(std::vector<std::string> classes) : classes_(std::move(classes)) {}
 
+  /// Returns an index for images without labels, which all count as label 0 of a class without a name.
+  static Index unlabelled() { return Index(std::vector<std::string>(1)); }
+  bool has_labels() const { return classes_.size() != 1 || !classes_.front().empty(); }
+
   /// Throws FormatError unless every name and label is in range.
   static Index read(ByteReader& reader);
   void write(ByteWriter& writer) const;
@@ -30,6 +34,8 @@ class Index {
   std::string_view name(std::size_t image) const;
   int label(std::size_t image) const { return static_cast<int>(labels_[image]); }
   std::vector<std::size_t> images_per_class() const;
+  /// Lists each class's images in their order.
+  std::vector<std::vector<std::uint32_t>> images_by_class() const;
   std::uint64_t fingerprint() const;
 
  private:

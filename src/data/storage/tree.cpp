@@ -41,7 +41,26 @@ class TreeIndexer {
     read_top_level();
     Index index =
         labels.empty() ? index_by_layout() : index_annotated(labels, MappedFile(labels).text(), true);
-    if (index.size() == 0) throw InputError(explain_no_images());
+    if (index.size() == 0) refuse_empty_split("a folder that has one folder of images a class");
+    warn_of_files_left_out();
+    return index;
+  }
+
+  Index index_unlabelled() {
+    Index index = Index::unlabelled();
+    const FolderListing top = list("");
+    for (const std::string& name : top.images) index.add(name, 0);
+    for (const std::string& name : top.folders)
+      walk(name, [&](std::string_view image) { index.add(image, 0); });
+    if (index.size() == 0) refuse_empty_split("a folder of images");
+    warn_of_files_left_out();
+    return index;
+  }
+
+ private:
+  using Visit = std::function<void(std::string_view image)>;
+
+  void warn_of_files_left_out() const {
     if (unread_.count > 0) {
       print_warning(
           fmt::format("leaving out {} file(s) that look like images of another format, such as {}; convert "
@@ -53,11 +72,7 @@ class TreeIndexer {
           fmt::format("leaving out {} archive(s), such as {}; unpack any whose images belong to the split",
                       archives_.count, (root_ / archives_.first).string()));
     }
-    return index;
   }
-
- private:
-  using Visit = std::function<void(std::string_view image)>;
 
   FolderListing list(const std::string& prefix) {
     FolderListing listing =
@@ -186,21 +201,21 @@ class TreeIndexer {
     return index;
   }
 
-  std::string explain_no_images() const {
+  [[noreturn]] void refuse_empty_split(std::string_view wanted) const {
     if (archives_.count > loose_images_.size())
-      return fmt::format("{} holds archives and not images; {}", root_.string(), advise_packing(root_));
+      throw InputError(
+          fmt::format("{} holds archives and not images; {}", root_.string(), advise_packing(root_)));
     if (!loose_images_.empty()) {
-      return fmt::format(
+      throw MissingLabels(fmt::format(
           "the images in {} have no classes; add {}, sort them into one folder a class, or name a list of "
-          "their labels "
-          "with --val-labels (--labels for trainer pack)",
-          root_.string(), annotations_name);
+          "their labels with --val-labels (--labels for trainer pack)",
+          root_.string(), annotations_name));
     }
-    return fmt::format(
-        "{} holds no images{}; name a folder that has one folder of images a class", root_.string(),
+    const std::string others =
         unread_.count == 0
             ? ""
-            : fmt::format(" of a format that trainer reads, but files such as {}", unread_.first));
+            : fmt::format(" of a format that trainer reads, but files such as {}", unread_.first);
+    throw InputError(fmt::format("{} holds no images{}; name {}", root_.string(), others, wanted));
   }
 
   const Folders& folders_;
@@ -214,6 +229,10 @@ class TreeIndexer {
 
 Index index_tree(const Folders& folders, const fs::path& root, const fs::path& labels) {
   return TreeIndexer(folders, root).index(labels);
+}
+
+Index index_unlabelled_tree(const Folders& folders, const fs::path& root) {
+  return TreeIndexer(folders, root).index_unlabelled();
 }
 
 std::vector<fs::path> label_files(const fs::path& root) {

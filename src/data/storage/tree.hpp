@@ -6,11 +6,18 @@
 
 #include "data/storage/folders.hpp"
 #include "data/storage/index.hpp"
+#include "support/error.hpp"
 
 namespace trainer {
 
 /// A split may keep its images, or its class folders, in a folder of this name.
 inline constexpr std::string_view flat_folder = "images";
+
+/// A split has images, but nothing that gives them classes.
+class MissingLabels : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// Lists the images under `root`, reading each folder once. An image's class is its top folder, not counting
 /// the flat_folder. Images without such a folder take their class from the first of label_files() that
@@ -18,6 +25,10 @@ inline constexpr std::string_view flat_folder = "images";
 /// some may be empty. Warns of files that it leaves out, and throws InputError.
 Index index_tree(const Folders& folders, const std::filesystem::path& root,
                  const std::filesystem::path& labels = {});
+
+/// Lists all images under `root`, in whatever folders, without labels. It warns and throws as index_tree()
+/// does.
+Index index_unlabelled_tree(const Folders& folders, const std::filesystem::path& root);
 
 /// Returns the places where Tiny ImageNet and Kaggle's ImageNet keep the labels of a flat folder.
 std::vector<std::filesystem::path> label_files(const std::filesystem::path& root);

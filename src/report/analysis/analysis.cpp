@@ -7,8 +7,8 @@
 #include <map>
 
 #include "report/analysis/number_format.hpp"
-#include "report/records/text.hpp"
 #include "support/environment.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {
@@ -143,13 +143,15 @@ Analysis::Analysis(const RecordSet& records, const Request& request)
     : records(records),
       request(request),
       measurements(collect_measurements(records)),
-      screened(latest_verdicts(records.screen_runs)) {
+      screened(latest_verdicts(records.screen_runs)),
+      trainings(rank_trainings(records.runs)) {
   const std::vector<Curve> plain_curves = make_curves(records.runs);
   for (const Curve& curve : plain_curves) curves.push_back(analyse_curve(curve, records, request.goal));
   nodes = compare_nodes(plain_curves);
 
   if (request.regression) append(leading_findings, regression_findings(*request.regression));
   append(leading_findings, screen_findings(*this));
+  for (const TrainingRanking& ranking : trainings) append(leading_findings, findings_of(ranking));
   if (!request.compared_sets.empty()) {
     comparisons = compare_sets(measurements, request.compared_sets);
     for (const Comparison& comparison : comparisons) append(leading_findings, findings_of(comparison));

@@ -12,6 +12,7 @@
 #include "report/analysis/regression.hpp"
 #include "report/analysis/slow_nodes.hpp"
 #include "report/analysis/subject.hpp"
+#include "report/analysis/training_ranking.hpp"
 #include "report/records/record_set.hpp"
 
 namespace trainer::report {
@@ -44,7 +45,9 @@ struct Analysis {
   std::vector<ScreenedHost> screened;
   std::vector<Comparison> comparisons;
   std::vector<History> histories;
-  /// These answer the request, and say what the screens found, so they come before the curves' findings.
+  std::vector<TrainingRanking> trainings;
+  /// These answer the request, and say what the screens and searches found, so they come before the curves'
+  /// findings.
   Findings leading_findings;
   /// These are about slow nodes, and about what is missing or was left out.
   Findings general_findings;

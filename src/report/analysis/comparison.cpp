@@ -6,7 +6,7 @@
 #include <set>
 
 #include "report/analysis/number_format.hpp"
-#include "report/records/text.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

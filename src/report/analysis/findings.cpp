@@ -9,7 +9,7 @@
 
 #include "report/analysis/number_format.hpp"
 #include "report/analysis/slow_nodes.hpp"
-#include "report/records/text.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

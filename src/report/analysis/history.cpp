@@ -12,7 +12,7 @@
 #include <tuple>
 
 #include "report/analysis/number_format.hpp"
-#include "report/records/text.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

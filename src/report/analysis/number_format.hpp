@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,13 @@ std::string format_axis_number(double value);
 
 /// 0.873 becomes "87%".
 std::string format_percent(double fraction, int decimals = 0);
+
+inline std::string number_or_blank(const std::optional<double>& value) {
+  return value ? format_number(*value) : "";
+}
+inline std::string percent_or_blank(const std::optional<double>& value) {
+  return value ? format_percent(*value, 1) : "";
+}
 
 /// Makes the noun plural where needed: "1 node", "2,048 nodes". An empty noun gives the number alone.
 std::string format_count(double amount, std::string_view noun);

@@ -7,8 +7,8 @@
 
 #include "report/analysis/slow_nodes.hpp"
 #include "report/analysis/subject.hpp"
-#include "report/records/text.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

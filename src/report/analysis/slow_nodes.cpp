@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "report/records/text.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

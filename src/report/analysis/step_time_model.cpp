@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "report/analysis/number_format.hpp"
-#include "report/records/text.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

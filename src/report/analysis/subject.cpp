@@ -1,7 +1,7 @@
 #include "report/analysis/subject.hpp"
 
 #include "report/analysis/number_format.hpp"
-#include "report/records/text.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

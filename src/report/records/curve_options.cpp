@@ -7,14 +7,15 @@
 #include <string_view>
 #include <vector>
 
-#include "report/records/text.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {
 
 /// Labels are listed by the title of their option's struct. Any other title comes after these.
 std::size_t label_position(std::string_view title) {
-  constexpr std::array titles{"Training", "Communication", "Model", "Optimiser", "Device", "Data"};
+  constexpr std::array titles{"Training", "Communication", "Model",       "Optimiser",
+                              "Device",   "Data",          "Augmentation"};
   return std::ranges::find(titles, title) - titles.begin();
 }
 
@@ -31,6 +32,34 @@ std::optional<std::string> non_default_value(const JsonFields& record, const Any
 const Config& default_config() {
   static const Config config(commands::all);
   return config;
+}
+
+std::map<std::string, std::string> read_training_settings(const JsonFields& record) {
+  const Config& config = default_config();
+  const std::array<const AnyOption*, 11> also_decisive{&config.model.name,
+                                                       &config.model.stem,
+                                                       &config.model.num_classes,
+                                                       &config.model.init_weights,
+                                                       &config.model.zero_init_residual,
+                                                       &config.training.epochs,
+                                                       &config.training.patience,
+                                                       &config.validation.image_size,
+                                                       &config.validation.crop,
+                                                       &config.validation.test_flip,
+                                                       &config.device.backend};
+  std::map<std::string, std::string> settings;
+  for (const auto& [title, option] : config.options()) {
+    if (!option->declaration().effect.changes_result && std::ranges::count(also_decisive, option) == 0)
+      continue;
+    settings[option->flag().substr(2)] = non_default_value(record, *option).value_or(option->text());
+  }
+  // A record also holds what follows from other settings, which would show one difference twice.
+  settings.erase("global-batch-size");
+  if (!settings["lr"].empty()) settings["base-lr"].clear();
+  const double* const ranks = std::get_if<double>(record.find("layout.ranks"));
+  if (ranks != nullptr && *ranks > 0 && settings["warmup-start"] == to_text(Setting(1 / *ranks)))
+    settings["warmup-start"].clear();
+  return settings;
 }
 
 std::string describe_curve_options(const JsonFields& record, bool has_real_data) {

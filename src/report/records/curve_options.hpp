@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 
@@ -16,6 +17,9 @@ std::string describe_curve_options(const JsonFields& record, bool has_real_data)
 /// Does the same for the given options, which must be at their defaults.
 std::string describe_curve_options(const JsonFields& record, bool has_real_data,
                                    std::span<const Listed<const AnyOption>> options);
+
+/// Returns the settings that can tell one training's accuracy from another's, by their flags without dashes.
+std::map<std::string, std::string> read_training_settings(const JsonFields& record);
 
 /// Returns a Config that lists the options of all commands, at their defaults.
 const Config& default_config();

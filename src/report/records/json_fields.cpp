@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "report/records/text.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

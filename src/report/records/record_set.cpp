@@ -7,9 +7,9 @@
 #include <future>
 #include <set>
 
-#include "report/records/text.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {
@@ -80,7 +80,7 @@ void read_all(std::vector<RecordFile>& files) {
 
 void RecordSet::add(Run run) {
   const std::string command = run.workload.command;
-  if (command == "eval") return;
+  if (command == "eval" || command == "predict") return;
   std::vector<Run>& list = command == "allreduce" ? allreduce_runs
                            : command == "io"      ? io_runs
                            : command == "screen"  ? screen_runs

@@ -24,7 +24,8 @@ struct RecordSet {
   void merge(RecordSet other);
   std::vector<const Run*> all_runs() const;
 
-  /// These are the runs of train and bench. Those of eval say nothing about scaling, and are ignored.
+  /// These are the runs of train and bench. Those of eval and predict say nothing about scaling, and are
+  /// ignored.
   std::vector<Run> runs;
   std::vector<Run> allreduce_runs;
   std::vector<Run> io_runs;

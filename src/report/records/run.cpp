@@ -8,8 +8,8 @@
 #include "config/choices.hpp"
 #include "report/records/curve_options.hpp"
 #include "report/records/json_fields.hpp"
-#include "report/records/text.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {
@@ -122,6 +122,12 @@ std::string allreduce_algorithm_of(const JsonFields& fields) {
   return trainer::name_of(default_allreduce(/*library_knows_topology=*/uses_nccl, /*widest_stage=*/1));
 }
 
+std::string read_path(const JsonFields& fields, std::string_view field) {
+  std::string path = fields.text(field);
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  return path;
+}
+
 Workload read_workload(const JsonFields& fields) {
   Workload workload{.command = fields.text("command"),
                     .model = fields.text("config.model"),
@@ -131,10 +137,9 @@ Workload read_workload(const JsonFields& fields) {
                     .precision = fields.text("config.precision"),
                     .backend = fields.text("layout.backend"),
                     .cluster = fields.text("provenance.slurm.cluster"),
-                    .data = fields.text("config.train_dir")};
+                    .data = read_path(fields, "config.train_dir")};
   workload.processor = fields.text(workload.on_gpus() ? "provenance.gpu" : "provenance.cpu");
   if (!workload.on_gpus()) workload.instruction_set = fields.text("provenance.instruction_set");
-  while (workload.data.size() > 1 && workload.data.ends_with('/')) workload.data.pop_back();
   if (workload.data.empty() && workload.command == "train") workload.data = "an unnamed data set";
   workload.options = describe_curve_options(fields, !workload.data.empty());
   if (workload.command == "io")
@@ -222,7 +227,9 @@ RunProvenance read_provenance(const JsonFields& fields, const RecordArrays& arra
 
 Run read_run(const JsonFields& fields, const RecordArrays& arrays) {
   const long batches = fields.integer("config.batches_per_allreduce", 1, 1L << 14).value_or(1);
-  Run run{.outcome = read_outcome(fields, arrays),
+  Run run{.name = fields.text("config.name"),
+          .id = fields.text("progress.run"),
+          .outcome = read_outcome(fields, arrays),
           .error = fields.text("error"),
           .workload = read_workload(fields),
           .layout = read_layout(fields, arrays),
@@ -230,7 +237,9 @@ Run read_run(const JsonFields& fields, const RecordArrays& arrays) {
           .batch = fields.integer("config.batch_size", 0, max_count).value_or(0),
           .global_batch = fields.integer("config.global_batch_size", 0, max_total).value_or(0),
           .train_images = fields.integer("data.train_images", 0, max_total).value_or(0),
+          .data_classes = fields.integer("data.classes", 0, max_count).value_or(0),
           .epochs = arrays.epochs,
+          .validation_data = read_path(fields, "config.val_dir"),
           .provenance = read_provenance(fields, arrays)};
   run.compute_units = run.workload.on_gpus() ? run.layout.ranks : count_cores(run.layout, arrays);
   if (run.global_batch == 0) run.global_batch = run.batch * run.layout.ranks * batches;
@@ -240,6 +249,7 @@ Run read_run(const JsonFields& fields, const RecordArrays& arrays) {
         "a completed run needs config.batch_size and layout's nodes, ranks and threads_per_rank");
   }
   for (const auto& [name, host] : arrays.hosts) run.hosts.push_back(name);
+  if (run.workload.command == "train") run.settings = read_training_settings(fields);
   run.node_kinds = arrays.node_kinds;
   if (const auto top1 = fields.number("target.top1", 0, 1))
     run.target = {*top1, fields.boolean("target.reached")};

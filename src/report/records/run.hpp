@@ -88,8 +88,13 @@ struct RunProvenance {
   std::vector<std::string> libraries, modules;
 };
 
+/// Maps a flag's name, without its dashes, to its value.
+using TrainingSettings = std::map<std::string, std::string>;
+
 struct Run {
   std::string file;
+  std::string name;
+  std::string id;  ///< The jobs of one training have the same.
   RunOutcome outcome = RunOutcome::measured;
   std::string error;
   Workload workload;
@@ -99,6 +104,7 @@ struct Run {
   long batch = 0;  ///< Each rank's batch has this many images.
   long global_batch = 0;
   long train_images = 0;
+  long data_classes = 0;
   // The timings of an emulated run are never read, so that no output can show them.
   std::optional<double> images_per_second;
   std::optional<StepPhaseSeconds> phases;
@@ -113,6 +119,8 @@ struct Run {
   std::optional<ScreenResult> screen;
   std::optional<TimeToAccuracy> target;
   std::vector<EpochMetrics> epochs;
+  std::string validation_data;
+  TrainingSettings settings;
   RunProvenance provenance;
 };
 

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <utility>
 
-#include "report/records/text.hpp"
 #include "report/render/drawing.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 

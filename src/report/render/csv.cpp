@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
+#include <set>
 
-#include "report/records/text.hpp"
+#include "support/csv.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {
@@ -24,19 +27,6 @@ using CsvRow = std::map<std::string_view, std::string>;
 
 std::string csv_number(double value) { return fmt::format("{:.10g}", value); }
 std::string cell_if_known(long value) { return value > 0 ? std::to_string(value) : ""; }
-
-/// A spreadsheet runs a cell that starts like a formula, quoted or not; an apostrophe makes it text. Where
-/// the list separator is a semicolon, a cell starts after each of those too.
-std::string quote_csv(std::string_view text) {
-  std::string safe;
-  bool at_start = true;
-  for (const char c : text) {
-    if (at_start && std::string_view("=+-@").find(c) != std::string_view::npos) safe += '\'';
-    at_start = c == ';' || (at_start && (c == ' ' || c == '"'));
-    safe.append(c == '"' ? 2 : 1, c);
-  }
-  return safe.find_first_of(",;\"") == std::string::npos ? safe : '"' + safe + '"';
-}
 
 CsvRow row_of(const std::vector<const Run*>& repeats) {
   const Run& run = *repeats.front();
@@ -129,6 +119,46 @@ std::string to_csv(std::span<const Curve> curves, std::span<const Run> runs) {
   }
   for (const Run& run : runs) {
     if (run.outcome != RunOutcome::measured) csv += line_of(row_of({&run}));
+  }
+  return csv;
+}
+
+std::string to_csv(std::span<const TrainingRanking> rankings) {
+  std::set<std::string> keys;
+  for (const TrainingRanking& ranking : rankings)
+    keys.insert(ranking.differing.begin(), ranking.differing.end());
+  std::string csv(training_csv_signature);
+  for (std::string key : keys) {
+    std::ranges::replace(key, '-', '_');
+    csv += ',' + key;
+  }
+  csv += '\n';
+
+  const auto cell = [](const std::optional<double>& value) { return value ? csv_number(*value) : ""; };
+  for (const TrainingRanking& ranking : rankings) {
+    for (std::size_t i = 0; i < ranking.runs.size(); ++i) {
+      const Run& run = *ranking.runs[i];
+      const EpochMetrics& last = last_epoch_of(run);
+      const EpochMetrics& best = best_epoch_of(run);
+      std::vector<std::string> cells{csv_number(i + 1),
+                                     run.name,
+                                     cell(best.val_top1),
+                                     cell_if_known(best.index),
+                                     std::string(name_of(run.outcome)),
+                                     cell_if_known(last.index),
+                                     cell(last.train_loss),
+                                     cell(last.train_top1),
+                                     cell(last.val_loss),
+                                     cell(last.val_top1),
+                                     cell(run.images_per_second),
+                                     cell_if_known(run.layout.ranks),
+                                     cell_if_known(run.global_batch),
+                                     run.workload.data,
+                                     run.workload.set,
+                                     run.file};
+      for (const std::string& key : keys) cells.push_back(setting_of(run, key));
+      csv += csv_line(cells);
+    }
   }
   return csv;
 }

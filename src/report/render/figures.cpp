@@ -112,36 +112,6 @@ Figure efficiency_figure(const Curve& curve, const std::string& suffix) {
                           {measured, threshold}});
 }
 
-/// Plots each run's validation values as a solid line and its training values as a dashed one.
-Figures epoch_figure(std::span<const Run* const> runs, std::string_view stem, const std::string& suffix,
-                     LineChart chart, std::optional<double> EpochMetrics::* training,
-                     std::optional<double> EpochMetrics::* validation, double factor) {
-  long last_epoch = 0;
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    std::string name = "Run " + std::to_string(i + 1) + ": " + format_count(runs[i]->layout.ranks, "rank");
-    for (const auto value : {validation, training}) {
-      Series series{.colour = static_cast<Colour>(i), .line = value == training ? Line::dashed : Line::solid};
-      for (const EpochMetrics& epoch : runs[i]->epochs) {
-        if (!(epoch.*value)) continue;
-        series.data_points.push_back({static_cast<double>(epoch.index), *(epoch.*value) * factor});
-        last_epoch = std::max(last_epoch, epoch.index);
-      }
-      if (series.data_points.empty()) continue;
-      series.marker = series.data_points.size() > 20 ? Marker::none
-                      : value == training            ? Marker::hollow
-                                                     : Marker::filled;
-      series.name = std::exchange(name, "");
-      chart.series.push_back(std::move(series));
-    }
-  }
-  if (chart.series.empty()) return {};
-  // Round ticks would fall between so few epochs.
-  for (long epoch = 1; last_epoch <= 10 && epoch <= last_epoch; ++epoch) {
-    chart.x.ticks.push_back({static_cast<double>(epoch), std::to_string(epoch)});
-  }
-  return {figure(stem, suffix, chart)};
-}
-
 }  // namespace
 
 std::string file_suffix(std::size_t index) { return index == 0 ? "" : "-" + std::to_string(index + 1); }
@@ -257,21 +227,6 @@ Figures sizing_figure(const JobSizing& sizing, const std::string& suffix) {
                            x,
                            {.title = "Hours", .logarithmic = true},
                            {projected, measured, projection_line, deadline}})};
-}
-
-Figures training_figures(std::span<const Run* const> runs, const std::string& suffix) {
-  const auto chart = [](const std::string& title, std::string unit) {
-    return LineChart{{title, "Solid: validation. Dashed: training.", ChartFrame::half_width},
-                     {.title = "Epoch"},
-                     {.title = title, .suffix = std::move(unit)}};
-  };
-  Figures figures = epoch_figure(runs, "loss", suffix, chart("Loss", ""), &EpochMetrics::train_loss,
-                                 &EpochMetrics::val_loss, 1);
-  for (Figure& accuracy : epoch_figure(runs, "accuracy", suffix, chart("Top-1 accuracy", "%"),
-                                       &EpochMetrics::train_top1, &EpochMetrics::val_top1, 100)) {
-    figures.push_back(std::move(accuracy));
-  }
-  return figures;
 }
 
 }  // namespace trainer::report

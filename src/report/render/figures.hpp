@@ -33,8 +33,5 @@ Figures phases_figure(const Curve& curve, const std::string& suffix);
 /// Returns no figure unless two points have comparable energies.
 Figures energy_figure(const Curve& curve, const std::string& suffix);
 Figures sizing_figure(const JobSizing& sizing, const std::string& suffix);
-/// Plots the loss and accuracy of up to `colour_count` runs of the same workload, which the legend numbers
-/// from 1.
-Figures training_figures(std::span<const Run* const> runs, const std::string& suffix);
 
 }  // namespace trainer::report

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "report/records/text.hpp"
 #include "report/render/document.hpp"
 #include "report/render/xml.hpp"
 #include "support/enum_names.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

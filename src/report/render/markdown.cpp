@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "report/records/text.hpp"
 #include "report/render/document.hpp"
 #include "report/render/xml.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

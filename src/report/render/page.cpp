@@ -11,6 +11,7 @@
 #include "report/render/figures.hpp"
 #include "report/render/screen_section.hpp"
 #include "report/render/tables.hpp"
+#include "report/render/training_section.hpp"
 
 namespace trainer::report {
 namespace {
@@ -24,30 +25,6 @@ std::string describe_fit(const JobSizing& sizing) {
            " of every point that it was fitted to.";
   return "It was fitted to only " + format_count(sizing.fitted_points, "point") +
          ", so its error is unknown; measure another size.";
-}
-
-/// Groups the runs that have epochs by their workload, longest and then newest first. A resumed run lists the
-/// earlier epochs too, so it stands for the runs that it continues.
-std::map<Workload, std::vector<const Run*>> group_training_runs(const std::vector<Run>& runs) {
-  std::map<Workload, std::vector<const Run*>> groups;
-  for (const Run& run : runs) {
-    if (!run.epochs.empty()) groups[run.workload].push_back(&run);
-  }
-  for (auto& [workload, group] : groups) {
-    std::ranges::stable_sort(group, std::greater{}, [](const Run* run) {
-      return std::pair<std::size_t, std::string_view>(run->epochs.size(), run->provenance.started_at);
-    });
-    std::vector<const Run*> kept;
-    for (const Run* run : group) {
-      const bool continued = std::ranges::any_of(kept, [run](const Run* later) {
-        return later->epochs.size() > run->epochs.size() &&
-               std::equal(run->epochs.begin(), run->epochs.end(), later->epochs.begin());
-      });
-      if (!continued) kept.push_back(run);
-    }
-    group = kept;
-  }
-  return groups;
 }
 
 /// Lays out the page and, from the same blocks, the shorter summary.
@@ -199,18 +176,20 @@ class ReportBuilder {
   }
 
   void add_trainings() {
-    std::size_t index = 0;
-    for (const auto& [workload, runs] : group_training_runs(records_.runs)) {
+    for (std::size_t index = 0; index < analysis_.trainings.size(); ++index) {
+      const TrainingRanking& ranking = analysis_.trainings[index];
+      const Paragraph description = describe_trainings(ranking);
+      const Table table = training_table(ranking);
       if (index == 0) add(Heading{2, "Training"});
-      add(workload_paragraph(workload));
-      const std::span plotted = std::span(runs).first(std::min(runs.size(), colour_count));
-      if (index < max_plotted) add_figures(training_figures(plotted, file_suffix(index)));
-      add(training_table(runs));
-      if (std::ranges::any_of(runs, [](const Run* run) { return run->target.has_value(); })) {
-        summary_.insert(summary_.end(),
-                        {Heading{2, "Time to accuracy"}, workload_paragraph(workload), training_table(runs)});
-      }
-      ++index;
+      add(description);
+      if (index < max_plotted) add_figures(training_figures(ranking, file_suffix(index)));
+      add(table);
+      const bool has_target =
+          std::ranges::any_of(ranking.runs, [](const Run* run) { return run->target.has_value(); });
+      if (has_target || ranking.is_search())
+        summary_.insert(
+            summary_.end(),
+            {Heading{2, has_target ? "Time to accuracy" : "Trainings, the best first"}, description, table});
     }
   }
 

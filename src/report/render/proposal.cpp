@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "report/analysis/number_format.hpp"
-#include "report/records/text.hpp"
 #include "report/render/figures.hpp"
 #include "report/render/latex.hpp"
 #include "report/render/tables.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "report/records/text.hpp"
 #include "report/render/drawing.hpp"
 #include "report/render/xml.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {

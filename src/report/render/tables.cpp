@@ -5,17 +5,12 @@
 #include <algorithm>
 
 #include "report/analysis/number_format.hpp"
-#include "report/records/text.hpp"
+#include "support/text.hpp"
 
 namespace trainer::report {
 namespace {
 
 constexpr Table::Align left = Table::left;
-
-std::string number_or_blank(const std::optional<double>& value) { return value ? format_number(*value) : ""; }
-std::string percent_or_blank(const std::optional<double>& value) {
-  return value ? format_percent(*value, 1) : "";
-}
 
 Table::Cell efficiency_cell(const Point& point, const Point& baseline, bool is_main_baseline) {
   if (point.compute_units < baseline.compute_units) return {""};
@@ -40,12 +35,6 @@ std::string why_left_out(const Run& run) {
     default:
       return run.error;
   }
-}
-
-std::string describe_time_to_accuracy(const std::optional<TimeToAccuracy>& target) {
-  if (!target) return "";
-  if (!target->reached) return "not reached";
-  return target->seconds ? format_seconds(*target->seconds) : "reached";
 }
 
 std::string job_of(const Run& run) { return join({run.provenance.job_id, run.provenance.job_name}, " "); }
@@ -136,35 +125,6 @@ Table comparison_table(std::span<const PointComparison> comparisons) {
           change,
           {std::string(name_of(comparison.verdict)), comparison.passed() ? Tone::good : Tone::bad},
           join_distinct(comparison.hosts, 8)}});
-  }
-  return without_empty_columns(std::move(table));
-}
-
-Table training_table(std::span<const Run* const> runs) {
-  Table table{.columns = {{"Run"},
-                          {"Record", left},
-                          {"Status", left},
-                          {"Ranks"},
-                          {"Batch"},
-                          {"Epoch"},
-                          {"Train loss"},
-                          {"Train top-1"},
-                          {"Val. loss"},
-                          {"Val. top-1"},
-                          {"Images/s"},
-                          {"Target top-1"},
-                          {"Time to target"},
-                          {"kWh to solution"}}};
-  for (const Run* run : runs) {
-    const EpochMetrics& last = run->epochs.back();
-    table.rows.push_back(
-        {{format_count(table.rows.size() + 1, ""), run->file, std::string(name_of(run->outcome)),
-          format_count(run->layout.ranks, ""), format_count(run->global_batch, ""),
-          format_count(last.index, ""), number_or_blank(last.train_loss), percent_or_blank(last.train_top1),
-          number_or_blank(last.val_loss), percent_or_blank(last.val_top1),
-          number_or_blank(run->images_per_second), run->target ? format_percent(run->target->top1, 1) : "",
-          describe_time_to_accuracy(run->target),
-          run->energy ? number_or_blank(run->energy->kwh_to_solution) : ""}});
   }
   return without_empty_columns(std::move(table));
 }

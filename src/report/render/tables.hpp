@@ -17,8 +17,6 @@ Table points_table(const Curve& curve);
 Table sizing_table(const JobSizing& sizing);
 /// The comparisons must have the same unit.
 Table comparison_table(std::span<const PointComparison> comparisons);
-/// Shows each run's last epoch. The runs are numbered from 1.
-Table training_table(std::span<const Run* const> runs);
 Table allreduce_table(std::span<const Run> benchmarks);
 Table io_table(std::span<const Run> benchmarks);
 /// Lists the runs that were not measured, with the reason for each.

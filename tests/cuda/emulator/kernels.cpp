@@ -27,8 +27,8 @@
 #include "backend/cuda/kernels/batch_norm_forward.cu"
 #include "backend/cuda/kernels/input.cu"
 #include "backend/cuda/kernels/loss.cu"
+#include "backend/cuda/kernels/optimizer.cu"
 #include "backend/cuda/kernels/pack.cu"
 #include "backend/cuda/kernels/pool.cu"
-#include "backend/cuda/kernels/sgd.cu"
 #include "comm/nccl/kernels.cu"
 // NOLINTEND(bugprone-reserved-identifier,bugprone-suspicious-include)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from data_probe import levels, load, noise, probe
+from data_probe import assert_same_distribution, levels, load, noise, probe
 from PIL import Image
 from torchvision import datasets, transforms
 from torchvision.transforms import functional
@@ -22,9 +22,9 @@ def split(tmp_path_factory):
     return folder.parent
 
 
-def crops(width, height, count):
+def crops(width, height, count, scale=0.08):
     """Returns rows of top, left, height, width and flip."""
-    return np.array(probe("crops", width, height, count).stdout.split(), int).reshape(count, 5)
+    return np.array(probe("crops", width, height, count, scale).stdout.split(), int).reshape(count, 5)
 
 
 def assert_same_pixels(ours, images):
@@ -36,6 +36,12 @@ def assert_same_pixels(ours, images):
 def test_validation_is_resize_and_center_crop(split, size):
     theirs = transforms.Compose([transforms.Resize(size * 256 // 224), transforms.CenterCrop(size)])
     assert_same_pixels(load(split, "center_crop", size), [x for x, _ in datasets.ImageFolder(split, theirs)])
+
+
+def test_validation_takes_another_share_of_the_centre(split):
+    theirs = transforms.Compose([transforms.Resize(67), transforms.CenterCrop(64)])
+    expected = [x for x, _ in datasets.ImageFolder(split, theirs)]
+    assert_same_pixels(load(split, "center_crop", 64, crop=0.95), expected)
 
 
 @pytest.mark.parametrize("size", [64, 224])
@@ -54,26 +60,22 @@ def test_training_is_resized_crop_and_flip(split, size):
     assert_same_pixels(load(split, "random_crop", size), expected)
 
 
-def kolmogorov_smirnov(a, b):
-    points = np.union1d(a, b)
-    below_a, below_b = (np.searchsorted(np.sort(x), points, "right") / len(x) for x in (a, b))
-    return np.abs(below_a - below_b).max()
-
-
 def features(boxes):
     top, left, height, width = boxes.T[:4]
     return top, left, height, width, height * width, width / height, top + height, left + width, top - left
 
 
 # The thin shapes often, or always, use up their ten attempts and fall back to the middle.
-@pytest.mark.parametrize("shape", [(64, 64), (500, 375), (40, 400), (300, 9), (5, 4)])
-def test_random_crops_are_distributed_as_torchvisions(shape):
+@pytest.mark.parametrize(
+    ("shape", "scale"),
+    [*((shape, 0.08) for shape in [(64, 64), (500, 375), (40, 400), (300, 9), (5, 4)]), ((64, 64), 0.6)],
+)
+def test_random_crops_are_distributed_as_torchvisions(shape, scale):
     torch.manual_seed(0)
-    crop, image = transforms.RandomResizedCrop(1), Image.new("L", shape)
+    crop, image = transforms.RandomResizedCrop(1, (scale, 1)), Image.new("L", shape)
     theirs = np.array([crop.get_params(image, crop.scale, crop.ratio) for _ in range(5_000)])
-    ours = crops(*shape, 100_000)
+    ours = crops(*shape, 100_000, scale)
 
-    one_in_ten_thousand = 2.23 * (1 / len(ours) + 1 / len(theirs)) ** 0.5
     for mine, reference in zip(features(ours), features(theirs), strict=True):
-        assert kolmogorov_smirnov(mine, reference) < one_in_ten_thousand
+        assert_same_distribution(mine, reference)
     assert ours[:, 4].mean() == pytest.approx(0.5, abs=0.01)

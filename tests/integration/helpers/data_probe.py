@@ -1,6 +1,7 @@
 """Runs tests/data/probe.cpp, and makes pictures to give it."""
 
 import subprocess
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -18,13 +19,43 @@ def probe(*arguments):
     return subprocess.run(command, capture_output=True, text=True, errors="surrogateescape", timeout=60)
 
 
-def load(split, transform, size):
-    """Returns the network's inputs, turned back into levels from 0 to 255 with torchvision's constants."""
+@dataclass
+class Loaded:
+    """What the loader made of each position. A box is left, top, right and bottom."""
+
+    inputs: torch.Tensor
+    images: np.ndarray
+    labels: np.ndarray
+    targets: torch.Tensor
+    erased: np.ndarray
+    mixed: np.ndarray
+    shares: np.ndarray
+
+
+def load_with_details(split, transform, size, **settings):
     output = split.parent / "inputs.bin"
-    result = probe("load", split, transform, size, output)
+    result = probe(
+        "load", split, transform, size, output, *(f"{name}={float(it)}" for name, it in settings.items())
+    )
     assert result.returncode == 0, result.stderr
     inputs = torch.from_numpy(np.fromfile(output, np.float32)).view(-1, size, size, 3).permute(0, 3, 1, 2)
-    return (inputs * DEVIATION + MEAN) * 255
+    table = np.array(result.stdout.split(), float).reshape(len(inputs), -1)
+    whole = table.astype(int)
+    one_hot, share = np.eye(whole[:, 1:3].max() + 1), table[:, 3:4]
+    targets = torch.from_numpy((1 - share) * one_hot[whole[:, 1]] + share * one_hot[whole[:, 2]])
+    return Loaded(inputs, whole[:, 0], whole[:, 1], targets, whole[:, 4:8], whole[:, 8:12], table[:, 12])
+
+
+def load(split, transform, size, **settings):
+    """Returns the network's inputs, turned back into levels from 0 to 255 with torchvision's constants."""
+    return (load_with_details(split, transform, size, **settings).inputs * DEVIATION + MEAN) * 255
+
+
+def assert_same_distribution(ours, theirs):
+    """This is Kolmogorov and Smirnov's test, which equal distributions fail once in 10,000 times."""
+    points = np.union1d(ours, theirs)
+    mine, reference = (np.searchsorted(np.sort(x), points, "right") / len(x) for x in (ours, theirs))
+    assert np.abs(mine - reference).max() < 2.23 * (1 / len(ours) + 1 / len(theirs)) ** 0.5
 
 
 def levels(image):

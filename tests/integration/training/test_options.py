@@ -15,11 +15,13 @@ from dataclasses import dataclass, replace
 import pytest
 import torch
 import torchvision
+from data_probe import load_with_details
 from harness import EMULATOR, on_both_backends, record, trainer
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch import nn
-from torch.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR
+from torch.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR, PolynomialLR
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
 
 CLASSES, IMAGES, MOMENTUM = 4, 8, 0.9
@@ -41,6 +43,10 @@ class Recipe:
     smoothing: float = 0
     decays_vectors: bool = True
     lars_trust: float = 0
+    adamw: bool = False
+    max_norm: float = 0
+    ema: float = 0
+    frozen: bool = False
 
     def flags(self):
         options = [
@@ -51,6 +57,11 @@ class Recipe:
             (self.smoothing, ["--label-smoothing", self.smoothing]),
             (not self.decays_vectors, ["--no-decay-norm-bias"]),
             (self.lars_trust, ["--optimizer", "lars", "--lars-trust", self.lars_trust]),
+            (self.schedule == "poly", ["--lr-schedule", "poly", "--lr-power", 1.5]),
+            (self.adamw, ["--optimizer", "adamw"]),
+            (self.max_norm, ["--clip-grad-norm", self.max_norm]),
+            (self.ema, ["--ema", self.ema]),
+            (self.frozen, ["--freeze", "backbone"]),
         ]
         shape = ["--model", self.model, "--image-size", self.size, "--batch-size", IMAGES]
         sgd = ["--epochs", self.steps, "--lr", self.rate, "--wd", self.decay, "--warmup-epochs", 0]
@@ -115,10 +126,13 @@ def make_batch(size):
     return pixels, torch.tensor([0, 0, 0, 0, 0, 1, 2, 3])
 
 
-def in_pytorch(model, recipe):
-    """Returns the last state, and each step's loss."""
+def in_pytorch(model, recipe, batches=None):
+    """Returns the last state, and each step's loss. `batches` gives each step its images and targets."""
     torch.set_num_threads(1)
-    model = copy.deepcopy(model).double().train()
+    model = copy.deepcopy(model).double().train(not recipe.frozen).requires_grad_(not recipe.frozen)
+    model.fc.requires_grad_()
+    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(recipe.ema), use_buffers=True)
+    average.update_parameters(model)
     pixels, labels = make_batch(recipe.size)
     normalize = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     images = normalize(pixels.permute(0, 3, 1, 2).double() / 255)
@@ -130,22 +144,29 @@ def in_pytorch(model, recipe):
     ]
     if recipe.lars_trust:
         optimizer = Lars(groups, recipe.rate, recipe.lars_trust)
+    elif recipe.adamw:
+        optimizer = torch.optim.AdamW(groups, recipe.rate)
     else:
         optimizer = torch.optim.SGD(groups, recipe.rate, MOMENTUM, nesterov=recipe.nesterov)
     if recipe.schedule == "cosine":
         schedule = CosineAnnealingLR(optimizer, recipe.steps)
+    elif recipe.schedule == "poly":
+        schedule = PolynomialLR(optimizer, recipe.steps, 1.5)
     else:
         schedule = MultiStepLR(optimizer, [1, 3] if recipe.schedule == "step" else [], 0.25)
 
     losses = []
-    for _ in range(recipe.steps):
+    for inputs, targets in batches or [(images, labels)] * recipe.steps:
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(images), labels, label_smoothing=recipe.smoothing)
+        loss = nn.functional.cross_entropy(model(inputs), targets, label_smoothing=recipe.smoothing)
         loss.backward()
+        if recipe.max_norm:
+            nn.utils.clip_grad_norm_(model.parameters(), recipe.max_norm)
         optimizer.step()
         schedule.step()
+        average.update_parameters(model)
         losses.append(loss.item())
-    return model.state_dict(), losses
+    return (average.module if recipe.ema else model).state_dict(), losses
 
 
 def in_trainer(backend, folder, recipe, *flags):
@@ -193,6 +214,10 @@ OPTIONS = {
     "label_smoothing": (Recipe(), {"smoothing": 0.2}),
     "no_vector_decay": (Recipe(), {"decays_vectors": False}),
     "lars": (Recipe(rate=0.1), {"lars_trust": 0.02}),
+    "poly": (Recipe(), {"schedule": "poly"}),
+    "clipping": (Recipe(rate=0.1), {"max_norm": 0.3}),
+    "ema": (Recipe(), {"ema": 0.7}),
+    "frozen": (Recipe(rate=0.002), {"frozen": True}),
     # Only a changing rate shows whether it is applied before the momentum.
     "lars_cosine": (replace(LARS, model="tiny-basic", decays_vectors=False), {"schedule": "cosine"}),
 }
@@ -206,6 +231,45 @@ def test_an_optimiser_option(tmp_path, backend, option):
     model = make_model(recipe)
     ours = in_trainer(backend, tmp_path, recipe, *from_weights_of(model, tmp_path))
     assert_matches(ours, in_pytorch(model, recipe), in_pytorch(model, plain)[0], model)
+
+
+@on_both_backends
+@pytest.mark.parametrize("decays_vectors", [True, False])
+def test_adamw(tmp_path, backend, decays_vectors):
+    """Only the head learns, since AdamW turns the rounding error of a zero gradient into a whole step."""
+    plain = Recipe(rate=0.01, decay=2, frozen=True, decays_vectors=decays_vectors, schedule="cosine")
+    recipe = replace(plain, adamw=True)
+    model = make_model(recipe)
+    ours = in_trainer(backend, tmp_path, recipe, *from_weights_of(model, tmp_path))
+    without_decay = in_pytorch(model, replace(recipe, decay=0))[0]
+    for without in in_pytorch(model, plain)[0], without_decay:
+        assert_matches(ours, in_pytorch(model, recipe), without, model)
+
+
+@on_both_backends
+def test_training_takes_the_loaders_augmented_images_and_mixed_targets(tmp_path, backend):
+    recipe = Recipe(smoothing=0.1)
+    model = make_model(recipe)
+    flags = ["--augment", "standard", "--crop-scale", 0.5, "--trivial-augment", "--random-erase", 0.5]
+    flags += ["--mixup", 2, "--cutmix", 3, "--balance-classes", "--seed", 7]
+    ours = in_trainer(backend, tmp_path, recipe, *from_weights_of(model, tmp_path), *flags)
+    settings = {
+        "scale": 0.5,
+        "trivial": True,
+        "erase": 0.5,
+        "mixup": 2,
+        "cutmix": 3,
+        "balance": True,
+        "seed": 7,
+    }
+    loaded = load_with_details(
+        tmp_path / "data", "random_crop", 16, batch=IMAGES, shuffle=True, epochs=4, **settings
+    )
+    assert 1 in loaded.shares and min(loaded.shares) < 1
+    images = loaded.inputs.double().split(IMAGES)
+    mixed = list(zip(images, loaded.targets.split(IMAGES), strict=True))
+    unmixed = [(inputs, targets.argmax(1)) for inputs, targets in mixed]
+    assert_matches(ours, in_pytorch(model, recipe, mixed), in_pytorch(model, recipe, unmixed)[0], model)
 
 
 @on_both_backends
@@ -264,3 +328,12 @@ def test_a_whole_model(tmp_path, backend, recipe):
     # There is no decay, so each filter moved by its own gradient alone.
     unmoved = errors(model.state_dict(), exact[0], model)
     assert min(unmoved[name] for name, w in model.named_parameters() if w.dim() > 1) > 20 * TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["resnet34", "resnet152", "wide_resnet50_2"])
+def test_a_further_model(tmp_path, name):
+    """These have no new kind of layer, so one step on one back end shows that they are built right."""
+    recipe = Recipe(model=name, size=40, steps=1, decay=0)
+    model = make_model(recipe)
+    ours = in_trainer("cpu", tmp_path, recipe, *from_weights_of(model, tmp_path))
+    assert_matches(ours, in_pytorch(model, recipe), model.state_dict(), model)

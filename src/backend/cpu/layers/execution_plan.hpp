@@ -10,7 +10,7 @@ namespace trainer::cpu {
 /// The settings that one NetworkExecutor is planned for.
 struct ExecutionPlan {
   long batch = 0;
-  Mode mode = Mode::training;
+  Mode mode = Mode::training;  ///< The mode of all layers but the head.
   ElementType type = ElementType::fp32;
   ConvAlgorithm algorithm = ConvAlgorithm::fused;  ///< It is never ConvAlgorithm::automatic.
   long threads = 1;
@@ -21,7 +21,7 @@ struct ExecutionPlan {
         is_bf16 ? team.processor().onednn_is_wider_in_bf16 : team.processor().onednn_is_wider_in_fp32;
     if (algorithm == ConvAlgorithm::automatic)
       algorithm = onednn_is_wider ? ConvAlgorithm::direct : ConvAlgorithm::fused;
-    return {mode == Mode::training ? plan.training_batch : plan.evaluation_batch, mode,
+    return {plan.batch_in(mode), plan.network.has_frozen_backbone() ? Mode::evaluation : mode,
             is_bf16 ? ElementType::bf16 : ElementType::fp32, algorithm, team.threads()};
   }
 

@@ -35,28 +35,29 @@ Score cross_entropy(std::span<const float> logits, const Target& target, double 
   return {std::log(sum) + (largest - smoothed_logit), in_top(1), in_top(5), 1};
 }
 
-ConvShape classifier_shape(const HeadLayer& layer, long batch, Mode mode) {
+ConvShape classifier_shape(const Plan& plan, Mode mode) {
+  const HeadLayer& layer = plan.network.head();
   const bool trains = mode == Mode::training;
-  return {.batch = batch,
+  return {.batch = plan.batch_in(mode),
           .height = 1,
           .width = 1,
           .inputs = layer.input.shape.channels,
           .outputs = layer.classes(),
           .trains = trains,
-          .needs_input_gradient = trains};
+          .needs_input_gradient = trains && !plan.network.has_frozen_backbone()};
 }
 
 }  // namespace
 
-Head::Head(ThreadTeam& team, const HeadLayer& layer, long batch, Mode mode, float label_smoothing)
+Head::Head(ThreadTeam& team, const Plan& plan, Mode mode)
     : team_(team),
-      layer_(layer),
-      batch_(batch),
-      label_smoothing_(mode == Mode::training ? label_smoothing : 0),
-      grid_(choose_tile_grid({batch, padded(layer.input.shape.channels)}, pooling_chunk.columns,
+      layer_(plan.network_in(mode).head()),
+      batch_(plan.batch_in(mode)),
+      label_smoothing_(mode == Mode::training ? plan.label_smoothing : 0),
+      grid_(choose_tile_grid({batch_, padded(layer_.input.shape.channels)}, pooling_chunk.columns,
                              team.threads())),
-      classifier_(make_convolution(team, classifier_shape(layer, batch, mode), ConvAlgorithm::fused)),
-      scores_(batch) {
+      classifier_(make_convolution(team, classifier_shape(plan, mode), ConvAlgorithm::fused)),
+      scores_(batch_) {
   team.reserve(Scratch::per_thread, (1 + pooling_chunk.rows) * pooling_chunk.columns);
   PartialSums::reserve(team, grid_.rows.count(), grid_.columns.total);
 }
@@ -94,16 +95,17 @@ Score Head::forward(const Source& input, std::span<const Target> targets, FlatBu
   return total;
 }
 
-void Head::backward(float* memory, FlatBuffers buffers, bool accumulate, const Sink& input_gradient) const {
+void Head::backward(float* memory, FlatBuffers buffers, bool accumulate, const Sink* input_gradient) const {
   const long pixels = layer_.input.shape.pixels(), channels = layer_.input.shape.channels;
   const DenseSink feature_gradient(features(memory), channels);
   classifier_->backward({.input = DenseSource(features(memory), channels),
                          .output_gradient = DenseSource(logit_gradient(memory), layer_.classes()),
                          .filter = filter(buffers),
                          .filter_gradient = {buffers.gradients + layer_.weight.offset, accumulate},
-                         .input_gradient = &feature_gradient});
+                         .input_gradient = input_gradient != nullptr ? &feature_gradient : nullptr});
   team_.run({team_.sum_arrays(logit_gradient(memory), batch_, layer_.classes(),
                               buffers.gradients + layer_.bias.offset, accumulate)});
+  if (input_gradient == nullptr) return;
 
   team_.parallel_for(grid_.count(), [&](long task, int thread) {
     const Interval images = grid_[task].rows, columns = grid_[task].columns;
@@ -112,9 +114,9 @@ void Head::backward(float* memory, FlatBuffers buffers, bool accumulate, const S
     for (long image = images.begin; image < images.end(); ++image) {
       DenseSource(features(memory), channels).read_range({{image, 1}, columns}, pixel_gradient);
       for (float& value : std::span(pixel_gradient.data, columns.size)) value /= pixels;
-      input_gradient.write_range({{image * pixels, pixels}, columns}, pixel_gradient, grid_.row_of(task));
+      input_gradient->write_range({{image * pixels, pixels}, columns}, pixel_gradient, grid_.row_of(task));
     }
-    input_gradient.finish_task(grid_, task);
+    input_gradient->finish_task(grid_, task);
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/conv/convolution.hpp"
 #include "backend/cpu/layers/flat_buffers.hpp"
+#include "backend/plan.hpp"
 
 namespace trainer::cpu {
 
@@ -13,8 +14,8 @@ namespace trainer::cpu {
 /// with one pixel per image.
 class Head {
  public:
-  /// `layer` must outlive this object.
-  Head(ThreadTeam& team, const HeadLayer& layer, long batch, Mode mode, float label_smoothing);
+  /// `plan` must outlive this object.
+  Head(ThreadTeam& team, const Plan& plan, Mode mode);
 
   /// Returns each image's share of the `memory` that forward() fills and backward() overwrites.
   static long floats_per_image(const HeadLayer& layer) {
@@ -24,7 +25,8 @@ class Head {
 
   /// Images past the last target do not count towards the score.
   Score forward(const Source& input, std::span<const Target> targets, FlatBuffers buffers, float* memory);
-  void backward(float* memory, FlatBuffers buffers, bool accumulate, const Sink& input_gradient) const;
+  /// `input_gradient` is null if the backbone is frozen.
+  void backward(float* memory, FlatBuffers buffers, bool accumulate, const Sink* input_gradient) const;
 
  private:
   Filter filter(FlatBuffers buffers) const {

@@ -20,11 +20,11 @@ bool reads_patches(const ConvLayer& layer, ConvAlgorithm algorithm) {
 NetworkExecutor::NetworkExecutor(ThreadTeam& team, const Plan& plan, Mode mode, ConvAlgorithm algorithm)
     : team_(team),
       execution_(ExecutionPlan::of(team, plan, mode, algorithm)),
-      fusion_(plan_fusion(plan.network, execution_)),
-      activations_(team, plan.network, execution_),
-      head_(team, plan.network.head(), batch(), mode, plan.label_smoothing),
+      fusion_(plan_fusion(plan.network_in(mode), execution_)),
+      activations_(team, plan.network_in(mode), execution_),
+      head_(team, plan, mode),
       head_index_(plan.network.head().output.index) {
-  for (const Layer& layer : plan.network.layers) {
+  for (const Layer& layer : plan.network_in(mode).layers) {
     const Activation& x = output_of(layer);
     copies_.emplace_back(team, batch() * x.shape.pixels(), x.shape.channels);
     if (const auto* conv = std::get_if<ConvLayer>(&layer)) plan_layer(*conv, plan.norm_group);
@@ -189,9 +189,11 @@ Score NetworkExecutor::forward(const HeadLayer& layer, std::span<const Target> t
 }
 
 void NetworkExecutor::backward(const HeadLayer& layer, bool accumulate) {
-  write_gradient(layer.input, Store::replace, [&](const Sink& sink) {
+  const auto run = [&](const Sink* sink) {
     head_.backward(activations_.saved<float>(layer.output), buffers_, accumulate, sink);
-  });
+  };
+  if (execution_.mode == Mode::evaluation) return run(nullptr);
+  write_gradient(layer.input, Store::replace, [&](const Sink& sink) { run(&sink); });
 }
 
 void NetworkExecutor::backward(const MaxPoolLayer& layer) {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "backend/cpu/layers/sgd_update.hpp"
+#include "backend/cpu/layers/update_kernels.hpp"
 
 namespace trainer::cpu {
 namespace {
@@ -10,11 +10,16 @@ namespace {
 constexpr long max_chunk_floats = 16384;
 static_assert(Parameter::alignment % cache_line_floats == 0);
 
-void update_running_statistic(Range range, const Sgd& sgd, FlatBuffers buffers) {
+void update_running_statistic(Range range, const UpdateRule& rule, FlatBuffers buffers) {
   for (std::size_t i = range.offset; i < range.end(); ++i) {
     buffers.weights[i] +=
-        batch_norm_momentum * (sgd.gradient_scale * buffers.gradients[i] - buffers.weights[i]);
+        batch_norm_momentum * (rule.gradient_scale * buffers.gradients[i] - buffers.weights[i]);
   }
+}
+
+void update_moving_average(Range range, float share, FlatBuffers buffers) {
+  for (std::size_t i = range.offset; i < range.end(); ++i)
+    buffers.moving_average[i] += share * (buffers.weights[i] - buffers.moving_average[i]);
 }
 
 }  // namespace
@@ -31,29 +36,54 @@ Optimizer::Optimizer(const ThreadTeam& team, const Network& network) : team_(tea
   }
 }
 
-void Optimizer::update(Range range, const Sgd& sgd, FlatBuffers buffers) {
+void Optimizer::update(Range range, const UpdateRule& rule, FlatBuffers buffers) {
   const auto offset = [](const Chunk& chunk) { return chunk.range.offset; };
   const std::span chunks(std::ranges::lower_bound(chunks_, range.offset, {}, offset),
                          std::ranges::lower_bound(chunks_, range.end(), {}, offset));
-  const bool lars = sgd.lars_trust > 0;
-  if (lars) compute_trust_ratios(chunks, sgd, buffers);
+  const bool lars = rule.lars_trust > 0, clips = rule.max_gradient_norm > 0;
+  if (lars || clips) sum_chunks_squares(chunks, rule, buffers);
+  UpdateRule clipped = rule;
+  if (clips) {
+    clipped.gradient_scale *=
+        static_cast<float>(clip_factor(rule, rule.gradient_scale * learned_gradient_norm(chunks)));
+  }
+  if (lars) compute_trust_ratios(chunks, clipped);
   // Giving a thread neighbouring chunks keeps the hardware prefetcher streaming.
   team_.parallel_for_chunked(std::ssize(chunks), 16, [&](long i) {
     const Chunk& chunk = chunks[i];
-    if (is_statistic(chunk.role)) return update_running_statistic(chunk.range, sgd, buffers);
-    Sgd chunk_sgd = sgd;
-    chunk_sgd.weight_decay = sgd.decay_of(chunk.role);
-    if (lars) chunk_sgd.rate = 1;
-    sgd_update(chunk.range, chunk_sgd, lars ? sgd.rate * chunk.trust : 1, buffers);
+    UpdateRule own = clipped;
+    own.weight_decay = rule.decay_of(chunk.role);
+    if (is_statistic(chunk.role)) {
+      update_running_statistic(chunk.range, rule, buffers);
+    } else if (rule.adam_step > 0) {
+      adamw_update(chunk.range, own, buffers);
+    } else {
+      if (lars) own.rate = 1;
+      sgd_update(chunk.range, own, lars ? rule.rate * chunk.trust : 1, buffers);
+    }
+    if (rule.average_share > 0) update_moving_average(chunk.range, rule.average_share, buffers);
   });
 }
 
-void Optimizer::compute_trust_ratios(std::span<Chunk> chunks, const Sgd& sgd, FlatBuffers buffers) const {
+void Optimizer::sum_chunks_squares(std::span<Chunk> chunks, const UpdateRule& rule,
+                                   FlatBuffers buffers) const {
   team_.parallel_for(std::ssize(chunks), [&](long i, int) {
     const Range range = chunks[i].range;
-    chunks[i].weight_squares = sum_squares(buffers.weights + range.offset, range.size);
+    if (rule.lars_trust > 0)
+      chunks[i].weight_squares = sum_squares(buffers.weights + range.offset, range.size);
     chunks[i].gradient_squares = sum_squares(buffers.gradients + range.offset, range.size);
   });
+}
+
+double Optimizer::learned_gradient_norm(std::span<const Chunk> chunks) {
+  double squares = 0;
+  for (const Chunk& chunk : chunks) {
+    if (!is_statistic(chunk.role)) squares += chunk.gradient_squares;
+  }
+  return std::sqrt(squares);
+}
+
+void Optimizer::compute_trust_ratios(std::span<Chunk> chunks, const UpdateRule& rule) {
   while (!chunks.empty()) {
     const auto parameter =
         chunks.first(std::ranges::find(chunks, true, &Chunk::ends_parameter) - chunks.begin() + 1);
@@ -64,7 +94,7 @@ void Optimizer::compute_trust_ratios(std::span<Chunk> chunks, const Sgd& sgd, Fl
       weights += chunk.weight_squares;
       gradients += chunk.gradient_squares;
     }
-    const double trust = trust_ratio(sgd, std::sqrt(weights), sgd.gradient_scale * std::sqrt(gradients));
+    const double trust = trust_ratio(rule, std::sqrt(weights), rule.gradient_scale * std::sqrt(gradients));
     for (Chunk& chunk : parameter) chunk.trust = static_cast<float>(trust);
   }
 }

@@ -5,16 +5,17 @@
 
 #include "backend/cpu/layers/flat_buffers.hpp"
 #include "backend/cpu/runtime/thread_team.hpp"
-#include "backend/sgd.hpp"
+#include "backend/update_rule.hpp"
 
 namespace trainer::cpu {
 
-/// Applies an SGD step in one pass over the flat buffers. LARS needs an earlier pass for its norms.
+/// Applies a step in one pass over the flat buffers. LARS and clipping need an earlier pass for their norms.
 class Optimizer {
  public:
   Optimizer(const ThreadTeam& team, const Network& network);
 
-  void update(Range range, const Sgd& sgd, FlatBuffers buffers);
+  /// If the rule clips, `range` must be all that is trained.
+  void update(Range range, const UpdateRule& rule, FlatBuffers buffers);
 
  private:
   struct Chunk {
@@ -26,7 +27,9 @@ class Optimizer {
     float trust = 1;
   };
 
-  void compute_trust_ratios(std::span<Chunk> chunks, const Sgd& sgd, FlatBuffers buffers) const;
+  void sum_chunks_squares(std::span<Chunk> chunks, const UpdateRule& rule, FlatBuffers buffers) const;
+  static double learned_gradient_norm(std::span<const Chunk> chunks);
+  static void compute_trust_ratios(std::span<Chunk> chunks, const UpdateRule& rule);
 
   const ThreadTeam& team_;
   std::vector<Chunk> chunks_;  // They are sorted by offset, and none spans two parameters.

@@ -32,42 +32,56 @@ struct BilinearFilter {
   __device__ float weight(int pixel) const { return fmaxf(1 - fabsf((pixel - first) - center) * slope, 0); }
 };
 
+/// Returns the normalised colour of the input's pixel (x, y).
+__device__ Floats<3> input_pixel(const std::uint8_t* __restrict__ pixels, const Sample& sample, int x, int y,
+                                 int size, const Normalization& normalization) {
+  Floats<3> result{};
+  if (sample.erased.contains(x, y)) return result;
+  const BilinearFilter rows(sample.height, sample.resized_height, sample.top + y);
+  const BilinearFilter columns(sample.width, sample.resized_width,
+                               sample.left + (sample.flip ? size - 1 - x : x));
+  float total = 0;
+  for (int row = rows.first; row < rows.end; ++row) {
+    const std::uint8_t* line = pixels + sample.offset + 3 * row * sample.width;
+    const float row_weight = rows.weight(row);
+#pragma unroll 1
+    for (int column = columns.first; column < columns.end; ++column) {
+      const float weight = row_weight * columns.weight(column);
+      total += weight;
+      for (int c = 0; c < 3; ++c) result[c] += weight * line[3 * column + c];
+    }
+  }
+  const float share = 1 / total;
+  for (int c = 0; c < 3; ++c) result[c] = result[c] * share * normalization.gain[c] + normalization.offset[c];
+  return result;
+}
+
 template <typename T, int Channels>
 __global__ void resample(const std::uint8_t* __restrict__ pixels, const Sample* __restrict__ samples,
-                         int count, int size, Normalization normalization, T* __restrict__ output,
+                         int count, Mix mix, int size, Normalization normalization, T* __restrict__ output,
                          Target* __restrict__ targets) {
   const int pixel = thread_number();
   if (pixel >= size * size) return;
   const int image = blockIdx.y;
   Floats<Channels> result{};
   if (image < count) {
-    const Sample sample = samples[image];
-    if (pixel == 0) targets[image] = sample.target;
-    const int column = sample.flip ? size - 1 - pixel % size : pixel % size;
-    const BilinearFilter rows(sample.height, sample.resized_height, sample.top + pixel / size);
-    const BilinearFilter columns(sample.width, sample.resized_width, sample.left + column);
-    float total = 0;
-    for (int y = rows.first; y < rows.end; ++y) {
-      const std::uint8_t* row = pixels + sample.offset + 3 * y * sample.width;
-      const float row_weight = rows.weight(y);
-#pragma unroll 1
-      for (int x = columns.first; x < columns.end; ++x) {
-        const float weight = row_weight * columns.weight(x);
-        total += weight;
-        for (int c = 0; c < 3; ++c) result[c] += weight * row[3 * x + c];
-      }
-    }
-    const float share = 1 / total;
-    for (int c = 0; c < 3; ++c)
-      result[c] = result[c] * share * normalization.gain[c] + normalization.offset[c];
+    if (pixel == 0) targets[image] = samples[image].target;
+    const int x = pixel % size, y = pixel / size;
+    const auto add = [&](int source, float share) {
+      if (share == 0) return;
+      const Floats<3> color = input_pixel(pixels, samples[source], x, y, size, normalization);
+      for (int c = 0; c < 3; ++c) result[c] += share * color[c];
+    };
+    const float other_share = mix.box.contains(x, y) ? mix.share : 0;
+    add(image, 1 - other_share);
+    add((image == 0 ? count : image) - 1, other_share);
   }
   store(output, image * size * size + pixel, result);
 }
 
 }  // namespace
 
-void transform_input(Queue queue, const std::uint8_t* pixels, const Sample* samples, int count,
-                     const Tensor& output, Target* targets) {
+void transform_input(Queue queue, const Batch& batch, const Tensor& output, Target* targets) {
   Normalization normalization{};
   for (int c = 0; c < 3; ++c) {
     normalization.gain[c] = 1 / (255 * pixel_deviation[c]);
@@ -77,8 +91,8 @@ void transform_input(Queue queue, const std::uint8_t* pixels, const Sample* samp
   grid.blocks.y = output.images;
   with_element_type(output.precision, [&](auto element) {
     using T = decltype(element);
-    launch(queue, grid, output.shape.channels == 4 ? resample<T, 4> : resample<T, 8>, pixels, samples, count,
-           output.shape.width, normalization, output.data, targets);
+    launch(queue, grid, output.shape.channels == 4 ? resample<T, 4> : resample<T, 8>, batch.pixels,
+           batch.samples, batch.size, batch.mix, output.shape.width, normalization, output.data, targets);
   });
 }
 

@@ -23,9 +23,9 @@ struct GradientSink {
   bool accumulate = false;
 };
 
-/// Resizes, flips and normalises `count` images and copies out their targets. The rest of `output` becomes 0.
-void transform_input(Queue queue, const std::uint8_t* pixels, const Sample* samples, int count,
-                     const Tensor& output, Target* targets);
+/// Makes the input of a batch in the device's memory, and copies out its targets. The rest of `output`
+/// becomes 0.
+void transform_input(Queue queue, const Batch& batch, const Tensor& output, Target* targets);
 
 /// The memory for a sum over all rows of a tensor, by channel.
 struct SumScratch {
@@ -180,11 +180,12 @@ struct ParameterChunk {
   PackedMatrix packed;   ///< It is set only for a matrix.
 };
 
-/// LARS's scratch values for one chunk of a matrix.
-struct LarsSums {
+/// The scratch values of LARS and of clipping for one chunk.
+struct ChunkNorms {
   float weight_squares;
   float gradient_squares;
-  float trust;  ///< The whole matrix's trust ratio, set in its first chunk only
+  float trust;        ///< The whole matrix's trust ratio, set in its first chunk only
+  float clip_factor;  ///< The step's factor, set in the flat buffer's first chunk only
 };
 
 /// The matrices whose gradients cuDNN has written, and which the gradient buffer does not have yet.
@@ -197,8 +198,10 @@ struct FlatBuffers {
   float* weights = nullptr;
   float* gradients = nullptr;
   float* momentum = nullptr;
+  float* second_moment = nullptr;
+  float* moving_average = nullptr;
   const ParameterChunk* chunks = nullptr;
-  LarsSums* lars = nullptr;  ///< Scratch, one for each chunk
+  ChunkNorms* norms = nullptr;  ///< Scratch, one for each chunk
   LossScaleState* state = nullptr;
   Precision precision = Precision::fp32;  ///< The precision of the packed matrices
   PackedGradients packed_gradients;
@@ -210,9 +213,9 @@ void pack_weights(Queue queue, const FlatBuffers& flat, ChunkRange chunks);
 void unpack_gradients(Queue queue, const FlatBuffers& flat);
 
 void detect_overflow(Queue queue, const FlatBuffers& flat, ChunkRange chunks);
-/// Updates the packed matrices too. `chunks` must cover whole parameters. After an overflow the step changes
-/// nothing.
-void sgd_step(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const Sgd& sgd);
+/// Updates the packed matrices too. `chunks` must cover whole parameters, and all trained ones if the rule
+/// clips. After an overflow the step changes nothing.
+void optimizer_step(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const UpdateRule& rule);
 /// Halves the scale after an overflow, and doubles it after many steps without one.
 void adjust_loss_scale(Queue queue, LossScaleState* state);
 /// `count` is a multiple of Parameter::alignment.

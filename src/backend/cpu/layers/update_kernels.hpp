@@ -4,12 +4,14 @@
 #include <cstddef>
 
 #include "backend/cpu/layers/flat_buffers.hpp"
-#include "backend/sgd.hpp"
+#include "backend/update_rule.hpp"
 
 namespace trainer::cpu {
 
 /// `factor` is LARS's scaling of the gradient, or 1 without LARS.
-void sgd_update(Range range, const Sgd& sgd, float factor, FlatBuffers buffers);
+void sgd_update(Range range, const UpdateRule& rule, float factor, FlatBuffers buffers);
+
+void adamw_update(Range range, const UpdateRule& rule, FlatBuffers buffers);
 
 /// Sums in double precision and in a fixed order, so that ranks with different vector widths agree to the
 /// bit.

@@ -1,4 +1,4 @@
-#include "report/records/text.hpp"
+#include "support/text.hpp"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 #include <bit>
 #include <set>
 
-namespace trainer::report {
+namespace trainer {
 namespace {
 
 bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
@@ -78,4 +78,23 @@ std::string join_distinct(const std::vector<std::string>& parts, std::size_t lim
   return join(named, ", ") + (rest > 0 ? fmt::format(" and {} more", rest) : "");
 }
 
-}  // namespace trainer::report
+std::string align_columns(std::vector<std::vector<std::string>> rows) {
+  std::vector<std::size_t> widths;
+  for (std::vector<std::string>& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      row[i] = printable(row[i]);
+      widths[i] = std::max(widths[i], utf8_length(row[i]));
+    }
+  }
+  std::string text;
+  for (const std::vector<std::string>& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i)
+      line += row[i] + std::string(widths[i] + 2 - utf8_length(row[i]), ' ');
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+}  // namespace trainer

@@ -1,0 +1,114 @@
+#include "report/analysis/training_ranking.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "report/analysis/number_format.hpp"
+#include "support/text.hpp"
+
+namespace trainer::report {
+namespace {
+
+using Runs = std::vector<const Run*>;
+
+constexpr EpochMetrics no_epoch;
+
+template <class Projection>
+bool runs_differ(const Runs& runs, Projection of) {
+  return std::ranges::any_of(runs, [&](const Run* run) { return of(*run) != of(*runs.front()); });
+}
+
+bool continues(const Run& later, const Run& earlier) {
+  const bool is_same_run = !later.id.empty() && later.id == earlier.id && later.name == earlier.name;
+  const bool has_come_further = !earlier.epochs.empty() && later.epochs.size() > earlier.epochs.size();
+  return (is_same_run || has_come_further) &&
+         std::equal(earlier.epochs.begin(), earlier.epochs.end(), later.epochs.begin());
+}
+
+/// Returns the others too, the longest and then the newest first.
+Runs without_continued(Runs runs) {
+  std::ranges::stable_sort(runs, std::greater{}, [](const Run* run) {
+    return std::pair<std::size_t, std::string_view>(run->epochs.size(), run->provenance.started_at);
+  });
+  Runs kept;
+  for (const Run* run : runs) {
+    if (std::ranges::none_of(kept, [run](const Run* later) { return continues(*later, *run); }))
+      kept.push_back(run);
+  }
+  return kept;
+}
+
+TrainingRanking rank_by_accuracy(Runs runs) {
+  std::ranges::stable_sort(runs, std::greater{}, [](const Run* run) { return best_epoch_of(*run).val_top1; });
+  TrainingRanking ranking{std::move(runs)};
+  for (const auto& setting : ranking.runs.front()->settings) {
+    const std::string& key = setting.first;
+    if (runs_differ(ranking.runs, [&](const Run& run) { return setting_of(run, key); }))
+      ranking.differing.push_back(key);
+  }
+  return ranking;
+}
+
+}  // namespace
+
+const EpochMetrics& best_epoch_of(const Run& run) {
+  const auto best = std::ranges::max_element(run.epochs, {}, &EpochMetrics::val_top1);
+  return best != run.epochs.end() && best->val_top1 ? *best : no_epoch;
+}
+
+const EpochMetrics& last_epoch_of(const Run& run) {
+  return run.epochs.empty() ? no_epoch : run.epochs.back();
+}
+
+std::string setting_of(const Run& run, const std::string& key) {
+  return run.settings.contains(key) ? run.settings.at(key) : "";
+}
+
+bool TrainingRanking::is_search() const {
+  return best_epoch_of(*runs.front()).val_top1 &&
+         (!differing.empty() || runs_differ(runs, [](const Run& run) { return run.name; }));
+}
+
+std::string TrainingRanking::describe(const Run& run) const {
+  std::vector<std::string> parts;
+  for (const std::string& key : differing) {
+    const std::string value = setting_of(run, key);
+    if (value.empty() || value == "false") continue;
+    // A run may well be named after its flags.
+    std::string part = value == "true" ? key : fmt::format("{} {}", key, value);
+    if ((run.name + ' ').find(part + ' ') == std::string::npos) parts.push_back(std::move(part));
+  }
+  parts.insert(parts.begin(), {run.name, run.workload.set});
+  if (join(parts, "").empty() || runs_differ(runs, [](const Run& other) { return other.layout.ranks; }))
+    parts.push_back(format_count(run.layout.ranks, "rank"));
+  return join(parts, ", ");
+}
+
+std::vector<TrainingRanking> rank_trainings(std::span<const Run> runs) {
+  std::map<std::tuple<std::string, std::string, long>, Runs> groups;
+  for (const Run& run : runs) {
+    if (!run.epochs.empty() || (run.workload.command == "train" && run.outcome == RunOutcome::failed))
+      groups[{run.workload.data, run.validation_data, run.data_classes}].push_back(&run);
+  }
+  std::vector<TrainingRanking> rankings;
+  for (const auto& [data, group] : groups) {
+    Runs kept = without_continued(group);
+    if (!kept.front()->epochs.empty()) rankings.push_back(rank_by_accuracy(std::move(kept)));
+  }
+  return rankings;
+}
+
+Findings findings_of(const TrainingRanking& ranking) {
+  if (!ranking.is_search()) return {};
+  const Run& winner = *ranking.runs.front();
+  const EpochMetrics& best = best_epoch_of(winner);
+  return {{fmt::format("Best of {}:", format_count(ranking.runs.size(), "training")),
+           fmt::format("{}, with {} top-1 in epoch {}.", ranking.describe(winner),
+                       format_percent(best.val_top1.value(), 1), best.index),
+           Tone::good}};
+}
+
+}  // namespace trainer::report
