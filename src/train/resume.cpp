@@ -96,10 +96,10 @@ void require_usable_moments(const Recipe& saved, const Recipe& today) {
   if (saved.at("--optimizer") != adamw && today.at("--optimizer") != adamw) return;
   for (const char* flag : {"--optimizer", "--freeze"}) {
     if (!has_changed(flag)) continue;
-    throw InputError(
-        fmt::format("the checkpoint has {} {}, and AdamW's moments cannot follow a change of that; give the "
-                    "checkpoint as --init-weights to a run with its own --checkpoint-format",
-                    flag, saved.at(flag)));
+    throw InputError(fmt::format(
+        "{} was {} in the checkpoint, and AdamW's moments cannot follow a change of that; give the "
+        "checkpoint as --init-weights to a run with its own --checkpoint-format",
+        flag, saved.at(flag)));
   }
 }
 

@@ -25,6 +25,8 @@ Settings effective_settings(const Resources& resources, const RunPlan& plan) {
   config.data.num_workers.set(plan.training_loader.threads);
   config.data.io_threads.set(plan.training_loader.io_threads);
   config.model.num_classes.set(plan.card.num_classes);
+  config.validation.image_size.set(plan.card.validation.image_size);
+  config.validation.crop.set(plan.card.validation.crop);
   config.training.batch_size.set({plan.split.batch_size});
   config.training.batches_per_allreduce.set(plan.split.batches);
   config.training.global_batch_size.set(static_cast<int>(plan.split.images()));

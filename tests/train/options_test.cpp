@@ -43,15 +43,21 @@ void for_each_change(Command command, const std::function<void(const Config&, co
   }
 }
 
+/// A refusal counts as a warning too.
 std::string warnings_on_resume(const RunState& saved, const Config& config, const RunConditions& conditions) {
   testing::internal::CaptureStderr();
-  starting_state(saved, config, conditions);
-  return testing::internal::GetCapturedStderr();
+  std::string refusal;
+  try {
+    starting_state(saved, config, conditions);
+  } catch (const InputError& error) {
+    refusal = error.what();
+  }
+  return testing::internal::GetCapturedStderr() + refusal;
 }
 
 TEST(EveryOption, IsInTheHelpInTheRecordAndComparedAmongRanksAsDeclared) {
-  for (const Command command :
-       {Command::train, Command::bench, Command::eval, Command::allreduce, Command::doctor}) {
+  for (const Command command : {Command::train, Command::bench, Command::eval, Command::predict,
+                                Command::allreduce, Command::doctor}) {
     const Config defaults(command);
     const std::string help = ConfigParser(command, "", "").help();
     for_each_change(command, [&](const Config& changed, const AnyOption& option) {

@@ -74,7 +74,9 @@ void PixelEditor::transform(Pixels image, const Matrix& matrix) {
 
 void PixelEditor::rotate(Pixels image, double degrees_anticlockwise) {
   const double angle = degrees_anticlockwise * std::numbers::pi / 180;
-  const double cosine = std::cos(angle), sine = std::sin(angle), center = size_ / 2.0;
+  // Without the rounding, a right angle would blend pixels, and the blend would be cut to the level below.
+  const auto rounded = [](double value) { return std::round(value * 1e12) / 1e12; };
+  const double cosine = rounded(std::cos(angle)), sine = rounded(std::sin(angle)), center = size_ / 2.0;
   transform(image, {cosine, -sine, center * (1 - cosine + sine), sine, cosine, center * (1 - cosine - sine)});
 }
 

@@ -56,6 +56,9 @@ std::map<std::string, std::string> read_training_settings(const JsonFields& reco
   // A record also holds what follows from other settings, which would show one difference twice.
   settings.erase("global-batch-size");
   if (!settings["lr"].empty()) settings["base-lr"].clear();
+  if (settings["val-image-size"] == settings["image-size"]) settings["val-image-size"].clear();
+  if (settings["val-crop"] == (settings["augment"] == "standard" ? "0.875" : "1"))
+    settings["val-crop"].clear();
   const double* const ranks = std::get_if<double>(record.find("layout.ranks"));
   if (ranks != nullptr && *ranks > 0 && settings["warmup-start"] == to_text(Setting(1 / *ranks)))
     settings["warmup-start"].clear();

@@ -17,6 +17,12 @@ data = datasets.ImageFolder(sys.argv[1], transforms.Compose([transforms.ToTensor
 images, labels = next(iter(torch.utils.data.DataLoader(data, batch_size=len(data))))
 
 model = models.resnet18()
+# In the last stages, one ReLU input that rounds to the other side of zero moves a gradient by 1%, and which
+# does so depends on the processor. Their shifts therefore start four deviations from zero.
+for norm in [*model.layer3.modules(), *model.layer4.modules()]:
+    if isinstance(norm, torch.nn.BatchNorm2d):
+        norm.weight.data.fill_(0.25)
+        norm.bias.data = torch.where(torch.arange(norm.num_features) % 4 == 3, -1.0, 1.0)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.0125, momentum=0.9, weight_decay=5e-5)
 optimizer = hvd.DistributedOptimizer(optimizer, named_parameters=model.named_parameters())
 for epoch in (1, 2, 3):

@@ -187,9 +187,14 @@ def from_weights_of(model, folder):
 
 
 def errors(state, exact, model):
-    """Returns each tensor's error relative to how far it moved, with room for rounding if it stood still."""
+    """Returns each tensor's error relative to how far it moved, with room for rounding if it stood still.
+
+    A frozen tensor of zeros must stay so to the bit.
+    """
     return {
-        name: float((state[name] - exact[name]).norm() / ((exact[name] - start).norm() + 1e-4 * start.norm()))
+        name: float(
+            (state[name] - exact[name]).norm() / ((exact[name] - start).norm() + 1e-4 * start.norm() + 1e-300)
+        )
         for name, start in model.state_dict().items()
         if start.is_floating_point() and name in state
     }
