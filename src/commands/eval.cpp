@@ -3,6 +3,20 @@
 #include "commands/inference/inference.hpp"
 
 namespace trainer {
+namespace {
+
+/// A training's file names both splits, and then validation's is meant.
+void choose_split_to_score(DataOptions& data) {
+  if (data.train_dir().empty() || data.val_dir().empty()) return;
+  constexpr Source::Kind typed = Source::Kind::command_line;
+  if (data.train_dir.source().kind != typed) return data.train_dir.reset();
+  if (data.val_dir.source().kind == typed)
+    throw InputError("trainer eval scores --val-dir or the held-out part of --train-dir; drop one of them");
+  data.val_dir.reset();
+  data.val_labels.reset();
+}
+
+}  // namespace
 
 Invocation parse_eval(const Arguments& arguments) {
   ConfigParser parser(
@@ -15,7 +29,7 @@ Invocation parse_eval(const Arguments& arguments) {
   if (!parser.parse(arguments)) return print_only(parser.help());
 
   Config& config = parser.config();
-  if (!config.data.val_dir().empty()) config.data.train_dir.reset();
+  choose_split_to_score(config.data);
   if (config.evaluation.weights().empty() ||
       (config.data.val_dir().empty() && config.data.train_dir().empty()))
     throw InputError("trainer eval needs --weights FILE and --val-dir PATH");

@@ -119,7 +119,8 @@ class FlagParser::Implementation {
       throw InputError("one file cannot name another; give --config twice instead");
     };
     add_action("Options", "--config", "FILE",
-               "A TOML file of NAME = VALUE, which flags override; or a recipe: reference, tiny-imagenet",
+               "A TOML file of NAME = VALUE, which flags override; or a recipe: reference, quick, "
+               "tiny-imagenet, tiny-imagenet-long, imagenet-fast, mlperf",
                refuse_nesting);
     add_action("Options", "--default", "NAME=VALUE",
                "A setting that --config files and flags override, such as a site's; may be repeated",

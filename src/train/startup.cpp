@@ -97,6 +97,8 @@ void print_run_header(const Resources& resources, const RunPlan& plan, const Job
                          plan.trains() ? card.image_size : card.validation.image_size, card.num_classes,
                          name_of(plan.backend.precision), layout.backend));
   print_line(describe_data(resources, plan));
+  if (plan.trains() && resources.data.validation && card.validation.image_size != card.image_size)
+    print_line(fmt::format("Validation is at {} px", card.validation.image_size));
   const auto& split = resources.data.training ? resources.data.training : resources.data.validation;
   if (split && split->index().has_labels()) print_line(describe_classes(split->index()));
 

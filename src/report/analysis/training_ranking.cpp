@@ -73,12 +73,19 @@ bool TrainingRanking::is_search() const {
 }
 
 std::string TrainingRanking::describe(const Run& run) const {
+  std::vector<std::string> keys = differing;
+  std::erase_if(keys, [&](const std::string& key) {
+    const auto value_of = [&](const Run* other) { return setting_of(*other, key); };
+    return 2 * std::ranges::count(runs, value_of(&run), value_of) > std::ssize(runs);
+  });
   std::vector<std::string> parts;
-  for (const std::string& key : differing) {
+  for (const std::string& key : keys.empty() ? differing : keys) {
     const std::string value = setting_of(run, key);
-    if (value.empty() || value == "false") continue;
+    if (value.empty()) continue;
+    std::string part = value == "true"    ? key
+                       : value == "false" ? "no " + key
+                                          : fmt::format("{} {}", key, value);
     // A run may well be named after its flags.
-    std::string part = value == "true" ? key : fmt::format("{} {}", key, value);
     if ((run.name + ' ').find(part + ' ') == std::string::npos) parts.push_back(std::move(part));
   }
   parts.insert(parts.begin(), {run.name, run.workload.set});

@@ -22,7 +22,8 @@ struct TrainingRanking {
 
   /// Returns whether the runs tried different things, and have accuracies to compare.
   bool is_search() const;
-  /// Returns what tells the run from the others, such as "lr 0.1, wd 0.0005", or else its ranks.
+  /// Returns what tells the run from the others, such as "lr 0.1, wd 0.0005", or else its ranks. It leaves
+  /// out the values that most runs have, unless the run has no other.
   std::string describe(const Run& run) const;
 };
 

@@ -169,7 +169,9 @@ Drawing draw(const LineChart& chart) {
     ys = {0, ys.high > 1e-30 ? ys.high * 1.1 : 1};
   }
 
-  const double height = chart.frame.width == ChartFrame::full_width ? 460 : 370;
+  // A long legend makes the chart taller, and not the plot flatter.
+  const double height =
+      std::max(chart.frame.width == ChartFrame::full_width ? 460.0 : 370.0, canvas.top() + 270);
   const double left = 64, right = chart.frame.width - ChartFrame::margin;
   const bool two_lines =
       std::ranges::any_of(chart.x.ticks, [](const Tick& tick) { return !tick.second_line.empty(); });

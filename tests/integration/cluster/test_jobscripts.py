@@ -48,6 +48,12 @@ def test_a_gpu_jobscript_hands_its_cores_to_the_ranks(cluster, tmp_path, name, o
     assert re.findall(r"cpus=(\d+)", job.complete().log) == [str(cpus)] * 4
 
 
+def test_val_fraction_takes_the_place_of_the_data_folders_val(cluster, demo_data, tmp_path):
+    command = [*SBATCH, JOBSCRIPTS / "generic_cpu.sh", *SMALL, "--val_fraction=0.5"]
+    Job(command, tmp_path, small_job(demo_data)).complete()
+    assert record(tmp_path)["data"].items() >= {"train_images": 64, "val_images": 64}.items()
+
+
 @pytest.mark.parametrize("variables_are_set", [False, True])
 def test_a_config_file_stands_unless_the_environment_names_the_folders(
     cluster, demo_data, tmp_path, variables_are_set

@@ -53,11 +53,19 @@ def test_other_models_compete_but_other_images_do_not(tmp_path):
     report = Report(tmp_path, runs)
     assert legend(report.plots["loss.svg"]) == [
         "Run 1: =<b>mine</b>, lr 0.003, model resnet18, nesterov",
-        "Run 2: lr 0.001, model resnet50",
+        "Run 2: lr 0.001, model resnet50, no nesterov",
     ]
     assert legend(report.plots["loss-2.svg"]) == ["Run 1: 4 ranks"]
     assert "=<b>mine</b>" in Page(report.files["report.html"]).text
     assert "\n1,'=<b>mine</b>," in report.files["training.csv"]
+
+
+def test_a_legend_leaves_out_what_most_runs_share(tmp_path):
+    runs = eight_rates()[:4]
+    for tried, change in zip(runs, [{}, {"wd": 0.1}, {"seed": 1}, {"ema": 0.9}], strict=True):
+        tried["config"] |= {"lr": 0.1} | change
+    names = [text.split(": ")[1] for text in legend(Report(tmp_path, runs).plots["loss.svg"])]
+    assert names == ["ema 0.9", "seed 1", "wd 0.1", "ema 0, seed 42, wd 5e-05"]
 
 
 def test_a_diverged_run_is_listed_and_leaves_the_loss_plot_its_scale(tmp_path):

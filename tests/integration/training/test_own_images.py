@@ -141,6 +141,14 @@ def test_eval_refuses_to_guess_the_held_out_images(job, tmp_path):
         "eval", job, tmp_path, "--train-dir", "photos", weights="published.safetensors", expect=2
     ).errors
     assert "was not trained with --val-fraction" in error
+    (error,) = infer("eval", job, tmp_path, "--train-dir", "photos", "--val-dir", "photos", expect=2).errors
+    assert "drop one of them" in error
+
+
+def test_a_typed_split_overrides_those_of_a_trainings_file(job, tmp_path):
+    (tmp_path / "my.toml").write_text(f"train-dir = 'elsewhere'\nval-dir = '{job}/photos'\n")
+    assert "\n33 images  " in infer("eval", job, tmp_path, "--config", "my.toml").out
+    assert len(held_out(job, tmp_path, job / "photos", "--config", "my.toml")) == 7
 
 
 @on_both_backends

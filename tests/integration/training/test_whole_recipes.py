@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from harness import emulated, on_both_backends, record, trainer
+from harness import emulated, on_both_backends, record, splits, trainer
 from safetensors import safe_open
 from safetensors.torch import load_file
 from survival import newest_state, results, train
@@ -204,14 +204,17 @@ def test_what_cannot_work_is_refused(demo_data, tmp_path, flags, words):
 @pytest.mark.parametrize(
     ("recipe", "expected"),
     [
-        ("quick", ["resnet50 at 64 px", "Sizes: 32 px"]),
         (
             "tiny-imagenet-long",
             ["(small stem) at 64 px", "Nesterov", "from 0.001 to 0.1 in 5", "in 100 epoch"],
         ),
         (
             "imagenet-fast",
-            ["Sizes: 160 px, 192 px", "to 1.7 in 2 epoch(s), then down a polynomial of power 1"],
+            [
+                "Sizes: 160 px, 192 px",
+                "Validation is at 256 px",
+                "to 1.7 in 2 epoch(s), then down a polynomial of power 1",
+            ],
         ),
         (
             "mlperf",
@@ -226,3 +229,11 @@ def test_a_recipe_takes_16_bits_on_gpus_only(demo_data, tmp_path, backend, recip
     shown = trainer(flags, tmp_path, env=emulated(capability=80)).out
     for words in [*expected, "bf16 on cuda" if backend == "cuda" else "fp32 on cpu"]:
         assert words in shown
+
+
+def test_the_quick_recipe_trains(demo_data, tmp_path):
+    flags = ["--config", "quick", "--model", "tiny", "--no-cuda", "--threads", 1, *splits(demo_data)]
+    assert "warning" not in trainer([*flags, "--batch-size", 8], tmp_path).err
+    epochs = record(tmp_path)["epochs"]
+    assert [epoch["image_size"] for epoch in epochs] == [32, 32, 32, 40, 56, 64]
+    assert epochs[-1]["train_loss"] < 0.9 * epochs[0]["train_loss"]
