@@ -100,10 +100,10 @@ CsvRow row_of(const Curve& curve, const Point& point) {
 }
 
 std::string line_of(CsvRow row) {
-  std::string line;
-  for (const char* column : csv_columns) line += quote_csv(row[column]) + ',';
-  line.back() = '\n';
-  return line;
+  std::vector<std::string> cells;
+  cells.reserve(csv_columns.size());
+  for (const char* column : csv_columns) cells.push_back(std::move(row[column]));
+  return csv_line(cells);
 }
 
 }  // namespace
