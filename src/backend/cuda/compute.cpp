@@ -27,7 +27,7 @@ void CudaCompute::forward(const InputLayer& layer, const Batch& batch, Pass pass
   const Phase phase = profiler_.phase();
   profiler_.enter(Phase::data_wait);
   profiler_.begin_kernel("wait for the upload");
-  uploader_.upload(batch);
+  uploader_.upload(batch, layer.output.shape.width);
   profiler_.enter(phase);
   profiler_.begin_kernel("resize and normalise");
   uploader_.transform(arena_.tensor(pass.mode, layer.output, TensorKind::output));

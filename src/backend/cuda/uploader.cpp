@@ -18,7 +18,7 @@ Uploader::Uploader(const Device& device, const Plan& plan)
   }
 }
 
-void Uploader::upload(const Batch& batch) {
+void Uploader::upload(const Batch& batch, int image_size) {
   if (batch.size < 1 || batch.size > capacity_)
     throw std::logic_error("a batch's size is not the planned one");
   current_ = 1 - current_;
@@ -35,7 +35,8 @@ void Uploader::upload(const Batch& batch) {
     const std::size_t bytes = std::size_t{3} * sample.width * sample.height;
     if (!batch.is_pinned) sample.offset = pixel_bytes;
     pixel_bytes = std::max(pixel_bytes, sample.offset + bytes);
-    if (pixel_bytes > max_pixel_bytes_ || !sample.target.is_within(classes_)) {
+    if (bytes > max_sample_bytes(image_size) || pixel_bytes > max_pixel_bytes_ ||
+        !sample.target.is_within(classes_)) {
       throw std::logic_error("an image's size or label is outside the plan");
     }
     sample.offset += table_bytes;

@@ -13,7 +13,7 @@ class Uploader {
   Uploader(const Device& device, const Plan& plan);
 
   /// The caller may reuse `batch` once this returns. Later work on the device's stream waits for the copy.
-  void upload(const Batch& batch);
+  void upload(const Batch& batch, int image_size);
   /// Turns the last upload into the network's input.
   void transform(const Tensor& input);
   /// Returns the device's copy of the targets of the last batch that was transformed.
