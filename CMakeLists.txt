@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(trainer VERSION 0.1.0 LANGUAGES CXX)
+project(trainer VERSION 1.0.0 LANGUAGES CXX)
 
 option(TRAINER_TESTS "Build the tests (needs GoogleTest)" OFF)
 option(TRAINER_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)

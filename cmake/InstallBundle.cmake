@@ -1,4 +1,5 @@
-# Install.cmake runs this while installing. It copies what the programs need from the conda-forge environment.
+# Install.cmake runs this while installing. It copies what the programs need from the conda-forge environment,
+# without the symbols for debuggers, which are a third of the size.
 # Those libraries find each other through $ORIGIN, so they work in any one folder.
 if(NOT bundle_from)
   return()
@@ -18,23 +19,29 @@ function(bundle_libraries_of)
       if(EXISTS ${bundle_from}/lib/${name} AND NOT name IN_LIST seen)
         list(APPEND seen ${name})
         list(APPEND pending ${bundle_from}/lib/${name})
-        file(COPY ${bundle_from}/lib/${name} DESTINATION ${destination}/lib FOLLOW_SYMLINK_CHAIN)
+        execute_process(COMMAND ${strip} --strip-unneeded -o ${destination}/lib/${name} ${bundle_from}/lib/${name}
+          COMMAND_ERROR_IS_FATAL ANY)
       endif()
     endforeach()
   endwhile()
 endfunction()
 
 message(STATUS "Installing: ${destination}")
+# An earlier install's files go first. They are unlinked and not overwritten, since a job may have them mapped.
+file(REMOVE_RECURSE ${destination})
+file(MAKE_DIRECTORY ${destination}/lib)
 bundle_libraries_of(${programs})
 
 # Open MPI from the environment comes with its plug-ins and its launcher. They look for each other where they
 # were first installed, so trainer and a wrapper script for each tool tell them the new prefix.
 if(EXISTS ${destination}/lib/libmpi.so.40)
+  # The UCX and CUDA plug-ins are large, and conda-forge's package turns them off. The trainer uses neither
+  # OpenSHMEM, nor MPI-IO, nor topologies, nor the interface for debuggers.
+  set(unused "(_uc[xct]|cuda|gpusm)[.]so$|/mca_(atomic|memheap|scoll|spml|sshmem|io|fbtl|fcoll|fs|sharedfp|topo)_|_dbg_msgq")
   foreach(part IN ITEMS openmpi pmix prte)
     file(COPY ${bundle_from}/share/${part} DESTINATION ${destination}/share PATTERN rst EXCLUDE)
     file(COPY ${bundle_from}/etc/${part}-mca-params.conf DESTINATION ${destination}/etc)
-    # The UCX and CUDA plug-ins are left out. They are large, and conda-forge's package turns them off.
-    file(COPY ${bundle_from}/lib/${part} DESTINATION ${destination}/lib REGEX "(_uc[xct]|cuda)[.]so$" EXCLUDE)
+    file(COPY ${bundle_from}/lib/${part} DESTINATION ${destination}/lib REGEX ${unused} EXCLUDE)
   endforeach()
   file(GLOB open_mpi_files ${destination}/lib/*/*.so)
   foreach(tool IN ITEMS mpirun prterun prted)

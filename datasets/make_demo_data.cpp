@@ -1,58 +1,29 @@
 // Writes a small data set in Tiny ImageNet's layout. A class is a hue and a texture, which any crop or
 // flip keeps; brightness, scale, phase, noise and a disc of another colour differ from image to image.
 #include <fmt/format.h>
-#include <getopt.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <numbers>
 
 #include "data/images/decode.hpp"
+#include "demo_options.hpp"
 #include "support/error.hpp"
 #include "support/random.hpp"
 
-namespace trainer {
+namespace trainer::demo {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* usage =
-    "usage: make-demo-data DIR [--classes N] [--train-per-class N] [--val-per-class N]";
 /// Marks a folder as one that this program made, and so may replace.
 constexpr const char* marker = ".demo-data";
 constexpr int side = 64;
 constexpr int greyscale_every = 53;
 constexpr double turn = 2 * std::numbers::pi;
-
-struct DemoOptions {
-  fs::path folder;
-  int classes = 10;
-  int train_per_class = 100;
-  int val_per_class = 20;
-};
-
-DemoOptions parse_options(int argc, char** argv) {
-  DemoOptions options;
-  const std::array values{&options.classes, &options.train_per_class, &options.val_per_class};
-  const std::array<option, 4> flags{{{"classes", required_argument, nullptr, 0},
-                                     {"train-per-class", required_argument, nullptr, 1},
-                                     {"val-per-class", required_argument, nullptr, 2}}};
-  for (int flag = 0; (flag = getopt_long(argc, argv, "", flags.data(), nullptr)) != -1;) {
-    if (flag == '?') throw InputError(usage);
-    const char* end = optarg + std::string_view(optarg).size();
-    const auto [stop, error] = std::from_chars(optarg, end, *values[flag]);
-    if (error != std::errc() || stop != end || *values[flag] < 1) {
-      throw InputError(fmt::format("--{} needs a whole number from 1, not '{}'", flags[flag].name, optarg));
-    }
-  }
-  if (optind != argc - 1 || *argv[optind] == '\0') throw InputError(usage);
-  options.folder = argv[optind];
-  return options;
-}
 
 Image draw(int label, int classes, Random random) {
   const double hue = (label + random.uniform(-0.2, 0.2)) / classes;
@@ -125,11 +96,12 @@ void generate(const DemoOptions& options) {
 }
 
 }  // namespace
-}  // namespace trainer
+}  // namespace trainer::demo
 
 int main(int argc, char** argv) {
   try {
-    trainer::generate(trainer::parse_options(argc, argv));
+    if (const auto options = trainer::demo::parse_options({argv + 1, argv + argc}))
+      trainer::demo::generate(*options);
     return 0;
   } catch (const std::exception& error) {
     fmt::print(stderr, "make-demo-data: {}\n", error.what());

@@ -15,7 +15,8 @@ from pathlib import Path
 # "." stands for the folder's own files, and entries joined by "=" may include from each other.
 # A folder without a row has no subfolders.
 INCLUDE_ORDER = {
-    ".": "support model launch config data backend comm telemetry checkpoint runtime train commands report .",
+    ".": "support model launch config data backend comm telemetry checkpoint runtime train commands report "
+    "manual .",
     "data": "images storage archives .",
     "backend": ". conformance cpu cuda",
     "backend/cpu": "runtime gemm stream conv layers .",

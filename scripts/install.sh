@@ -103,5 +103,6 @@ cmake --fresh -S "$root" -B "$build_dir/build" "${options[@]}" "$@" >"$build_dir
   die "CMake failed; its log is in $build_dir/configure.log"
 cmake --build "$build_dir/build" --parallel "$(build_jobs)"
 cmake --install "$build_dir/build" --prefix "$prefix" >"$build_dir/install.log"
-echo "Installed $("$prefix/bin/trainer" --version). To use it:"
+version=$("$prefix/bin/trainer" --version) || die "the installed program does not start; see $build_dir/install.log"
+echo "Installed $version. To use it:"
 printf '  module use %q\n  module load trainer\n' "$prefix/share/modulefiles"

@@ -15,7 +15,7 @@ for file in "${files[@]}"; do
     *.cpp) sources+=("$root/$file\"") ;;
     tests/*.py) python+=("$file") ;;
     *.py) python+=("$file") typed+=("$file") ;;
-    *.sh) shell+=("$file") ;;
+    *.sh | *.bash) shell+=("$file") ;;
     *) if head -n 1 "$file" | grep -qaE '^#!.*sh\b'; then shell+=("$file"); fi ;;
   esac
 done

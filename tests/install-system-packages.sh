@@ -8,6 +8,8 @@ packages=(
   g++-aarch64-linux-gnu                                           # compiles the kernels for Arm
   qemu-system-x86 busybox-static cpio                             # the guest with two NUMA domains
   cmark-gfm poppler-utils                                         # read the report's Markdown and PDF
+  man-db bash-completion                                          # read the man pages, and load the completion
+  debootstrap                                                     # makes the container's base
   zip xz-utils bzip2                                              # write archives for trainer pack
   curl unzip util-linux                                           # for datasets/ and prlimit
 )

@@ -185,7 +185,7 @@ Invocation parse_allreduce(const Arguments& arguments) {
                       "Times and checks the sum of a model's gradients, bucket by bucket.",
                       "Start it as you would start training:\n  srun -N 2 -n 16 -c 24 trainer allreduce",
                       {{"--num-classes", "Outputs of the head [200]"}});
-  if (!parser.parse(arguments)) return print_only(parser.help());
+  if (!parser.parse(arguments)) return print_help(parser.help());
   return invoke(bench_allreduce, parser.config());
 }
 

@@ -113,7 +113,7 @@ ExitCode bench(const Config& config, const Job& job) {
 Invocation parse_bench(const Arguments& arguments) {
   ConfigParser parser(Command::bench, "Times whole training steps, on random data or on --train-dir.",
                       "Example:\n  mpirun -n 2 trainer bench --image-size 64 --num-iters 3");
-  if (!parser.parse(arguments)) return print_only(parser.help());
+  if (!parser.parse(arguments)) return print_help(parser.help());
   return invoke(bench, parser.config());
 }
 

@@ -4,8 +4,9 @@
 
 #include <array>
 
+#include "commands/sweep/options.hpp"
 #include "support/progress.hpp"
-#include "telemetry/provenance.hpp"
+#include "support/version.hpp"
 
 namespace trainer {
 namespace {
@@ -54,11 +55,27 @@ Invocation parse_command_line(const Arguments& arguments) {
           }};
 }
 
+std::vector<CommandHelp> help_of_commands() {
+  std::vector<CommandHelp> commands;
+  commands.reserve(command_table.size());
+  for (const auto& [name, parse, summary] : command_table) {
+    commands.push_back({std::string(name), std::string(summary),
+                        parse != nullptr ? parse({"--help"}).help.value() : sweep::help()});
+  }
+  return commands;
+}
+
 Invocation print_only(const std::string& text) {
   return {{}, [text](const Job& job) {
             if (job.ranks.is_root()) print_line(text);
             return ExitCode::done;
           }};
+}
+
+Invocation print_help(const Help& help) {
+  Invocation invocation = print_only(help.text);
+  invocation.help = help;
+  return invocation;
 }
 
 }  // namespace trainer

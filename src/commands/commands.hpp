@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "config/help.hpp"
 #include "runtime/job.hpp"
 
 namespace trainer {
@@ -17,10 +19,21 @@ struct Invocation {
   std::string shared_settings;
   /// Collective. It throws SharedError for what all ranks know of; any other exception aborts the job.
   std::function<ExitCode(const Job&)> run;
+  /// It is set if the arguments asked for help, which `run` then prints.
+  std::optional<Help> help;
 };
 
 /// Chooses the command, and parses the rest for it. `arguments` lacks the program's name.
 Invocation parse_command_line(const Arguments& arguments);
+
+struct CommandHelp {
+  std::string name;     ///< Such as "bench".
+  std::string summary;  ///< Its line in `trainer --help`.
+  Help help;
+};
+
+/// Returns the help of each command, with the default one first.
+std::vector<CommandHelp> help_of_commands();
 
 Invocation parse_train(const Arguments& arguments);
 Invocation parse_bench(const Arguments& arguments);
@@ -36,5 +49,6 @@ Invocation parse_io(const Arguments& arguments);
 
 /// Returns the invocation that prints `text` once, whatever the number of ranks.
 Invocation print_only(const std::string& text);
+Invocation print_help(const Help& help);
 
 }  // namespace trainer

@@ -20,7 +20,7 @@ class ConfigParser {
 
   /// Returns false if --help was asked for. Throws InputError.
   bool parse(const Arguments& arguments);
-  std::string help() const { return flags_.help(); }
+  Help help() const { return flags_.help(); }
 
  private:
   void add_no_cuda();

@@ -11,7 +11,7 @@ Invocation parse_doctor(const Arguments& arguments) {
       "also checks the plans of cuDNN that the training described by these flags would use.",
       "Start it as you would start training:\n  srun -N 2 -n 16 -c 24 trainer doctor\n"
       "  srun -n 4 --gres=gpu:4 trainer doctor --batch-size 256 --mixed-precision --autotune");
-  if (!parser.parse(arguments)) return print_only(parser.help());
+  if (!parser.parse(arguments)) return print_help(parser.help());
   return invoke(run_checks, parser.config());
 }
 

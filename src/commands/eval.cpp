@@ -26,7 +26,7 @@ Invocation parse_eval(const Arguments& arguments) {
       "  trainer eval --weights best.safetensors --train-dir photos --confusion-matrix classes.csv",
       inference_help(
           {{"--train-dir", "Without --val-dir, score the images that --val-fraction held out of this"}}));
-  if (!parser.parse(arguments)) return print_only(parser.help());
+  if (!parser.parse(arguments)) return print_help(parser.help());
 
   Config& config = parser.config();
   choose_split_to_score(config.data);

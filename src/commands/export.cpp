@@ -48,7 +48,7 @@ Invocation parse_export(const Arguments& arguments) {
                    "Turns a checkpoint into weights that torchvision loads. With --ema they are the average.",
                    "Example:\n  trainer export checkpoint-12.safetensors weights.safetensors");
   for_each_option(options, [&](const char* title, AnyOption& option) { flags.add(title, option); });
-  if (!flags.parse(arguments)) return print_only(flags.help());
+  if (!flags.parse(arguments)) return print_help(flags.help());
   return {{}, [options](const Job& job) {
             job.signals.restore();
             on_root(job.ranks, [&] { export_weights(options); });

@@ -13,6 +13,7 @@
 #include "runtime/run_plan.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
+#include "support/version.hpp"
 #include "telemetry/job_layout.hpp"
 #include "telemetry/read_tally.hpp"
 #include "telemetry/recorder.hpp"
@@ -214,7 +215,7 @@ Invocation parse_io(const Arguments& arguments) {
       "Start it as you would start training:\n  srun -N 2 -n 16 -c 24 trainer io --train-dir data/train",
       {{"--batch-size", "Images in each rank's batch [32]"},
        {"--duration", "The longest that each of the two passes takes, such as 90s or 5m [10s]"}});
-  if (!parser.parse(arguments)) return print_only(parser.help());
+  if (!parser.parse(arguments)) return print_help(parser.help());
 
   const Config& config = parser.config();
   if (config.data.train_dir().empty()) throw InputError("there is nothing to read; give --train-dir");

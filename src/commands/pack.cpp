@@ -122,7 +122,7 @@ Invocation parse_pack(const Arguments& arguments) {
                    "  trainer pack photos/train train.pack --max-side 512\n"
                    "  trainer pack ILSVRC2012_img_val.tar val.pack --labels val.txt");
   for_each_option(options, [&](const char* title, AnyOption& option) { flags.add(title, option); });
-  if (!flags.parse(arguments)) return print_only(flags.help());
+  if (!flags.parse(arguments)) return print_help(flags.help());
   return {{}, [options](const Job& job) {
             on_root(job.ranks, [&] { pack(options, job); });
             return ExitCode::done;

@@ -9,7 +9,7 @@ Invocation parse_predict(const Arguments& arguments) {
                       "Example:\n  srun -n 4 trainer predict --weights best.safetensors --images new "
                       "--predictions new.csv --top-k 3",
                       inference_help({{"--predictions", "Write file,class,probability as CSV"}}));
-  if (!parser.parse(arguments)) return print_only(parser.help());
+  if (!parser.parse(arguments)) return print_help(parser.help());
 
   const Config& config = parser.config();
   if (config.evaluation.weights().empty() || config.data.images().empty() ||

@@ -18,7 +18,7 @@ Invocation parse_screen(const Arguments& arguments) {
        {"--duration", "How long the ranks train; a long time, such as 1h, makes it a burn-in [10s]"},
        {"--stall-timeout",
         "Seconds behind the others after which a rank counts as hung; 0 waits for ever [120]"}});
-  if (!parser.parse(arguments)) return print_only(parser.help());
+  if (!parser.parse(arguments)) return print_help(parser.help());
 
   Config& config = parser.config();
   if (!config.training.batch_size().images)

@@ -58,7 +58,7 @@ Invocation parse_status(const Arguments& arguments) {
   flags.add_repeated_positional(
       "PATH", "A run record, or a folder with some below it [$TRAINER_RESULTS_DIR, else results]",
       [&](const std::string& path, Source /*source*/) { paths.push_back(path); });
-  if (!flags.parse(arguments)) return print_only(flags.help());
+  if (!flags.parse(arguments)) return print_help(flags.help());
   if (paths.empty()) paths.push_back(environment("TRAINER_RESULTS_DIR").value_or("results"));
   return {{}, [paths](const Job& job) {
             job.signals.restore();

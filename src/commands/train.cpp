@@ -26,7 +26,7 @@ Invocation parse_train(const Arguments& arguments) {
       "  trainer --train-dir data/train --init-weights model.safetensors --lr 0.01 --epochs 3\n"
       "  trainer --train-dir photos --val-fraction 0.2 --init-weights model.safetensors --freeze backbone\n"
       "  srun --mpi=pmix -n 16 -c 48 trainer --train-dir data/train --batch-size 256 --no-cuda");
-  if (!parser.parse(arguments)) return print_only(parser.help());
+  if (!parser.parse(arguments)) return print_help(parser.help());
 
   const Config& config = parser.config();
   if (config.data.train_dir().empty()) {

@@ -1,6 +1,7 @@
 #include "config/flag_parser.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -70,11 +71,12 @@ std::vector<std::string> take_values(std::vector<std::string>& arguments, const 
 
 class FlagParser::Implementation {
  public:
-  Implementation(const std::string& command, const std::string& description, std::string footer)
-      : command_(command), footer_(std::move(footer)) {
+  Implementation(const std::string& command, const std::string& description, const std::string& footer)
+      : help_{.command = command, .description = description, .footer = footer} {
     app_.name(command)->description(description)->allow_extras();
     app_.get_help_ptr()->group("Options");
     app_.get_formatter()->column_width(36);
+    help_.flags.push_back({"Options", "--help", "-h", "", app_.get_help_ptr()->get_description()});
   }
 
   void add(const std::string& title, AnyOption& option, const std::string& help) {
@@ -94,9 +96,13 @@ class FlagParser::Implementation {
     const auto take = [act](const std::string& text) { act(text, {Source::Kind::command_line}); };
     if (!flag.starts_with("-")) {
       app_.add_option_function<std::string>(flag, take, help)->type_name("")->required();
+      help_.positionals.push_back({flag, help});
       return;
     }
-    flags_.push_back({flag.substr(flag.find("--")), placeholder.empty(), act});
+    const std::size_t long_name = flag.find("--");
+    flags_.push_back({flag.substr(long_name), placeholder.empty(), act});
+    if (!title.empty())
+      list_in_group({title, flags_.back().name, long_name > 0 ? flag.substr(0, 2) : "", placeholder, help});
     const auto take_count = [take](std::int64_t count) { take(count > 0 ? "true" : "false"); };
     CLI::Option* const option =
         placeholder.empty() ? app_.add_flag_function(flag, take_count, help)
@@ -109,7 +115,7 @@ class FlagParser::Implementation {
       for (const std::string& text : texts) act(text, {Source::Kind::command_line});
     };
     app_.add_option_function<std::vector<std::string>>(name, take, help)->type_name("");
-    has_repeated_positional_ = true;
+    help_.positionals.push_back({name, help, true});
   }
 
   void accept_config_files(std::vector<std::string> ignored) {
@@ -127,7 +133,10 @@ class FlagParser::Implementation {
                refuse_nesting);
   }
 
+  void follow_getopt() { follows_getopt_ = true; }
+
   bool parse(std::vector<std::string> arguments) {
+    if (follows_getopt_) arguments = spell_out(arguments);
     std::ranges::for_each(arguments, use_dashes);
     if (find("--config") != nullptr) {
       for (const std::string& setting : take_values(arguments, "--default", "NAME=VALUE"))
@@ -145,8 +154,12 @@ class FlagParser::Implementation {
   bool has_default(const std::string& flag) const { return defaults_.contains(flag); }
   const std::vector<std::string>& config_files() const { return config_files_; }
 
-  /// The footer is not CLI11's, which would break the examples' lines.
-  std::string help() const { return fmt::format("{}\n\n{}", trim(app_.help(), "\n"), footer_); }
+  Help help() const {
+    Help help = help_;
+    // The footer is not CLI11's, which would break the examples' lines.
+    help.text = fmt::format("{}\n\n{}", trim(app_.help(), "\n"), help.footer);
+    return help;
+  }
 
  private:
   struct Flag {
@@ -158,6 +171,41 @@ class FlagParser::Implementation {
   const Flag* find(const std::string& name) const {
     const auto found = std::ranges::find(flags_, name, &Flag::name);
     return found == flags_.end() ? nullptr : &*found;
+  }
+
+  void list_in_group(const FlagHelp& flag) {
+    std::vector<FlagHelp>& flags = help_.flags;
+    const auto last = std::ranges::find(flags.rbegin(), flags.rend(), flag.group, &FlagHelp::group);
+    flags.insert(last == flags.rend() ? flags.end() : last.base(), flag);
+  }
+
+  /// Returns the flag that `typed` is or abbreviates. It returns `typed` itself if there is none.
+  std::string expand_abbreviation(const std::string& typed) const {
+    if (typed.size() <= 2 || find(typed) != nullptr) return typed;
+    std::set<std::string> matches{"--help"};
+    for (const Flag& flag : flags_) matches.insert(flag.name);
+    std::erase_if(matches, [&](const std::string& name) { return !name.starts_with(typed); });
+    if (matches.size() > 1)
+      throw InputError(fmt::format("{} is ambiguous; write {}", typed, fmt::join(matches, " or ")));
+    return matches.empty() ? typed : *matches.begin();
+  }
+
+  /// Returns the arguments with each flag in full, and joined to its value by `=`.
+  std::vector<std::string> spell_out(const std::vector<std::string>& words) const {
+    std::vector<std::string> arguments;
+    auto word = words.begin();
+    for (; word != words.end() && *word != "--"; ++word) {
+      std::string argument = *word;
+      use_dashes(argument);
+      const std::size_t name_length = std::min(argument.find('='), argument.size());
+      argument.replace(0, name_length, expand_abbreviation(argument.substr(0, name_length)));
+      const Flag* const flag = find(argument);
+      if (flag != nullptr && !flag->is_toggle && word + 1 != words.end())
+        argument.append("=").append(*++word);
+      arguments.push_back(argument);
+    }
+    arguments.insert(arguments.end(), word, words.end());
+    return arguments;
   }
 
   void apply_default(const std::string& setting) {
@@ -206,19 +254,19 @@ class FlagParser::Implementation {
     } catch (const CLI::CallForHelp&) {
       return false;
     } catch (const CLI::ParseError& error) {
-      throw InputError(fmt::format("{}; see {} --help", error.what(), command_));
+      throw InputError(fmt::format("{}; see {} --help", error.what(), help_.command));
     }
     std::vector<std::string> extras = app_.remaining();
     // CLI11 lists the "--" that ends the flags among the extras.
-    if (has_repeated_positional_) std::erase(extras, "--");
+    if (!help_.positionals.empty()) std::erase(extras, "--");
     if (!extras.empty()) refuse_unknown(extras.front());
     return true;
   }
 
   [[noreturn]] void refuse_unknown(const std::string& argument) const {
     if (!argument.starts_with("-")) {
-      throw InputError(
-          fmt::format("'{}' is neither a command nor a flag's value; see {} --help", argument, command_));
+      throw InputError(fmt::format("'{}' is neither a command nor a flag's value; see {} --help", argument,
+                                   help_.command));
     }
     const std::string typed = argument.substr(0, argument.find('='));
     const auto distance = [&](const Flag& flag) -> std::size_t {
@@ -231,25 +279,26 @@ class FlagParser::Implementation {
     const bool is_near =
         nearest != flags_.end() && distance(*nearest) <= std::min<std::size_t>(3, typed.size() / 3);
     throw InputError(
-        fmt::format("{} has no flag {}; {}", command_, typed,
+        fmt::format("{} has no flag {}; {}", help_.command, typed,
                     is_near ? fmt::format("did you mean {}?", nearest->name) : "--help lists those it has"));
   }
 
   CLI::App app_;
-  std::string command_;
-  std::string footer_;
+  Help help_;  ///< It lacks its text, which CLI11 writes.
   std::vector<Flag> flags_;
   std::map<std::string, AnyOption*> options_;  ///< By flag.
   std::vector<std::string> ignored_;
   std::vector<std::string> config_files_;
   std::set<std::string> defaults_;  ///< The flags that a --default has set.
-  bool has_repeated_positional_ = false;
+  bool follows_getopt_ = false;
 };
 
 FlagParser::FlagParser(const std::string& command, const std::string& description, const std::string& footer)
     : implementation_(std::make_unique<Implementation>(command, description, footer)) {}
 
 FlagParser::~FlagParser() = default;
+FlagParser::FlagParser(FlagParser&&) noexcept = default;
+FlagParser& FlagParser::operator=(FlagParser&&) noexcept = default;
 
 void FlagParser::add(const std::string& title, AnyOption& option) {
   const std::string initial = option.is_toggle() ? "" : option.text();
@@ -275,11 +324,13 @@ void FlagParser::accept_config_files(std::vector<std::string> ignored) {
   implementation_->accept_config_files(std::move(ignored));
 }
 
+void FlagParser::follow_getopt() { implementation_->follow_getopt(); }
+
 bool FlagParser::parse(std::vector<std::string> arguments) {
   return implementation_->parse(std::move(arguments));
 }
 bool FlagParser::has_default(const std::string& flag) const { return implementation_->has_default(flag); }
 std::vector<std::string> FlagParser::config_files() const { return implementation_->config_files(); }
-std::string FlagParser::help() const { return implementation_->help(); }
+Help FlagParser::help() const { return implementation_->help(); }
 
 }  // namespace trainer

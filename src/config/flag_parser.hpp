@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/help.hpp"
 #include "config/option.hpp"
 
 namespace trainer {
@@ -16,8 +17,8 @@ class FlagParser {
   /// `command` is as a user types it, such as "trainer bench". `footer` ends the help.
   FlagParser(const std::string& command, const std::string& description, const std::string& footer);
   ~FlagParser();
-  FlagParser(const FlagParser&) = delete;
-  FlagParser& operator=(const FlagParser&) = delete;
+  FlagParser(FlagParser&&) noexcept;
+  FlagParser& operator=(FlagParser&&) noexcept;
 
   /// `option` must outlive the parser. `title` is its heading in --help, and an empty one hides it.
   void add(const std::string& title, AnyOption& option);
@@ -37,13 +38,16 @@ class FlagParser {
   /// Adds --config and --default. They may also set the flags in `ignored`, which this command lacks.
   void accept_config_files(std::vector<std::string> ignored);
 
+  /// Parses as getopt does: a flag may be abbreviated, and its value may start with dashes.
+  void follow_getopt();
+
   /// Returns false if --help was asked for. Throws InputError.
   bool parse(std::vector<std::string> arguments);
   /// After parse(), returns whether a --default set `flag`, even if that was overridden.
   bool has_default(const std::string& flag) const;
   /// After parse(), returns the paths of the files that --config named.
   std::vector<std::string> config_files() const;
-  std::string help() const;
+  Help help() const;
 
  private:
   class Implementation;

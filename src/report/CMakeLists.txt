@@ -16,5 +16,7 @@ trainer_library(report
 # One translation unit instantiates the shared templates once.
 set_target_properties(trainer_report PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
+trainer_library(report_options SOURCES options.cpp PUBLIC trainer_report PRIVATE trainer_config trainer_version)
+
 add_executable(scaling-report main.cpp)
-target_link_libraries(scaling-report PRIVATE trainer_report trainer_config)
+target_link_libraries(scaling-report PRIVATE trainer_report_options)

@@ -7,7 +7,7 @@
 
 #include "comm/collective.hpp"
 #include "support/progress.hpp"
-#include "telemetry/provenance.hpp"
+#include "support/version.hpp"
 
 namespace trainer {
 

@@ -10,3 +10,18 @@ if(TRAINER_ARCHIVES)
 else()
   trainer_library(archive SOURCES no_archive_reader.cpp PUBLIC trainer_support)
 endif()
+
+# The commit is looked up on every build, so that a record names the commit that was compiled, not the one configured.
+set(commit_header ${CMAKE_CURRENT_BINARY_DIR}/generated/commit.hpp)
+add_custom_target(trainer_commit
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_header}
+          -P ${PROJECT_SOURCE_DIR}/cmake/WriteCommit.cmake
+  BYPRODUCTS ${commit_header}
+  COMMENT "Reading the commit"
+  VERBATIM)
+
+# It is apart so that a new commit relinks only the programs that name it.
+trainer_library(version SOURCES version.cpp)
+add_dependencies(trainer_version trainer_commit)
+target_include_directories(trainer_version PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_compile_definitions(trainer_version PRIVATE "TRAINER_VERSION=\"${PROJECT_VERSION}\"")

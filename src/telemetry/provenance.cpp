@@ -3,8 +3,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "commit.hpp"
 #include "support/environment.hpp"
+#include "support/version.hpp"
 
 namespace trainer {
 namespace {
@@ -30,8 +30,8 @@ std::string cpu_model() {
 
 Provenance read_provenance() {
   Provenance provenance{
-      .version = TRAINER_VERSION,
-      .commit = TRAINER_COMMIT,
+      .version = version(),
+      .commit = commit(),
       .compiler = TRAINER_COMPILER,
       .command_line = split(std::ifstream("/proc/self/cmdline"), '\0'),
       .modules = split(std::istringstream(environment("LOADEDMODULES").value_or("")), ':'),
@@ -47,7 +47,5 @@ Provenance read_provenance() {
   }
   return provenance;
 }
-
-std::string version_and_commit() { return TRAINER_VERSION " (" TRAINER_COMMIT ")"; }
 
 }  // namespace trainer

@@ -25,7 +25,4 @@ Provenance read_provenance();
 /// Returns the name of this machine's processor.
 std::string cpu_model();
 
-/// Returns a text such as "0.1.0 (3f2a9c1d77e0)".
-std::string version_and_commit();
-
 }  // namespace trainer

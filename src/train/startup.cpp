@@ -8,6 +8,7 @@
 #include "runtime/memory_plan.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
+#include "support/version.hpp"
 #include "telemetry/advice.hpp"
 #include "telemetry/job_layout.hpp"
 #include "telemetry/recorder.hpp"

@@ -59,7 +59,7 @@ TEST(EveryOption, IsInTheHelpInTheRecordAndComparedAmongRanksAsDeclared) {
   for (const Command command : {Command::train, Command::bench, Command::eval, Command::predict,
                                 Command::allreduce, Command::doctor}) {
     const Config defaults(command);
-    const std::string help = ConfigParser(command, "", "").help();
+    const std::string help = ConfigParser(command, "", "").help().text;
     for_each_change(command, [&](const Config& changed, const AnyOption& option) {
       EXPECT_THAT(help, HasSubstr(" " + option.flag() + " "));
       EXPECT_NE(settings_of(changed).at(option.key()), settings_of(defaults).at(option.key()));

@@ -12,6 +12,7 @@
 #include "commands/doctor/network.hpp"
 #include "data/images/decode.hpp"
 #include "support/progress.hpp"
+#include "support/version.hpp"
 #include "telemetry/advice.hpp"
 #include "telemetry/job_layout.hpp"
 

@@ -12,6 +12,7 @@
 #include "support/files.hpp"
 #include "support/progress.hpp"
 #include "support/text_file.hpp"
+#include "support/version.hpp"
 #include "telemetry/job_layout.hpp"
 #include "telemetry/recorder.hpp"
 

@@ -1,11 +1,9 @@
 #include "commands/sweep/options.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "config/flag_parser.hpp"
 #include "config/members.hpp"
@@ -24,9 +22,6 @@ constexpr const char* footer =
     "  trainer sweep --site ibex --gpus 16 --sbatch=--account=k1234 -- --mixed-precision\n"
     "  trainer sweep --local --batch 16 -- --image-size 64";
 
-/// Maps each flag to whether it takes a value.
-using FlagTable = std::map<std::string, bool>;
-
 /// Returns the argument's flag without its value, spelled with dashes.
 std::string flag_of(const std::string& argument) {
   std::string flag = argument.substr(0, argument.find('='));
@@ -34,43 +29,17 @@ std::string flag_of(const std::string& argument) {
   return flag;
 }
 
-/// Returns the flag that `typed` is or abbreviates, or nothing if there is none.
-std::optional<std::string> expand_abbreviation(const std::string& typed, const FlagTable& flags) {
-  if (flags.contains(typed)) return typed;
-  std::vector<std::string> matches;
-  for (const auto& [flag, takes_value] : flags) {
-    if (typed.size() > 2 && flag.starts_with(typed)) matches.push_back(flag);
-  }
-  if (matches.size() > 1) {
-    throw InputError(fmt::format("{} is ambiguous; write {}", typed, fmt::join(matches, " or ")));
-  }
-  return matches.empty() ? std::nullopt : std::optional(matches.front());
-}
-
-struct SplitArguments {
-  std::vector<std::string> sweep_flags;  ///< Each flag in full, joined to its value by `=`.
-  std::vector<std::string> bench_flags;
-};
-
-SplitArguments split_arguments(const std::vector<std::string>& arguments, const FlagTable& flags) {
-  SplitArguments split;
-  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
-    if (*word == "--") {
-      split.bench_flags.assign(word + 1, arguments.end());
-      break;
-    }
-    const std::optional<std::string> flag = expand_abbreviation(flag_of(*word), flags);
-    if (!flag) {
-      split.sweep_flags.push_back(*word);
-    } else if (const std::size_t equals = word->find('='); equals != std::string::npos) {
-      split.sweep_flags.push_back(*flag + word->substr(equals));
-    } else if (flags.at(*flag) && word + 1 != arguments.end()) {
-      split.sweep_flags.push_back(*flag + "=" + *++word);
-    } else {
-      split.sweep_flags.push_back(*flag);
-    }
-  }
-  return split;
+/// The parser fills in `request`, which must outlive it.
+FlagParser make_parser(SweepRequest& request) {
+  FlagParser parser("trainer sweep", description, footer);
+  parser.follow_getopt();
+  const auto add = [&](const char* title, AnyOption& option) { parser.add(title, option); };
+  for_each_option(request.options, add);
+  for_each_option(request.script_options, add);
+  parser.add_action(SweepOptions::title, "--sbatch", "OPTION",
+                    "Give every job this option of sbatch; may be repeated",
+                    [&](const std::string& option, Source) { request.sbatch_options.push_back(option); });
+  return parser;
 }
 
 void refuse_conflicts(const SweepRequest& request) {
@@ -97,26 +66,20 @@ void refuse_conflicts(const SweepRequest& request) {
 
 std::optional<SweepRequest> parse_request(const std::vector<std::string>& arguments) {
   SweepRequest request{.arguments = arguments};
-  FlagParser parser("trainer sweep", description, footer);
-  FlagTable flags{{"--help", false}, {"--sbatch", true}};
-  const auto add = [&](const char* title, AnyOption& option) {
-    parser.add(title, option);
-    flags[option.flag()] = !option.is_toggle();
-  };
-  for_each_option(request.options, add);
-  for_each_option(request.script_options, add);
-  parser.add_action(SweepOptions::title, "--sbatch", "OPTION",
-                    "Give every job this option of sbatch; may be repeated",
-                    [&](const std::string& option, Source) { request.sbatch_options.push_back(option); });
-
-  SplitArguments split = split_arguments(arguments, flags);
-  if (!parser.parse(std::move(split.sweep_flags))) {
-    print_line(parser.help());
+  FlagParser parser = make_parser(request);
+  const auto separator = std::ranges::find(arguments, "--");
+  if (!parser.parse({arguments.begin(), separator})) {
+    print_line(parser.help().text);
     return std::nullopt;
   }
-  request.bench_flags = std::move(split.bench_flags);
+  if (separator != arguments.end()) request.bench_flags.assign(separator + 1, arguments.end());
   refuse_conflicts(request);
   return request;
+}
+
+Help help() {
+  SweepRequest request;
+  return make_parser(request).help();
 }
 
 }  // namespace trainer::sweep

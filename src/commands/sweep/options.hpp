@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/help.hpp"
 #include "config/option.hpp"
 #include "config/syntax.hpp"
 
@@ -71,5 +72,7 @@ struct SweepRequest {
 /// Follows getopt: an option may be abbreviated, and its value may start with dashes. Prints the help and
 /// returns nothing if that was asked for. Throws InputError.
 std::optional<SweepRequest> parse_request(const std::vector<std::string>& arguments);
+
+Help help();
 
 }  // namespace trainer::sweep

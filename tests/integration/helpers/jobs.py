@@ -22,6 +22,10 @@ def needs(path):
     return path
 
 
+def version():
+    return run([TRAINER, "--version"], ROOT).out.split()[1]
+
+
 def lmod():
     return f"source {needs('/usr/share/lmod/lmod/init/bash')}"
 

@@ -1,0 +1,2 @@
+# shellcheck shell=sh
+export TRAINER_JOBSCRIPTS="$CONDA_PREFIX/share/trainer/jobscripts"

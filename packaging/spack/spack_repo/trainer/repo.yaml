@@ -1,0 +1,3 @@
+repo:
+  namespace: trainer
+  api: v2.0
