@@ -13,8 +13,9 @@ from jobs import SMALL, Job, lmod, needs, quoted, small_job, version
 
 pytestmark = pytest.mark.packages
 
-PACKAGING = ROOT / "packaging"
 ENVIRONMENTS = ROOT / ".deps" / "envs"
+TOOLCHAIN = ("GCCcore", "GCC", "OpenMPI", "FlexiBLAS", "FFTW", "FFTW.MPI", "ScaLAPACK")
+EASYCONFIGS = ROOT / "packaging/easybuild"
 BUILD_SECONDS = 7200
 SBATCH = ["sbatch", "--parsable", "--nodes=2"]
 
@@ -83,16 +84,6 @@ def test_the_conda_package(cluster, tools, demo_data, tmp_path):
     train_on_two_nodes(activate, demo_data, tmp_path / "job")
 
 
-# EasyBuild would take days to compile the toolchain and OpenCV, so conda-forge's builds stand in for its modules.
-STAND_INS = (
-    "gcc=13 gxx=13 gfortran=13 binutils openmpi=5.0.3 cmake=3.29 ninja cli11=2.5 fmt=11.0 libhwy=1.2 "
-    "nlohmann_json=3.11 tomlplusplus=3.4 xxhash=0.8 onednn=3.13=omp* libopencv=4.11=headless* libblas=*=*netlib "
-    "libarchive libjpeg-turbo libpng zlib libutf8proc"
-).split()
-TOOLCHAIN = ("GCCcore", "GCC", "OpenMPI", "FlexiBLAS", "FFTW", "FFTW.MPI", "ScaLAPACK")
-EASYCONFIGS = PACKAGING / "easybuild"
-
-
 def easybuild(arguments, folder):
     install_tools("install_with_pip", "easybuild", "easybuild==5.*")
     settings = {
@@ -130,8 +121,9 @@ def test_the_easyconfig(cluster, demo_data, tmp_path):
     checkout = clone(tmp_path)
     easyconfig = EASYCONFIGS / f"trainer-{version()}-foss-2024a.eb"
     *dependencies, module = modules_needed(easyconfig, tmp_path)
-    install_tools("install_packages", ENVIRONMENTS / "easybuild-modules", *STAND_INS)
-    write_stand_in_modules(dependencies, ENVIRONMENTS / "easybuild-modules", tmp_path / "modules")
+    libraries = ENVIRONMENTS / "easybuild-modules"
+    install_tools("install_environment", libraries, ROOT / "tests/easybuild-modules.yml")
+    write_stand_in_modules(dependencies, libraries, tmp_path / "modules")
     easybuild([easyconfig, f"--sourcepath={checkout}"], tmp_path)
     shutil.rmtree(checkout)
     modules = quoted(tmp_path / "modules", tmp_path / "easybuild/modules/all")
@@ -145,7 +137,7 @@ def test_the_easyconfig_for_gpus_has_all_its_dependencies(tmp_path):
 
 @pytest.fixture(scope="module")
 def base_image():
-    """Stands in for the definition's base, so that no registry of images is needed: Debian 12 and micromamba."""
+    """Stands in for the definition's base, Debian 12 with micromamba, so that no registry is needed."""
     root = ROOT / "build" / "base-image"
     if not (root / "bin/micromamba").exists():
         shutil.rmtree(root, ignore_errors=True)
