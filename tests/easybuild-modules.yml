@@ -15,7 +15,7 @@ dependencies:
   - fmt=11.0
   - libhwy=1.2
   - nlohmann_json=3.11
-  - tomlplusplus=3.4
+  - tomlplusplus
   - xxhash=0.8
   - onednn=3.13=omp*
   - libopencv=4.11=headless*

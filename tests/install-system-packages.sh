@@ -9,7 +9,7 @@ packages=(
   qemu-system-x86 busybox-static cpio                             # the guest with two NUMA domains
   cmark-gfm poppler-utils                                         # read the report's Markdown and PDF
   man-db bash-completion                                          # read the man pages, and load the completion
-  debootstrap                                                     # makes the container's base
+  debootstrap fakeroot                                            # build the container
   zip xz-utils bzip2                                              # write archives for trainer pack
   curl unzip util-linux                                           # for datasets/ and prlimit
 )

@@ -29,7 +29,8 @@ def install_tools(function, *arguments):
 @pytest.fixture(scope="module")
 def tools():
     install_tools("install_packages", ENVIRONMENTS / "packaging", "apptainer", "rattler-build")
-    return {"PATH": f"{os.environ['PATH']}:{ENVIRONMENTS / 'packaging/bin'}"}
+    # Each container gets a user namespace, as it does for a user who is not root.
+    return {"PATH": f"{os.environ['PATH']}:{ENVIRONMENTS / 'packaging/bin'}", "APPTAINER_USERNS": 1}
 
 
 def clone(folder):
@@ -146,6 +147,9 @@ def base_image():
             ROOT,
             timeout=BUILD_SECONDS,
         )
+        # An ordinary user can copy neither devices nor the files of other owners.
+        run(["find", "dev", "-mindepth", 1, "-delete"], root)
+        run(["chown", "-hR", "0:0", "."], root)
         certificates = Path("etc/ssl/certs/ca-certificates.crt")
         (root / certificates).parent.mkdir(parents=True)
         shutil.copy("/" / certificates, root / certificates)
@@ -158,7 +162,8 @@ def build_image(base, tools, folder, *arguments):
     checkout = clone(folder)
     settings = [f"--build-arg={setting}" for setting in ("bootstrap=localimage", f"base={base}", *arguments)]
     build = ["apptainer", "build", *settings, folder / "trainer.sif", "packaging/apptainer/trainer.def"]
-    run(build, checkout, env=tools, timeout=BUILD_SECONDS)
+    as_ordinary_user = ["unshare", "--map-user=1000", "--map-group=1000"]
+    run([*as_ordinary_user, *build], checkout, env=tools, timeout=BUILD_SECONDS)
     shutil.rmtree(checkout)
     copy = ["cp", "-r", "/opt/trainer/share/trainer/jobscripts", "."]
     run(["apptainer", "exec", "trainer.sif", *copy], folder, env=tools)
