@@ -24,8 +24,11 @@ set(program_files "")
 foreach(program IN LISTS programs)
   set_target_properties(${program} PROPERTIES
     INSTALL_RPATH $ORIGIN/../${bundle}/lib
-    INSTALL_RPATH_USE_LINK_PATH ON
-    INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  # The paths that a compiler adds would come before the bundle. Without one they stay, as EasyBuild and Spack expect.
+  if(bundle_from)
+    set_target_properties(${program} PROPERTIES INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+  endif()
   # RPATH, unlike RUNPATH, wins over the older libstdc++ that a compiler's module puts on LD_LIBRARY_PATH.
   target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
   list(APPEND program_files $<TARGET_FILE:${program}>)

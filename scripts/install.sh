@@ -72,7 +72,7 @@ fetch_missing_libraries() {
   mapfile -t specs < <(pinned "${missing[@]}")
   install_packages "$environment" "${specs[@]}"
   # Those libraries need a newer libstdc++ than the site's compiler may have, so link with theirs.
-  options+=(-DCMAKE_PREFIX_PATH="$environment" -DTRAINER_BUNDLE_FROM="$environment"
+  options+=(-DCMAKE_PREFIX_PATH="$environment" -DTRAINER_BUNDLE_FROM="$environment" -DCMAKE_BUILD_RPATH="$environment/lib"
     -DCMAKE_EXE_LINKER_FLAGS="${LDFLAGS:-} -L\"$environment/lib\"")
 }
 

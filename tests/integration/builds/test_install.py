@@ -1,10 +1,12 @@
 """The install tree, the package and the modulefile."""
 
+import re
+import shutil
 import tarfile
 
 import pytest
 from harness import CMAKE, ROOT, TINY, record, run, splits
-from jobs import environment_modules, lmod, quoted, records, with_module
+from jobs import environment_modules, lmod, needs, quoted, records, with_module
 
 
 def without_checkout(command):
@@ -18,6 +20,32 @@ def test_the_install_needs_no_checkout(prefix, demo_data, tmp_path):
     run(without_checkout(with_module(prefix, train)), tmp_path)
     assert record(tmp_path)["layout"]["ranks"] == 2
     assert not list(prefix.rglob("*emulat*"))
+
+
+def test_the_bundle_holds_only_libraries_that_get_loaded(prefix, tmp_path):
+    bench = ["mpirun", "-n", 2, "trainer", "bench", *TINY, "--num-iters", 1]
+    run(
+        with_module(prefix, bench),
+        tmp_path,
+        env={"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": tmp_path / "loader"},
+    )
+    logs = "".join(path.read_text() for path in tmp_path.glob("loader.*"))
+    loaded = set(re.findall(r"calling init: .*/(.*)", logs))
+    bundled = {path.name for path in (prefix / "lib/trainer/lib").glob("*.so*")}
+    assert "libdnnl.so.3" in bundled and not bundled - loaded
+
+
+def test_an_archive_of_the_sources_knows_its_commit(tmp_path):
+    for name in (".gitattributes", "cmake/WriteCommit.cmake"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / name)
+    commit = "git init -q; git add .; git -c user.name=test -c user.email=test@localhost commit -qm test"
+    copies = "git archive --prefix=archive/ HEAD | tar -x; mkdir copy; cp -r cmake copy"
+    head = run(["sh", "-ec", f"{commit}; {copies}; git rev-parse HEAD"], tmp_path).out[:12]
+    for source, expected in ((".", head), ("archive", head), ("copy", "unknown")):
+        script = tmp_path / source / "cmake/WriteCommit.cmake"
+        run([CMAKE, f"-DSOURCE={tmp_path / source}", "-DOUTPUT=commit.hpp", "-P", script], tmp_path)
+        assert f'"{expected}"' in (tmp_path / "commit.hpp").read_text(), source
 
 
 def test_the_package_sweeps_wherever_it_is_unpacked(tmp_path):
@@ -45,6 +73,18 @@ def test_the_module_loads_helps_and_unloads(prefix, tmp_path, module_system):
     assert loaded.endswith(f"|pmix|{prefix}/share/trainer/jobscripts") and after == before
     assert program == str(prefix / "bin/trainer")
     assert "trainer doctor" in result.err
+
+
+@pytest.mark.parametrize("module_system", [lmod, environment_modules])
+def test_the_module_adds_its_man_pages_and_keeps_the_systems(prefix, tmp_path, module_system):
+    script = f"""{module_system()}; unset MANPATH XDG_DATA_DIRS
+        module use {quoted(prefix / "share/modulefiles")}; module load trainer
+        echo "$MANPATH"; echo "$XDG_DATA_DIRS"; man -w trainer; manpath; module unload trainer; manpath"""
+    needs("/usr/bin/man")
+    man_path, data_folders, page, searched, after = run(["bash", "-c", script], tmp_path).out.splitlines()
+    assert man_path.startswith(f"{prefix}/share/man:") and page == f"{prefix}/share/man/man1/trainer.1"
+    assert "/usr/share/man" in searched.split(":") and "/usr/share/man" in after.split(":")
+    assert data_folders == f"{prefix}/share:/usr/local/share:/usr/share"
 
 
 @pytest.mark.parametrize("module_system", [lmod, environment_modules])

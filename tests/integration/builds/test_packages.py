@@ -112,6 +112,10 @@ def write_stand_in_modules(names, libraries, folder):
         if software == "GCCcore":
             lines += [f"prepend-path PATH {libraries}/bin", f"prepend-path LIBRARY_PATH {libraries}/lib"]
             lines.append(f"prepend-path CMAKE_PREFIX_PATH {libraries}")
+        if software == "FlexiBLAS":  # EasyBuild asks it which BLAS libraries a program must not link.
+            lines.append(f"prepend-path PATH {folder.with_name('bin')}")
+            folder.with_name("bin").mkdir()
+            (folder.with_name("bin") / "flexiblas").symlink_to(shutil.which("true"))
         if software == "foss":
             lines += [f"module load {part}" for part in toolchain]
         (folder / software).mkdir(parents=True, exist_ok=True)

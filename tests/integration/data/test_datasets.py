@@ -82,6 +82,11 @@ def test_demo_data_repeats_and_replaces_only_itself(tmp_path):
     assert make_demo_data(tmp_path / "c", "--classes", "0").code == 2
 
 
+def test_demo_data_takes_abbreviations_as_getopt_does(tmp_path):
+    result = run([BIN / "make-demo-data", "--c", 2, "--train=3", "--v", 1, "--", "-a"], tmp_path)
+    assert result.out == "Generated 8 images of 2 classes in -a\n"
+
+
 def test_demo_classes_survive_augmentation(tmp_path):
     make_demo_data(tmp_path, "--train-per-class", "30", "--val-per-class", "10")
 
