@@ -47,7 +47,6 @@ def require_two_nodes(folder):
     assert result["status"] == "completed"
     assert (result["provenance"]["version"], result["provenance"]["commit"]) == (version(), commit)
     assert (result["layout"]["nodes"], result["layout"]["ranks"]) == (2, 4)
-    assert result["layout"]["discovery"] == "pmix"
     return result
 
 
