@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/torch_file.hpp"
@@ -115,6 +116,21 @@ TensorFile open_checkpoint(const std::filesystem::path& path, const MappedFile& 
 }
 
 }  // namespace
+
+bool RunState::is_out_of_patience(const Config& config) const {
+  const EpochSummary* const best = best_epoch(epochs);
+  if (!config.training.patience() || position != 0 || best == nullptr) return false;
+  const auto counts = [&](const EpochSummary& summary) {
+    const bool was_smaller = summary.image_size != 0 && summary.image_size < config.data.image_size();
+    return summary.epoch > best->epoch && !was_smaller;
+  };
+  return std::ranges::count_if(epochs, counts) >= config.training.patience();
+}
+
+bool RunState::is_finished(const Config& config) const {
+  return epoch() >= config.training.epochs() || is_out_of_patience(config) ||
+         (position == 0 && !epochs.empty() && epochs.back().reaches(config.training.target_accuracy()));
+}
 
 std::string serialize(const RunState& state) {
   Json json = state;

@@ -22,7 +22,7 @@
 #include "backend/backend.hpp"
 #include "checkpoint/weights.hpp"
 #include "config/batch_split.hpp"
-#include "config/options.hpp"
+#include "config/config.hpp"
 #include "telemetry/record.hpp"
 
 namespace trainer {
@@ -60,15 +60,9 @@ struct RunState {
   Recipe recipe;
 
   int epoch() const { return earlier_epochs + static_cast<int>(epochs.size()); }
-  bool is_out_of_patience(const TrainingOptions& options) const {
-    const EpochSummary* const best = best_epoch(epochs);
-    return options.patience() && position == 0 && best != nullptr &&
-           epoch() - best->epoch >= *options.patience();
-  }
-  bool is_finished(const TrainingOptions& options) const {
-    return epoch() >= options.epochs() || is_out_of_patience(options) ||
-           (position == 0 && !epochs.empty() && epochs.back().reaches(options.target_accuracy()));
-  }
+  /// Epochs below --image-size do not count: validation is at the full size, so it stalls until they grow.
+  bool is_out_of_patience(const Config& config) const;
+  bool is_finished(const Config& config) const;
 };
 
 std::string serialize(const RunState& state);

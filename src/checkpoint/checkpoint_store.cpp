@@ -67,15 +67,13 @@ std::optional<ModelCard> model_of_script_run(const CheckpointOptions& options) {
   return std::nullopt;
 }
 
-CheckpointStore::CheckpointStore(const CheckpointOptions& options, const TrainingOptions& training,
-                                 ModelCard card, const CpuSet& cpus)
-    : options_(options),
-      training_(training),
+CheckpointStore::CheckpointStore(const Config& config, ModelCard card, const CpuSet& cpus)
+    : config_(config),
       card_(std::move(card)),
       network_(build_network(card_)),
       cpus_(cpus),
-      names_(options.format()),
-      lock_(training.dry_run() ? nullptr : std::make_unique<RunLock>(names_.lock(), cpus)) {}
+      names_(config.checkpoints.format()),
+      lock_(config.training.dry_run() ? nullptr : std::make_unique<RunLock>(names_.lock(), cpus)) {}
 
 std::optional<Checkpoint> CheckpointStore::find_newest() {
   // An epoch's file is opened only if all later ones fail, since each holds the summaries of all before it.
@@ -99,28 +97,28 @@ std::optional<Checkpoint> CheckpointStore::find_newest() {
   std::ranges::stable_sort(candidates, std::greater(), progress);
   const Candidate* past_the_end = nullptr;
   for (const Candidate& candidate : candidates) {
-    if (progress(candidate) > progress({{}, training_.epochs(), 0})) {
+    if (progress(candidate) > progress({{}, config_.training.epochs(), 0})) {
       if (past_the_end == nullptr && peek_at_run(candidate.path)) past_the_end = &candidate;
       continue;
     }
     // Going on from an earlier checkpoint of that same run would only train its epochs again.
-    if (past_the_end != nullptr && candidate.epoch < training_.epochs() &&
+    if (past_the_end != nullptr && candidate.epoch < config_.training.epochs() &&
         are_of_one_run(candidate, *past_the_end))
       break;
     try {
       Checkpoint checkpoint = is_torch_file(MappedFile(candidate.path).bytes())
                                   ? read_script_checkpoint(candidate.path, candidate.epoch, network_)
                                   : read_checkpoint(candidate.path, network_, card_);
-      if (checkpoint.state.epoch() > training_.epochs()) {  // It was renamed.
+      if (checkpoint.state.epoch() > config_.training.epochs()) {  // It was renamed.
         past_the_end = &candidate;
         break;
       }
-      std::ranges::for_each(damaged, training_.dry_run() ? warn_in_dry_run : rename_as_damaged);
+      std::ranges::for_each(damaged, config_.training.dry_run() ? warn_in_dry_run : rename_as_damaged);
       newest_ = candidate.path;
       next_slot_ = newest_ == names_.mid_epoch(0) ? 1 : 0;
       if (past_the_end != nullptr) {
         print_warning(fmt::format("--epochs {} takes {}, although there is a later checkpoint, {}",
-                                  training_.epochs(), newest_.string(), past_the_end->path.string()));
+                                  config_.training.epochs(), newest_.string(), past_the_end->path.string()));
       }
       return checkpoint;
     } catch (const MalformedFile& problem) {
@@ -132,7 +130,7 @@ std::optional<Checkpoint> CheckpointStore::find_newest() {
     throw InputError(
         fmt::format("{} is already past --epochs {}; raise that, or choose another "
                     "--checkpoint-format",
-                    past_the_end->path.string(), training_.epochs()));
+                    past_the_end->path.string(), config_.training.epochs()));
   }
   if (!damaged.empty()) {
     throw InputError(
@@ -144,7 +142,7 @@ std::optional<Checkpoint> CheckpointStore::find_newest() {
 }
 
 void CheckpointStore::require_writable() const {
-  trainer::require_writable(names_.of_epoch(training_.epochs()), "--checkpoint-format");
+  trainer::require_writable(names_.of_epoch(config_.training.epochs()), "--checkpoint-format");
 }
 
 void CheckpointStore::save(Checkpoint checkpoint) {
@@ -157,7 +155,7 @@ void CheckpointStore::save(Checkpoint checkpoint) {
         cpus_.bind_this_thread();
         const std::uint64_t run = checkpoint.state.run;
         const int epoch = checkpoint.state.epoch();
-        const bool finished = checkpoint.state.is_finished(training_);
+        const bool finished = checkpoint.state.is_finished(config_);
         lock_->require_held();
         remove_partial_files(path);
         write_checkpoint(path, network_, card_, std::move(checkpoint));
@@ -182,7 +180,7 @@ void CheckpointStore::remove_superseded(std::uint64_t run, int epoch, bool finis
       return;  // It may be another run's, so it stays.
     }
   };
-  if (const std::optional<int> keep = options_.keep()) {
+  if (const std::optional<int> keep = config_.checkpoints.keep()) {
     for (const int old : names_.existing_epochs()) {
       if (old <= epoch - *keep) remove_if_own(names_.of_epoch(old));
     }

@@ -19,10 +19,9 @@ std::optional<ModelCard> model_of_script_run(const CheckpointOptions& options);
 /// Finds, writes and removes a run's checkpoints. Only rank 0 has a store.
 class CheckpointStore {
  public:
-  /// The options must outlive the store. Its writing thread may use any of `cpus`. Except in a dry run, it
+  /// `config` must outlive the store. Its writing thread may use any of `cpus`. Except in a dry run, it
   /// throws InputError if a live run has the same checkpoints.
-  CheckpointStore(const CheckpointOptions& options, const TrainingOptions& training, ModelCard card,
-                  const CpuSet& cpus);
+  CheckpointStore(const Config& config, ModelCard card, const CpuSet& cpus);
 
   /// Returns the newest whole checkpoint within --epochs, which may be the Horovod script's. Damaged ones
   /// that it meets get a warning, and are renamed except in a dry run. Throws InputError rather than let the
@@ -44,8 +43,7 @@ class CheckpointStore {
  private:
   void remove_superseded(std::uint64_t run, int epoch, bool finished) const;
 
-  const CheckpointOptions& options_;
-  const TrainingOptions& training_;
+  const Config& config_;
   ModelCard card_;
   Network network_;
   CpuSet cpus_;

@@ -30,7 +30,7 @@ class EpochLoop {
   ExitCode run(HostState buffers) {
     restore(std::move(buffers));
     open_mlperf_log();
-    while (!state_.is_finished(config_.training)) {
+    while (!state_.is_finished(config_)) {
       follow_image_size();
       if (!train_epoch() || !finish_epoch()) return stop_early();
     }

@@ -93,17 +93,17 @@ void warn_of_slow_average(const Config& config, const BatchSplit& split, std::si
                   steps, 100 * left, config.optimizer.ema(), std::pow(1e-4, 1.0 / steps)));
 }
 
-void print_already_finished(const RunState& state, const TrainingOptions& options,
-                            const fs::path& checkpoint) {
-  print_target(state.epochs, options.target_accuracy());
-  const bool reached = !state.epochs.empty() && state.epochs.back().reaches(options.target_accuracy());
+void print_already_finished(const RunState& state, const Config& config, const fs::path& checkpoint) {
+  const std::optional<double> target = config.training.target_accuracy();
+  print_target(state.epochs, target);
+  const bool reached = !state.epochs.empty() && state.epochs.back().reaches(target);
   print_line(
       fmt::format("This run has already finished its {} epoch(s): {}. To go on, raise {}; to start "
                   "anew, choose another --checkpoint-format.",
                   state.epoch(), checkpoint.string(),
-                  reached                             ? "--target-accuracy"
-                  : state.is_out_of_patience(options) ? "--patience"
-                                                      : "--epochs"));
+                  reached                            ? "--target-accuracy"
+                  : state.is_out_of_patience(config) ? "--patience"
+                                                     : "--epochs"));
 }
 
 void print_unused_weights(bool began_with_them, const ModelOptions& options, const fs::path& checkpoint) {
@@ -147,7 +147,7 @@ void print_best(const RunState& state, const Config& config) {
   const EpochSummary* const best = best_epoch(state.epochs);
   const std::string& file = config.model.save_best();
   if (best == nullptr || (file.empty() && !config.training.patience())) return;
-  if (state.epoch() < config.training.epochs() && state.is_out_of_patience(config.training)) {
+  if (state.epoch() < config.training.epochs() && state.is_out_of_patience(config)) {
     print_line(fmt::format("Stopped after epoch {}, since validation has not improved for {} epoch(s)",
                            state.epoch(), state.epoch() - best->epoch));
   }

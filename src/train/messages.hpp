@@ -17,7 +17,7 @@ void warn_of_endless_warmup(const Config& config);
 /// Warns if the moving average would end with much of the first weights still in it.
 void warn_of_slow_average(const Config& config, const BatchSplit& split, std::size_t images);
 
-void print_already_finished(const RunState& state, const TrainingOptions& options,
+void print_already_finished(const RunState& state, const Config& config,
                             const std::filesystem::path& checkpoint);
 /// Says that a checkpoint takes the place of --init-weights, and warns if it may be another run's.
 void print_unused_weights(bool began_with_them, const ModelOptions& options,

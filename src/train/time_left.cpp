@@ -13,7 +13,7 @@ TrainingProgress estimate_progress(const RunState& state, const Config& config, 
   TrainingProgress progress{state.run, state.epoch() + done};
   if (done == 0 && state.epochs.empty()) return progress;
   progress.seconds_left = 0;
-  if (state.is_finished(config.training)) return progress;
+  if (state.is_finished(config)) return progress;
 
   const auto pixels_at = [&](int epoch) { return std::pow(image_size_at(epoch, config), 2); };
   const double seconds_per_pixel = done > 0 ? state.seconds / done / pixels_at(state.epoch())

@@ -66,7 +66,7 @@ RunConditions describe_conditions(const Resources& resources, int auto_batch) {
 Checkpoint find_start(const Config& config, const RunConditions& conditions, const ModelCard& card,
                       CheckpointStore& store) {
   std::optional<Checkpoint> found = store.find_newest();
-  if (found && found->state.is_finished(config.training)) {
+  if (found && found->state.is_finished(config)) {
     require_same_run(found->state, store.newest_path(), config, conditions);
     return std::move(*found);
   }
@@ -113,7 +113,7 @@ void close_finished_run(Resources& resources, const ModelCard& card, Checkpoint 
     record = describe_run(resources, plan_run(resources, card, state.split), planned_device(resources));
   on_root(resources.job.ranks, [&] {
     const std::filesystem::path& checkpoint = root->store.newest_path();
-    print_already_finished(state, config.training, checkpoint);
+    print_already_finished(state, config, checkpoint);
     if (record && state.split.ranks != resources.job.ranks.size()) {
       print_warning(fmt::format(
           "that run was on {} rank(s), with a global batch of {}, and nothing was trained on these {}",
@@ -151,11 +151,10 @@ ExitCode resume_or_start(Resources& resources) {
   std::unique_ptr<RootServices> root;
   Checkpoint start;
   on_root(ranks, [&] {
-    root = std::make_unique<RootServices>(
-        find_time_limit(config.checkpoints, resources.job),
-        CheckpointStore(config.checkpoints, config.training, card, resources.job.world.cpus()));
+    root = std::make_unique<RootServices>(find_time_limit(config.checkpoints, resources.job),
+                                          CheckpointStore(config, card, resources.job.world.cpus()));
     start = find_start(config, describe_conditions(resources, auto_batch), card, root->store);
-    if (start.state.is_finished(config.training)) return;
+    if (start.state.is_finished(config)) return;
     open_outputs(config, start.state, *root);
     try {
       catch_up_on_best(config, card, start.state);
@@ -165,7 +164,7 @@ ExitCode resume_or_start(Resources& resources) {
   });
   start.state = parse_run_state(broadcast_text(ranks, serialize(start.state)));
 
-  if (start.state.is_finished(config.training)) {
+  if (start.state.is_finished(config)) {
     close_finished_run(resources, card, std::move(start), root.get());
     return ExitCode::done;
   }

@@ -169,6 +169,16 @@ def test_the_best_epoch_is_kept_and_patience_ends_the_run(demo_data, tmp_path):
     assert f"does not hold this run's best epoch, {best}" in error
 
 
+def test_patience_waits_for_the_images_to_grow(demo_data, tmp_path):
+    train(demo_data, tmp_path, "--epochs", 20, "--start-image-size", 16, "--patience", 1, *FEW_STEPS)
+    epochs = record(tmp_path)["epochs"]
+    top1 = [epoch["val_top1"] for epoch in epochs]
+    stalled = [n for n in range(1, len(top1)) if top1[n] <= max(top1[:n])]
+    assert epochs[stalled[0]]["image_size"] < 32
+    assert [n for n in stalled if epochs[n]["image_size"] == 32] == [len(epochs) - 1]
+    assert len(epochs) < 20
+
+
 def test_adamw_cannot_join_or_leave_a_run(demo_data, tmp_path):
     adamw = ["--optimizer", "adamw", "--lr", 0.001]
     for folder, first, second in (tmp_path / "join", [], adamw), (tmp_path / "leave", adamw, []):
