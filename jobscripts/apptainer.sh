@@ -25,6 +25,9 @@ runtime=$(type -P apptainer || type -P singularity) || refuse "cannot find appta
 TRAINER=/opt/trainer/bin/trainer
 start_job generic "$@"
 
+# SLURM signals all of a step's processes. That would kill the one that serves a mounted image, and the ranks with it.
+export APPTAINER_UNSQUASH=${APPTAINER_UNSQUASH:-true}
+
 # A container sees few of the host's folders. APPTAINER_BIND adds those that only flags or links name.
 options=()
 if [[ ${TRAINER_RESULTS_DIR:-} ]]; then mkdir -p "$TRAINER_RESULTS_DIR" || refuse "choose another TRAINER_RESULTS_DIR"; fi

@@ -5,6 +5,7 @@ They take minutes each, so only `./test.sh -m packages` runs them.
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -172,16 +173,33 @@ def build_image(base, tools, folder, *arguments):
     run(["apptainer", "exec", "trainer.sif", *copy], folder, env=tools)
 
 
-def test_the_container_trains_and_survives_a_requeue(cluster, tools, base_image, demo_data, tmp_path):
-    build_image(base_image, tools, tmp_path)
-    settings = tools | small_job(demo_data, TRAINER_IMAGE=tmp_path / "trainer.sif", EPOCHS=30)
-    command = [*SBATCH, tmp_path / "jobscripts/apptainer.sh", *SMALL, "--save-weights", "weights.safetensors"]
-    undisturbed = Job(command, tmp_path / "undisturbed", settings).complete()
+@pytest.fixture
+def public_folder():
+    """Other users may not enter pytest's own folders."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+def test_the_container_trains_and_survives_a_requeue(cluster, tools, base_image, demo_data, public_folder):
+    build_image(base_image, tools, public_folder)
+    data = shutil.copytree(demo_data, public_folder / "data")
+    settings = tools | small_job(data, TRAINER_IMAGE=public_folder / "trainer.sif", EPOCHS=30)
+    command = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", *SBATCH]
+    command += [public_folder / "jobscripts/apptainer.sh", *SMALL, "--save-weights", "weights.safetensors"]
+
+    def submit(name):
+        folder = public_folder / name
+        folder.mkdir()
+        shutil.chown(folder, "nobody")
+        return Job(command, folder, settings | {"HOME": folder})
+
+    undisturbed = submit("undisturbed").complete()
     require_two_nodes(undisturbed.folder)
 
-    with Job(command, tmp_path / "requeued", settings) as job:
+    with submit("requeued") as job:
         wait_until(lambda: "Epoch 1/" in job.log, timeout=600)
-        run(["scancel", "--signal=USR1", job.id], tmp_path)
+        run(["scancel", "--signal=USR1", job.id], job.folder)
         ended = job.wait()
     assert (ended["JobState"], ended["Restarts"]) == ("COMPLETED", "1"), job.log
     assert len({(each.folder / "weights.safetensors").read_bytes() for each in (undisturbed, job)}) == 1

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 
@@ -119,6 +120,21 @@ def test_a_bad_setting_ends_the_job_with_its_name(cluster, demo_data, tmp_path, 
     with Job(
         [*SBATCH, JOBSCRIPTS / "generic_cpu.sh"], tmp_path, small_job(demo_data) | {variable: value}
     ) as job:
+        assert job.wait()["ExitCode"] == "2:0" and message in job.log
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"TRAINER_IMAGE": "typo.sif"}, "there is no image typo.sif"),
+        ({"SLURM_MPI_TYPE": "pmix_v1"}, "srun has no --mpi=pmix_v1"),
+    ],
+)
+def test_the_containers_jobscript_says_what_it_lacks(cluster, demo_data, tmp_path, settings, message):
+    (tmp_path / "trainer.sif").touch()
+    (tmp_path / "apptainer").symlink_to("/bin/false")
+    settings = small_job(demo_data, PATH=f"{tmp_path}:{os.environ['PATH']}", **settings)
+    with Job([*SBATCH, JOBSCRIPTS / "apptainer.sh"], tmp_path, settings) as job:
         assert job.wait()["ExitCode"] == "2:0" and message in job.log
 
 
