@@ -3,6 +3,7 @@
 #include "data/loader.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <exception>
@@ -90,7 +91,10 @@ class PrefetchingLoader final : public Loader {
   std::span<const std::size_t> last_images() const override { return images_; }
   bool is_bound_by_reads() const override {
     const Lock lock(mutex_);
-    return 2 * reading_seconds_ > loading_seconds_;
+    // On busy cores a decoding thread also waits for a reading one to be run, which is not the file system's
+    // doing. A read holds up one decoding thread, or several if there are fewer reading ones.
+    const double held_up = std::max(1.0, (options_.threads + 1.0) / std::max(options_.io_threads, 1));
+    return std::min(waiting_seconds_, held_up * reading_seconds_) > decoding_seconds_;
   }
 
  private:
@@ -123,7 +127,9 @@ class PrefetchingLoader final : public Loader {
       const std::size_t image = order_.at(sequence.epoch, position);
       const Stopwatch clock;
       std::string bytes = cache_.read(image);
-      if (options_.on_file_read) options_.on_file_read(bytes.size(), clock.seconds());
+      const double seconds = clock.seconds();
+      reading_seconds_ += seconds;
+      if (options_.on_file_read) options_.on_file_read(bytes.size(), seconds);
       return bytes;
     });
   }
@@ -156,10 +162,10 @@ class PrefetchingLoader final : public Loader {
     ++busy_;
     lock.unlock();
     const Stopwatch clock;
-    double reading_seconds = 0;
+    double waiting_seconds = 0;
     const auto take_file = [&] {
       std::string bytes = files_.take(file);
-      reading_seconds = clock.seconds();
+      waiting_seconds = clock.seconds();
       return bytes;
     };
     try {
@@ -169,8 +175,8 @@ class PrefetchingLoader final : public Loader {
     }
     const double loading_seconds = clock.seconds();
     lock.lock();
-    reading_seconds_ += reading_seconds;
-    loading_seconds_ += loading_seconds;
+    waiting_seconds_ += waiting_seconds;
+    decoding_seconds_ += loading_seconds - waiting_seconds;
     --busy_;
     if (--slot.missing == 0 || busy_ == 0) loaded_.notify_one();
     if (slot.missing == 0 && options_.on_batch_loaded) options_.on_batch_loaded(slot.begun);
@@ -222,6 +228,7 @@ class PrefetchingLoader final : public Loader {
   const LoaderOptions options_;
   const ImageOrder order_;
   FileCache cache_;
+  std::atomic<double> reading_seconds_ = 0;  ///< The threads of `files_` add to it, so it outlives them.
   ReadAhead files_;
   DecodingBudget budget_;
 
@@ -243,8 +250,8 @@ class PrefetchingLoader final : public Loader {
   std::size_t claim_batch_ = 0;
   std::size_t claim_item_ = 0;
   int busy_ = 0;
-  double loading_seconds_ = 0;  ///< This is summed over the decoding threads.
-  double reading_seconds_ = 0;  ///< This part of it was spent waiting for files.
+  double decoding_seconds_ = 0;  ///< This is summed over the decoding threads.
+  double waiting_seconds_ = 0;   ///< So is this, which they spent waiting for files.
   std::exception_ptr thread_error_;
 
   std::vector<std::jthread> threads_;  ///< Declared last, so that the threads are joined first.

@@ -87,7 +87,7 @@ class Loader {
   virtual std::size_t skipped_images() const = 0;
   /// Returns the data set index of each sample in the last batch. It is empty for random data.
   virtual std::span<const std::size_t> last_images() const { return {}; }
-  /// Returns whether the decoding threads have spent more time waiting for files than decoding them.
+  /// Returns whether the decoding threads have spent more time waiting for the file system than decoding.
   virtual bool is_bound_by_reads() const { return false; }
 };
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <latch>
+#include <thread>
 
 #include "data/pack.hpp"
 #include "data/splits.hpp"
@@ -74,6 +75,20 @@ TEST_F(LoadingAhead, ChangesNoBitEvenWithBadImagesAndAShortLastBatch) {
   for (const int threads : {0, 1, 9}) {
     for (const int io_threads : {1, 2, 40}) EXPECT_EQ(load(threads, io_threads), expected);
   }
+}
+
+TEST_F(LoadingAhead, AReadingThreadThatIsRunLateIsNotASlowFileSystem) {
+  const std::string slow_to_decode = noise_jpeg(1, 2000, 2000);
+  for (const char* name : {"train/a/0.jpg", "train/b/1.jpg"}) put(name, slow_to_decode);
+  const Dataset dataset = Dataset::open(root / "train");
+  LoaderOptions options = training_options(2, 0);
+  options.io_threads = 1;
+  options.on_file_read = [](std::size_t, double) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  };
+  const auto loader = make_loader(dataset, options);
+  inputs(*loader, {.stride = 2, .batches = 1});
+  EXPECT_FALSE(loader->is_bound_by_reads());
 }
 
 TEST_F(LoadingAhead, APackThatIsCutShortInARunIsNamedAndNotSkipped) {
