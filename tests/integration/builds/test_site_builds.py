@@ -6,6 +6,11 @@ from jobs import needs, with_module
 
 # Both builds use this folder, so that the second MPI recompiles only the files that include mpi.h.
 BUILD = ROOT / "build" / "site"
+WRITE_PARQUET = """
+import pathlib, sys, pyarrow, pyarrow.parquet
+images = [path.read_bytes() for path in sorted(pathlib.Path(sys.argv[1]).rglob("*.JPEG"))[:2]]
+pyarrow.parquet.write_table(pyarrow.table({"image": images, "label": ["a", "b"]}), "two.parquet")
+"""
 
 
 @pytest.mark.parametrize(
@@ -20,6 +25,7 @@ def test_a_site_build_trains_on_two_nodes(cluster, demo_data, tmp_path, mpi, lib
         prefix,
         "--build-dir",
         BUILD,
+        "--parquet",
         "--",
         "-DTRAINER_WERROR=ON",
     ]
@@ -29,6 +35,11 @@ def test_a_site_build_trains_on_two_nodes(cluster, demo_data, tmp_path, mpi, lib
     assert str(ROOT) not in libraries and "not found" not in libraries
     assert not list(prefix.rglob("libmpi*")), "the site's MPI stays the site's"
     assert run(with_module(prefix, ["printenv", "SLURM_MPI_TYPE"]), tmp_path).out.strip() == plugin
+
+    run([needs(ROOT / ".deps/envs/datasets/bin/python"), "-c", WRITE_PARQUET, demo_data], tmp_path)
+    packed = run([prefix / "bin/trainer", "pack", "two.parquet", "p"], tmp_path, env={"LD_DEBUG": "libs"})
+    assert "Packed 2 images" in packed.out
+    assert f"calling init: {prefix}" in packed.err and f"calling init: {ROOT}" not in packed.err
 
     no_gpu = run([prefix / "bin/trainer", "doctor", "--backend", "cuda"], tmp_path, expect=1)
     assert "gpu back end     not built" in no_gpu.out

@@ -132,11 +132,9 @@ def test_only_parquet_loads_arrow(tmp_path):
     assert "arrow" not in run(["ldd", TRAINER], tmp_path).out
 
 
-def test_an_install_reads_parquet(prefix, published, tmp_path):
-    result = run(
-        [prefix / "bin/trainer", "pack", published / "plain.parquet", "p"], tmp_path, env={"LD_DEBUG": "libs"}
-    )
-    assert f"calling init: {prefix}" in result.err and f"calling init: {ROOT}" not in result.err
+def test_an_install_without_arrow_says_how_to_read_parquet(prefix, published, tmp_path):
+    (error,) = run([prefix / "bin/trainer", "pack", published / "plain.parquet", "p"], tmp_path, 2).errors
+    assert "scripts/install.sh --parquet" in error
 
 
 def refusal(folder, *arguments):
