@@ -13,10 +13,18 @@ pyarrow.parquet.write_table(pyarrow.table({"image": images, "label": ["a", "b"]}
 """
 
 
+def require_bundled_parquet_reader(prefix, demo_data, tmp_path):
+    run([needs(ROOT / ".deps/envs/datasets/bin/python"), "-c", WRITE_PARQUET, demo_data], tmp_path)
+    packed = run([prefix / "bin/trainer", "pack", "two.parquet", "p"], tmp_path, env={"LD_DEBUG": "libs"})
+    assert "Packed 2 images" in packed.out
+    assert f"calling init: {prefix}" in packed.err and f"calling init: {ROOT}" not in packed.err
+
+
 @pytest.mark.parametrize(
-    ("mpi", "library", "plugin"), [("mpich", "MPICH", "pmi2"), ("openmpi", "Open MPI v4.1", "pmix")]
+    ("mpi", "library", "plugin", "options"),
+    [("mpich", "MPICH", "pmi2", []), ("openmpi", "Open MPI v4.1", "pmix", ["--parquet"])],
 )
-def test_a_site_build_trains_on_two_nodes(cluster, demo_data, tmp_path, mpi, library, plugin):
+def test_a_site_build_trains_on_two_nodes(cluster, demo_data, tmp_path, mpi, library, plugin, options):
     prefix = tmp_path / "prefix"
     tools = {"CXX": needs("/usr/bin/g++-11"), "MPICXX": needs(f"/usr/bin/mpicxx.{mpi}")}
     install = [
@@ -25,7 +33,7 @@ def test_a_site_build_trains_on_two_nodes(cluster, demo_data, tmp_path, mpi, lib
         prefix,
         "--build-dir",
         BUILD,
-        "--parquet",
+        *options,
         "--",
         "-DTRAINER_WERROR=ON",
     ]
@@ -36,10 +44,8 @@ def test_a_site_build_trains_on_two_nodes(cluster, demo_data, tmp_path, mpi, lib
     assert not list(prefix.rglob("libmpi*")), "the site's MPI stays the site's"
     assert run(with_module(prefix, ["printenv", "SLURM_MPI_TYPE"]), tmp_path).out.strip() == plugin
 
-    run([needs(ROOT / ".deps/envs/datasets/bin/python"), "-c", WRITE_PARQUET, demo_data], tmp_path)
-    packed = run([prefix / "bin/trainer", "pack", "two.parquet", "p"], tmp_path, env={"LD_DEBUG": "libs"})
-    assert "Packed 2 images" in packed.out
-    assert f"calling init: {prefix}" in packed.err and f"calling init: {ROOT}" not in packed.err
+    if "--parquet" in options:
+        require_bundled_parquet_reader(prefix, demo_data, tmp_path)
 
     no_gpu = run([prefix / "bin/trainer", "doctor", "--backend", "cuda"], tmp_path, expect=1)
     assert "gpu back end     not built" in no_gpu.out
