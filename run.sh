@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing into .deps/, builds, trains briefly, measures 1 to N local cores, and writes the report.
+# With --config it trains that recipe to its end instead.
 set -euo pipefail
 # shellcheck source=scripts/deps.sh
 source "$(dirname "$0")/scripts/deps.sh"
@@ -7,27 +8,36 @@ source "$(dirname "$0")/scripts/deps.sh"
 source "$root/jobscripts/common.sh"
 
 usage="Usage: ./run.sh [--data DIR] [--build-only]
+       ./run.sh --config RECIPE --data PATH
 
-  --data DIR    Train on DIR/train and DIR/val instead of generated images
-  --build-only  Stop after the build
+  --data DIR       Train on DIR/train and DIR/val instead of generated images
+  --config RECIPE  Pack the folder or archive PATH, train this recipe on it, and write the report.
+                   The same command continues a run that was stopped. A second --config overrides the first
+  --build-only     Stop after the build
 
-EPOCHS [3], BATCH_SIZE [32] and IMAGE_SIZE [64] change the training, TRAINER_RESULTS_DIR [results] where it goes."
+EPOCHS [3], BATCH_SIZE [32] and IMAGE_SIZE [64] change the training, or override the recipe.
+TRAINER_RESULTS_DIR [results] says where the records and the report go."
 
-data='' build_only=0
-parsed=$(getopt -n run.sh -o h -l data:,build-only,build_only,help -- "$@") || refuse "see --help"
+data='' build_only=0 recipe=() recipe_name=''
+parsed=$(getopt -n run.sh -o h -l config:,data:,build-only,build_only,help -- "$@") || refuse "see --help"
 eval "set -- $parsed"
 while [[ $1 != -- ]]; do
   case $1 in
-    --data)
-      [[ -e $2/train ]] || refuse "--data needs a folder with train/ in it, and '$2' has none"
-      data=$(realpath "$2") && shift
-      ;;
+    --config) recipe+=(--config "$2") recipe_name+=$(basename -- "$2" .toml)- && shift ;;
+    --data) data=$2 && shift ;;
     --build?only) build_only=1 ;;
     *) echo "$usage" && exit ;;
   esac
   shift
 done
 (($# == 1)) || refuse "'$2' is no option; see --help"
+if [[ $recipe_name ]]; then
+  [[ $data ]] || refuse "--config needs --data, with the data set's folder or archive"
+  [[ -e $data ]] || refuse "there is no '$data'; give --data the data set's folder or archive"
+elif [[ $data && ! -e $data/train ]]; then
+  refuse "--data needs a folder with train/ in it, and '$data' has none; an archive needs --config"
+fi
+if [[ $data ]]; then data=$(realpath -- "$data"); fi
 
 install_build_tools
 # shellcheck disable=SC2119 # The preset has all the options that are needed.
@@ -35,6 +45,38 @@ configure
 build programs
 bin=$root/build/bin
 if ((build_only)); then echo "Built $bin/trainer and $bin/scaling-report." && exit; fi
+
+# Other data, other recipes and other variables each get a run of their own.
+train_recipe() {
+  local name run results inputs=() split status=0
+  recipe+=(${EPOCHS:+--epochs "$EPOCHS"} ${BATCH_SIZE:+--batch-size "$BATCH_SIZE"} ${IMAGE_SIZE:+--image-size "$IMAGE_SIZE"})
+  name=$recipe_name$(cksum <<<"$data ${recipe[*]}" | cut -d ' ' -f 1)
+  run=$root/checkpoints/$name results=${TRAINER_RESULTS_DIR:-$root/results}/$name
+  # A mistyped recipe is refused before anything is packed.
+  "$bin/trainer" bench "${recipe[@]:0:2}" --dry-run >/dev/null
+
+  # Packing takes seconds, and doing it each time leaves no stale copy of the data.
+  printf '\n== Packing %s\n' "$data"
+  for split in train val; do
+    "$bin/trainer" pack "$data" "$run/$split.pack" --split $split
+    inputs+=("--$split-dir" "$run/$split.pack")
+  done
+
+  printf '\n== Training\n'
+  "$bin/trainer" "${recipe[@]}" "${inputs[@]}" --default keep-checkpoints=2 --results-dir "$results/records" \
+    --log-dir "$results/logs/tensorboard" --checkpoint-format "$run/checkpoint-{epoch}.safetensors" \
+    --save-weights "$run/weights.safetensors" || status=$?
+  if ((status == 75)); then say "to continue, run this script again in the same way"; fi
+  ((status == 0)) || exit $status
+
+  printf '\n== Report\n'
+  "$bin/scaling-report" "$results/records" -o "$results/report"
+  echo "Weights: $run/weights.safetensors"
+}
+if [[ $recipe_name ]]; then
+  train_recipe
+  exit
+fi
 
 work=(--image-size "${IMAGE_SIZE:-64}")
 if [[ $data ]]; then

@@ -57,8 +57,14 @@ if(TRAINER_NVCC_WORKS)
   find_package(CUDAToolkit QUIET)
   find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NVTX_ROOT
     PATH_SUFFIXES include)
-  if(NOT TARGET CUDA::cudart_static OR CUDAToolkit_VERSION VERSION_LESS 11.8 OR NOT NVTX_INCLUDE_DIR)
-    list(APPEND cuda_missing "a whole CUDA toolkit of 11.8 or newer, with its static runtime and NVTX")
+  # NVIDIA's HPC SDK, which Crays have, keeps cuBLAS apart from the compiler.
+  set(cublas_roots ${CUDAToolkit_LIBRARY_ROOT}/../../math_libs/${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}
+    $ENV{CUBLAS_ROOT} ${CUBLAS_ROOT})
+  find_path(CUBLAS_INCLUDE_DIR cublasLt.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${cublas_roots} ENV CPATH
+    PATH_SUFFIXES include)
+  if(NOT TARGET CUDA::cudart_static OR CUDAToolkit_VERSION VERSION_LESS 11.8 OR NOT NVTX_INCLUDE_DIR
+     OR NOT CUBLAS_INCLUDE_DIR)
+    list(APPEND cuda_missing "a whole CUDA toolkit of 11.8 or newer, with its static runtime, cuBLAS and NVTX")
   endif()
 endif()
 
@@ -104,18 +110,19 @@ endif()
 
 add_library(trainer_cuda_headers INTERFACE)
 target_include_directories(trainer_cuda_headers SYSTEM INTERFACE
-  ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS} ${NVTX_INCLUDE_DIR})
+  ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS} ${CUBLAS_INCLUDE_DIR} ${NVTX_INCLUDE_DIR})
 target_link_libraries(trainer_cuda_headers INTERFACE ${CMAKE_DL_LIBS})
 
-# cuDNN opens cuBLASLt and NVRTC with dlopen, which ignores our RUNPATH. Linking them loads them beforehand.
-# Python's packages keep them in folders beside cuDNN's.
+# cuDNN opens cuBLASLt and NVRTC with dlopen, which ignores our RUNPATH. Linking them loads them beforehand, and
+# Muon calls cuBLASLt too. Python's packages keep them in folders beside cuDNN's.
 add_library(trainer_cudnn INTERFACE)
 target_link_libraries(trainer_cudnn INTERFACE CUDNN::cudnn)
 cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
 foreach(library IN ITEMS cublasLt nvrtc)
   find_library(TRAINER_${library}_LIBRARY lib${library}.so.${CUDAToolkit_VERSION_MAJOR}
     HINTS ${cudnn_folder} ${cudnn_folder}/../../cu${CUDAToolkit_VERSION_MAJOR}/lib ${cudnn_folder}/../../cublas/lib
-          ${cudnn_folder}/../../cuda_nvrtc/lib ${CUDAToolkit_LIBRARY_DIR} ENV LD_LIBRARY_PATH)
+          ${cudnn_folder}/../../cuda_nvrtc/lib ${CUDAToolkit_LIBRARY_DIR} ${CUBLAS_INCLUDE_DIR}/../lib
+          ENV LD_LIBRARY_PATH)
   if(TRAINER_${library}_LIBRARY)
     target_link_libraries(trainer_cudnn INTERFACE ${TRAINER_${library}_LIBRARY})
   endif()

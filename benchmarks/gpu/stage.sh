@@ -36,6 +36,7 @@ stage_build() {
     use_python_package CUDNN_ROOT cudnn
     use_python_package NCCL_ROOT nccl
     use_python_package NVTX_ROOT "cu$torch_major" nvtx
+    use_python_package CUBLAS_ROOT "cu$torch_major" cublas
   fi
   if type -P ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
   if nvidia-smi -L &>/dev/null; then export CUDAARCHS=${CUDAARCHS:-native}; fi

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <new>
+#include <stdexcept>
 
 #include "backend/cpu/conv/image_patches.hpp"
 #include "backend/cpu/conv/winograd_transforms.hpp"
@@ -147,6 +148,15 @@ void sgd_update(Range range, const UpdateRule& /*rule*/, float /*factor*/, FlatB
 void adamw_update(Range range, const UpdateRule& rule, FlatBuffers buffers) {
   sgd_update(range, rule, 1, buffers);
   count(Access::write, {buffers.second_moment + range.offset}, {1, static_cast<long>(range.size)});
+}
+
+void muon_momentum(Range /*range*/, const UpdateRule& /*rule*/, FlatBuffers /*buffers*/, float* /*result*/) {
+  throw std::logic_error("Muon's traffic is not counted");
+}
+
+void muon_update(Range range, const UpdateRule& rule, const Tensor& /*direction*/, float /*direction_scale*/,
+                 FlatBuffers buffers) {
+  muon_momentum(range, rule, buffers, nullptr);
 }
 
 double sum_squares(const float* values, std::size_t length) {

@@ -19,10 +19,11 @@ class Parameters {
   virtual ~Parameters() = default;
 
   /// `range` covers whole layers. A step's ranges cover Network::trained() once, and then finish_update()
-  /// follows. A range may be updated as soon as backward has passed it. Without loss scaling or clipping, the
-  /// update and finish_update() may also wait until just before the next forward pass reaches the range. With
-  /// loss scaling nothing changes before finish_update(), since one overflow anywhere skips the whole step.
-  /// The same holds for clipping, which needs the norm of all gradients.
+  /// follows. A range may be updated as soon as backward has passed it. Without loss scaling, clipping or
+  /// Muon, the update and finish_update() may also wait until just before the next forward pass reaches the
+  /// range. With loss scaling nothing changes before finish_update(), since one overflow anywhere skips the
+  /// whole step. The same holds for clipping, which needs the norm of all gradients, and for Muon, which
+  /// takes all filters at once.
   virtual void update(Range range, const UpdateRule& rule) = 0;
   virtual void finish_update(const UpdateRule& /*rule*/) {}
   /// Returns whether a step is faster with many small updates, each while its gradients are still in the

@@ -22,6 +22,19 @@ class NormGroup {
   virtual void sum(double* values, std::size_t count) = 0;
 };
 
+/// The ranks that divide Muon's filters among them. They all have the same Plan and the same gradients.
+class MuonGroup {
+ public:
+  virtual ~MuonGroup() = default;
+
+  /// Returns this rank's place in the group. Only the first owners() ranks get filters.
+  virtual int index() const = 0;
+  virtual int owners() const = 0;
+  /// `shares` is in the device's memory, and has an equal part of whole cache lines for each owner. Every
+  /// rank gets every owner's part, in order with the device's other work.
+  virtual void all_gather(void* shares, std::size_t bytes) = 0;
+};
+
 /// Everything that fixes a back end's kernels and memory.
 struct Plan {
   Network network;
@@ -38,6 +51,10 @@ struct Plan {
   TrainingState state{weights_entry, momentum_entry};
   /// If this is set, it is the same network for evaluation's own image size.
   std::optional<Network> evaluation_network;
+  /// Muon updates the filters, and AdamW the rest. Every UpdateRule must then be AdamW's.
+  bool uses_muon = false;
+  /// If this is set, it must outlive the back end. Without it this rank computes all of Muon's directions.
+  MuonGroup* muon_group = nullptr;
 
   /// A pass must walk this network's layers.
   const Network& network_in(Mode mode) const {

@@ -26,6 +26,9 @@ inline constexpr float adam_epsilon = 1e-8F;
 ///   m += (1 - momentum) * (g - m)
 ///   v += adam_square_share * (g * g - v)
 ///   weight -= rate * (decay * weight + first * m / (second * sqrt(v) + adam_epsilon))
+///
+/// If the Plan uses Muon, a filter has the same m, but takes this step, in the terms of backend/muon.hpp:
+///   weight -= rate * (decay * weight + direction_scale * direction(nesterov ? g + momentum * (m - g) : m))
 struct UpdateRule {
   float rate = 0;
   float momentum = 0;
@@ -39,7 +42,9 @@ struct UpdateRule {
   float max_gradient_norm = 0;  ///< The limit for the norm of g over all learned parameters; 0 sets none
   /// After the step, Buffer::moving_average moves by this share towards the weights and running statistics.
   float average_share = 0;
+  float head_rate_factor = 1;  ///< The classifier and its bias take this multiple of `rate`.
 
+  float rate_of(Role role) const { return is_in_head(role) ? rate * head_rate_factor : rate; }
   float decay_of(Role role) const { return decays_vectors || is_matrix(role) ? weight_decay : 0; }
 };
 

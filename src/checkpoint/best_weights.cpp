@@ -39,7 +39,8 @@ std::optional<Checkpoint> checkpoint_of_run(const std::filesystem::path& path, c
 
 void save_best_weights(const std::filesystem::path& path, const ModelCard& card, const RunState& state,
                        std::vector<float> weights) {
-  write_weights(path, card, std::move(weights), state.steps, epoch_metadata(state.epochs.back()));
+  write_weights(path, at_training_size(card, state.image_size), std::move(weights), state.steps,
+                epoch_metadata(state.epochs.back()));
 }
 
 void restore_best_weights(const std::filesystem::path& path, const ModelCard& card, const RunState& state,

@@ -25,7 +25,9 @@ void to_json(Json& json, const EpochSummary& summary) {
           {"learning_rate", summary.learning_rate},
           {"training", summary.training},
           {"validation_seconds", summary.validation_seconds},
-          {"image_size", summary.image_size}};
+          {"image_size", summary.image_size},
+          {"flops", summary.flops},
+          {"node_seconds", summary.node_seconds}};
   if (summary.validation) json["validation"] = *summary.validation;
 }
 
@@ -34,6 +36,8 @@ void from_json(const Json& json, EpochSummary& summary) {
   if (json.contains("validation")) summary.validation = json.at("validation").get<Accuracy>();
   summary.validation_seconds = json.value("validation_seconds", 0.0);
   summary.image_size = json.value("image_size", 0);
+  summary.flops = json.value("flops", 0.0);
+  summary.node_seconds = json.value("node_seconds", 0.0);
 }
 
 // serialize() and parse_run_state() add the members that may be absent, and the one whose key is not its
@@ -137,6 +141,8 @@ std::string serialize(const RunState& state) {
   json["init_weights"] = state.init_weights;
   json["first_weights"] = state.first_weights;
   json["earlier_epochs"] = state.earlier_epochs;
+  json["image_size"] = state.image_size;
+  json["node_seconds"] = state.node_seconds;
   json["tuning"] = tuning_to_json(state.tuning);
   json[split_key] = state.split;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -149,6 +155,8 @@ RunState parse_run_state(const std::string& text) {
     state.init_weights = json.value("init_weights", "");
     state.first_weights = json.value("first_weights", "");
     state.earlier_epochs = json.value("earlier_epochs", 0);
+    state.image_size = json.value("image_size", 0);
+    state.node_seconds = json.value("node_seconds", state.seconds);
     state.tuning = tuning_from_json(json.value("tuning", Json::object()));
     json.at(split_key).get_to(state.split);
     return state;
@@ -159,7 +167,8 @@ RunState parse_run_state(const std::string& text) {
 
 void write_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card,
                       Checkpoint checkpoint) {
-  TensorExport tensors(network, card, std::move(checkpoint.buffers), checkpoint.state.steps);
+  TensorExport tensors(network, at_training_size(card, checkpoint.state.image_size),
+                       std::move(checkpoint.buffers), checkpoint.state.steps);
   TensorFile& file = tensors.file();
   file.metadata[version_key] = format_version;
   file.metadata[state_key] = serialize(checkpoint.state);

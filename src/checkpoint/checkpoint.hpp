@@ -8,7 +8,8 @@
 //
 // A checksum is 16 hexadecimal digits of XXH3, with each piece's result as the next one's seed, from 0.
 // An absent stem or augment is "standard", an absent setting of the recipe had its default, and init_weights,
-// first_weights, earlier_epochs, tuning and an epoch's image_size may be absent too. Every later version must
+// first_weights, earlier_epochs, tuning, image_size, node_seconds and an epoch's image_size, flops and
+// node_seconds may be absent too. Every later version must
 // read tests/fixtures/checkpoint-format-1.safetensors.
 #pragma once
 
@@ -46,11 +47,13 @@ struct RunState {
   std::int64_t steps = 0;
   int earlier_epochs = 0;  ///< The epochs that the Horovod script trained, of which there is no summary.
   std::vector<EpochSummary> epochs;  ///< The finished epochs after those.
+  int image_size = 0;  ///< The size of the last step's images, or 0 if the checkpoint does not say.
 
   // These belong to the epoch under way.
   std::size_t position = 0;  ///< The number of samples of the epoch's order that are done.
   Score score;
   double seconds = 0;
+  double node_seconds = 0;
   double learning_rate = 0;
 
   std::size_t skipped_images = 0;
@@ -60,7 +63,7 @@ struct RunState {
   Recipe recipe;
 
   int epoch() const { return earlier_epochs + static_cast<int>(epochs.size()); }
-  /// Epochs below --image-size do not count: validation is at the full size, so it stalls until they grow.
+  /// Epochs below --image-size do not count, since larger images are still to come.
   bool is_out_of_patience(const Config& config) const;
   bool is_finished(const Config& config) const;
 };

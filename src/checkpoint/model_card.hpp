@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -41,6 +42,17 @@ struct ModelCard {
   ValidationInput validation;
   std::optional<Holdout> holdout;
 };
+
+/// Returns the card of weights that were last trained at `image_size`, where 0 stands for the card's own.
+/// Validation keeps its proportion to training, since a network knows things only at the size it has seen.
+inline ModelCard at_training_size(ModelCard card, int image_size) {
+  constexpr int smallest = 8;
+  if (image_size == 0) return card;
+  const int scaled = (card.validation.image_size * image_size + card.image_size / 2) / card.image_size;
+  card.validation.image_size = std::max(scaled, smallest);
+  card.image_size = image_size;
+  return card;
+}
 
 inline Network build_network(const ModelCard& card, int image_size) {
   return build_network(find_model(card.model), image_size, card.num_classes, card.stem);

@@ -96,9 +96,9 @@ class ModelAveraging final : public LocalUpdate {
 /// Returns the indices of the buckets that travel during the next forward pass.
 Range choose_late_buckets(const SyncParts& parts, const SyncOptions& options,
                           const std::vector<Bucket>& buckets) {
-  // Loss scaling and clipping must see all gradients before any is applied, and batch norm's sums would queue
+  // Loss scaling must see all gradients before any is applied, and batch norm's sums would queue
   // behind them.
-  const bool allowed = !options.average_every && !options.sync_batch_norm && !options.clips_gradients &&
+  const bool allowed = !options.average_every && !options.sync_batch_norm && !options.updates_at_once &&
                        parts.parameters.loss_scale().scale == 0;
   return allowed ? late_buckets(parts.network, buckets) : Range{};
 }

@@ -56,7 +56,8 @@ struct SyncOptions {
   /// If this is set, ranks train alone and average their training state after this many steps.
   std::optional<int> average_every;
   bool sync_batch_norm = false;
-  bool clips_gradients = false;
+  /// Clipping and Muon change no weight until all gradients have arrived.
+  bool updates_at_once = false;
 };
 
 /// All of these must outlive the GradientSync.

@@ -18,8 +18,12 @@ constexpr auto names_of(Augment /*tag*/) { return std::array{"standard", "none",
 enum class LrSchedule { step, cosine, poly };
 constexpr auto names_of(LrSchedule /*tag*/) { return std::array{"step", "cosine", "poly"}; }
 
-enum class OptimizerKind { sgd, lars, adamw };
-constexpr auto names_of(OptimizerKind /*tag*/) { return std::array{"sgd", "lars", "adamw"}; }
+enum class OptimizerKind { sgd, lars, adamw, muon };
+constexpr auto names_of(OptimizerKind /*tag*/) { return std::array{"sgd", "lars", "adamw", "muon"}; }
+/// Muon leaves all but the filters to AdamW.
+constexpr bool uses_adamw(OptimizerKind kind) {
+  return kind == OptimizerKind::adamw || kind == OptimizerKind::muon;
+}
 
 enum class Freeze { none, backbone };
 constexpr auto names_of(Freeze /*tag*/) { return std::array{"none", "backbone"}; }

@@ -40,12 +40,16 @@ void resolve_optimizer(OptimizerOptions& optimizer, const ScheduleOptions& sched
     drop_idle(optimizer.lars_trust, optimizer.kind,
               "--lars-trust has no effect without --optimizer lars; add that, or drop it");
   }
-  if (optimizer.kind() != OptimizerKind::adamw) return;
-  drop_idle(optimizer.nesterov, optimizer.kind, "--nesterov has no effect on --optimizer adamw; drop it");
+  if (!uses_adamw(optimizer.kind())) return;
+  if (optimizer.kind() == OptimizerKind::adamw)
+    drop_idle(optimizer.nesterov, optimizer.kind, "--nesterov has no effect on --optimizer adamw; drop it");
   if (optimizer.momentum() == 1)
     throw InputError("--momentum is AdamW's beta1, which must be below 1; lower it");
-  if (!schedule.lr() && !schedule.base_lr.is_given())
-    throw InputError("the default rate is SGD's, and far too high for AdamW; give --lr, such as 0.001");
+  if (!schedule.lr() && !schedule.base_lr.is_given()) {
+    throw InputError(optimizer.kind() == OptimizerKind::adamw
+                         ? "the default rate is SGD's, and far too high for AdamW; give --lr, such as 0.001"
+                         : "the default rate is SGD's, and does not suit Muon; give --lr, such as 0.01");
+  }
 }
 
 void resolve_schedule(ScheduleOptions& schedule) {

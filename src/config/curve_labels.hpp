@@ -34,7 +34,7 @@ inline constexpr CurveLabel with_value{[](const std::string& value) {
 }};
 
 inline constexpr CurveLabel optimizer{[](const std::string& value) -> std::string {
-  return value == "lars" ? "LARS" : value == "adamw" ? "AdamW" : value;
+  return value == "lars" ? "LARS" : value == "adamw" ? "AdamW" : value == "muon" ? "Muon" : value;
 }};
 
 inline constexpr CurveLabel augmentation = CurveLabel{[](const std::string& value) {

@@ -109,7 +109,7 @@ struct ValidationOptions {
 
   Option<std::optional<int>> image_size{"--val-image-size", syntax::optional_number<int>({8, 4096}),
       Command::train | commands::inference | Command::doctor, Effect::shared(),
-      "Side of the network's input in validation [--image-size]"};
+      "Side of the network's input in validation, which shrinks while training's does [--image-size]"};
   Option<std::optional<double>> crop{"--val-crop", syntax::optional_number<double>({0.1, 1}),
       Command::train | commands::inference, Effect::shared(),
       "Share of the shorter side that the centre crop takes; 1 scores the whole image [0.875 with "
@@ -212,6 +212,9 @@ struct ScheduleOptions {
   Option<std::optional<double>> lr{"--lr", syntax::optional_number<double>({1e-12, 1e30}),
       Command::train, Effect::result(),
       "Peak learning rate on any number of ranks, instead of --base-lr"};
+  Option<double> head_factor{"--head-lr-factor", syntax::number(1.0, {1e-6, 1e6}),
+      Command::train, Effect::result(),
+      "The classifier's learning rate, as a multiple of the other layers'"};
   Option<double> warmup_epochs{"--warmup-epochs", syntax::number(5.0, {0, 1e5}),
       Command::train, Effect::result(),
       "Epochs over which the learning rate rises to its peak"};
@@ -237,13 +240,13 @@ struct OptimizerOptions {
 
   Option<OptimizerKind> kind{"--optimizer", syntax::choice(OptimizerKind::sgd),
       Command::train, Effect::result_and_speed(label::optimizer),
-      "The optimiser; LARS is for batches of thousands"};
+      "The optimiser; LARS is for batches of thousands, and Muon needs the fewest epochs"};
   Option<double> lars_trust{"--lars-trust", syntax::number(0.001, {1e-9, 1e3}),
       Command::train, Effect::result(),
       "LARS's trust coefficient"};
   Option<double> momentum{"--momentum", syntax::number(0.9, {0, 1}),
       Command::train, Effect::result(),
-      "Momentum of SGD and LARS, and AdamW's beta1"};
+      "Momentum of SGD, LARS and Muon, and AdamW's beta1"};
   Option<bool> nesterov{"--nesterov", syntax::toggle(),
       Command::train, Effect::result(),
       "Use Nesterov momentum"};
@@ -284,6 +287,9 @@ struct DeviceOptions {
   Option<bool> gpu_mixed_precision{"--gpu-mixed-precision", syntax::toggle(),
       commands::loading | Command::doctor | Command::screen, Effect::shared(),
       "--mixed-precision on GPUs alone, for a recipe that runs anywhere; --precision overrides it"};
+  Option<bool> prefer_mixed_precision{"--prefer-mixed-precision", syntax::toggle(),
+      commands::loading | Command::doctor | Command::screen, Effect::shared(),
+      "--mixed-precision on GPUs and on CPUs that have bf16, else fp32; --precision overrides it"};
   Option<ConvAlgorithm> conv_algorithm{"--conv-algorithm", syntax::choice(ConvAlgorithm::automatic),
       commands::loading | Command::doctor | Command::screen,
       Effect::speed(label::with_value<"{} convolutions">),

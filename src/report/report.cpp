@@ -58,7 +58,8 @@ RenderedReport make_report(const RecordSet& records, const Request& request) {
   for (const DocumentBlock& block : page.whole) {
     if (const auto* figures = std::get_if<Figures>(&block)) add_figure_files(*figures, report);
   }
-  if (curves.empty() && !records.runs.empty()) add_figure_files(empty_throughput_figure(), report);
+  if (!report.files.contains("throughput.svg") && !records.runs.empty())
+    add_figure_files(curves.empty() ? empty_throughput_figure() : throughput_figure(curves[0], ""), report);
   if (!analysis.trainings.empty()) report.files["training.csv"] = to_csv(analysis.trainings);
   if (!curves.empty()) report.files["proposal.html"] = to_html(proposal_page(analysis));
   for (std::size_t i = 0; i < std::min(curves.size(), max_plotted); ++i)

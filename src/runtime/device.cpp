@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "backend/cpu/cpu.hpp"
@@ -9,6 +10,7 @@
 #include "comm/collective.hpp"
 #include "runtime/gpu_choice.hpp"
 #include "runtime/sync_options.hpp"
+#include "support/checksum.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
 
@@ -16,8 +18,9 @@ namespace trainer {
 namespace {
 
 Precision cpu_precision(const DeviceOptions& options, Communicator& ranks) {
-  const Precision wanted =
-      options.precision().value_or(options.mixed_precision() ? Precision::bf16 : Precision::fp32);
+  const bool is_mixed =
+      options.mixed_precision() || (options.prefer_mixed_precision() && on_all(ranks, cpu::has_bf16()));
+  const Precision wanted = options.precision().value_or(is_mixed ? Precision::bf16 : Precision::fp32);
   if (wanted == Precision::fp32) return wanted;
   run_collectively(ranks, [&] {
     if (wanted != Precision::bf16) {
@@ -38,6 +41,11 @@ comm::ExchangeOptions largest_exchange(const Config& config) {
   comm::ExchangeOptions options = sync_options(config.communication).exchange;
   if (tunes_bucket_size(config)) options.bucket_bytes = comm::largest_tuned_bucket_bytes;
   return options;
+}
+
+/// Ranks that train alone have different gradients, so each computes all of its own directions.
+bool shares_muon(const Config& config) {
+  return config.optimizer.kind() == OptimizerKind::muon && config.communication.average_every() == 0;
 }
 
 class CpuDevice final : public Device {
@@ -82,7 +90,8 @@ Precision gpu_precision(const DeviceOptions& options, Communicator& ranks, const
     run_collectively(ranks, [&] { own.require(*wanted); });
     return *wanted;
   }
-  const bool is_mixed = options.mixed_precision() || options.gpu_mixed_precision();
+  const bool is_mixed =
+      options.mixed_precision() || options.gpu_mixed_precision() || options.prefer_mixed_precision();
   if (on_all(ranks, own.supports(Precision::bf16))) return is_mixed ? Precision::bf16 : Precision::tf32;
   return is_mixed ? Precision::fp16 : Precision::fp32;
 }
@@ -94,6 +103,7 @@ class CudaDevice final : public Device {
       : gpu_(std::move(gpu)),
         precision_(gpu_precision(config.device, ranks, gpu_->identity())),
         autotunes_(config.device.autotune()),
+        shares_muon_(shares_muon(config)),
         exchange_(largest_exchange(config)),
         topology_(ranks.topology()) {
     if (config.device.conv_algorithm() != ConvAlgorithm::automatic) {
@@ -118,7 +128,8 @@ class CudaDevice final : public Device {
     if (!fabric_) return 0;
     // NCCL makes its buffers for sends and receives only at the first one to each peer.
     constexpr std::size_t allowance_for_sends = std::size_t{256} << 20;
-    const bool may_send = exchange_.adasum || exchange_.algorithm == AllreduceAlgorithm::hierarchical ||
+    const bool may_send = shares_muon_ || exchange_.adasum ||
+                          exchange_.algorithm == AllreduceAlgorithm::hierarchical ||
                           (autotunes_ && exchange_.algorithm == AllreduceAlgorithm::automatic);
     return comm::Exchange::bytes_needed(topology_, network, exchange_) + (may_send ? allowance_for_sends : 0);
   }
@@ -141,6 +152,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<gpu::Gpu> gpu_;
   Precision precision_;
   bool autotunes_;
+  bool shares_muon_;
   comm::ExchangeOptions exchange_;
   comm::Topology topology_;
   std::unique_ptr<comm::Fabric> fabric_;
@@ -159,9 +171,20 @@ std::unique_ptr<Device> make_device(const Config& config, const Job& job, int th
 
 }  // namespace
 
+void Device::share_muon(Communicator& ranks) {
+  if (fabric() == nullptr) return;
+  const comm::Topology topology = ranks.topology();
+  const DeviceInfo own = info();
+  // cuBLASLt chooses its kernels by the GPU and by how many filters a rank has.
+  const std::string kind = fmt::format("{} {} {}", own.model, own.instruction_set,
+                                       std::ranges::count(topology.nodes, topology.nodes[topology.rank]));
+  muon_group_.emplace(*fabric(), topology, all_equal(ranks, checksum(kind)));
+}
+
 std::unique_ptr<Device> choose_device(const Config& config, const Job& job, int threads) {
   std::unique_ptr<Device> device = make_device(config, job, threads);
   if (config.communication.sync_batch_norm()) device->synchronize_batch_norm();
+  if (shares_muon(config)) device->share_muon(job.ranks);
   return device;
 }
 

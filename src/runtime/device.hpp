@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "backend/backend.hpp"
+#include "comm/shared_muon.hpp"
 #include "comm/sync_batch_norm.hpp"
 #include "config/config.hpp"
 #include "runtime/gpu/gpu.hpp"
@@ -48,8 +49,14 @@ class Device {
   /// Returns the value for Plan::norm_group.
   NormGroup* norm_group() { return norm_group_ ? &*norm_group_ : nullptr; }
 
+  /// Collective. Divides Muon's filters among the ranks, if there are several.
+  void share_muon(Communicator& ranks);
+  /// Returns the value for Plan::muon_group.
+  MuonGroup* muon_group() { return muon_group_ ? &*muon_group_ : nullptr; }
+
  private:
   std::optional<comm::SyncBatchNorm> norm_group_;
+  std::optional<comm::SharedMuon> muon_group_;
 };
 
 /// Collective. Throws SharedError if --backend or --precision cannot be had.

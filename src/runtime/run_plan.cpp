@@ -15,7 +15,7 @@ namespace {
 TrainingState state_for(const BatchSplit& split, const OptimizerOptions& optimizer) {
   if (split.batch_size == 0) return {weights_entry};
   TrainingState state{weights_entry, momentum_entry};
-  if (optimizer.kind() == OptimizerKind::adamw) state.push_back(second_moment_entry);
+  if (uses_adamw(optimizer.kind())) state.push_back(second_moment_entry);
   if (optimizer.ema() > 0) state.push_back(moving_average_entry);
   return state;
 }
@@ -114,7 +114,9 @@ RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchS
                       .label_smoothing = static_cast<float>(resources.config.optimizer.label_smoothing()),
                       .norm_group = resources.device->norm_group(),
                       .state = state_for(split, resources.config.optimizer),
-                      .evaluation_network = build_network(card, card.validation.image_size)},
+                      .evaluation_network = build_network(card, card.validation.image_size),
+                      .uses_muon = resources.config.optimizer.kind() == OptimizerKind::muon,
+                      .muon_group = resources.device->muon_group()},
           .training_loader = plan_loader(resources, card, Mode::training, split.batch_size),
           .validation_loader = plan_loader(resources, card, Mode::evaluation, validation_batch)};
 }
@@ -122,6 +124,8 @@ RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchS
 RunPlan with_training_size(RunPlan plan, int image_size) {
   plan.backend.network = network_at(plan.card, image_size, plan.network().has_frozen_backbone());
   plan.training_loader.image_size = image_size;
+  plan.validation_loader.image_size = at_training_size(plan.card, image_size).validation.image_size;
+  plan.backend.evaluation_network = build_network(plan.card, plan.validation_loader.image_size);
   return plan;
 }
 

@@ -33,8 +33,8 @@ RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchS
 RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split,
                  int validation_batch);
 
-/// Returns the plan with training alone at another image size. Its card stays that of the whole run, so the
-/// memory plan still checks that the full size will fit.
+/// Returns the plan for another size of the training images, which validation follows. Its card stays that of
+/// the whole run, so the memory plan still checks that the full size will fit.
 RunPlan with_training_size(RunPlan plan, int image_size);
 
 /// Throws InputError if the batches are too large for the training set, or too small for batch norm.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "comm/gradient_sync.hpp"
-#include "config/options.hpp"
+#include "config/config.hpp"
 
 namespace trainer {
 
@@ -19,6 +19,13 @@ inline comm::SyncOptions sync_options(const CommunicationOptions& options) {
   if (options.fp16_allreduce()) sync.exchange.wire = comm::DataType::fp16;
   if (options.bf16_allreduce()) sync.exchange.wire = comm::DataType::bf16;
   if (options.average_every() > 0) sync.average_every = options.average_every();
+  return sync;
+}
+
+inline comm::SyncOptions training_sync_options(const Config& config) {
+  comm::SyncOptions sync = sync_options(config.communication);
+  sync.updates_at_once =
+      config.optimizer.clip_grad_norm() > 0 || config.optimizer.kind() == OptimizerKind::muon;
   return sync;
 }
 

@@ -62,20 +62,20 @@ Progress::~Progress() {
   if (terminal_) emit(stdout, wipe_line);
 }
 
-void Progress::show(std::size_t done, std::string_view details) {
+void Progress::show(std::size_t done, std::string_view details, std::string_view ending) {
   if (!due() || done <= first_) return;
   interval_ = terminal_ ? bar_interval_seconds : log_interval_seconds;
   since_shown_.lap();
 
   const double left = since_start_.seconds() / (done - first_) * (total_ - done);
-  const std::string status = fmt::format("{}/{}  {}{}{} left", done, total_, details,
-                                         details.empty() ? "" : "  ", format_duration(left));
+  const std::string status = fmt::format("{}/{}  {}{}{} left{}", done, total_, details,
+                                         details.empty() ? "" : "  ", format_duration(left), ending);
   if (!terminal_) {
     print_line(fmt::format("{}  {}", title_, status));
     return;
   }
   const int columns = terminal_columns(STDOUT_FILENO).value_or(80) - 1;
-  const int width = std::clamp(columns - static_cast<int>(title_.size() + status.size()) - 4, 0, 30);
+  const int width = std::clamp(columns - static_cast<int>(title_.size() + status.size()) - 4, 4, 30);
   const std::string filled(width * done / total_, '#');
   const std::string line = fmt::format("{} [{:.<{}}] {}", title_, filled, width, status);
   emit(stdout, fmt::format("{}{:.{}}", wipe_line, line, columns));

@@ -21,7 +21,8 @@ class Progress {
 
   /// Returns whether show() would print now, so that callers can skip formatting the details.
   bool due() const { return since_shown_.seconds() >= interval_; }
-  void show(std::size_t done, std::string_view details = {});
+  /// `details` stand before the time that is left, and `ending` after it.
+  void show(std::size_t done, std::string_view details = {}, std::string_view ending = {});
 
  private:
   std::string title_;

@@ -64,6 +64,8 @@ Json describe(const EpochSummary& epoch) {
             {"train_loss", epoch.training.loss},
             {"train_top1", epoch.training.top1}};
   if (epoch.image_size > 0) json["image_size"] = epoch.image_size;
+  if (epoch.flops > 0) json["flops"] = epoch.flops;
+  if (epoch.node_seconds > 0) json["node_seconds"] = epoch.node_seconds;
   if (const auto& validation = epoch.validation) {
     json.update({{"val_loss", validation->loss},
                  {"val_top1", validation->top1},

@@ -96,7 +96,9 @@ struct EpochSummary {
   Accuracy training;
   std::optional<Accuracy> validation;
   double validation_seconds = 0;
-  int image_size = 0;  ///< The size that it trained at, or 0 if the checkpoint does not say.
+  int image_size = 0;       ///< The size that it trained at, or 0 if the checkpoint does not say.
+  double flops = 0;         ///< Of training, as Network::training_flops() counts them, or 0 likewise.
+  double node_seconds = 0;  ///< Of training and validation, or 0 likewise.
 
   /// The slack is for rounding, which can put 62.8% above 6280 of 10000.
   bool reaches(std::optional<double> top1) const {

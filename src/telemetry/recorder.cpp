@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ctime>
+#include <numeric>
 #include <random>
 
 #include "comm/collective.hpp"
@@ -113,9 +114,23 @@ void Recorder::discard_warmup() {
   steps_ = 0;
   phases_ = {};
   record_.step_seconds.clear();
+  plan_ends_.clear();
   record_.ranks.clear();
   energy_.reset();
   in_step_.lap();
+}
+
+std::vector<double> Recorder::step_rates() const {
+  std::vector<double> rates;
+  std::vector<std::size_t> ends = plan_ends_;
+  ends.push_back(record_.step_seconds.size());
+  const double mean_rate = record_.images_per_second();
+  for (const std::size_t end : ends) {
+    const auto steps = std::span(record_.step_seconds).first(end).subspan(rates.size());
+    const double total = std::accumulate(steps.begin(), steps.end(), 0.0);
+    for (const double seconds : steps) rates.push_back(mean_rate * total / steps.size() / seconds);
+  }
+  return rates;
 }
 
 bool Recorder::is_due() const {
@@ -178,8 +193,10 @@ void Recorder::update_energy() {
   energy = gather_energy(ranks_, energy_, images);
   if (!energy || !energy->joules_per_image || record_.epochs.empty() || record_.status != Status::completed)
     return;
+  // The images of another job may have had another size, so they count by their arithmetic.
   double trained = 0;
-  for (const EpochSummary& epoch : record_.epochs) trained += epoch.training.images;
+  for (const EpochSummary& epoch : record_.epochs)
+    trained += epoch.flops > 0 ? epoch.flops / record_.flops_per_image : epoch.training.images;
   energy->kwh_to_solution = *energy->joules_per_image * trained / joules_per_kwh;
 }
 

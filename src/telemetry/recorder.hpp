@@ -44,7 +44,10 @@ class Recorder {
   const std::filesystem::path& path() const { return path_; }
 
   /// Goes on with another back end and loader. No step may be timed meanwhile.
-  void measure(Measured measured) { measured_ = measured; }
+  void measure(Measured measured) {
+    measured_ = measured;
+    plan_ends_.push_back(record_.step_seconds.size());
+  }
 
   // Steps are timed back to back, so that whatever happens between two of them counts.
   void start_timing();
@@ -53,6 +56,9 @@ class Recorder {
   void stop_timing();
   /// Drops the steps that were timed so far.
   void discard_warmup();
+  /// Returns each timed step's images a second, scaled so that every image size has the run's mean speed.
+  /// Their spread is then the machine's, and not the schedule's.
+  std::vector<double> step_rates() const;
 
   /// Returns whether it is time for publish(). Only rank 0 says yes.
   bool is_due() const;
@@ -81,6 +87,7 @@ class Recorder {
   bool timing_ = false;
   bool has_timed_ = false;
   std::size_t steps_ = 0;
+  std::vector<std::size_t> plan_ends_;  ///< The steps that had been timed at each measure().
   PhaseSeconds phases_{};
   Stopwatch in_step_;
   Stopwatch since_written_;

@@ -44,7 +44,7 @@ comm::ExchangeOptions search_exchange(Replica& replica, const comm::SyncOptions&
     // Averaging would exchange nothing in so few steps, so the trials always sum gradients.
     replica.set_sync_options({.exchange = tried,
                               .sync_batch_norm = start.sync_batch_norm,
-                              .clips_gradients = start.clips_gradients});
+                              .updates_at_once = start.updates_at_once});
     return time_trial_steps(replica, *batches);
   });
 }

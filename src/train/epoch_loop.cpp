@@ -93,7 +93,7 @@ class EpochLoop {
     for (std::size_t step = first; step < steps && !votes.stop; ++step) {
       if (steps_in_this_job_++ == 1) recorder_.discard_warmup();
       state_.learning_rate = schedule.at(state_.epoch(), step, steps);
-      const UpdateRule rule = optimizer_at(state_.learning_rate, state_.steps, config_.optimizer);
+      const UpdateRule rule = optimizer_at(state_.learning_rate, state_.steps, config_);
       const StepResult result = replica().step().run(rule, [this] { return vote(); }, step + 1 == steps);
       advance(result, recorder_.count_step());
 
@@ -101,14 +101,22 @@ class EpochLoop {
       if (votes.checkpoint && !votes.stop && step + 1 < steps) save_checkpoint();
       if (votes.record) publish_record();
       if (progress && progress->due() && state_.score.images > 0) {
-        progress->show(step + 1,
-                       fmt::format("{:.1f} img/s  loss {:.4f}", state_.score.images / state_.seconds,
-                                   state_.score.loss / state_.score.images));
+        progress->show(
+            step + 1,
+            fmt::format("{:.1f} img/s  loss {:.4f}", state_.score.images / state_.seconds,
+                        state_.score.loss / state_.score.images),
+            fmt::format(", {} in all  lr {:.3g}", format_duration(seconds_left()), state_.learning_rate));
       }
     }
     recorder_.stop_timing();
     return !votes.stop;
   }
+
+  TrainingProgress progress_of_run() const {
+    return estimate_progress(state_, config_, session_.resources().data.training.value().size(),
+                             root_ != nullptr ? root_->full_size_step : std::nullopt);
+  }
+  double seconds_left() const { return progress_of_run().seconds_left.value_or(0); }
 
   bool should_stop() const {
     return job_.signals.received() || (root_ != nullptr && root_->time_limit.is_near());
@@ -128,6 +136,8 @@ class EpochLoop {
     state_.position += state_.split.images();
     state_.score += result.score;
     state_.seconds += seconds;
+    state_.node_seconds += seconds * recorder_.record().layout.nodes;
+    state_.image_size = replica().plan().training_size();
     state_.skipped_images += result.skipped_images;
     // Ranks that average every few steps can stop only when they meet, which is when there is a score.
     seconds_since_meeting_ += seconds;
@@ -139,6 +149,7 @@ class EpochLoop {
   bool finish_epoch() {
     EpochSummary summary{state_.epoch() + 1, state_.seconds, state_.learning_rate, accuracy_of(state_.score)};
     summary.image_size = replica().plan().training_size();
+    summary.flops = replica().plan().network().training_flops() * state_.position;
     if (session_.resources().data.validation) {
       if (mlperf_log_) mlperf_log_->begin_validation(summary.epoch);
       const Stopwatch stopwatch;
@@ -148,15 +159,16 @@ class EpochLoop {
       summary.validation_seconds = stopwatch.seconds();
       state_.skipped_images += validation->skipped_images;
     }
+    summary.node_seconds = state_.node_seconds + summary.validation_seconds * recorder_.record().layout.nodes;
     require_identical_replicas();
 
     state_.epochs.push_back(summary);
     state_.position = 0;
     state_.score = {};
-    state_.seconds = 0;
+    state_.seconds = state_.node_seconds = 0;
     watchdog_.begin({"writing the logs"});
     if (root_ != nullptr) {
-      print_epoch(summary, config_.training.epochs());
+      print_epoch(summary, config_.training.epochs(), seconds_left());
       if (root_->tensorboard) root_->tensorboard->add(summary);
       if (mlperf_log_) mlperf_log_->end_epoch(summary);
     }
@@ -220,7 +232,7 @@ class EpochLoop {
     Record& record = recorder_.record();
     record.epochs = state_.epochs;
     record.data->skipped_images = state_.skipped_images;
-    record.progress = estimate_progress(state_, config_, record.data->train_images);
+    record.progress = progress_of_run();
   }
 
   void publish_record() {
@@ -247,8 +259,10 @@ class EpochLoop {
     watchdog_.begin({"writing the results"});
     on_root(job_.ranks, [&] {
       print_best(state_, config_);
-      if (const std::string& path = config_.model.save_weights(); !path.empty())
-        save_weights(path, replica().plan().card, replica().read_validated_weights(), state_.steps);
+      if (const std::string& path = config_.model.save_weights(); !path.empty()) {
+        save_weights(path, at_training_size(replica().plan().card, state_.image_size),
+                     replica().read_validated_weights(), state_.steps);
+      }
       if (mlperf_log_) mlperf_log_->end_run(recorder_.record());
     });
     replica().finish_steps();

@@ -17,6 +17,7 @@ struct RootServices {
   TimeLimit time_limit;
   CheckpointStore store;
   std::optional<TensorBoardLog> tensorboard;
+  std::optional<double> full_size_step;  ///< What time_full_size_step() gave.
 };
 
 /// Collective. Trains and validates from `start` until the run is finished or the ranks agree to stop, and

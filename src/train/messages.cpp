@@ -57,6 +57,19 @@ void print_target(const std::vector<EpochSummary>& epochs, std::optional<double>
   }
 }
 
+/// It says nothing if an earlier job did not count.
+void print_cost(const std::vector<EpochSummary>& epochs) {
+  double seconds = 0, node_seconds = 0, flops = 0;
+  for (const EpochSummary& epoch : epochs) {
+    if (epoch.flops == 0) return;
+    seconds += epoch.seconds + epoch.validation_seconds;
+    node_seconds += epoch.node_seconds;
+    flops += epoch.flops;
+  }
+  print_line(fmt::format("Training and validation took {}: {:.3g} node-hours, for {:.3g} PFLOP of training",
+                         format_duration(seconds), node_seconds / 3600, flops / 1e15));
+}
+
 }  // namespace
 
 std::string describe_training(const RunState& state, const Config& config, std::size_t images) {
@@ -132,7 +145,7 @@ void print_resume(const RunState& state, const fs::path& checkpoint) {
   print_line(fmt::format("Resuming from {}: {}", checkpoint.string(), describe_position(state)));
 }
 
-void print_epoch(const EpochSummary& epoch, int epochs) {
+void print_epoch(const EpochSummary& epoch, int epochs, double seconds_left) {
   std::string line = fmt::format("Epoch {}/{}  {:.1f} s  {:.1f} img/s  loss {:.4f}  top-1 {:.2f}%",
                                  epoch.epoch, epochs, epoch.seconds, epoch.training.images / epoch.seconds,
                                  epoch.training.loss, 100 * epoch.training.top1);
@@ -140,6 +153,8 @@ void print_epoch(const EpochSummary& epoch, int epochs) {
     line += fmt::format("  |  val loss {:.4f}  top-1 {:.2f}%  top-5 {:.2f}%", validation->loss,
                         100 * validation->top1, 100 * validation->top5);
   }
+  line += fmt::format("  |  lr {:.3g}", epoch.learning_rate);
+  if (seconds_left > 0) line += fmt::format("  {} left", format_duration(seconds_left));
   print_line(line);
 }
 
@@ -167,6 +182,7 @@ void print_stop(const RunState& state, std::string_view reason, const fs::path& 
 void print_totals(const RunState& state, const fs::path& checkpoint, const Recorder& recorder) {
   if (state.skipped_images > 0)
     print_warning(fmt::format("skipped a bad image {} time(s)", state.skipped_images));
+  print_cost(state.epochs);
   print_target(state.epochs, recorder.record().target_top1);
   if (!recorder.record().step_seconds.empty()) print_peak_and_energy(recorder.record());
   print_line("Checkpoint: " + checkpoint.string());
@@ -175,10 +191,7 @@ void print_totals(const RunState& state, const fs::path& checkpoint, const Recor
   for (const EpochSummary& epoch : state.epochs) seconds += epoch.seconds;
   print_line(fmt::format("Epoch_time: {:.3f}", seconds));
 
-  const Record& record = recorder.record();
-  std::vector<double> rates = record.step_seconds;
-  for (double& rate : rates) rate = record.images_per_step / rate;
-  if (!rates.empty()) print_total_rate(record, rates);
+  if (!recorder.record().step_seconds.empty()) print_total_rate(recorder.record(), recorder.step_rates());
 }
 
 }  // namespace trainer

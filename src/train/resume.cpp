@@ -92,8 +92,10 @@ void warn_of_other_rate(const RunState& state, const Config& config, const RunCo
 /// AdamW's moments are of no use to another optimiser, and it cannot begin them in the middle of a run.
 void require_usable_moments(const Recipe& saved, const Recipe& today) {
   const auto has_changed = [&](const char* flag) { return saved.at(flag) != today.at(flag); };
-  const char* const adamw = name_of(OptimizerKind::adamw);
-  if (saved.at("--optimizer") != adamw && today.at("--optimizer") != adamw) return;
+  const auto has_moments = [](const Recipe& recipe) {
+    return uses_adamw(parse_enum<OptimizerKind>(recipe.at("--optimizer")).value_or(OptimizerKind::sgd));
+  };
+  if (!has_moments(saved) && !has_moments(today)) return;
   for (const char* flag : {"--optimizer", "--freeze"}) {
     if (!has_changed(flag)) continue;
     throw InputError(fmt::format(

@@ -41,16 +41,18 @@ double LearningRateSchedule::at(int epoch, std::size_t step, std::size_t steps) 
   return peak() * std::pow(options_.gamma(), cuts);
 }
 
-UpdateRule optimizer_at(double rate, std::int64_t steps_done, const OptimizerOptions& options) {
+UpdateRule optimizer_at(double rate, std::int64_t steps_done, const Config& config) {
+  const OptimizerOptions& options = config.optimizer;
   return {.rate = static_cast<float>(rate),
           .momentum = static_cast<float>(options.momentum()),
           .weight_decay = static_cast<float>(options.weight_decay()),
           .nesterov = options.nesterov(),
           .decays_vectors = !options.no_decay_norm_bias(),
           .lars_trust = options.kind() == OptimizerKind::lars ? static_cast<float>(options.lars_trust()) : 0,
-          .adam_step = options.kind() == OptimizerKind::adamw ? steps_done + 1 : 0,
+          .adam_step = uses_adamw(options.kind()) ? steps_done + 1 : 0,
           .max_gradient_norm = static_cast<float>(options.clip_grad_norm()),
-          .average_share = options.ema() > 0 ? static_cast<float>(1 - options.ema()) : 0};
+          .average_share = options.ema() > 0 ? static_cast<float>(1 - options.ema()) : 0,
+          .head_rate_factor = static_cast<float>(config.schedule.head_factor())};
 }
 
 int image_size_at(int epoch, const Config& config) {

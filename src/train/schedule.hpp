@@ -33,7 +33,7 @@ class LearningRateSchedule {
 };
 
 /// Returns the rule for the step that follows `steps_done` others.
-UpdateRule optimizer_at(double rate, std::int64_t steps_done, const OptimizerOptions& options);
+UpdateRule optimizer_at(double rate, std::int64_t steps_done, const Config& config);
 
 /// Returns the image size that `epoch` trains at. Epochs count from 0. docs/recipes.md has the formula.
 int image_size_at(int epoch, const Config& config);

@@ -13,12 +13,6 @@ void note_exchange(Replica& replica, Record& record) {
   record.layout.allreduce_algorithm = replica.step_parts().sync.algorithm();
 }
 
-comm::SyncOptions first_sync_options(const Config& config) {
-  comm::SyncOptions options = sync_options(config.communication);
-  options.clips_gradients = config.optimizer.clip_grad_norm() > 0;
-  return options;
-}
-
 Recorder::Measured measured_parts(Replica& replica) {
   return {&replica.backend(), replica.dataset_loader(), replica.plan().network().training_flops()};
 }
@@ -40,7 +34,7 @@ std::optional<Peak> peak_of(const Resources& resources, const RunPlan& plan) {
 
 Session::Session(Resources& resources, RunPlan plan)
     : resources_(resources),
-      replica_(std::make_unique<Replica>(resources, std::move(plan), first_sync_options(resources.config),
+      replica_(std::make_unique<Replica>(resources, std::move(plan), training_sync_options(resources.config),
                                          resources.config.output.timeline())),
       recorder_(resources.config.output, resources.job.ranks, resources.job.since_start,
                 first_record(resources, *replica_), measured_parts(*replica_),

@@ -122,7 +122,8 @@ void close_finished_run(Resources& resources, const ModelCard& card, Checkpoint 
     if (config.training.dry_run()) return;
     if (!config.output.mllog().empty()) print_warning("nothing was trained, so --mllog is left as it is");
     if (const std::string& path = config.model.save_weights(); !path.empty())
-      save_weights(path, card, last.take_validated_weights(), state.steps);
+      save_weights(path, at_training_size(card, state.image_size), last.take_validated_weights(),
+                   state.steps);
     print_best(state, config);
     try {
       catch_up_on_best(config, card, state);
@@ -174,6 +175,8 @@ ExitCode resume_or_start(Resources& resources) {
     print_dry_run(resources, plan, describe_training(start.state, config, resources.data.training->size()));
     return ExitCode::done;
   }
+  const std::optional<double> full_size_step = time_full_size_step(resources, plan, start.state);
+  if (root) root->full_size_step = full_size_step;
   Session session(resources, with_training_size(std::move(plan), image_size_at(start.state.epoch(), config)));
   ExitCode code = ExitCode::failed;
   session.run([&] { code = run_epochs(session, std::move(start), root.get()); });

@@ -41,6 +41,8 @@ enum class Fault {
   ignores_other_label,
   ignores_clipping,
   uncorrected_adamw,
+  adamw_for_muon,
+  ignores_head_rate,
   stale_after_swap,
   frozen_batch_statistics,
 };
@@ -220,9 +222,12 @@ class FaultyBackend final : public Backend, Compute, Parameters, Profiler {
     if (fault_ == Fault::lars_ignores_gradient_scale) rule.lars_trust *= rule.gradient_scale;
     if (fault_ == Fault::ignores_clipping) rule.max_gradient_norm = 0;
     if (fault_ == Fault::uncorrected_adamw) rule.adam_step = 1'000'000;
+    if (fault_ == Fault::ignores_head_rate) rule.head_rate_factor = 1;
+    Plan plan = plan_;
+    if (fault_ == Fault::adamw_for_muon) plan.uses_muon = false;
     reference::State state{{Buffer::weights, weights_}};
     for (const StateEntry& entry : plan_.state) state.emplace(entry.buffer, widened(entry.buffer));
-    reference::update(plan_.network, rule, {}, widened(Buffer::gradients), state);
+    reference::update(plan, rule, {}, widened(Buffer::gradients), state);
     for (auto& [buffer, values] : state) values_of(buffer) = rounded(values);
     weights_ = state.at(Buffer::weights);
   }
@@ -272,6 +277,10 @@ TEST(Suite, NoticesAMissingPartOfARecipe) {
   EXPECT_PRED_FORMAT2(IsSubstring, "bias gradient", first_failure(Fault::ignores_other_label, "mixing"));
   EXPECT_PRED_FORMAT2(IsSubstring, "updated", first_failure(Fault::ignores_clipping, "clipping"));
   EXPECT_PRED_FORMAT2(IsSubstring, "updated", first_failure(Fault::uncorrected_adamw, "adamw"));
+  EXPECT_PRED_FORMAT2(IsSubstring, "updated", first_failure(Fault::adamw_for_muon, "muon", Precision::bf16));
+  EXPECT_PRED_FORMAT2(IsSubstring, "updated",
+                      first_failure(Fault::ignores_nesterov, "muon_with_every_option"));
+  EXPECT_PRED_FORMAT2(IsSubstring, "fc.weight updated", first_failure(Fault::ignores_head_rate, "head_rate"));
   EXPECT_PRED_FORMAT2(IsSubstring, "of the moving average",
                       first_failure(Fault::stale_after_swap, "moving_average"));
   EXPECT_PRED_FORMAT2(IsSubstring, "first step", first_failure(Fault::frozen_batch_statistics, "frozen"));

@@ -1,4 +1,5 @@
-trainer_test(core SOURCES cpu_plan_test.cpp plan_test.cpp inner_product_test.cpp LIBRARIES trainer_train trainer_cpu)
+trainer_test(core SOURCES cpu_plan_test.cpp plan_test.cpp inner_product_test.cpp muon_layout_test.cpp
+  LIBRARIES trainer_train trainer_cpu)
 trainer_test(allocation SOURCES allocation_test.cpp LIBRARIES trainer_cpu trainer_data)
 if(TRAINER_BENCHMARKS)
   trainer_test(traffic SOURCES traffic_test.cpp LIBRARIES traffic_count trainer_cpu_plans)

@@ -5,13 +5,16 @@ if(NOT TRAINER_CUDA_FOUND OR CUDNN_VERSION VERSION_LESS 9.8)
 endif()
 
 add_library(trainer_emulator STATIC
-  emulator/convolve.cpp emulator/cudnn.cpp emulator/device.cpp emulator/fences.cpp emulator/kernels.cpp
-  emulator/memory.cpp emulator/nccl.cpp emulator/streams.cpp emulator/threads.cpp)
+  emulator/convolve.cpp emulator/cublas.cpp emulator/cudnn.cpp emulator/device.cpp emulator/fences.cpp
+  emulator/kernels.cpp emulator/memory.cpp emulator/nccl.cpp emulator/streams.cpp emulator/threads.cpp)
 target_include_directories(trainer_emulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(trainer_emulator PUBLIC trainer_cuda_headers trainer_backend PRIVATE trainer_support trainer_cudnn rt)
 foreach(call Create Destroy SetStream GetVersion GetCudartVersion BackendSetAttribute BackendGetAttribute
              BackendDestroyDescriptor BackendExecute)
   target_link_options(trainer_emulator INTERFACE LINKER:--wrap=cudnn${call})
+endforeach()
+foreach(call Create Destroy Matmul)
+  target_link_options(trainer_emulator INTERFACE LINKER:--wrap=cublasLt${call})
 endforeach()
 set_source_files_properties(emulator/convolve.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(emulator/kernels.cpp PROPERTIES COMPILE_OPTIONS

@@ -52,6 +52,16 @@ TEST_F(Replanning, GoesOnAtAnotherImageSizeAsAResumedRunWould) {
   EXPECT_TRUE(train_a_step(resumed) == at_48);
 }
 
+TEST_F(Replanning, KeepsTheSizesApartInTheSpreadOfTheSpeed) {
+  Resources resources(config, job);
+  Session session(resources, plan_at(resources, 32));
+  Record& record = session.recorder().record();
+  record.step_seconds = {1, 1};
+  session.replan(plan_at(resources, 48));
+  record.step_seconds.insert(record.step_seconds.end(), {2, 4});
+  EXPECT_EQ(session.recorder().step_rates(), (std::vector<double>{2, 2, 3, 1.5}));
+}
+
 TEST_F(Replanning, KeepsOnlyTheWeightsForARunThatEvaluates) {
   Resources resources(config, job);
   Session session(resources, plan_at(resources, 32));

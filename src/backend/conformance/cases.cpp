@@ -96,6 +96,16 @@ Case with_adamw(Case plain) {
   return plain;
 }
 
+Case with_muon(Case plain) {
+  plain.plan.uses_muon = true;
+  return with_adamw(std::move(plain));
+}
+
+Case with_head_rate(Case plain) {
+  plain.rule.head_rate_factor = 0.3F;
+  return plain;
+}
+
 Case with_clipping(Case plain, float max_norm) {
   plain.rule.max_gradient_norm = max_norm;
   return plain;
@@ -166,6 +176,13 @@ std::vector<Case> all_cases() {
       with_lars(make_case("lars_zero_classifier", small, 3, 0, false, WeightPattern::zero_classifier)),
       with_lars(with_nesterov(without_vector_decay(make_case("every_sgd_option", small, 3, 0)))),
       with_adamw(without_vector_decay(make_case("adamw", small, 3, 1, true))),
+      // Its filters are tall and wide, of several tiles, and of one shape.
+      with_muon(make_case(
+          "muon", chain(2, {{40, 3}, {136, 1}, {152, 1}, {136, 1}, {24, 3}, {24, 1}, {24, 1}}, 5), 4, 1)),
+      with_muon(with_head_rate(with_nesterov(with_moving_average(
+          with_clipping(make_case("muon_with_every_option", small, 3, 1, true), 0.05F))))),
+      with_muon(make_case("muon_zero_scales", blocks, 3, 0, false, WeightPattern::zero_scales)),
+      with_head_rate(with_lars(make_case("head_rate", small, 3, 0))),
       with_clipping(make_case("clipping", blocks, 3, 0, true), 0.05F),
       with_clipping(make_case("idle_clipping", small, 3, 0), 1e4F),
       with_clipping(with_lars(make_case("clipped_lars", small, 3, 0)), 0.05F),

@@ -30,6 +30,15 @@ double max_magnitude(const Values& values) {
   return result;
 }
 
+double largest_difference(Values x, const Values& y) {
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] -= y[i];
+  return max_magnitude(x);
+}
+
+/// Bounds the error of Muon's step, relative to that step. Its transform is rounded at 41 times the size that
+/// it has along the momentum's largest singular vectors.
+double muon_error(Precision precision) { return summation_error + 41 * roundoff(precision); }
+
 Values slice(const Values& values, Range range) {
   return {values.begin() + range.offset, values.begin() + range.end()};
 }
@@ -233,12 +242,20 @@ void Checker::check_update(const UpdateRule& rule) {
 
 void Checker::compare_update(const UpdateRule& rule, reference::State state, const LossScale& loss) {
   const Network& network = plan_.network;
-  reference::update(network, rule, loss, read(Buffer::gradients), state);
+  const Values weights_before = state.at(Buffer::weights);
+  reference::update(plan_, rule, loss, read(Buffer::gradients), state);
   for (const StateEntry& entry : plan_.state) {
     Values actual = read(entry.buffer);
     for (const Parameter& parameter : network.parameters) {
-      compare(entry.prefix + parameter.name + " updated", slice(actual, parameter.range),
-              slice(state.at(entry.buffer), parameter.range), {elementwise_error, 1});
+      const Values expected = slice(state.at(entry.buffer), parameter.range);
+      Tolerance tolerance{elementwise_error, 1};
+      if (plan_.uses_muon && parameter.role == Role::filter && entry.has_statistics) {
+        const double step = largest_difference(slice(weights_before, parameter.range),
+                                               slice(state.at(Buffer::weights), parameter.range));
+        tolerance.relative += muon_error(plan_.precision) * step / std::max(max_magnitude(expected), 1.0);
+      }
+      compare(entry.prefix + parameter.name + " updated", slice(actual, parameter.range), expected,
+              tolerance);
       std::fill_n(actual.begin() + parameter.range.offset, parameter.range.size, 0);
     }
     compare(entry.prefix + std::string("gaps between parameters"), actual, Values(actual.size()), {});

@@ -57,7 +57,7 @@ HeadBackward backward(const HeadLayer& layer, const Values& weights, const Value
 /// The buffers of a plan's TrainingState.
 using State = std::map<Buffer, Values>;
 
-void update(const Network& network, const UpdateRule& rule, const LossScale& loss, const Values& gradients,
+void update(const Plan& plan, const UpdateRule& rule, const LossScale& loss, const Values& gradients,
             State& state);
 
 }  // namespace trainer::conformance::reference

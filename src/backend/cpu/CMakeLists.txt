@@ -13,7 +13,7 @@ set(plain_sources
   conv/gram_pass.cpp conv/onednn_convolution.cpp conv/pointwise_backward_pass.cpp conv/winograd_blocks.cpp
   conv/winograd_data_pass.cpp conv/winograd_filter.cpp conv/winograd_filter_pass.cpp
   layers/activation_layout.cpp layers/activations.cpp layers/batch_norm.cpp layers/gram_norm.cpp layers/head.cpp layers/layer_fusion.cpp
-  layers/max_pool.cpp layers/network_executor.cpp layers/optimizer.cpp
+  layers/max_pool.cpp layers/muon_directions.cpp layers/network_executor.cpp layers/optimizer.cpp
   cpu.cpp cpu_compute.cpp cpu_parameters.cpp)
 
 # Highway compiles each of these once for each instruction set, by including it again.

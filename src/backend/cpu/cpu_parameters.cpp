@@ -5,26 +5,27 @@
 
 namespace trainer::cpu {
 
-CpuParameters::CpuParameters(const ThreadTeam& team, const Plan& plan)
+CpuParameters::CpuParameters(ThreadTeam& team, const Plan& plan)
     : team_(team),
       flat_size_(plan.network.flat_size()),
       trained_(plan.network.trained()),
       planned_(plan.buffers()),
-      optimizer_(team, plan.network) {}
+      optimizer_(team, plan) {}
 
 void CpuParameters::allocate() {
   for (const Buffer buffer : planned_)
     buffers_.at(static_cast<int>(buffer)) = team_.allocate_shared(flat_size_ * sizeof(float));
+  optimizer_.allocate();
 }
 
 void CpuParameters::update(Range range, const UpdateRule& rule) {
-  if (rule.max_gradient_norm > 0) return;
+  if (optimizer_.needs_all_gradients(rule)) return;
   ++changes_;
   optimizer_.update(range, rule, flat_buffers());
 }
 
 void CpuParameters::finish_update(const UpdateRule& rule) {
-  if (rule.max_gradient_norm == 0) return;
+  if (!optimizer_.needs_all_gradients(rule)) return;
   ++changes_;
   optimizer_.update(trained_, rule, flat_buffers());
 }

@@ -13,9 +13,9 @@ namespace trainer::cpu {
 class CpuParameters final : public Parameters {
  public:
   /// Only plans the buffers. `team` must outlive this object.
-  CpuParameters(const ThreadTeam& team, const Plan& plan);
+  CpuParameters(ThreadTeam& team, const Plan& plan);
 
-  std::size_t bytes() const { return planned_.size() * flat_size_ * sizeof(float); }
+  std::size_t bytes() const { return planned_.size() * flat_size_ * sizeof(float) + optimizer_.bytes(); }
   /// Call this once, after ThreadTeam::allocate() and before any other operation.
   void allocate();
   FlatBuffers flat_buffers() {

@@ -35,7 +35,9 @@ std::vector<ParameterChunk> split_into_chunks(const Network& network) {
                         to_unsigned(std::min(first + ParameterChunk::max_elements, end)),
                         kind_of(parameter.role),
                         parameter_chunks,
-                        {}});
+                        {},
+                        {},
+                        is_in_head(parameter.role)});
     }
   }
   return chunks;
@@ -94,13 +96,21 @@ CudaParameters::CudaParameters(const Device& device, const Plan& plan, const Ten
     }
   }
   link_packed_matrix(plan.network.head(), plan.network.head().weight, arena, device.stream(), chunks_);
+  if (plan.uses_muon && !plan.network.has_frozen_backbone()) {
+    for (const muon::Filter& filter : muon_.emplace(device, plan).filters()) {
+      const kernels::ChunkRange own = chunks_.at(chunk_at(chunks_, filter.range.offset)).parameter;
+      for (unsigned chunk = own.first; chunk < own.end; ++chunk)
+        chunks_[chunk].muon = muon_->place_of(filter);
+    }
+  }
   device.stream().copy(device_chunks_.data(), chunks_.data(), chunks_.size());
   write_loss_scale_state({{scales_loss_ ? initial_loss_scale : 1, 0, 0}});
 }
 
 std::size_t CudaParameters::device_bytes(const Plan& plan) {
   return plan.network.flat_size() * plan.buffers().size() * sizeof(float) +
-         split_into_chunks(plan.network).size() * (sizeof(ParameterChunk) + sizeof(kernels::ChunkNorms));
+         split_into_chunks(plan.network).size() * (sizeof(ParameterChunk) + sizeof(kernels::ChunkNorms)) +
+         MuonDirections::device_bytes(plan);
 }
 
 float* CudaParameters::data(Buffer buffer) {
@@ -159,15 +169,24 @@ void CudaParameters::update(Range range, const UpdateRule& rule) {
   if (range.size == 0) return;
   if (scales_loss_) {
     kernels::detect_overflow(device_.queue(), flat_buffers(), chunks_of(range));
-  } else if (rule.max_gradient_norm == 0) {
-    kernels::optimizer_step(device_.queue(), flat_buffers(), chunks_of(range), rule);
+  } else if (!needs_all_gradients(rule)) {
+    step(range, rule);
   }
 }
 
 void CudaParameters::finish_update(const UpdateRule& rule) {
-  if (!scales_loss_ && rule.max_gradient_norm == 0) return;
-  kernels::optimizer_step(device_.queue(), flat_buffers(), chunks_of(trained_), rule);
+  if (!needs_all_gradients(rule)) return;
+  step(trained_, rule);
   if (scales_loss_) kernels::adjust_loss_scale(device_.queue(), loss_scale_state_.data());
+}
+
+void CudaParameters::step(Range range, const UpdateRule& rule) {
+  kernels::compute_norms(device_.queue(), flat_buffers(), chunks_of(range), rule);
+  if (muon_) {
+    kernels::update_muon_momenta(device_.queue(), flat_buffers(), chunks_of(range), rule);
+    muon_->compute();
+  }
+  kernels::optimizer_step(device_.queue(), flat_buffers(), chunks_of(range), rule);
 }
 
 kernels::FlatBuffers CudaParameters::flat_buffers() const {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "backend/cuda/device.hpp"
+#include "backend/cuda/muon/directions.hpp"
 #include "backend/cuda/profiler.hpp"
 #include "backend/cuda/tensor_arena.hpp"
 #include "backend/parameters.hpp"
@@ -53,6 +55,10 @@ class CudaParameters final : public Parameters {
   float* address_of(Buffer buffer) const { return buffers_.at(static_cast<std::size_t>(buffer)).data(); }
   kernels::FlatBuffers flat_buffers() const;
   kernels::ChunkRange chunks_of(Range range) const;
+  bool needs_all_gradients(const UpdateRule& rule) const {
+    return scales_loss_ || rule.max_gradient_norm > 0 || muon_.has_value();
+  }
+  void step(Range range, const UpdateRule& rule);
   void pack_weights();
   void unpack_gradients();
   void write_loss_scale_state(const kernels::LossScaleState& state);
@@ -69,6 +75,7 @@ class CudaParameters final : public Parameters {
   DeviceArray<kernels::ChunkNorms> norms_;
   DeviceArray<kernels::LossScaleState> loss_scale_state_{1};
   kernels::PackedGradients packed_gradients_;
+  std::optional<MuonDirections> muon_;
 };
 
 }  // namespace trainer::cuda

@@ -113,7 +113,8 @@ void add_slow_nodes(const NodeComparison& nodes, Findings& findings) {
        Tone::bad});
 }
 
-void add_omissions(const RecordSet& records, Findings& findings) {
+void add_omissions(const Analysis& analysis, Findings& findings) {
+  const RecordSet& records = analysis.records;
   std::map<RunOutcome, long> outcomes;
   bool has_energy = false;
   for (const Run* run : records.all_runs()) {
@@ -121,7 +122,11 @@ void add_omissions(const RecordSet& records, Findings& findings) {
     has_energy = has_energy || run->energy;
   }
   const bool any_measured = outcomes.erase(RunOutcome::measured) > 0;
-  if (!outcomes.empty()) {
+  if (analysis.is_about_training()) {
+    if (outcomes.contains(RunOutcome::failed))
+      findings.push_back({"Failed:", format_count(outcomes.at(RunOutcome::failed), "job") + ", listed below.",
+                          Tone::warning});
+  } else if (!outcomes.empty()) {
     findings.push_back(
         {any_measured ? "Runs left out:" : "No scaling figures:",
          format_tally(outcomes) +
@@ -147,6 +152,9 @@ Analysis::Analysis(const RecordSet& records, const Request& request)
       trainings(rank_trainings(records.runs)) {
   const std::vector<Curve> plain_curves = make_curves(records.runs);
   for (const Curve& curve : plain_curves) curves.push_back(analyse_curve(curve, records, request.goal));
+  if (is_about_training()) {
+    for (CurveAnalysis& single : curves) single.findings = findings_of_single_point(single.curve);
+  }
   nodes = compare_nodes(plain_curves);
 
   if (request.regression) append(leading_findings, regression_findings(*request.regression));
@@ -165,9 +173,14 @@ Analysis::Analysis(const RecordSet& records, const Request& request)
   }
 
   add_slow_nodes(nodes, general_findings);
-  add_omissions(records, general_findings);
+  add_omissions(*this, general_findings);
   if (request.goal && curves.empty())
     general_findings.push_back({"No estimate:", "sizing a job takes a measured run.", Tone::warning});
+}
+
+bool Analysis::is_scaling_study() const {
+  return request.goal ||
+         std::ranges::any_of(curves, [](const CurveAnalysis& one) { return one.curve.points.size() > 1; });
 }
 
 std::vector<std::string> hosts_to_exclude(const Analysis& analysis) {

@@ -37,6 +37,10 @@ struct CurveAnalysis {
 struct Analysis {
   Analysis(const RecordSet& records, const Request& request);
 
+  /// Returns whether some work ran on several layouts, or a job is to be sized.
+  bool is_scaling_study() const;
+  bool is_about_training() const { return !trainings.empty() && !is_scaling_study(); }
+
   const RecordSet& records;
   const Request& request;
   Measurements measurements;
@@ -46,7 +50,7 @@ struct Analysis {
   std::vector<Comparison> comparisons;
   std::vector<History> histories;
   std::vector<TrainingRanking> trainings;
-  /// These answer the request, and say what the screens and searches found, so they come before the curves'
+  /// These answer the request, and say what the screens and trainings found, so they come before the curves'
   /// findings.
   Findings leading_findings;
   /// These are about slow nodes, and about what is missing or was left out.

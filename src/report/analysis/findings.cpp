@@ -281,6 +281,15 @@ Highlights highlights_of(const Curve& curve) {
   return highlights;
 }
 
+Findings findings_of_single_point(const Curve& curve) {
+  const Point& point = curve.points.front();
+  Findings findings{{"Throughput:", fmt::format("{} images/s on {}.", format_number(point.median),
+                                                curve.describe_point(point))}};
+  add_energy_finding(curve, findings);
+  add_peak_and_score(curve, findings);
+  return findings;
+}
+
 Findings findings_of(const Curve& curve) {
   Findings findings{speed_finding(curve)};
   add_layout_finding(curve, findings);

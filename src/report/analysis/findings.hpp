@@ -28,6 +28,8 @@ using Highlights = std::vector<Highlight>;
 Highlights highlights_of(const Curve& curve);
 /// Reports the top speed, the best layout, where and why efficiency is lost, noisy or mixed runs, and energy.
 Findings findings_of(const Curve& curve);
+/// Reports the speed and energy of a curve's only point, where nobody set out to measure more.
+Findings findings_of_single_point(const Curve& curve);
 
 /// Returns the points whose energy covers the same as the largest one's that has any, and so can be compared.
 std::vector<const Point*> points_with_energy(const Curve& curve);

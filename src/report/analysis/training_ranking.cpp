@@ -52,6 +52,33 @@ TrainingRanking rank_by_accuracy(Runs runs) {
   return ranking;
 }
 
+/// The energy is known only for all epochs together.
+std::optional<double> kwh_of(const Run& run) {
+  return run.energy ? run.energy->kwh_to_solution : std::nullopt;
+}
+
+Finding describe_cost(const Run& run, double seconds) {
+  const EpochMetrics &best = best_epoch_of(run), &last = last_epoch_of(run);
+  const TrainingCost cost = cost_to_best_epoch(run);
+  const std::optional<double> kwh = kwh_of(run);
+  std::vector<std::string> parts;
+  if (cost.node_seconds) parts.push_back(format_number(*cost.node_seconds / 3600) + " node-hours");
+  if (kwh && &best == &last) parts.push_back(format_number(*kwh) + " kWh");
+  if (cost.flops) parts.push_back(format_number(*cost.flops / 1e15) + " PFLOP");
+  std::string text = fmt::format("{}{}up to epoch {}, with validation and without start-up.",
+                                 join(parts, ", "), parts.empty() ? "" : " ", best.index);
+  if (&best != &last) {
+    text += fmt::format(" The run went on to epoch {}{}{}.", last.index,
+                        last.val_top1 ? ", with " + format_percent(*last.val_top1, 1) : "",
+                        kwh ? ", and took " + format_number(*kwh) + " kWh in all" : "");
+  }
+  if (run.outcome == RunOutcome::interrupted || run.outcome == RunOutcome::unfinished)
+    text += " It has not finished.";
+  if (run.outcome == RunOutcome::failed) text += " It then failed.";
+  return {fmt::format("{} top-1 in {}:", format_percent(best.val_top1.value(), 1), format_seconds(seconds)),
+          text};
+}
+
 }  // namespace
 
 const EpochMetrics& best_epoch_of(const Run& run) {
@@ -61,6 +88,11 @@ const EpochMetrics& best_epoch_of(const Run& run) {
 
 const EpochMetrics& last_epoch_of(const Run& run) {
   return run.epochs.empty() ? no_epoch : run.epochs.back();
+}
+
+TrainingCost cost_to_best_epoch(const Run& run) {
+  const EpochMetrics& best = best_epoch_of(run);
+  return best.val_top1 ? run.costs.at(&best - run.epochs.data()) : TrainingCost{};
 }
 
 std::string setting_of(const Run& run, const std::string& key) {
@@ -109,13 +141,30 @@ std::vector<TrainingRanking> rank_trainings(std::span<const Run> runs) {
 }
 
 Findings findings_of(const TrainingRanking& ranking) {
-  if (!ranking.is_search()) return {};
   const Run& winner = *ranking.runs.front();
   const EpochMetrics& best = best_epoch_of(winner);
-  return {{fmt::format("Best of {}:", format_count(ranking.runs.size(), "training")),
-           fmt::format("{}, with {} top-1 in epoch {}.", ranking.describe(winner),
-                       format_percent(best.val_top1.value(), 1), best.index),
-           Tone::good}};
+  Findings findings;
+  if (ranking.is_search()) {
+    findings.push_back({fmt::format("Best of {}:", format_count(ranking.runs.size(), "training")),
+                        fmt::format("{}, with {} top-1 in epoch {}.", ranking.describe(winner),
+                                    format_percent(best.val_top1.value(), 1), best.index),
+                        Tone::good});
+  }
+  if (const std::optional<double> seconds = cost_to_best_epoch(winner).seconds)
+    findings.push_back(describe_cost(winner, *seconds));
+  return findings;
+}
+
+Highlights highlights_of(const TrainingRanking& ranking) {
+  const Run& winner = *ranking.runs.front();
+  const TrainingCost cost = cost_to_best_epoch(winner);
+  if (!cost.seconds) return {};
+  Highlights highlights{{percent_or_blank(best_epoch_of(winner).val_top1), "top-1 in validation"},
+                        {format_seconds(*cost.seconds), "to that accuracy"}};
+  if (cost.node_seconds) highlights.push_back({format_number(*cost.node_seconds / 3600), "node-hours"});
+  if (const std::optional<double> kwh = kwh_of(winner))
+    highlights.push_back({format_number(*kwh), "kWh in all"});
+  return highlights;
 }
 
 }  // namespace trainer::report

@@ -15,6 +15,9 @@ const EpochMetrics& best_epoch_of(const Run& run);
 /// Returns an empty epoch if the run has none.
 const EpochMetrics& last_epoch_of(const Run& run);
 
+/// Returns what the run took up to best_epoch_of(), which is nothing if it has no such epoch.
+TrainingCost cost_to_best_epoch(const Run& run);
+
 /// The trainings that had the same images, whatever their model, settings and hardware.
 struct TrainingRanking {
   std::vector<const Run*> runs;        ///< The best comes first. A run that failed may have no epochs.
@@ -30,8 +33,9 @@ struct TrainingRanking {
 /// A resumed run lists the earlier epochs too, so it stands for the runs that it continues.
 std::vector<TrainingRanking> rank_trainings(std::span<const Run> runs);
 
-/// Names the winner of a search.
+/// Gives the best run's accuracy and what it cost, and names the winner of a search.
 Findings findings_of(const TrainingRanking& ranking);
+Highlights highlights_of(const TrainingRanking& ranking);
 
 /// Returns the run's value of a setting, which is empty if it was not given.
 std::string setting_of(const Run& run, const std::string& key);

@@ -46,6 +46,10 @@ struct RecordArrays {
       epochs.push_back({element.integer("epoch", 0, max_count).value_or(std::ssize(epochs) + 1),
                         loss("train_loss"), element.number("train_top1", 0, 1), loss("val_loss"),
                         element.number("val_top1", 0, 1)});
+      TrainingCost& cost = epoch_costs.emplace_back(
+          element.number("seconds", 0, max_seconds),
+          element.number("node_seconds", 0, max_seconds * max_count), element.number("flops", 0, 1e30));
+      if (cost.seconds) *cost.seconds += element.number("val_seconds", 0, max_seconds).value_or(0);
     } else if (list == "allreduce") {
       const auto amount = [&](std::string_view path, double least) {
         return element.number(path, least, max_total).value_or(least);
@@ -73,6 +77,7 @@ struct RecordArrays {
   std::vector<long> rank_threads;
   std::map<std::string, HostTotals> hosts;
   std::vector<EpochMetrics> epochs;
+  std::vector<TrainingCost> epoch_costs;  ///< Each is of its epoch alone.
   std::optional<AllreduceResult> allreduce;
   std::vector<std::string> arguments, modules;
 };
@@ -225,6 +230,25 @@ RunProvenance read_provenance(const JsonFields& fields, const RecordArrays& arra
   return provenance;
 }
 
+/// A sum is unknown from the first epoch on that lacks its term, and where the first epochs are not listed.
+std::vector<TrainingCost> running_costs(const RecordArrays& arrays, long nodes) {
+  const auto add = [](std::optional<double>& sum, std::optional<double> term) {
+    sum = sum && term ? std::optional(*sum + *term) : std::nullopt;
+  };
+  std::vector<TrainingCost> costs;
+  TrainingCost total;
+  if (!arrays.epochs.empty() && arrays.epochs.front().index <= 1) total = {0, 0, 0};
+  for (TrainingCost epoch : arrays.epoch_costs) {
+    // Older records do not say on how many nodes an earlier job ran.
+    if (!epoch.node_seconds && epoch.seconds && nodes > 0) epoch.node_seconds = *epoch.seconds * nodes;
+    add(total.seconds, epoch.seconds);
+    add(total.node_seconds, epoch.node_seconds);
+    add(total.flops, epoch.flops);
+    costs.push_back(total);
+  }
+  return costs;
+}
+
 Run read_run(const JsonFields& fields, const RecordArrays& arrays) {
   const long batches = fields.integer("config.batches_per_allreduce", 1, 1L << 14).value_or(1);
   Run run{.name = fields.text("config.name"),
@@ -239,6 +263,7 @@ Run read_run(const JsonFields& fields, const RecordArrays& arrays) {
           .train_images = fields.integer("data.train_images", 0, max_total).value_or(0),
           .data_classes = fields.integer("data.classes", 0, max_count).value_or(0),
           .epochs = arrays.epochs,
+          .costs = std::vector<TrainingCost>(arrays.epochs.size()),
           .validation_data = read_path(fields, "config.val_dir"),
           .provenance = read_provenance(fields, arrays)};
   run.compute_units = run.workload.on_gpus() ? run.layout.ranks : count_cores(run.layout, arrays);
@@ -256,6 +281,7 @@ Run read_run(const JsonFields& fields, const RecordArrays& arrays) {
   if (fields.boolean("layout.emulated")) return run;
 
   run.images_per_second = fields.number("throughput.images_per_second", 1e-9, 1e12);
+  run.costs = running_costs(arrays, run.layout.nodes);
   run.phases = read_phases(fields);
   run.traffic = read_traffic(fields, run.phases, batches);
   run.energy = read_energy(fields);

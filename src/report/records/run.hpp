@@ -56,6 +56,11 @@ struct EpochMetrics {
   bool operator==(const EpochMetrics&) const = default;
 };
 
+/// What a training took up to the end of an epoch, with its validations and without start-up.
+struct TrainingCost {
+  std::optional<double> seconds, node_seconds, flops;
+};
+
 /// Describes the communication among a run's ranks, on average over its steps.
 struct GradientTraffic {
   double bytes = 0;               ///< A rank contributes this much to the sums of a mean step.
@@ -119,6 +124,7 @@ struct Run {
   std::optional<ScreenResult> screen;
   std::optional<TimeToAccuracy> target;
   std::vector<EpochMetrics> epochs;
+  std::vector<TrainingCost> costs;  ///< There is one for each epoch.
   std::string validation_data;
   TrainingSettings settings;
   RunProvenance provenance;

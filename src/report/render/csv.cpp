@@ -132,7 +132,7 @@ std::string to_csv(std::span<const TrainingRanking> rankings) {
     std::ranges::replace(key, '-', '_');
     csv += ',' + key;
   }
-  csv += '\n';
+  csv += ",seconds_to_best,node_seconds_to_best,flops_to_best\n";
 
   const auto cell = [](const std::optional<double>& value) { return value ? csv_number(*value) : ""; };
   for (const TrainingRanking& ranking : rankings) {
@@ -157,6 +157,8 @@ std::string to_csv(std::span<const TrainingRanking> rankings) {
                                      run.workload.set,
                                      run.file};
       for (const std::string& key : keys) cells.push_back(setting_of(run, key));
+      const TrainingCost cost = cost_to_best_epoch(run);
+      cells.insert(cells.end(), {cell(cost.seconds), cell(cost.node_seconds), cell(cost.flops)});
       csv += csv_line(cells);
     }
   }

@@ -33,14 +33,16 @@ class ReportBuilder {
   explicit ReportBuilder(const Analysis& analysis)
       : analysis_(analysis), records_(analysis.records), curves_(analysis.curves) {
     add_findings();
+    if (analysis.is_about_training()) add_trainings();
     if (analysis.request.regression) add_comparisons(*analysis.request.regression);
     add_screens();
     for (std::size_t i = 0; i < analysis.comparisons.size(); ++i)
       add_section(comparison_section(analysis.comparisons[i], file_suffix(i)));
     if (!analysis.histories.empty()) add_section(history_section(analysis.histories));
-    for (std::size_t i = 0; i < curves_.size(); ++i) add_curve(i);
+    for (std::size_t i = 0; i < curves_.size(); ++i)
+      analysis.is_about_training() ? add_speed(i) : add_curve(i);
     add_benchmarks();
-    add_trainings();
+    if (!analysis.is_about_training()) add_trainings();
     add_left_out();
     add_provenance();
   }
@@ -74,19 +76,30 @@ class ReportBuilder {
            curves_[index].curve.describe_scaling();
   }
 
+  std::string title() const {
+    if (!analysis_.request.title.empty()) return analysis_.request.title;
+    if (analysis_.is_scaling_study()) return "Scaling report";
+    if (analysis_.is_about_training()) return "Training report";
+    return analysis_.screened.empty() ? "Benchmark report" : "Screening report";
+  }
+
   void add_findings() {
-    const std::string& title = analysis_.request.title;
-    add(Heading{1, title.empty() ? "Scaling report" : title});
-    const bool several = curves_.size() > 1;
-    if (curves_.size() == 1)
+    add(Heading{1, title()});
+    const std::size_t curves = analysis_.is_about_training() ? 0 : curves_.size();
+    const bool several = curves > 1;
+    if (curves == 1)
       add(Paragraph{curves_[0].curve.describe_scaling() + "; " +
                     describe_workload(curves_[0].curve.key.workload) + "."});
     if (several)
       add(Paragraph{fmt::format("{} curves: runs of different work are kept apart.", curves_.size())});
     add(Heading{2, "Findings"});
+    if (analysis_.is_about_training() && analysis_.trainings.size() == 1) {
+      if (Highlights highlights = highlights_of(analysis_.trainings[0]); !highlights.empty())
+        add(std::move(highlights));
+    }
     if (!analysis_.leading_findings.empty()) add_to_page_and_summary(analysis_.leading_findings);
 
-    for (std::size_t i = 0; i < std::min(curves_.size(), max_plotted); ++i) {
+    for (std::size_t i = 0; i < std::min(curves, max_plotted); ++i) {
       const Curve& curve = curves_[i].curve;
       if (several) add_to_page_and_summary(Heading{3, title_of(i)});
       if (several) add(workload_paragraph(curve.key.workload));
@@ -146,6 +159,17 @@ class ReportBuilder {
       add_sizing(curve, *sizing, suffix);
   }
 
+  /// Shows the one point of a curve that is no part of a scaling study.
+  void add_speed(std::size_t index) {
+    const Curve& curve = curves_[index].curve;
+    if (index == 0) add_to_page_and_summary(Heading{2, "Speed"});
+    add_to_page_and_summary(workload_paragraph(curve.key.workload));
+    add_to_page_and_summary(curves_[index].findings);
+    if (index >= max_plotted) return;
+    add_figures(phases_figure(curve, file_suffix(index)));
+    add_figures(energy_figure(curve, file_suffix(index)));
+  }
+
   void add_sizing(const Curve& curve, const JobSizing& sizing, const std::string& suffix) {
     add(Heading{3, fmt::format("How many {}s does a job need?", sizing.unit)});
     add(Findings{{"For " + sizing.question() + ":", sizing.verdict()}});
@@ -196,7 +220,9 @@ class ReportBuilder {
   void add_left_out() {
     const Table runs = left_out_table(records_.all_runs());
     if (!runs.rows.empty()) {
-      add_to_page_and_summary(Heading{2, "Runs kept out of the efficiency figures"});
+      add_to_page_and_summary(Heading{2, analysis_.is_about_training()
+                                             ? "Jobs that were stopped or not measured"
+                                             : "Runs kept out of the efficiency figures"});
       add_to_page_and_summary(runs);
     }
     if (!records_.skipped.empty()) {
@@ -211,7 +237,9 @@ class ReportBuilder {
     add(Paragraph{
         "Made from " + format_count(runs.size(), "run record") +
         ". Throughput is all ranks' images over the wall time of whole training steps, with the wait for "
-        "data and without warm-up. Efficiency is the speed-up divided by the growth in cores or GPUs."});
+        "data and without warm-up." +
+        (analysis_.is_scaling_study() ? " Efficiency is the speed-up divided by the growth in cores or GPUs."
+                                      : "")});
     const Table provenance = provenance_table(runs);
     if (!provenance.rows.empty()) add(provenance);
     add(records_table(runs));

@@ -104,6 +104,9 @@ Table training_table(const TrainingRanking& ranking) {
   for (const std::string& key : ranking.differing) table.columns.push_back({key});
   table.columns.insert(table.columns.end(), {{"Best top-1"},
                                              {"In epoch"},
+                                             {"Time to it"},
+                                             {"Node-hours"},
+                                             {"PFLOP"},
                                              {"Record", Table::left},
                                              {"Status", Table::left},
                                              {"Ranks"},
@@ -120,14 +123,18 @@ Table training_table(const TrainingRanking& ranking) {
   for (const Run* run : ranking.runs) {
     const EpochMetrics& last = last_epoch_of(*run);
     const EpochMetrics& best = best_epoch_of(*run);
+    const TrainingCost cost = cost_to_best_epoch(*run);
     std::vector<Table::Cell> cells{format_count(table.rows.size() + 1, ""), run->name, run->workload.set};
     for (const std::string& key : ranking.differing) cells.emplace_back(setting_of(*run, key));
     cells.insert(
         cells.end(),
-        {percent_or_blank(best.val_top1), best.val_top1 ? format_count(best.index, "") : "", run->file,
-         std::string(name_of(run->outcome)), format_count(run->layout.ranks, ""),
-         format_count(run->global_batch, ""), format_count(last.index, ""), number_or_blank(last.train_loss),
-         percent_or_blank(last.train_top1), number_or_blank(last.val_loss), percent_or_blank(last.val_top1),
+        {percent_or_blank(best.val_top1), best.val_top1 ? format_count(best.index, "") : "",
+         cost.seconds ? format_seconds(*cost.seconds) : "",
+         cost.node_seconds ? format_number(*cost.node_seconds / 3600) : "",
+         cost.flops ? format_number(*cost.flops / 1e15) : "", run->file, std::string(name_of(run->outcome)),
+         format_count(run->layout.ranks, ""), format_count(run->global_batch, ""),
+         format_count(last.index, ""), number_or_blank(last.train_loss), percent_or_blank(last.train_top1),
+         number_or_blank(last.val_loss), percent_or_blank(last.val_top1),
          number_or_blank(run->images_per_second), run->target ? format_percent(run->target->top1, 1) : "",
          describe_time_to_accuracy(run->target),
          run->energy ? number_or_blank(run->energy->kwh_to_solution) : ""});

@@ -112,10 +112,14 @@ void convolve(const ConvolutionCall& conv) {
     });
   }
   multiply(conv, dense);
-  for_each_element(result, [&](auto& element, std::int64_t i) {
-    element =
-        conv.alpha * dense[conv.result][i] + (conv.beta == 0 ? 0 : conv.beta * static_cast<float>(element));
+  std::vector<float>& sums = dense[conv.result];
+  StridedTensor addend = result;
+  if (conv.addend != nullptr) addend.data = conv.addend;
+  check_range(addend.data, span_bytes(addend), "cuBLASLt");
+  for_each_element(addend, [&](const auto& element, std::int64_t i) {
+    sums[i] = conv.alpha * sums[i] + (conv.beta == 0 ? 0 : conv.beta * static_cast<float>(element));
   });
+  for_each_element(result, [&](auto& element, std::int64_t i) { element = sums[i]; });
 }
 
 }  // namespace trainer::emulator

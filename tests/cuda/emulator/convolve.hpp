@@ -26,6 +26,7 @@ struct ConvolutionCall {
   float beta = 0;
   bool tensor_cores = false;  ///< Whether fp32 operands are truncated to TF32
   bool is_wrong = false;
+  void* addend = nullptr;  ///< If it is set, `beta` multiplies it instead of the result, whose layout it has.
 };
 
 /// Computes the convolution. Call it only from a stream's work.

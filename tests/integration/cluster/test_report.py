@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 from harness import ROOT, TINY, run, trainer
-from report_records import allreduce, node_sweep, one_node_sweep, record, save, training
+from report_records import allreduce, node_sweep, one_node_sweep, record, save, training, with_energy
 from reports import Page, Report, scaling_report
 
 
@@ -96,6 +96,59 @@ def test_time_to_accuracy_stands_beside_throughput(tmp_path):
     report = Report(tmp_path, [fast, slow, record(command="eval", throughput=None)])
     assert re.search(r"920 +30.0% +9.00 min\n.* 480 +30.0% +not reached", report.stdout)
     assert len(report.rows) == 2 and not report.stderr
+
+
+def costed(run, kwh):
+    """An epoch takes 100 s of training, 20 s of validation and a PFLOP. The first had four nodes."""
+    for epoch in run["epochs"]:
+        epoch.update(
+            seconds=100, val_seconds=20, flops=1e15, node_seconds=120 * (4 if epoch["epoch"] == 1 else 2)
+        )
+    run = with_energy(run, 900)
+    run["energy"]["kwh_to_solution"] = kwh
+    return run
+
+
+def test_a_training_alone_leads_with_what_its_accuracy_cost(tmp_path):
+    report = Report(
+        tmp_path, [costed(training(2, 2, status="interrupted"), None), costed(training(2, 5), 0.15)]
+    )
+    lead = report.summary["findings"][0]
+    assert lead["lead"] == "29.6% top-1 in 10.0 min:"
+    assert lead["text"].startswith("0.400 node-hours, 0.150 kWh, 5.00 PFLOP up to epoch 5")
+    page = report.files["report.md"]
+    assert re.findall(r"^##? (.*)", page, re.M)[:4] == ["Training report", "Findings", "Training", "Speed"]
+    assert not re.search("scaling|efficiency|curve", page, re.I)
+    (row,) = csv.DictReader(report.files["training.csv"].splitlines())
+    assert [float(row[f"{it}_to_best"]) for it in ("seconds", "node_seconds", "flops")] == [600, 1440, 5e15]
+
+
+def test_the_cost_ends_at_the_best_epoch_and_is_left_out_where_it_is_unknown(tmp_path):
+    overfitted = costed(training(2, 5), 0.15)
+    overfitted["epochs"][2]["val_top1"] = 0.5
+    assert Report(tmp_path / "best", [overfitted]).finding("50.0% top-1 in 6.00 min")["text"] == (
+        "0.267 node-hours, 3.00 PFLOP up to epoch 3, with validation and without start-up. "
+        "The run went on to epoch 5, with 29.6%, and took 0.150 kWh in all."
+    )
+    older = Report(tmp_path / "older", [training(2, 5)]).finding("29.6% top-1 in 8.33 min")
+    assert older["text"].startswith("0.278 node-hours up to")
+
+    taken_over = training(2, 5)
+    del taken_over["epochs"][0]
+    for name, content in ("taken", taken_over), ("emulated", training(2, 5, layout__emulated=True)):
+        assert "top-1 in" not in Report(tmp_path / name, [content]).stdout
+
+
+@pytest.mark.parametrize(
+    ("records", "title"),
+    [
+        ([record(), record(threads=2), training(1, 2)], "Scaling report"),
+        ([record(), training(1, 2)], "Training report"),
+        ([record(), allreduce(2, 1)], "Benchmark report"),
+    ],
+)
+def test_the_title_says_what_the_records_hold(tmp_path, records, title):
+    assert Report(tmp_path, records).files["report.md"].startswith(f"# {title}\n")
 
 
 def test_a_sweep_from_one_core_to_2048_nodes(tmp_path):

@@ -37,7 +37,8 @@ def newest_state(folder):
 
 def results(folder):
     """Returns a run's weights and its epochs' results, without the timings."""
-    epochs = [{**epoch, "seconds": 0, "validation_seconds": 0} for epoch in newest_state(folder)["epochs"]]
+    untimed = dict.fromkeys(["seconds", "validation_seconds", "node_seconds"], 0)
+    epochs = [epoch | untimed for epoch in newest_state(folder)["epochs"]]
     return weights(folder), epochs
 
 

@@ -11,6 +11,7 @@ test_numerics.py has ReLUs that go both ways.
 import copy
 import functools
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import pytest
 import torch
@@ -44,6 +45,8 @@ class Recipe:
     decays_vectors: bool = True
     lars_trust: float = 0
     adamw: bool = False
+    muon: bool = False
+    head_factor: float = 1
     max_norm: float = 0
     ema: float = 0
     frozen: bool = False
@@ -59,6 +62,8 @@ class Recipe:
             (self.lars_trust, ["--optimizer", "lars", "--lars-trust", self.lars_trust]),
             (self.schedule == "poly", ["--lr-schedule", "poly", "--lr-power", 1.5]),
             (self.adamw, ["--optimizer", "adamw"]),
+            (self.muon, ["--optimizer", "muon"]),
+            (self.head_factor != 1, ["--head-lr-factor", self.head_factor]),
             (self.max_norm, ["--clip-grad-norm", self.max_norm]),
             (self.ema, ["--ema", self.ema]),
             (self.frozen, ["--freeze", "backbone"]),
@@ -84,6 +89,24 @@ class Lars(torch.optim.Optimizer):
                 velocity = MOMENTUM * self.state[w].get("v", 0) + group["lr"] * local * (w.grad + decay * w)
                 self.state[w]["v"] = velocity
                 w -= velocity
+
+
+class MuonWithAdamw(torch.optim.AdamW):
+    """PyTorch's Muon takes only matrices, so it gets views of the filters. It stays in fp64 here."""
+
+    def __init__(self, groups, recipe):
+        super().__init__(groups, recipe.rate)
+        self.views = {w: w.detach().flatten(1) for w in groups[0]["params"] if w.dim() == 4}
+        settings = {"nesterov": recipe.nesterov, "ns_steps": 3, "adjust_lr_fn": "match_rms_adamw"}
+        self.muon = torch.optim.Muon(self.views.values(), recipe.rate, recipe.decay, MOMENTUM, **settings)
+
+    def step(self):
+        self.muon.param_groups[0]["lr"] = self.param_groups[0]["lr"]
+        for w, view in self.views.items():
+            view.grad, w.grad = w.grad.flatten(1), None
+        with mock.patch.object(torch.Tensor, "bfloat16", torch.Tensor.clone):
+            self.muon.step()
+        super().step()
 
 
 def make_model(recipe):
@@ -137,13 +160,18 @@ def in_pytorch(model, recipe, batches=None):
     normalize = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     images = normalize(pixels.permute(0, 3, 1, 2).double() / 255)
 
-    matrices, vectors = ([w for w in model.parameters() if (w.dim() > 1) == kind] for kind in (True, False))
+    body = [w for name, w in model.named_parameters() if not name.startswith("fc.")]
+    vector_decay, head_rate = recipe.decay if recipe.decays_vectors else 0, recipe.rate * recipe.head_factor
     groups = [
-        {"params": matrices, "weight_decay": recipe.decay},
-        {"params": vectors, "weight_decay": recipe.decay if recipe.decays_vectors else 0},
+        {"params": [w for w in body if w.dim() > 1], "weight_decay": recipe.decay},
+        {"params": [w for w in body if w.dim() == 1], "weight_decay": vector_decay},
+        {"params": [model.fc.weight], "weight_decay": recipe.decay, "lr": head_rate},
+        {"params": [model.fc.bias], "weight_decay": vector_decay, "lr": head_rate},
     ]
     if recipe.lars_trust:
         optimizer = Lars(groups, recipe.rate, recipe.lars_trust)
+    elif recipe.muon:
+        optimizer = MuonWithAdamw(groups, recipe)
     elif recipe.adamw:
         optimizer = torch.optim.AdamW(groups, recipe.rate)
     else:
@@ -221,6 +249,7 @@ OPTIONS = {
     "lars": (Recipe(rate=0.1), {"lars_trust": 0.02}),
     "poly": (Recipe(), {"schedule": "poly"}),
     "clipping": (Recipe(rate=0.1), {"max_norm": 0.3}),
+    "head_rate": (Recipe(), {"head_factor": 0.3}),
     "ema": (Recipe(), {"ema": 0.7}),
     "frozen": (Recipe(rate=0.002), {"frozen": True}),
     # Only a changing rate shows whether it is applied before the momentum.
@@ -249,6 +278,31 @@ def test_adamw(tmp_path, backend, decays_vectors):
     without_decay = in_pytorch(model, replace(recipe, decay=0))[0]
     for without in in_pytorch(model, plain)[0], without_decay:
         assert_matches(ours, in_pytorch(model, recipe), without, model)
+
+
+MUON = Recipe(muon=True, rate=0.01, decay=1, head_factor=0.3, decays_vectors=False, schedule="poly")
+
+
+@on_both_backends
+@pytest.mark.parametrize(
+    ("plain", "change"),
+    [
+        (replace(MUON, muon=False, adamw=True), {"muon": True, "adamw": False}),
+        (replace(MUON, model="tiny-basic", rate=0.03), {"nesterov": True}),
+    ],
+    ids=["muon", "nesterov"],
+)
+def test_muon(tmp_path, backend, plain, change):
+    """The shifts are left out, since many have a zero gradient, and so are the means that they move."""
+    recipe = replace(plain, **change)
+    model = make_model(recipe)
+
+    def scales_and_matrices(result):
+        return {name: it for name, it in result[0].items() if name.endswith("weight")}, result[1]
+
+    ours = scales_and_matrices(in_trainer(backend, tmp_path, recipe, *from_weights_of(model, tmp_path)))
+    exact, without = (scales_and_matrices(in_pytorch(model, it)) for it in (recipe, plain))
+    assert_matches(ours, exact, without[0], model)
 
 
 @on_both_backends

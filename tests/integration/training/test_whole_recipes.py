@@ -81,7 +81,7 @@ def test_the_dry_run_lists_the_sizes(demo_data, tmp_path, flags, sizes):
 
 
 def test_a_small_start_is_training_at_that_size_and_the_full_size_must_fit_beforehand(demo_data, tmp_path):
-    train(demo_data, tmp_path / "small", "--image-size", 16, "--val-image-size", 32, "--epochs", 1)
+    train(demo_data, tmp_path / "small", "--image-size", 16, "--epochs", 1)
     train(demo_data, tmp_path, "--start-image-size", 16, "--epochs", 2)
     assert_same_tensors(tmp_path / "checkpoint-1.safetensors", tmp_path / "small/checkpoint-1.safetensors")
     small, growing = record(tmp_path / "small"), record(tmp_path)
@@ -193,6 +193,7 @@ def test_adamw_cannot_join_or_leave_a_run(demo_data, tmp_path):
         (["--optimizer", "adamw"], "give --lr"),
         (["--optimizer", "adamw", "--lr", 0.001, "--nesterov"], "--nesterov has no effect"),
         (["--optimizer", "adamw", "--lr", 0.001, "--momentum", 1], "below 1"),
+        (["--optimizer", "muon"], "give --lr"),
         (["--lr-power", 3], "without --lr-schedule poly"),
         (["--lr-schedule", "poly", "--lr-steps", 3], "no effect on --lr-schedule poly"),
         (["--augment", "pad-crop", "--crop-scale", 0.5], "--crop-scale has no effect"),

@@ -1,6 +1,7 @@
 #include "backend/cpu/layers/optimizer.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "backend/cpu/layers/update_kernels.hpp"
 
@@ -24,14 +25,19 @@ void update_moving_average(Range range, float share, FlatBuffers buffers) {
 
 }  // namespace
 
-Optimizer::Optimizer(const ThreadTeam& team, const Network& network) : team_(team) {
-  for (const Parameter& parameter : network.parameters) {
+Optimizer::Optimizer(ThreadTeam& team, const Plan& plan) : team_(team), muon_(team, plan) {
+  for (const Parameter& parameter : plan.network.parameters) {
+    std::optional<std::size_t> muon_filter;
+    for (std::size_t i = 0; i < muon_.filters().size(); ++i) {
+      if (muon_.filters()[i].range.offset == parameter.range.offset) muon_filter = i;
+    }
     const Partition partition =
         Partition::by_size(padded(parameter.range.size), max_chunk_floats, cache_line_floats);
     for (long i = 0; i < partition.count(); ++i) {
       const Range range{parameter.range.offset + partition[i].begin,
                         static_cast<std::size_t>(partition[i].size)};
-      chunks_.push_back({range, parameter.role, i + 1 == partition.count()});
+      chunks_.push_back({range, parameter.role, i + 1 == partition.count(),
+                         range.offset - parameter.range.offset, muon_filter});
     }
   }
 }
@@ -48,18 +54,22 @@ void Optimizer::update(Range range, const UpdateRule& rule, FlatBuffers buffers)
         static_cast<float>(clip_factor(rule, rule.gradient_scale * learned_gradient_norm(chunks)));
   }
   if (lars) compute_trust_ratios(chunks, clipped);
+  if (!muon_.filters().empty()) compute_muon_directions(chunks, clipped, buffers);
   // Giving a thread neighbouring chunks keeps the hardware prefetcher streaming.
   team_.parallel_for_chunked(std::ssize(chunks), 16, [&](long i) {
     const Chunk& chunk = chunks[i];
     UpdateRule own = clipped;
+    own.rate = rule.rate_of(chunk.role);
     own.weight_decay = rule.decay_of(chunk.role);
     if (is_statistic(chunk.role)) {
       update_running_statistic(chunk.range, rule, buffers);
+    } else if (chunk.muon_filter) {
+      apply_muon_direction(chunk, *chunk.muon_filter, own, buffers);
     } else if (rule.adam_step > 0) {
       adamw_update(chunk.range, own, buffers);
     } else {
-      if (lars) own.rate = 1;
-      sgd_update(chunk.range, own, lars ? rule.rate * chunk.trust : 1, buffers);
+      const float factor = lars ? std::exchange(own.rate, 1) * chunk.trust : 1;
+      sgd_update(chunk.range, own, factor, buffers);
     }
     if (rule.average_share > 0) update_moving_average(chunk.range, rule.average_share, buffers);
   });
@@ -73,6 +83,33 @@ void Optimizer::sum_chunks_squares(std::span<Chunk> chunks, const UpdateRule& ru
       chunks[i].weight_squares = sum_squares(buffers.weights + range.offset, range.size);
     chunks[i].gradient_squares = sum_squares(buffers.gradients + range.offset, range.size);
   });
+}
+
+void Optimizer::compute_muon_directions(std::span<Chunk> chunks, const UpdateRule& rule,
+                                        FlatBuffers buffers) {
+  team_.parallel_for_chunked(std::ssize(chunks), 16, [&](long i) {
+    Chunk& chunk = chunks[i];
+    if (!chunk.muon_filter) return;
+    float* momentum = muon_.momentum(*chunk.muon_filter);
+    if (momentum != nullptr) momentum += chunk.offset_in_parameter;
+    muon_momentum(chunk.range, rule, buffers, momentum);
+    chunk.gradient_squares = momentum != nullptr ? sum_squares(momentum, chunk.range.size) : 0;
+  });
+  double squares = 0;
+  for (const Chunk& chunk : chunks) {
+    if (!chunk.muon_filter) continue;
+    squares += chunk.gradient_squares;
+    if (chunk.ends_parameter)
+      muon_.set_momentum_norm(*chunk.muon_filter, std::sqrt(std::exchange(squares, 0)));
+  }
+  muon_.compute();
+}
+
+void Optimizer::apply_muon_direction(const Chunk& chunk, std::size_t filter, const UpdateRule& rule,
+                                     FlatBuffers buffers) const {
+  Tensor direction = muon_.direction(filter);
+  direction.data = direction.at(0, static_cast<long>(chunk.offset_in_parameter));
+  muon_update(chunk.range, rule, direction, muon_.filters()[filter].direction_scale(), buffers);
 }
 
 double Optimizer::learned_gradient_norm(std::span<const Chunk> chunks) {

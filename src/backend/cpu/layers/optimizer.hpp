@@ -1,20 +1,30 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "backend/cpu/layers/flat_buffers.hpp"
+#include "backend/cpu/layers/muon_directions.hpp"
 #include "backend/cpu/runtime/thread_team.hpp"
 #include "backend/update_rule.hpp"
 
 namespace trainer::cpu {
 
-/// Applies a step in one pass over the flat buffers. LARS and clipping need an earlier pass for their norms.
+/// Applies a step in one pass over the flat buffers. LARS and clipping need an earlier pass for their norms,
+/// and Muon for its momenta.
 class Optimizer {
  public:
-  Optimizer(const ThreadTeam& team, const Network& network);
+  /// Only plans. `team` must outlive this object.
+  Optimizer(ThreadTeam& team, const Plan& plan);
 
-  /// If the rule clips, `range` must be all that is trained.
+  std::size_t bytes() const { return muon_.bytes(); }
+  void allocate() { muon_.allocate(); }
+
+  bool needs_all_gradients(const UpdateRule& rule) const {
+    return rule.max_gradient_norm > 0 || !muon_.filters().empty();
+  }
+  /// If it needs_all_gradients(), `range` must be all that is trained.
   void update(Range range, const UpdateRule& rule, FlatBuffers buffers);
 
  private:
@@ -22,16 +32,22 @@ class Optimizer {
     Range range;  ///< Whole cache lines, including the gap after the parameter.
     Role role = Role::filter;
     bool ends_parameter = false;
+    std::size_t offset_in_parameter = 0;
+    std::optional<std::size_t> muon_filter;
     double weight_squares = 0;    ///< The sum of the squared weights.
-    double gradient_squares = 0;  ///< The sum of the squared gradients.
+    double gradient_squares = 0;  ///< The sum of the squared gradients, or of Muon's momenta.
     float trust = 1;
   };
 
   void sum_chunks_squares(std::span<Chunk> chunks, const UpdateRule& rule, FlatBuffers buffers) const;
   static double learned_gradient_norm(std::span<const Chunk> chunks);
   static void compute_trust_ratios(std::span<Chunk> chunks, const UpdateRule& rule);
+  void compute_muon_directions(std::span<Chunk> chunks, const UpdateRule& rule, FlatBuffers buffers);
+  void apply_muon_direction(const Chunk& chunk, std::size_t filter, const UpdateRule& rule,
+                            FlatBuffers buffers) const;
 
   const ThreadTeam& team_;
+  MuonDirections muon_;
   std::vector<Chunk> chunks_;  // They are sorted by offset, and none spans two parameters.
 };
 

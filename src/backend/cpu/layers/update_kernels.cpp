@@ -26,13 +26,14 @@ void sgd_vectors(Range range, const UpdateRule rule, float factor, const FlatBuf
   }
 }
 
+HWY_INLINE Vector move_towards(Vector target, float share, float* moment) {
+  const Vector moved = hn::MulAdd(splat(share), hn::Sub(target, load(moment)), load(moment));
+  store(moved, moment);
+  return moved;
+}
+
 void adamw_vectors(Range range, const UpdateRule rule, const FlatBuffers buffers) {
   const BiasCorrection correction(rule.momentum, rule.adam_step);
-  const auto move_towards = [](Vector target, float share, float* moment) HWY_ATTR {
-    const Vector moved = hn::MulAdd(splat(share), hn::Sub(target, load(moment)), load(moment));
-    store(moved, moment);
-    return moved;
-  };
   for (std::size_t i = range.offset; i < range.end(); i += lanes) {
     const Vector weight = load(buffers.weights + i);
     const Vector gradient = hn::Mul(splat(rule.gradient_scale), load(buffers.gradients + i));
@@ -43,6 +44,31 @@ void adamw_vectors(Range range, const UpdateRule rule, const FlatBuffers buffers
     const Vector direction = hn::Div(hn::Mul(splat(correction.first), mean), deviation);
     const Vector step = hn::MulAdd(splat(rule.weight_decay), weight, direction);
     store(hn::NegMulAdd(splat(rule.rate), step, weight), buffers.weights + i);
+  }
+}
+
+void muon_momentum_vectors(Range range, const UpdateRule rule, const FlatBuffers buffers, float* result) {
+  const auto gradient_at = [&](std::size_t i) HWY_ATTR {
+    return hn::Mul(splat(rule.gradient_scale), load(buffers.gradients + i));
+  };
+  // In one loop the compiler would round the momentum differently on the rank that has a `result`.
+  for (std::size_t i = range.offset; i < range.end(); i += lanes)
+    move_towards(gradient_at(i), 1 - rule.momentum, buffers.momentum + i);
+  if (result == nullptr) return;
+  for (std::size_t i = range.offset; i < range.end(); i += lanes) {
+    const Vector gradient = gradient_at(i), mean = load(buffers.momentum + i);
+    store(rule.nesterov ? hn::MulAdd(splat(rule.momentum), hn::Sub(mean, gradient), gradient) : mean,
+          result + (i - range.offset));
+  }
+}
+
+void muon_vectors(Range range, const UpdateRule rule, const Tensor direction, float scale, float* weights) {
+  for (long i = 0; i < static_cast<long>(range.size); i += lanes) {
+    const Vector weight = load(weights + range.offset + i);
+    const Vector along = direction.type == ElementType::bf16 ? load(direction.column<Bf16>(i))
+                                                             : load(direction.column<float>(i));
+    const Vector step = hn::MulAdd(splat(rule.weight_decay), weight, hn::Mul(splat(scale), along));
+    store(hn::NegMulAdd(splat(rule.rate), step, weight), weights + range.offset + i);
   }
 }
 
@@ -67,6 +93,8 @@ namespace trainer::cpu {
 
 HWY_EXPORT(sgd_vectors);
 HWY_EXPORT(adamw_vectors);
+HWY_EXPORT(muon_momentum_vectors);
+HWY_EXPORT(muon_vectors);
 HWY_EXPORT(add_squares);
 
 void sgd_update(Range range, const UpdateRule& rule, float factor, FlatBuffers buffers) {
@@ -75,6 +103,15 @@ void sgd_update(Range range, const UpdateRule& rule, float factor, FlatBuffers b
 
 void adamw_update(Range range, const UpdateRule& rule, FlatBuffers buffers) {
   HWY_DYNAMIC_DISPATCH(adamw_vectors)(range, rule, buffers);
+}
+
+void muon_momentum(Range range, const UpdateRule& rule, FlatBuffers buffers, float* result) {
+  HWY_DYNAMIC_DISPATCH(muon_momentum_vectors)(range, rule, buffers, result);
+}
+
+void muon_update(Range range, const UpdateRule& rule, const Tensor& direction, float direction_scale,
+                 FlatBuffers buffers) {
+  HWY_DYNAMIC_DISPATCH(muon_vectors)(range, rule, direction, direction_scale, buffers.weights);
 }
 
 double sum_squares(const float* values, std::size_t count) {

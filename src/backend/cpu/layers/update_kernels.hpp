@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "backend/cpu/layers/flat_buffers.hpp"
+#include "backend/cpu/runtime/matrix.hpp"
 #include "backend/update_rule.hpp"
 
 namespace trainer::cpu {
@@ -12,6 +13,12 @@ namespace trainer::cpu {
 void sgd_update(Range range, const UpdateRule& rule, float factor, FlatBuffers buffers);
 
 void adamw_update(Range range, const UpdateRule& rule, FlatBuffers buffers);
+
+/// Moves Muon's momentum, and stores what is to be orthogonalised in `result`, unless that is null.
+void muon_momentum(Range range, const UpdateRule& rule, FlatBuffers buffers, float* result);
+/// `direction` starts at the range's first element.
+void muon_update(Range range, const UpdateRule& rule, const Tensor& direction, float direction_scale,
+                 FlatBuffers buffers);
 
 /// Sums in double precision and in a fixed order, so that ranks with different vector widths agree to the
 /// bit.

@@ -167,6 +167,13 @@ struct PackedMatrix {
   unsigned padded_channels = 0;
 };
 
+/// Where Muon keeps a filter's matrices, which are dense and rounded to the plan's precision.
+struct MuonFilter {
+  void* momentum = nullptr;  ///< It is null if another rank computes the direction.
+  const void* direction = nullptr;
+  float direction_scale = 0;
+};
+
 /// A chunk is the part of one parameter that one thread block updates. A parameter's last chunk includes the
 /// gap that follows the parameter.
 struct ParameterChunk {
@@ -178,14 +185,16 @@ struct ParameterChunk {
   Kind kind = Kind::matrix;
   ChunkRange parameter;  ///< All the chunks of its parameter
   PackedMatrix packed;   ///< It is set only for a matrix.
+  MuonFilter muon;       ///< It is set only for a filter that Muon updates.
+  bool is_in_head = false;
 };
 
-/// The scratch values of LARS and of clipping for one chunk.
+/// The scratch values of LARS, clipping and Muon for one chunk.
 struct ChunkNorms {
   float weight_squares;
-  float gradient_squares;
-  float trust;        ///< The whole matrix's trust ratio, set in its first chunk only
-  float clip_factor;  ///< The step's factor, set in the flat buffer's first chunk only
+  float gradient_squares;  ///< Muon replaces them by its momentum's.
+  float trust;             ///< The whole matrix's trust ratio, set in its first chunk only
+  float clip_factor;       ///< The step's factor, set in the flat buffer's first chunk only
 };
 
 /// The matrices whose gradients cuDNN has written, and which the gradient buffer does not have yet.
@@ -213,9 +222,27 @@ void pack_weights(Queue queue, const FlatBuffers& flat, ChunkRange chunks);
 void unpack_gradients(Queue queue, const FlatBuffers& flat);
 
 void detect_overflow(Queue queue, const FlatBuffers& flat, ChunkRange chunks);
-/// Updates the packed matrices too. `chunks` must cover whole parameters, and all trained ones if the rule
-/// clips. After an overflow the step changes nothing.
+
+// A step calls these in order, on whole parameters, and on all trained ones if it clips or uses Muon. After
+// an overflow they change nothing of the training state.
+
+void compute_norms(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const UpdateRule& rule);
+/// Moves the momenta of Muon's filters, and stores this rank's in MuonFilter::momentum, normalised.
+void update_muon_momenta(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const UpdateRule& rule);
+/// Updates the packed matrices too.
 void optimizer_step(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const UpdateRule& rule);
+
+/// Dense square matrices, `stride` elements apart.
+struct Squares {
+  void* data = nullptr;
+  Precision precision = Precision::fp32;
+  int count = 0;
+  int side = 0;
+  std::int64_t stride = 0;
+};
+
+void add_to_diagonals(Queue queue, const Squares& squares, float value);
+
 /// Halves the scale after an overflow, and doubles it after many steps without one.
 void adjust_loss_scale(Queue queue, LossScaleState* state);
 /// `count` is a multiple of Parameter::alignment.

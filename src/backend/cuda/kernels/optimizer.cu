@@ -5,6 +5,7 @@
 
 #include "backend/cuda/kernels/chunks.cuh"
 #include "backend/cuda/kernels/reduce.cuh"
+#include "backend/muon.hpp"
 
 namespace trainer::cuda::kernels {
 namespace {
@@ -171,6 +172,83 @@ __device__ void adamw_update(const FlatBuffers& flat, const ParameterChunk& chun
   }
 }
 
+/// Returns what Muon orthogonalises, given g and the momentum after its move.
+__device__ float muon_input(const UpdateRule& rule, float g, float momentum) {
+  return rule.nesterov ? g + rule.momentum * (momentum - g) : momentum;
+}
+
+template <typename T>
+__global__ void move_muon_momentum(FlatBuffers flat, unsigned first_chunk, UpdateRule rule) {
+  const ParameterChunk chunk = flat.chunks[first_chunk + blockIdx.x];
+  if (chunk.muon.direction == nullptr || flat.state->overflowed != 0) return;
+  const ChunkGradient<T> source(flat, first_chunk + blockIdx.x, chunk);
+  const float scale = gradient_factor(flat, rule) * clipping(flat, rule);
+  float squares = 0;
+  fetch_ahead<quads_per_thread>(
+      own_quads(chunk),
+      [&](int index) {
+        return LearnedQuad<T>{{}, load<quad>(flat.momentum, index), source.fetch_quad(index)};
+      },
+      [&](int index, const LearnedQuad<T>& fetched) {
+        const Floats<quad> gradient = source.sum(fetched.gradient);
+        Floats<quad> momentum = fetched.momentum;
+        for (int i = 0; i < quad; ++i) {
+          momentum[i] += (1 - rule.momentum) * (scale * gradient[i] - momentum[i]);
+          const float input = muon_input(rule, scale * gradient[i], momentum[i]);
+          squares += input * input;
+        }
+        store(flat.momentum, index, momentum);
+      });
+  squares = reduce(squares, Add{});
+  if (threadIdx.x == 0) flat.norms[first_chunk + blockIdx.x].gradient_squares = squares;
+}
+
+template <typename T>
+__global__ void normalize_muon_momentum(FlatBuffers flat, unsigned first_chunk, UpdateRule rule) {
+  const ParameterChunk chunk = flat.chunks[first_chunk + blockIdx.x];
+  if (chunk.muon.momentum == nullptr || flat.state->overflowed != 0) return;
+  float squares = 0;
+  for (unsigned other = chunk.parameter.first + threadIdx.x; other < chunk.parameter.end;
+       other += reducing_threads)
+    squares += flat.norms[other].gradient_squares;
+  const float normalization = 1 / fmaxf(sqrtf(reduce(squares, Add{})), muon::least_norm);
+  const ChunkGradient<T> source(flat, first_chunk + blockIdx.x, chunk);
+  const float scale = gradient_factor(flat, rule) * clipping(flat, rule);
+  fetch_ahead<quads_per_thread>(
+      own_quads(chunk),
+      [&](int index) {
+        return LearnedQuad<T>{{}, load<quad>(flat.momentum, index), source.fetch_quad(index)};
+      },
+      [&](int index, const LearnedQuad<T>& fetched) {
+        Floats<quad> values = source.sum(fetched.gradient);
+        for (int i = 0; i < quad; ++i)
+          values[i] = normalization * muon_input(rule, scale * values[i], fetched.momentum[i]);
+        store(static_cast<T*>(chunk.muon.momentum), index - chunk.packed.range.offset / quad, values);
+      });
+}
+
+template <typename T>
+__global__ void add_to_diagonal(Squares squares, float value) {
+  const int index = static_cast<int>(thread_number());
+  if (index >= squares.count * squares.side) return;
+  T& element = static_cast<T*>(squares.data)[index / squares.side * squares.stride +
+                                             index % squares.side * (squares.side + std::int64_t{1})];
+  narrow(widen(element) + value, element);
+}
+
+template <typename T>
+__device__ void muon_update(const FlatBuffers& flat, const ParameterChunk& chunk, const UpdateRule& rule) {
+  for (unsigned index = chunk.first / quad + threadIdx.x; index < chunk.end / quad; index += block_threads) {
+    const Floats<quad> direction =
+        load<quad>(static_cast<const T*>(chunk.muon.direction), index - chunk.packed.range.offset / quad);
+    Floats<quad> weight = load<quad>(flat.weights, index);
+    for (int i = 0; i < quad; ++i)
+      weight[i] -= rule.rate * (rule.weight_decay * weight[i] + chunk.muon.direction_scale * direction[i]);
+    store(flat.weights, index, weight);
+    store_packed<T>(chunk.packed, index, weight);
+  }
+}
+
 /// A thread reads only the weights that it has just written itself.
 __device__ void update_moving_average(const FlatBuffers& flat, const ParameterChunk& chunk, float share) {
   for (unsigned index = chunk.first / quad + threadIdx.x; index < chunk.end / quad; index += block_threads) {
@@ -185,8 +263,11 @@ template <typename T, bool IsAdamw>
 __global__ void update_chunks(FlatBuffers flat, unsigned first_chunk, UpdateRule rule) {
   if (flat.state->overflowed != 0) return;
   const ParameterChunk chunk = flat.chunks[first_chunk + blockIdx.x];
+  if (chunk.is_in_head) rule.rate *= rule.head_rate_factor;
   if (chunk.kind == ParameterChunk::Kind::statistic) {
     update_running_statistic(flat, chunk, rule);
+  } else if (IsAdamw && chunk.muon.direction != nullptr) {
+    muon_update<T>(flat, chunk, rule);
   } else if constexpr (IsAdamw) {
     adamw_update(flat, chunk, ChunkGradient<T>(flat, first_chunk + blockIdx.x, chunk), rule);
   } else {
@@ -224,7 +305,7 @@ void detect_overflow(Queue queue, const FlatBuffers& flat, ChunkRange chunks) {
   });
 }
 
-void optimizer_step(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const UpdateRule& rule) {
+void compute_norms(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const UpdateRule& rule) {
   with_element_type(flat.precision, [&](auto element) {
     using T = decltype(element);
     const bool lars = rule.lars_trust != 0, clips = rule.max_gradient_norm > 0;
@@ -233,6 +314,27 @@ void optimizer_step(Queue queue, const FlatBuffers& flat, ChunkRange chunks, con
     if (clips) launch(queue, {1, reducing_threads}, compute_clip_factor, flat, chunks, rule);
     if (lars)
       launch(queue, block_each(chunks, reducing_threads), compute_trust_ratio, flat, chunks.first, rule);
+  });
+}
+
+void update_muon_momenta(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const UpdateRule& rule) {
+  with_element_type(flat.precision, [&](auto element) {
+    using T = decltype(element);
+    for (const auto kernel : {move_muon_momentum<T>, normalize_muon_momentum<T>})
+      launch(queue, block_each(chunks, reducing_threads), kernel, flat, chunks.first, rule);
+  });
+}
+
+void add_to_diagonals(Queue queue, const Squares& squares, float value) {
+  with_element_type(squares.precision, [&](auto element) {
+    launch(queue, thread_each(std::size_t{1} * squares.count * squares.side),
+           add_to_diagonal<decltype(element)>, squares, value);
+  });
+}
+
+void optimizer_step(Queue queue, const FlatBuffers& flat, ChunkRange chunks, const UpdateRule& rule) {
+  with_element_type(flat.precision, [&](auto element) {
+    using T = decltype(element);
     launch(queue, block_each(chunks), rule.adam_step > 0 ? update_chunks<T, true> : update_chunks<T, false>,
            flat, chunks.first, rule);
   });
