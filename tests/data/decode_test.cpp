@@ -12,7 +12,6 @@
 #include <jpeglib.h>
 
 #include "data/images/bad_image.hpp"
-#include "data/images/huffman_hook.hpp"
 #include "data/shuffle.hpp"
 #include "data/splits.hpp"
 #include "data/transform.hpp"
@@ -141,31 +140,6 @@ TEST(PartialDecoding, ReadsAnyDamagedScanAsAWholeDecodeDoes) {
       EXPECT_EQ(decode_region(file, header, region, DamageCheck::whole_file, [&] { return pixels.data(); }),
                 whole.warning);
       ASSERT_EQ(pixels, cut_from_whole(file, region)) << trial;
-    }
-  }
-}
-
-/// Falling back to libjpeg gives the right pixels too, so the tests above would not notice it.
-TEST(HuffmanHook, ReadsSoundFilesToTheirEnd) {
-  if (!HuffmanHook::knows_library)
-    GTEST_SKIP() << "compare this libjpeg-turbo's jpegint.h with huffman_hook.cpp";
-  Random random{4};
-  for (const JpegKind& kind : jpeg_kinds) {
-    for (const Coding coding : {Coding::baseline, Coding::fitted_codes}) {
-      const std::string file = noise_jpeg_of_kind(kind, coding, 250, 130, random);
-      jpeg_error_mgr errors{};
-      jpeg_decompress_struct codec{.err = jpeg_std_error(&errors)};
-      jpeg_create_decompress(&codec);
-      const std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner(
-          &codec, jpeg_destroy_decompress);
-      jpeg_mem_src(&codec, reinterpret_cast<const unsigned char*>(file.data()), file.size());
-      ASSERT_EQ(jpeg_read_header(&codec, TRUE), JPEG_HEADER_OK);
-      ASSERT_TRUE(jpeg_start_decompress(&codec));
-      ASSERT_TRUE(HuffmanHook::suits(codec));
-      HuffmanHook hook(codec, 0);
-      std::vector<JSAMPLE> values(std::size_t{4} * codec.output_width);
-      for (JSAMPROW row = values.data(); codec.output_scanline < codec.output_height;)
-        ASSERT_EQ(jpeg_read_scanlines(&codec, &row, 1), 1);
     }
   }
 }

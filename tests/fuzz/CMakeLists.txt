@@ -1,8 +1,7 @@
 # The parsers are compiled again here, with the sanitizers, and without the rest of their libraries.
 set(parsers checkpoint/pickle.cpp checkpoint/safetensors.cpp checkpoint/tensor_names.cpp checkpoint/torch_file.cpp
             data/archives/archive_source.cpp data/archives/archive_tree.cpp data/archives/archive_walk.cpp
-            data/archives/labelled_images.cpp data/archives/source_files.cpp data/images/huffman.cpp
-            data/images/image_header.cpp
+            data/archives/labelled_images.cpp data/archives/source_files.cpp data/images/image_header.cpp
             data/storage/annotations.cpp data/storage/class_names.cpp data/storage/file_names.cpp
             data/storage/folders.cpp data/storage/index.cpp data/storage/pack_format.cpp data/storage/tree.cpp
             report/records/curve_options.cpp report/records/json_fields.cpp report/records/measurements.cpp
@@ -12,7 +11,7 @@ set(parsers checkpoint/pickle.cpp checkpoint/safetensors.cpp checkpoint/tensor_n
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 
-add_executable(fuzz_test driver.cpp archive_targets.cpp data_targets.cpp huffman_targets.cpp record_targets.cpp
+add_executable(fuzz_test driver.cpp archive_targets.cpp data_targets.cpp record_targets.cpp
                          safetensors_targets.cpp torch_targets.cpp ${parsers})
 target_include_directories(fuzz_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(fuzz_test SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -103,8 +103,8 @@ int main(int argc, char** argv) {
   const std::uint64_t seed = argc > 1 ? std::stoull(argv[1]) : 1;
   const long rounds = argc > 2 ? std::stol(argv[2]) : 1;
   using namespace trainer;
-  for (const auto& targets : {data_targets(), huffman_targets(), record_targets(), safetensors_targets(),
-                              torch_targets(), archive_targets()}) {
+  for (const auto& targets :
+       {data_targets(), record_targets(), safetensors_targets(), torch_targets(), archive_targets()}) {
     for (const FuzzTarget& target : targets) fuzz(target, seed, rounds);
   }
 }

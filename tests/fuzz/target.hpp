@@ -38,7 +38,6 @@ bool accepts(const Parse& parse) {
 
 std::vector<FuzzTarget> archive_targets();
 std::vector<FuzzTarget> data_targets();
-std::vector<FuzzTarget> huffman_targets();
 std::vector<FuzzTarget> record_targets();
 std::vector<FuzzTarget> safetensors_targets();
 std::vector<FuzzTarget> torch_targets();

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdio>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 // libjpeg's headers need <cstdio>, and each other in this order.
@@ -15,7 +14,6 @@
 
 #include "data/images/bad_image.hpp"
 #include "data/images/decoders.hpp"
-#include "data/images/huffman_hook.hpp"
 
 namespace trainer {
 namespace {
@@ -25,9 +23,6 @@ std::string last_message(j_common_ptr codec) {
   codec->err->format_message(codec, text.data());
   return text.data();
 }
-
-/// Our own is faster, but throws UnusualScan where libjpeg's would repair the data and warn.
-enum class HuffmanDecoder { libjpeg, own };
 
 /// libjpeg's error handlers must not return. These throw, which unwinds through C on every Linux ABI.
 class JpegReader {
@@ -59,11 +54,9 @@ class JpegReader {
   }
 
   /// Writes the region as packed RGB rows. Call it once, after start().
-  void read(const Region& region, HuffmanDecoder decoder, std::uint8_t* rgb) {
+  void read(const Region& region, std::uint8_t* rgb) {
     const std::size_t channels = codec_.output_components;
-    const int first_column = narrow_rows_to(region);
-    const std::size_t unwanted_columns = region.x - first_column;
-    if (decoder == HuffmanDecoder::own && HuffmanHook::suits(codec_)) hook_.emplace(codec_, first_column);
+    const std::size_t unwanted_columns = region.x - narrow_rows_to(region);
     // libjpeg-turbo writes to an aligned row with stores that bypass the cache, so this one starts at an odd
     // address.
     row_memory_.resize(1 + channels * codec_.output_width);
@@ -132,7 +125,6 @@ class JpegReader {
   std::string warning_;
   std::vector<std::uint8_t> row_memory_;
   std::span<std::uint8_t> row_;
-  std::optional<HuffmanHook> hook_;
   jpeg_error_mgr errors_{};
   jpeg_decompress_struct codec_{};
 };
@@ -145,28 +137,19 @@ void decode_jpeg(std::string_view file, const ImageHeader& header, Image& image)
   image.width = whole.width;
   image.height = whole.height;
   image.pixels.resize(std::size_t{3} * whole.width * whole.height);
-  reader.read(whole, HuffmanDecoder::libjpeg, image.pixels.data());
+  reader.read(whole, image.pixels.data());
   image.warning = reader.warning();
 }
 
 std::string decode_jpeg_region(std::string_view file, const ImageHeader& header, const Region& region,
                                DamageCheck check, const std::function<std::uint8_t*()>& allocate) {
-  std::uint8_t* rgb = nullptr;
-  const auto decode = [&](HuffmanDecoder decoder) {
-    JpegReader reader(header);
-    const Region whole = reader.start(file);
-    if (region.x + region.width > whole.width || region.y + region.height > whole.height)
-      throw BadImage("has a damaged header");
-    if (rgb == nullptr) rgb = allocate();
-    reader.read(region, decoder, rgb);
-    if (check == DamageCheck::whole_file) reader.check_remaining_rows();
-    return reader.warning();
-  };
-  try {
-    return decode(HuffmanDecoder::own);
-  } catch (const UnusualScan&) {
-    return decode(HuffmanDecoder::libjpeg);
-  }
+  JpegReader reader(header);
+  const Region whole = reader.start(file);
+  if (region.x + region.width > whole.width || region.y + region.height > whole.height)
+    throw BadImage("has a damaged header");
+  reader.read(region, allocate());
+  if (check == DamageCheck::whole_file) reader.check_remaining_rows();
+  return reader.warning();
 }
 
 std::string encode_jpeg(const Image& image, const JpegOptions& options) {
