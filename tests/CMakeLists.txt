@@ -3,14 +3,16 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 # Tests spend their time in the libraries, so optimising them only slows the build.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
-# trainer_test(NAME SOURCES file... LIBRARIES target...) makes the GoogleTest program NAME_test.
+# trainer_test(NAME SOURCES file... LIBRARIES target...) makes the GoogleTest program NAME_test, which may skip
+# and disable nothing.
 function(trainer_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name}_test ${arg_SOURCES})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gmock_main)
   add_test(NAME ${name} COMMAND ${name}_test)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+    FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\];YOU HAVE [0-9]+ DISABLED TEST")
 endfunction()
 
 add_subdirectory(support)

@@ -58,9 +58,14 @@ TEST_P(CudnnPlans, ExistForBasicBlocksAndTheSmallStem) {
 
 INSTANTIATE_TEST_SUITE_P(Sm, CudnnPlans, ::testing::Values(80, 90), ::testing::PrintToStringParamName());
 
-/// This test needs cuDNN 9.10 or older, with which tests/integration/gpu/test_cuda.py runs it.
-TEST_F(Emulated, DISABLED_AV100HasPlansAndAutotuneSeesCudnnsFirstChoices) {
+/// tests/integration/gpu/test_cuda.py runs this test again with cuDNN 9.10, the last for the V100.
+TEST_F(Emulated, AV100HasPlansOrIsRefused) {
   gpu.capability = 70;
+  if (cudnnGetVersion() >= 91100) {
+    EXPECT_THAT([] { const Device device(0); }, ThrowsMessage<Error>(HasSubstr("cuDNN 9.10 or older")));
+    return;
+  }
+  RecordProperty("v100", "planned");
   const Device device(0);
   EXPECT_GE(expect_plans(device, resnet50(Precision::fp32)), 24 * 3 - 1);
   EXPECT_GE(expect_plans(device, resnet50(Precision::fp16)), 24 * 3 - 1);
@@ -97,6 +102,21 @@ TEST_F(Emulated, TheRecordedMemoryIsWhatWasAllocatedAndFitsA16GigabyteGpu) {
   const auto backend = make_backend(device, resnet50(Precision::fp16), {.accepts_wrong_plans = true});
   EXPECT_NEAR(backend->info().memory_bytes, emulator::allocated_bytes(), 4096);
   RecordProperty("memory_mb", static_cast<int>(backend->info().memory_bytes >> 20));
+}
+
+TEST_F(Emulated, MuonOnAllOfResNet50StaysWithinItsRecordedMemory) {
+  gpu.last_block_only = 1;
+  const Device device(0);
+  Plan plan = resnet50(Precision::bf16, 2, 0);
+  plan.state.push_back(second_moment_entry);
+  plan.uses_muon = true;
+  const auto backend = make_backend(device, plan, {.accepts_wrong_plans = true});
+  EXPECT_NEAR(backend->info().memory_bytes, emulator::allocated_bytes(), 4096);
+  device.stream().synchronize();
+  const int before = emulator::work_count().convolutions;
+  backend->parameters().finish_update({.adam_step = 1});
+  device.stream().synchronize();
+  EXPECT_EQ(emulator::work_count().convolutions - before, 53 * 11) << "the emulator's count of products";
 }
 
 TEST_F(Emulated, ABatchTooLargeToIndexIsRefused) {

@@ -107,11 +107,5 @@ TEST_F(StepCosts, OnOneRank) { expect_cost_within(315, Precision::bf16, Sync::no
 
 TEST_F(StepCosts, WithAnAllreduce) { expect_cost_within(317, Precision::bf16, Sync::allreduce); }
 
-/// fp16 differs only in the stem's padding and in the search for overflows, so it is counted on request.
-TEST_F(StepCosts, DISABLED_InFp16) {
-  expect_cost_within(315, Precision::fp16, Sync::none);
-  expect_cost_within(317, Precision::fp16, Sync::allreduce);
-}
-
 }  // namespace
 }  // namespace trainer::cuda

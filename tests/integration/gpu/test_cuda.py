@@ -271,8 +271,9 @@ def test_the_last_cudnn_for_the_v100_plans_every_convolution(tmp_path):
             folder,
         ]
         run([*pip, "nvidia-cudnn-cu12==9.10.2.21", "nvidia-cublas-cu12"], tmp_path, timeout=900)
-    test = [ROOT / "build/tests/cuda_test", "--gtest_also_run_disabled_tests", "--gtest_filter=*V100Has*"]
-    assert "PASSED  ] 1 test" in run(test, tmp_path, env={"LD_LIBRARY_PATH": folder / "nvidia/cudnn/lib"}).out
+    test = [ROOT / "build/tests/cuda_test", "--gtest_output=json:out.json", "--gtest_filter=*V100Has*"]
+    run(test, tmp_path, env={"LD_LIBRARY_PATH": folder / "nvidia/cudnn/lib"})
+    assert '"v100": "planned"' in (tmp_path / "out.json").read_text()
 
 
 def test_doctor_fails_where_only_sends_and_receives_go_wrong(tmp_path):
