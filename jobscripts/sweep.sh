@@ -3,8 +3,6 @@
 # shellcheck source=jobscripts/common.sh
 source "$(dirname "$(realpath "$0")")/common.sh"
 
-# The jobs that version 0.1.0 submits call this script, and expect it to load the modules.
-if [[ ${1:-} == --job ]]; then prepare_job generic && export TRAINER; fi
 # TRAINER is the build to measure and may lack the sweep, so it plans only if there is no other.
 program=$(find_program trainer 2>/dev/null) || program=${TRAINER:-$(find_program trainer)} || exit
 exec "$program" sweep --jobscripts "$jobscripts" "$@"

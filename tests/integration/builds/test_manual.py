@@ -133,7 +133,7 @@ def test_the_examples_use_flags_that_exist():
 def test_the_packages_and_the_changelog_have_the_programs_version():
     current = version()
     assert run([BIN / "scaling-report", "--version"], ROOT).out.split()[1] == current
-    assert re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.M)[0] == current
+    assert re.findall(r"^## (\d\S+)", (ROOT / "CHANGELOG.md").read_text(), re.M)[0] == current
     recipes = ["conda/recipe.yaml", "apptainer/trainer.def", "easybuild/trainer-*.eb"]
     files = [file for pattern in recipes for file in (ROOT / "packaging").glob(pattern)]
     for file in [*files, ROOT / "docs/packages.md"]:
