@@ -127,12 +127,13 @@ std::string to_csv(std::span<const TrainingRanking> rankings) {
   std::set<std::string> keys;
   for (const TrainingRanking& ranking : rankings)
     keys.insert(ranking.differing.begin(), ranking.differing.end());
-  std::string csv(training_csv_signature);
+  std::string csv =
+      std::string(training_csv_signature) + "seconds_to_best,node_seconds_to_best,flops_to_best,record";
   for (std::string key : keys) {
     std::ranges::replace(key, '-', '_');
     csv += ',' + key;
   }
-  csv += ",seconds_to_best,node_seconds_to_best,flops_to_best\n";
+  csv += '\n';
 
   const auto cell = [](const std::optional<double>& value) { return value ? csv_number(*value) : ""; };
   for (const TrainingRanking& ranking : rankings) {
@@ -140,6 +141,7 @@ std::string to_csv(std::span<const TrainingRanking> rankings) {
       const Run& run = *ranking.runs[i];
       const EpochMetrics& last = last_epoch_of(run);
       const EpochMetrics& best = best_epoch_of(run);
+      const TrainingCost cost = cost_to_best_epoch(run);
       std::vector<std::string> cells{csv_number(i + 1),
                                      run.name,
                                      cell(best.val_top1),
@@ -155,10 +157,11 @@ std::string to_csv(std::span<const TrainingRanking> rankings) {
                                      cell_if_known(run.global_batch),
                                      run.workload.data,
                                      run.workload.set,
+                                     cell(cost.seconds),
+                                     cell(cost.node_seconds),
+                                     cell(cost.flops),
                                      run.file};
       for (const std::string& key : keys) cells.push_back(setting_of(run, key));
-      const TrainingCost cost = cost_to_best_epoch(run);
-      cells.insert(cells.end(), {cell(cost.seconds), cell(cost.node_seconds), cell(cost.flops)});
       csv += csv_line(cells);
     }
   }
