@@ -20,7 +20,7 @@ INCLUDE_ORDER = {
     "data": "images storage archives .",
     "backend": ". conformance cpu cuda",
     "backend/cpu": "runtime gemm stream conv layers .",
-    "backend/cuda": "kernels=.",
+    "backend/cuda": "kernels=muon=.",
     "comm": ". mpi nccl",
     "runtime": "gpu .",
     "commands": "doctor inference screen sweep .",

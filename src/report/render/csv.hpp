@@ -11,7 +11,7 @@ namespace trainer::report {
 /// Returns a row for each point, then one for each run that is on no curve. It holds no projections.
 std::string to_csv(std::span<const Curve> curves, std::span<const Run> runs);
 
-/// These are the columns that training.csv always has.
+/// These are training.csv's first columns.
 constexpr std::string_view training_csv_signature =
     "place,name,best_val_top1,best_epoch,status,last_epoch,train_loss,train_top1,val_loss,val_top1,"
     "images_per_second,ranks,global_batch_size,data,set,";
