@@ -30,7 +30,7 @@ RECIPE = ROOT / "recipes/tiny-imagenet-fast.toml"
 TRAINER = ROOT / "build/bin/trainer"
 # PyTorch's side reads these from the recipe, and has its other settings built in.
 NUMBERS = (
-    *("epochs", "global-batch-size", "start-image-size", "image-size", "crop-scale", "lr"),
+    *("epochs", "global-batch-size", "image-size", "crop-scale", "lr"),
     *("head-lr-factor", "warmup-epochs", "momentum", "wd", "label-smoothing"),
 )
 
@@ -152,6 +152,8 @@ def train_here(options: argparse.Namespace, sizes: list[int], has_bf16: bool) ->
 def run_trainer(options: argparse.Namespace, *more: str) -> str:
     flags = {name: getattr(options, name.replace("-", "_")) for name in (*NUMBERS, "seed", "threads")}
     flags |= {"config": RECIPE, "train-dir": options.data / "train", "val-dir": options.data / "val"}
+    if options.start_image_size:
+        flags["start-image-size"] = options.start_image_size
     return output_of([TRAINER, "--no-cuda", *(f"--{name}={it}" for name, it in flags.items()), *more])
 
 
@@ -167,6 +169,7 @@ def with_pytorch(options: argparse.Namespace) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         plan = run_trainer(options, "--dry-run", f"--checkpoint-format={folder}/{{epoch}}.safetensors")
     changes = re.findall(r"(?:^Sizes:|,) (\d+) px(?: from epoch (\d+))?", plan, re.M)
+    changes = changes or [(options.image_size, 1)]
     sizes = [
         max(int(size) for size, first in changes if int(first or 1) <= epoch + 1)
         for epoch in range(options.epochs)
@@ -187,6 +190,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     for name in NUMBERS:
         parser.add_argument(f"--{name}", type=type(recipe[name]), default=recipe[name])
+    parser.add_argument("--start-image-size", type=int, help="to try growing images, or time several sizes")
     parser.add_argument("--seed", type=int, default=42)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--be-the-peer", type=json.loads, help=argparse.SUPPRESS)

@@ -6,6 +6,7 @@ import signal
 import sys
 
 import pytest
+import tomllib
 import torch
 import torchvision
 from harness import ROOT, emulated, finish, on_both_backends, record, run, splits, start, trainer, wait_until
@@ -83,7 +84,7 @@ def test_a_jobscript_takes_the_recipe(cluster, demo_data, tmp_path):
         {"DATA_DIR": demo_data, "TRAINER_SITE": "generic"},
     ).complete()
     (written,) = records(tmp_path / "results")
-    settings = {"optimizer": "muon", "batch_size": 2, "epochs": 13, "warmup_epochs": 0.5}
+    settings = {"optimizer": "muon", "batch_size": 2, "epochs": 12, "warmup_epochs": 0.5}
     assert written["config"].items() >= settings.items() and written["layout"]["ranks"] == 8
 
 
@@ -94,19 +95,12 @@ def test_torchvision_loads_its_weights(demo_data, tmp_path):
     assert not loaded.missing_keys and not loaded.unexpected_keys
 
 
-def test_its_arithmetic_on_the_whole_set_is_within_5_5_pflop(demo_data, tmp_path):
-    dry = ["--train-dir", demo_data / "train", "--no-cuda", "--batch-size", 2, "--dry-run"]
-    assert (
-        "Sizes: 64 px, 96 px from epoch 8, 128 px from epoch 10\n" in trainer([*RECIPE, *dry], tmp_path).out
-    )
-    flops = 0
-    for size, epochs in (64, 7), (96, 2), (128, 4):
-        one_step = ["--num-warmup-batches", 0, "--num-batches-per-iter", 1, "--num-iters", 1, "--threads", 1]
-        trainer(
-            ["bench", "--no-cuda", "--image-size", size, "--batch-size", 2, *one_step], tmp_path / str(size)
-        )
-        flops += epochs * (100_000 // 512 * 512) * record(tmp_path / str(size))["model"]["flops_per_image"]
-    assert 5e15 < flops <= 5.5e15
+def test_its_arithmetic_on_the_whole_set_is_within_5_5_pflop(tmp_path):
+    one_step = ["--num-warmup-batches", 0, "--num-batches-per-iter", 1, "--num-iters", 1, "--batch-size", 2]
+    trainer(["bench", *RECIPE, "--no-cuda", "--threads", 1, *one_step], tmp_path)
+    recipe = tomllib.loads((ROOT / "recipes/tiny-imagenet-fast.toml").read_text())
+    images = recipe["epochs"] * (100_000 - 100_000 % recipe["global-batch-size"])
+    assert 5.25e15 < images * record(tmp_path)["model"]["flops_per_image"] < 5.35e15
 
 
 @on_both_backends
