@@ -49,11 +49,12 @@ if ((build_only)); then echo "Built $bin/trainer and $bin/scaling-report." && ex
 # Other data, other recipes and other variables each get a run of their own.
 train_recipe() {
   local name run results inputs=() split status=0
-  recipe+=(${EPOCHS:+--epochs "$EPOCHS"} ${BATCH_SIZE:+--batch-size "$BATCH_SIZE"} ${IMAGE_SIZE:+--image-size "$IMAGE_SIZE"})
+  recipe+=(${BATCH_SIZE:+--batch-size "$BATCH_SIZE"} ${IMAGE_SIZE:+--image-size "$IMAGE_SIZE"})
+  # A mistyped recipe is refused before anything is packed. bench takes no --epochs.
+  "$bin/trainer" bench "${recipe[@]}" --dry-run >/dev/null
+  recipe+=(${EPOCHS:+--epochs "$EPOCHS"})
   name=$recipe_name$(cksum <<<"$data ${recipe[*]}" | cut -d ' ' -f 1)
   run=$root/checkpoints/$name results=${TRAINER_RESULTS_DIR:-$root/results}/$name
-  # A mistyped recipe is refused before anything is packed.
-  "$bin/trainer" bench "${recipe[@]:0:2}" --dry-run >/dev/null
 
   # Packing takes seconds, and doing it each time leaves no stale copy of the data.
   printf '\n== Packing %s\n' "$data"

@@ -67,6 +67,7 @@ def test_one_command_packs_trains_continues_and_reports(checkout, demo_data):
         (RECIPE, "--config needs --data"),
         ([*RECIPE, "--data", "nowhere.zip"], "there is no 'nowhere.zip'"),
         (["--config", "tiny-imagenet-fsat", "--data", "."], "tiny-imagenet-fsat"),
+        ([*RECIPE, "--config", "smaler.toml", "--data", "."], "smaler.toml"),
         (["--data", "smaller.toml"], "an archive needs --config"),
     ],
 )
