@@ -26,7 +26,7 @@ struct Product {
 };
 
 /// Returns the products that turn Operand::gram into Operand::transform. With X as the normalised momentum,
-/// transposed if it is tall, the first is X X^T, and transform * X is the direction.
+/// transposed if it is tall, gram is X X^T, and transform * X is the direction.
 ///
 /// That equals torch.optim.Muon's Newton-Schulz iteration with ns_steps=3. Iterating on the Gram matrix takes
 /// a third of the arithmetic, but each further step would magnify its rounding twelvefold.
