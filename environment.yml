@@ -9,11 +9,12 @@ dependencies:
   - onednn=3.13*=omp*
   # This is the last Open MPI package that ships pmix.h.
   - openmpi=5.0.5
-  - libopencv=4.*=headless*
-  # OpenCV links a BLAS that trainer never calls. OpenBLAS would start a thread, and map 128 MB, for each core.
-  - libblas=*=*netlib
+  - libhwloc
   - libjpeg-turbo
   - libpng
+  - libtiff
+  - libwebp-base
+  - giflib
   - libarchive
   - libparquet
   - libutf8proc

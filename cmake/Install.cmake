@@ -46,7 +46,7 @@ endforeach()
 install(TARGETS ${programs} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(DIRECTORY jobscripts DESTINATION share/trainer USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs recipes DESTINATION share/trainer)
-install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE src/manual/completion.bash
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE src/cli/manual/completion.bash
   ${PROJECT_BINARY_DIR}/manual/completion-tables.bash DESTINATION share/trainer)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/manual/man1 DESTINATION share/man)
 # trainer looks for recipes and jobscripts in ../share/trainer, in the build folder too.
@@ -54,6 +54,7 @@ file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/trainer)
 foreach(folder IN ITEMS jobscripts recipes)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${CMAKE_BINARY_DIR}/share/trainer/${folder} SYMBOLIC)
 endforeach()
+configure_file(cmake/mpi.sh.in share/trainer/mpi.sh @ONLY)
 install(PROGRAMS datasets/fetch-tiny-imagenet.sh DESTINATION share/trainer)
 install(CODE "
   cmake_policy(VERSION 3.24)
@@ -73,8 +74,11 @@ install(CODE "
   set(bundle ${bundle})
   set(bundle_from [[${bundle_from}]])
   set(build_modules [[${TRAINER_MODULES}]])
+  set(built_mpi_plugin [[${built_mpi_plugin}]])
+  set(built_mpirun [[${built_mpirun}]])
   set(mpi_plugin [[${TRAINER_SLURM_MPI}]])
   include(\${source}/cmake/InstallBundle.cmake)
+  configure_file(\${source}/cmake/mpi.sh.in \${prefix}/share/trainer/mpi.sh @ONLY)
   include(\${source}/cmake/InstallModulefile.cmake)")
 
 set(CPACK_GENERATOR TGZ)

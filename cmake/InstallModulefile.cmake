@@ -1,7 +1,7 @@
 # Install.cmake runs this while installing. It fills in the modulefile.
 if(mpi_plugin STREQUAL "auto")
   execute_process(
-    COMMAND bash -c [[source "$0" && mpi_plugin_for "$1"]] ${source}/jobscripts/common.sh ${prefix}/bin/trainer
+    COMMAND bash -c [[source "$0" && TRAINER=$1 mpi_plugin]] ${source}/jobscripts/common.sh ${prefix}/bin/trainer
     OUTPUT_VARIABLE mpi_plugin OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 endif()
 list(TRANSFORM build_modules REPLACE "^(.+)$" "{\\1}")

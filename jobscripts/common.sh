@@ -36,20 +36,28 @@ find_program() {
   fi
 }
 
-# find_mpirun prints $MPIRUN, else the launcher beside the conda-forge MPI that $TRAINER loads, else the PATH's.
+# load_mpi_facts sets built_mpi_plugin and built_mpirun to what the build of $TRAINER knew of its MPI, if anything.
+load_mpi_facts() {
+  local facts
+  facts=$(dirname "$(realpath "$(type -P "$TRAINER" || echo "$TRAINER")")")/../share/trainer/mpi.sh
+  built_mpi_plugin='' built_mpirun=mpirun
+  # shellcheck source=/dev/null
+  if [[ -f $facts ]]; then source "$facts"; fi
+}
+
+# find_mpirun prints $MPIRUN, else the launcher of the MPI that $TRAINER was built with, else the PATH's.
 find_mpirun() {
-  local library
-  library=$(ldd "$TRAINER" | sed -n 's/^\slibmpi\.so[.0-9]* => \(.*\) (0x.*/\1/p')
-  type -P "${MPIRUN:-${library%/*}/../bin/mpirun}" || type -P "${MPIRUN:-mpirun}" ||
+  load_mpi_facts
+  type -P "${MPIRUN:-$built_mpirun}" || type -P "${MPIRUN:-mpirun}" ||
     refuse "cannot find ${MPIRUN:-mpirun}; load the MPI that trainer was built with, or set MPIRUN"
 }
 
-# mpi_plugin_for PROGRAM prints the value for srun --mpi. It prints nothing if the cluster's default is right, as on a Cray.
-mpi_plugin_for() {
-  case $(ldd "$1") in
-    *libopen-pal*) if [[ $(srun --mpi=list 2>&1 || echo pmix) == *pmix* ]]; then echo pmix; fi ;;
-    *libmpich.so* | *libmpi.so.12*) echo pmi2 ;;
-  esac
+# mpi_plugin prints the value for srun --mpi. It prints nothing if the cluster's default is right, as on a Cray.
+mpi_plugin() {
+  load_mpi_facts
+  if [[ $built_mpi_plugin && $(srun --mpi=list 2>&1 || echo "$built_mpi_plugin") == *"$built_mpi_plugin"* ]]; then
+    echo "$built_mpi_plugin"
+  fi
 }
 
 # Call this only if each rank has cores of its own. Unbound ranks would all pin their threads to the same cores.
@@ -62,7 +70,7 @@ forget_inherited_options() {
 }
 
 prepare_srun() {
-  local plugin=${SLURM_MPI_TYPE:-${site_mpi_plugin:-$(mpi_plugin_for "$TRAINER")}}
+  local plugin=${SLURM_MPI_TYPE:-${site_mpi_plugin:-$(mpi_plugin)}}
   forget_inherited_options
   # srun would otherwise take over sbatch's --export, and give the ranks nothing of what is set here.
   export SLURM_EXPORT_ENV=ALL

@@ -15,24 +15,26 @@ from pathlib import Path
 # "." stands for the folder's own files, and entries joined by "=" may include from each other.
 # A folder without a row has no subfolders.
 INCLUDE_ORDER = {
-    ".": "support model launch config data backend comm telemetry checkpoint runtime train commands report "
-    "manual .",
+    ".": "support model launch config record data backend comm measure weights checkpoint report engine "
+    "train tools cli .",
     "data": "images storage archives .",
     "backend": ". conformance cpu cuda",
     "backend/cpu": "runtime gemm stream conv layers .",
     "backend/cuda": "kernels=muon=.",
     "comm": ". mpi nccl",
-    "runtime": "gpu .",
-    "commands": "doctor inference screen sweep .",
+    "engine": "gpu .",
+    "train": "observers .",
+    "tools": ". doctor inference io screen sweep",
+    "cli": ". manual",
     "report": "records analysis render .",
 }
 # These folders may include only from the listed ones, although more come before them.
-INCLUDES_ONLY = {"report": "support model config"}
+INCLUDES_ONLY = {"report": "support model config record"}
 # Each library has a pattern for its headers, and the folders that may include them.
 THIRD_PARTY = {
     "oneDNN": (r"dnnl|oneapi/dnnl", "backend/cpu"),
     "CUDA": (r"cuda|cudnn|cublas|cub/|thrust/|nccl|nvtx|nvrtc", "backend/cuda comm/nccl"),
-    "OpenCV": (r"opencv", "data"),
+    "a codec": (r"gif_lib|jpeglib|png\.h|tiffio|webp/", "data/images"),
     "Arrow": (r"arrow/|parquet/", "data/archives"),
     "MPI": (r"mpi(-ext)?\.h", "launch comm/mpi"),
 }

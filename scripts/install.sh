@@ -68,7 +68,6 @@ fetch_missing_libraries() {
   read -ra missing <"$build_dir/probe/missing.txt"
   ((${#missing[@]})) || return 0
   echo "The site lacks ${missing[*]}."
-  if [[ ${missing[*]} == *libopencv* ]]; then missing+=(libblas); fi
   mapfile -t specs < <(pinned "${missing[@]}")
   install_packages "$environment" "${specs[@]}"
   # Those libraries need a newer libstdc++ than the site's compiler may have, so link with theirs.

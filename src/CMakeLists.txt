@@ -1,15 +1,5 @@
-# A folder includes only from those above it, which scripts/check_layout.py checks.
-add_subdirectory(support)
-add_subdirectory(model)
-add_subdirectory(launch)
-add_subdirectory(config)
-add_subdirectory(data)
-add_subdirectory(backend)
-add_subdirectory(comm)
-add_subdirectory(telemetry)
-add_subdirectory(checkpoint)
-add_subdirectory(runtime)
-add_subdirectory(train)
-add_subdirectory(commands)
-add_subdirectory(report)
-add_subdirectory(manual)
+# A folder includes only from those before it, which scripts/check_layout.py checks.
+foreach(folder IN ITEMS support model launch config record data backend comm measure weights checkpoint report engine
+                        train tools cli)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,5 +1,5 @@
 # These stand in for the modules that the easyconfig depends on, in their versions where conda-forge has those.
-# EasyBuild would take days to compile the toolchain and OpenCV.
+# EasyBuild would take days to compile the toolchain.
 channels:
   - conda-forge
   - nodefaults
@@ -18,8 +18,9 @@ dependencies:
   - tomlplusplus
   - xxhash=0.8
   - onednn=3.13=omp*
-  - libopencv=4.11=headless*
-  - libblas=*=*netlib
+  - libtiff=4.6
+  - libwebp-base=1.4
+  - giflib=5.2
   - libarchive
   - libjpeg-turbo
   - libpng

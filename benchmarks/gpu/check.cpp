@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/gpu/checks.hpp"
 #include "program.hpp"
-#include "runtime/gpu/checks.hpp"
 
 int main(int argc, char** argv) {
   using namespace trainer;

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "runtime/gpu/gpu.hpp"
+#include "engine/gpu/gpu.hpp"
 #include "support/error.hpp"
 
 namespace trainer::gpu {

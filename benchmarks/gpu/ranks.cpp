@@ -8,8 +8,8 @@
 #include <string>
 
 #include "comm/exchange_check.hpp"
+#include "engine/gpu/checks.hpp"
 #include "program.hpp"
-#include "runtime/gpu/checks.hpp"
 
 namespace trainer {
 namespace {

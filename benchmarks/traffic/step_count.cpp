@@ -5,8 +5,8 @@
 #include "backend/walker.hpp"
 #include "comm/buckets.hpp"
 #include "config/options.hpp"
+#include "engine/sync_options.hpp"
 #include "model/resnet.hpp"
-#include "runtime/sync_options.hpp"
 
 namespace trainer::cpu {
 namespace {

@@ -24,8 +24,10 @@ requirements:
   host:
     - onednn 3.13.* omp*
     - openmpi 5.0.5.*
-    - libopencv 4.* headless*
-    - libblas * *netlib
+    - giflib
+    - libhwloc
+    - libtiff
+    - libwebp-base
     - libgomp
     - libiconv
     - libjpeg-turbo
@@ -44,8 +46,6 @@ requirements:
   run:
     - onednn 3.13.* omp*
     - openmpi 5.0.5.*
-    - libopencv 4.* headless*
-    - libblas * *netlib
   ignore_run_exports:
     from_package: [xxhash, zlib]
 

@@ -4,16 +4,15 @@
 
 #include <algorithm>
 
-#include "checkpoint/weights_file.hpp"
+#include "weights/weights_file.hpp"
 
 namespace trainer {
 namespace {
 
 Metadata epoch_metadata(const EpochSummary& epoch) {
-  const Accuracy& accuracy = epoch.validation.value();
   return {{"epoch", std::to_string(epoch.epoch)},
-          {"val_loss", fmt::format("{}", accuracy.loss)},
-          {"val_top1", fmt::format("{}", accuracy.top1)}};
+          {"val_loss", fmt::format("{}", epoch.val_loss.value())},
+          {"val_top1", fmt::format("{}", epoch.val_top1.value())}};
 }
 
 bool holds_epoch(const std::filesystem::path& path, const EpochSummary& epoch) {

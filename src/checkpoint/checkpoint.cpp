@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "checkpoint/torch_file.hpp"
 #include "support/checksum.hpp"
 #include "support/files.hpp"
+#include "weights/torch_file.hpp"
 
 namespace trainer {
 
@@ -15,29 +15,42 @@ using Json = nlohmann::json;
 
 // These names are the file format.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, loss, top1, top5, images)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Accuracy, loss, top1, top5, images)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossScale, scale, good_steps, skipped_steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchSplit, batch_size, batches, ranks, warmup_ranks)
 
-void to_json(Json& json, const EpochSummary& summary) {
-  json = {{"epoch", summary.epoch},
-          {"seconds", summary.seconds},
-          {"learning_rate", summary.learning_rate},
-          {"training", summary.training},
-          {"validation_seconds", summary.validation_seconds},
-          {"image_size", summary.image_size},
-          {"flops", summary.flops},
-          {"node_seconds", summary.node_seconds}};
-  if (summary.validation) json["validation"] = *summary.validation;
+void to_json(Json& json, const EpochSummary& epoch) {
+  const auto scores = [](auto loss, auto top1, auto top5, long images) {
+    return Json{{"loss", loss.value()}, {"top1", top1.value()}, {"top5", top5.value()}, {"images", images}};
+  };
+  json = {{"epoch", epoch.epoch},
+          {"seconds", epoch.seconds},
+          {"learning_rate", epoch.learning_rate},
+          {"training", scores(epoch.train_loss, epoch.train_top1, epoch.train_top5, epoch.train_images)},
+          {"validation_seconds", epoch.val_seconds.value_or(0)}};
+  if (epoch.val_images)
+    json["validation"] = scores(epoch.val_loss, epoch.val_top1, epoch.val_top5, *epoch.val_images);
+  if (epoch.image_size) json["image_size"] = *epoch.image_size;
+  if (epoch.flops) json.update({{"flops", *epoch.flops}, {"node_seconds", epoch.node_seconds.value()}});
 }
 
-void from_json(const Json& json, EpochSummary& summary) {
-  summary = {json.at("epoch"), json.at("seconds"), json.at("learning_rate"), json.at("training")};
-  if (json.contains("validation")) summary.validation = json.at("validation").get<Accuracy>();
-  summary.validation_seconds = json.value("validation_seconds", 0.0);
-  summary.image_size = json.value("image_size", 0);
-  summary.flops = json.value("flops", 0.0);
-  summary.node_seconds = json.value("node_seconds", 0.0);
+void from_json(const Json& json, EpochSummary& epoch) {
+  epoch = {json.at("epoch"), json.at("seconds"), json.at("learning_rate")};
+  const auto scores = [](const Json& of) {
+    return std::tuple<double, double, double, long>(of.at("loss"), of.at("top1"), of.at("top5"),
+                                                    of.at("images"));
+  };
+  std::tie(epoch.train_loss, epoch.train_top1, epoch.train_top5, epoch.train_images) =
+      scores(json.at("training"));
+  if (json.contains("validation")) {
+    std::tie(epoch.val_loss, epoch.val_top1, epoch.val_top5, epoch.val_images) =
+        scores(json.at("validation"));
+    epoch.val_seconds = json.value("validation_seconds", 0.0);
+  }
+  if (const int size = json.value("image_size", 0); size > 0) epoch.image_size = size;
+  if (const double flops = json.value("flops", 0.0); flops > 0) {
+    epoch.flops = flops;
+    epoch.node_seconds = json.at("node_seconds").get<double>();
+  }
 }
 
 // serialize() and parse_run_state() add the members that may be absent, and the one whose key is not its
@@ -125,7 +138,7 @@ bool RunState::is_out_of_patience(const Config& config) const {
   const EpochSummary* const best = best_epoch(epochs);
   if (!config.training.patience() || position != 0 || best == nullptr) return false;
   const auto counts = [&](const EpochSummary& summary) {
-    const bool was_smaller = summary.image_size != 0 && summary.image_size < config.data.image_size();
+    const bool was_smaller = summary.image_size && summary.image_size < config.data.image_size();
     return summary.epoch > best->epoch && !was_smaller;
   };
   return std::ranges::count_if(epochs, counts) >= config.training.patience();

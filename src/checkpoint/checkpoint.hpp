@@ -21,10 +21,10 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "checkpoint/weights.hpp"
 #include "config/batch_split.hpp"
 #include "config/config.hpp"
-#include "telemetry/record.hpp"
+#include "record/record.hpp"
+#include "weights/weights.hpp"
 
 namespace trainer {
 
@@ -35,9 +35,6 @@ struct Tuning {
   int ranks = 0;
   BackendKind backend = BackendKind::cpu;
 };
-
-/// Maps each flag that decides the result to its value, so that a resumed run can say which have changed.
-using Recipe = std::map<std::string, std::string>;
 
 /// Holds everything that a resumed run needs besides the tensors.
 struct RunState {
@@ -60,7 +57,7 @@ struct RunState {
   LossScale loss_scale;
   BatchSplit split;
   std::optional<Tuning> tuning;
-  Recipe recipe;
+  RunDescription recipe;  ///< The RunSpec of the job that wrote it.
 
   int epoch() const { return earlier_epochs + static_cast<int>(epochs.size()); }
   /// Epochs below --image-size do not count, since larger images are still to come.

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "checkpoint/script_checkpoint.hpp"
-#include "checkpoint/weights_file.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
+#include "weights/weights_file.hpp"
 
 namespace trainer {
 namespace {

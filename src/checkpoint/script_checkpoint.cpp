@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "checkpoint/tensor_names.hpp"
-#include "checkpoint/torch_file.hpp"
-#include "checkpoint/weights_file.hpp"
+#include "weights/tensor_names.hpp"
+#include "weights/torch_file.hpp"
+#include "weights/weights_file.hpp"
 
 namespace trainer {
 namespace {

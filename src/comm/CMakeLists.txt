@@ -4,7 +4,7 @@ trainer_library(exchange
   PUBLIC trainer_model)
 
 trainer_library(comm
-  SOURCES collective.cpp gradient_sync.cpp single.cpp
+  SOURCES collective.cpp gradient_sync.cpp job.cpp single.cpp
   PUBLIC trainer_exchange trainer_launch)
 if(TRAINER_MPI)
   target_sources(trainer_comm PRIVATE

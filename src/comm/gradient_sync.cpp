@@ -61,7 +61,7 @@ class ModelAveraging final : public LocalUpdate {
         exchange_(*parts.fabric, parts.ranks.topology(), parts.network, options),
         period_(period) {}
 
-  int steps_per_meeting() const override { return period_; }
+  int sync_period() const override { return period_; }
   std::optional<AllreduceAlgorithm> algorithm() const override { return exchange_.algorithm(); }
 
   void synchronize_replicas() override {
@@ -208,6 +208,11 @@ std::size_t late_gradient_bytes(const SyncParts& parts, const SyncOptions& optio
   for (const Bucket& bucket : std::span(buckets).subspan(late.offset, late.size))
     bytes += bucket.range.size * sizeof(float);
   return bytes;
+}
+
+double summed_bytes_per_step(const SyncParts& parts, const SyncOptions& options) {
+  const double bytes = parts.network.trained().size * size_of(options.exchange.wire);
+  return options.average_every ? bytes * parts.state.size() / *options.average_every : bytes;
 }
 
 }  // namespace trainer::comm

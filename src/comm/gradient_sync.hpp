@@ -31,7 +31,7 @@ class GradientSync {
   /// Returns the factor that turns what is applied into one rank's gradients, on average.
   virtual float gradient_scale() const { return 1; }
   /// Returns the number of steps from one meeting of the ranks to the next.
-  virtual int steps_per_meeting() const { return 1; }
+  virtual int sync_period() const { return 1; }
   /// Returns the algorithm that sums over the ranks, or nothing on one rank.
   virtual std::optional<AllreduceAlgorithm> algorithm() const { return std::nullopt; }
 
@@ -73,7 +73,9 @@ struct SyncParts {
 /// Every rank must call this.
 std::unique_ptr<GradientSync> make_gradient_sync(const SyncParts& parts, const SyncOptions& options);
 
-/// Returns the size of the late buckets in fp32. One rank gets what it would be on several.
+/// These return the size of the late buckets in fp32, and what a rank contributes to the sums of a mean step.
+/// One rank gets what they would be on several.
 std::size_t late_gradient_bytes(const SyncParts& parts, const SyncOptions& options);
+double summed_bytes_per_step(const SyncParts& parts, const SyncOptions& options);
 
 }  // namespace trainer::comm

@@ -1,7 +1,5 @@
 #include "config/config.hpp"
 
-#include <fmt/format.h>
-
 #include "config/members.hpp"
 
 namespace trainer {
@@ -35,20 +33,6 @@ Settings settings_of(const Config& config) {
   Settings settings;
   for (const auto& [title, option] : config.options()) settings[option->key()] = option->setting();
   return settings;
-}
-
-std::string describe_shared_settings(const Config& config) {
-  std::string text = fmt::format("trainer {}\n", name_of(config.command));
-  for (const auto& [title, option] : config.options()) {
-    const Effect::Agreement agreement = option->declaration().effect.agreement;
-    if (agreement == Effect::Agreement::none) continue;
-    std::string value = option->text();
-    if (agreement == Effect::Agreement::presence && !value.empty()) value = option->declaration().placeholder;
-    if (option == &config.communication.fusion_threshold_mb && tunes_bucket_size(config))
-      value = "left to --autotune";
-    text += fmt::format("{} {}\n", option->flag(), value.empty() ? "not given" : value);
-  }
-  return text;
 }
 
 bool tunes_bucket_size(const Config& config) {

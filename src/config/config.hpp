@@ -51,10 +51,12 @@ struct Config : AllOptions {
 /// Returns the run record's `config`.
 Settings settings_of(const Config& config);
 
-/// Returns a line "--flag value" for each setting that all ranks must share.
-std::string describe_shared_settings(const Config& config);
-
 /// Returns whether --autotune is to choose the size of the buckets.
 bool tunes_bucket_size(const Config& config);
+
+/// Returns whether the flags ask to score the images that the weights' training held out of --train-dir.
+inline bool scores_holdout(const Config& flags) {
+  return flags.command == Command::eval && flags.data.val_dir().empty();
+}
 
 }  // namespace trainer

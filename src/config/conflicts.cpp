@@ -83,7 +83,48 @@ void resolve_data(DataOptions& data, AugmentationOptions& augmentation) {
   if (data.val_labels.source() < data.val_fraction.source()) data.val_labels.reset();
 }
 
+/// A training's file names both splits, and then validation's is meant.
+void choose_split_to_score(DataOptions& data) {
+  if (data.train_dir().empty() || data.val_dir().empty()) return;
+  constexpr Source::Kind typed = Source::Kind::command_line;
+  if (data.train_dir.source().kind != typed) return data.train_dir.reset();
+  if (data.val_dir.source().kind == typed)
+    throw InputError("trainer eval scores --val-dir or the held-out part of --train-dir; drop one of them");
+  data.val_dir.reset();
+  data.val_labels.reset();
+}
+
 }  // namespace
+
+void require_inputs(Config& config) {
+  const DataOptions& data = config.data;
+  if (config.command == Command::eval) choose_split_to_score(config.data);
+  const auto require = [&](Command command, bool condition, const std::string& refusal) {
+    if (config.command == command && !condition) throw InputError(refusal);
+  };
+  const bool has_training = !data.train_dir().empty(), has_weights = !config.evaluation.weights().empty();
+  const bool validates = !data.val_dir().empty() || data.val_fraction() > 0;
+  const bool has_batch = config.training.batch_size().images.has_value();
+  require(Command::train, has_training,
+          "there is nothing to train on; give --train-dir, or time random data with trainer bench");
+  require(Command::train, validates || config.output.mllog().empty(),
+          "--mllog must log a validation accuracy; give --val-dir or --val-fraction");
+  for (const AnyOption* option : std::initializer_list<const AnyOption*>{
+           &config.training.target_accuracy, &config.training.patience, &config.model.save_best}) {
+    require(Command::train, validates || option->is_default(),
+            option->flag() + " is about validation images; give --val-dir or --val-fraction");
+  }
+  require(Command::eval, has_weights && (validates || has_training),
+          "trainer eval needs --weights FILE and --val-dir PATH");
+  require(Command::predict, has_weights && !data.images().empty() && !config.output.predictions().empty(),
+          "trainer predict needs --weights FILE, --images PATH and --predictions FILE");
+  require(Command::io, has_training, "there is nothing to read; give --train-dir");
+  require(Command::io, has_batch, "there is no model to fit, so --batch-size cannot be auto; give a number");
+  require(Command::screen, has_batch,
+          "all nodes must train the same batch, so --batch-size cannot be auto; give a number");
+  require(Command::screen, !config.screen.baseline.is_given() || !config.screen.baseline().empty(),
+          "--baseline is empty; name the record of an earlier screen");
+}
 
 void resolve_conflicts(Config& config) {
   check_communication(config.communication);

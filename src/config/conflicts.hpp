@@ -10,4 +10,8 @@ namespace trainer {
 /// instead.
 void resolve_conflicts(Config& config);
 
+/// Throws InputError if the command lacks an option that it needs, or has one that it cannot use. Of a
+/// training's two splits, `eval` keeps the one that is meant.
+void require_inputs(Config& config);
+
 }  // namespace trainer

@@ -31,7 +31,6 @@ enum class Command : unsigned {
 };
 
 constexpr Command operator|(Command a, Command b) {
-  // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): a set of commands is no enumerator.
   return static_cast<Command>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
 }
 constexpr bool contains(Command set, Command command) {
@@ -55,30 +54,45 @@ struct CurveLabel {
   constexpr CurveLabel unless_autotuned() const { return {describe, Applies::unless_autotuned}; }
 };
 
+/// The respects in which two runs may be the same. They combine with |.
+enum class Aspect : unsigned {
+  agreement = 1,  ///< Two ranks can work together.
+  result = 2,     ///< The steps compute the same, so one run may resume the other.
+  score = 4,      ///< That, and they begin, end and validate alike, so they reach the same accuracy.
+  speed = 8,      ///< A step is as fast, so they share a curve.
+  any = 16
+};
+
+constexpr Aspect operator|(Aspect a, Aspect b) {
+  return static_cast<Aspect>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
+}
+constexpr bool overlap(Aspect a, Aspect b) {
+  return (static_cast<unsigned>(a) & static_cast<unsigned>(b)) != 0;
+}
+
 /// What an option does to a run. It has no default, so every declaration must choose one.
 class Effect {
  public:
-  enum class Agreement { none, presence, value };
-
   /// It fits a rank to its node, or only rank 0 acts on it, so ranks may differ.
-  static constexpr Effect local() { return {Agreement::none, false, {}}; }
-  /// It names a file that rank 0 writes with the help of all, so ranks must agree on whether it is given.
-  static constexpr Effect collective_output() { return {Agreement::presence, false, {}}; }
-  /// Ranks must agree on it, as they must on each of the following.
-  static constexpr Effect shared() { return {Agreement::value, false, {}}; }
-  /// It changes what the steps compute, so a run that resumes with another value warns.
-  static constexpr Effect result() { return {Agreement::value, true, {}}; }
-  /// It changes how fast a step is, so runs that differ in it never share a curve.
-  static constexpr Effect speed(CurveLabel label) { return {Agreement::value, false, label}; }
-  static constexpr Effect result_and_speed(CurveLabel label) { return {Agreement::value, true, label}; }
+  static constexpr Effect local() { return {Aspect::any, {}}; }
+  /// Ranks must agree on it, as they must on each of the following. Of a file to write, they agree on whether
+  /// there is one.
+  static constexpr Effect shared() { return local().with(Aspect::agreement); }
+  static constexpr Effect score() { return shared().with(Aspect::score); }
+  static constexpr Effect result() { return score().with(Aspect::result); }
+  static constexpr Effect speed(CurveLabel label) { return {shared().aspects_ | Aspect::speed, label}; }
+  static constexpr Effect score_and_speed(CurveLabel label) { return speed(label).with(Aspect::score); }
+  static constexpr Effect result_and_speed(CurveLabel label) { return speed(label).with(result().aspects_); }
 
-  Agreement agreement;
-  bool changes_result;
+  constexpr bool touches(Aspect aspect) const { return overlap(aspects_, aspect); }
+
   CurveLabel curve;
 
  private:
-  constexpr Effect(Agreement agreement, bool changes_result, CurveLabel curve)
-      : agreement(agreement), changes_result(changes_result), curve(curve) {}
+  constexpr Effect(Aspect aspects, CurveLabel curve) : curve(curve), aspects_(aspects) {}
+  constexpr Effect with(Aspect more) const { return {aspects_ | more, curve}; }
+
+  Aspect aspects_;
 };
 
 /// What a command does with the path that an option names. No output may replace an input or another output.
@@ -165,7 +179,7 @@ class Option final : public AnyOption {
         syntax_(std::move(syntax)) {}
 
   const Value& operator()() const { return value_; }
-  /// For a value that the program chooses. The source stays as it was.
+  /// For what the flags leave open, while they are parsed or resolved. The source stays as it was.
   void set(Value value) { value_ = std::move(value); }
 
   Setting setting() const override { return to_setting(value_); }

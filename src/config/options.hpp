@@ -108,14 +108,14 @@ struct ValidationOptions {
   static constexpr const char* title = "Validation";
 
   Option<std::optional<int>> image_size{"--val-image-size", syntax::optional_number<int>({8, 4096}),
-      Command::train | commands::inference | Command::doctor, Effect::shared(),
+      Command::train | commands::inference | Command::doctor, Effect::score(),
       "Side of the network's input in validation, which shrinks while training's does [--image-size]"};
   Option<std::optional<double>> crop{"--val-crop", syntax::optional_number<double>({0.1, 1}),
-      Command::train | commands::inference, Effect::shared(),
+      Command::train | commands::inference, Effect::score(),
       "Share of the shorter side that the centre crop takes; 1 scores the whole image [0.875 with "
       "--augment standard, else 1]"};
   Option<bool> test_flip{"--test-flip", syntax::toggle(),
-      Command::train | commands::inference, Effect::shared(),
+      Command::train | commands::inference, Effect::score(),
       "Average the logits of each image and its mirror image"};
 };
 
@@ -125,19 +125,19 @@ struct ModelOptions {
   static constexpr int random_data_classes = 200;
 
   Option<std::string> name{"--model", syntax::model_name("resnet50"),
-      commands::with_model, Effect::speed(label::own_column),
+      commands::with_model, Effect::score_and_speed(label::own_column),
       "The network; the tiny ones are for trying a set-up"};
   Option<Stem> stem{"--stem", syntax::choice(Stem::standard),
-      commands::with_model, Effect::speed(label::with_value<"{} stem">),
+      commands::with_model, Effect::score_and_speed(label::with_value<"{} stem">),
       "The first layers; small is a 3x3 convolution with no pool, for 64 px images"};
   Option<std::optional<int>> num_classes{"--num-classes", syntax::optional_number<int>({1, 1e6}),
-      commands::with_model, Effect::speed(label::own_column),
+      commands::with_model, Effect::score_and_speed(label::own_column),
       "Outputs of the head [the classes found; 200 on random data]"};
   Option<bool> zero_init_residual{"--zero-init-residual", syntax::toggle(),
-      Command::train, Effect::shared(),
+      Command::train, Effect::score(),
       "Start the last batch-norm scale of each block at 0"};
   Option<std::string> init_weights{"--init-weights", syntax::path("FILE", PathUse::input_file),
-      Command::train, Effect::shared(),
+      Command::train, Effect::score(),
       "Fine-tune these weights, in safetensors or as torch.save wrote them; they set --model and --stem"};
   Option<Freeze> freeze{"--freeze", syntax::choice(Freeze::none),
       commands::stepping, Effect::result_and_speed(label::with_value<"frozen {}">),
@@ -146,7 +146,7 @@ struct ModelOptions {
       Command::train, Effect::local(),
       "Write the final weights as safetensors that torchvision loads"};
   Option<std::string> save_best{"--save-best", syntax::path("FILE", PathUse::output_file),
-      Command::train, Effect::collective_output(),
+      Command::train, Effect::shared(),
       "Keep the weights of the epoch with the highest validation top-1 in this file"};
 };
 
@@ -171,13 +171,13 @@ struct TrainingOptions {
       commands::stepping | Command::io | Command::screen, Effect::result(),
       "Seed of the first weights, the order of images and their crops"};
   Option<int> epochs{"--epochs", syntax::number(90, {1, 1e5}),
-      Command::train, Effect::shared(),
+      Command::train, Effect::score(),
       "Passes over the training images"};
   Option<std::optional<double>> target_accuracy{"--target-accuracy", syntax::accuracy(),
       Command::train, Effect::shared(),
       "Stop at this validation top-1, as 0.6 or 60%, and record the time to it"};
   Option<std::optional<int>> patience{"--patience", syntax::optional_number<int>({1, 1e5}),
-      Command::train, Effect::shared(),
+      Command::train, Effect::score(),
       "Stop after this many epochs without a higher validation top-1"};
   Option<bool> dry_run{"--dry-run", syntax::toggle(),
       commands::stepping, Effect::shared(),
@@ -200,7 +200,7 @@ struct BenchmarkOptions {
       Command::screen | Command::io, Effect::shared(),
       "How long to measure, written as for sbatch --time or like 90s [10s]"};
 
-  double seconds() const { return duration().value_or(10); }
+  double seconds() const { return duration().value(); }
 };
 
 struct ScheduleOptions {
@@ -271,7 +271,7 @@ struct DeviceOptions {
   static constexpr const char* title = "Device";
 
   Option<BackendKind> backend{"--backend", syntax::choice(BackendKind::automatic),
-      commands::all, Effect::speed(label::own_column),
+      commands::all, Effect::score_and_speed(label::own_column),
       "CPUs with MPI, or GPUs with NCCL; auto takes a GPU if there is one"};
   Option<std::optional<int>> threads{"--threads", syntax::optional_number<int>({1, 4096}),
       commands::loading | Command::doctor | Command::io | Command::screen, Effect::local(),
@@ -388,7 +388,7 @@ struct ScreenOptions {
       Command::screen, Effect::shared(),
       "How much slower than its peers' or the baseline's a node's link may be"};
   Option<double> link_mb{"--link-mb", syntax::number(16.0, {0, 1024}),
-      Command::screen, Effect::shared(),
+      Command::screen, Effect::speed(label::own_column),
       "What each rank swaps with its partner at a time; 0 tests no links"};
   Option<std::string> baseline{"--baseline", syntax::path("FILE", PathUse::input_file),
       Command::screen, Effect::shared(),
@@ -414,16 +414,16 @@ struct OutputOptions {
       Command::train, Effect::local(),
       "Folder for TensorBoard's events; '' for none"};
   Option<std::string> timeline{"--timeline-filename", syntax::path("FILE", PathUse::output_file),
-      commands::stepping, Effect::collective_output(),
+      commands::stepping, Effect::shared(),
       "Write a trace of all ranks' first steps, for Perfetto"};
   Option<std::string> mllog{"--mllog", syntax::path("FILE", PathUse::output_file),
-      Command::train, Effect::collective_output(),
+      Command::train, Effect::shared(),
       "Write MLPerf Training's log of the run, for the open division"};
   Option<std::string> predictions{"--predictions", syntax::path("FILE", PathUse::output_file),
-      commands::inference, Effect::collective_output(),
+      commands::inference, Effect::shared(),
       "Write file,label,prediction as CSV"};
   Option<std::string> confusion_matrix{"--confusion-matrix", syntax::path("FILE", PathUse::output_file),
-      Command::eval, Effect::collective_output(),
+      Command::eval, Effect::shared(),
       "Print the accuracy by class, and write it with the confusion matrix as CSV"};
 };
 

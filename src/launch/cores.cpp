@@ -4,8 +4,6 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
 #include <set>
 
 #include "support/environment.hpp"
@@ -45,28 +43,10 @@ std::vector<int> CpuSet::list() const {
   return cpus;
 }
 
-std::vector<int> CpuSet::physical_cores() const {
-  std::set<int> first_siblings;
-  for (const int cpu : list()) {
-    std::ifstream siblings(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-    int first = 0;
-    first_siblings.insert(siblings >> first ? first : cpu);
-  }
-  return {first_siblings.begin(), first_siblings.end()};
-}
-
-std::vector<int> CpuSet::numa_domains() const {
-  std::set<int> domains;
-  for (const int cpu : list()) {
-    std::error_code unknown_topology;
-    const std::string folder = fmt::format("/sys/devices/system/cpu/cpu{}", cpu);
-    for (const auto& entry : std::filesystem::directory_iterator(folder, unknown_topology)) {
-      const std::string name = entry.path().filename();
-      if (name.starts_with("node")) domains.insert(std::stoi(name.substr(4)));
-    }
-  }
-  if (domains.empty()) return {0};
-  return {domains.begin(), domains.end()};
+std::vector<int> CpuSet::distinct(int CpuPlace::* place) const {
+  std::set<int> places;
+  for (const int cpu : list()) places.insert(locate_cpu(cpu).*place);
+  return {places.begin(), places.end()};
 }
 
 std::string CpuSet::to_string() const {

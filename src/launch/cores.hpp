@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "launch/node_topology.hpp"
+
 namespace trainer {
 
 /// A set of logical CPUs. It is trivially copyable, so that ranks can exchange it as bytes.
@@ -23,9 +25,9 @@ class CpuSet {
   std::vector<int> list() const;
   int count() const { return CPU_COUNT(&set_); }
   /// Returns the first hardware thread of each core. The set must describe this machine's CPUs.
-  std::vector<int> physical_cores() const;
+  std::vector<int> physical_cores() const { return distinct(&CpuPlace::first_sibling); }
   /// Returns the NUMA domains of these CPUs, which must be this machine's. Without NUMA it returns {0}.
-  std::vector<int> numa_domains() const;
+  std::vector<int> numa_domains() const { return distinct(&CpuPlace::numa_domain); }
   /// Formats the set as a CPU list, such as "0-3,8".
   std::string to_string() const;
 
@@ -37,6 +39,8 @@ class CpuSet {
   CpuSet& operator|=(const CpuSet& other);
 
  private:
+  std::vector<int> distinct(int CpuPlace::* place) const;
+
   cpu_set_t set_{};
 };
 

@@ -34,7 +34,8 @@ bool should_start_mpi(const Launcher& launcher) {
 
 }  // namespace
 
-World::World() : cpus_(CpuSet::of_process()), layout_{.identity = {.host = host_name()}} {
+World::World(bool joins_ranks) : cpus_(CpuSet::of_process()), layout_{.identity = {.host = host_name()}} {
+  if (!joins_ranks) return;
   const Launcher launcher = detect_launcher();
   const bool uses_mpi = should_start_mpi(launcher);
   if (uses_mpi) layout_ = start_mpi(cpus_);

@@ -27,7 +27,8 @@ class DisconnectedError : public InputError {
 /// started.
 class World {
  public:
-  World();
+  /// Without `joins_ranks` the process is a job of its own, whatever launched it.
+  explicit World(bool joins_ranks = true);
   ~World();
   World(const World&) = delete;
   World& operator=(const World&) = delete;

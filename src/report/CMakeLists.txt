@@ -3,16 +3,15 @@ add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 
 trainer_library(report
   SOURCES
-    records/curve_options.cpp records/json_fields.cpp records/measurements.cpp records/record_set.cpp records/run.cpp
+    records/record_set.cpp records/run.cpp
     analysis/allreduce_model.cpp analysis/analysis.cpp analysis/comparison.cpp analysis/curve.cpp analysis/findings.cpp
-    analysis/history.cpp analysis/job_sizing.cpp analysis/number_format.cpp analysis/regression.cpp
-    analysis/slow_nodes.cpp analysis/step_time_model.cpp analysis/subject.cpp analysis/training_ranking.cpp
+    analysis/history.cpp analysis/job_sizing.cpp analysis/measurements.cpp analysis/number_format.cpp
+    analysis/regression.cpp analysis/slow_nodes.cpp analysis/step_time_model.cpp analysis/training_ranking.cpp
     render/chart.cpp render/comparison_section.cpp render/csv.cpp render/figures.cpp render/html.cpp render/latex.cpp
     render/markdown.cpp render/page.cpp render/pdf.cpp render/proposal.cpp render/screen_section.cpp
     render/summary_json.cpp render/svg.cpp render/tables.cpp render/training_section.cpp render/xml.cpp
     report.cpp
-  PUBLIC trainer_options trainer_support
-  PRIVATE nlohmann_json::nlohmann_json)
+  PUBLIC trainer_record)
 # One translation unit instantiates the shared templates once.
 set_target_properties(trainer_report PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 

@@ -5,10 +5,10 @@
 
 #include "report/options.hpp"
 #include "report/report.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
-#include "support/standard_streams.hpp"
 #include "support/text.hpp"
 
 namespace trainer::report {

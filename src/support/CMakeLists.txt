@@ -1,8 +1,9 @@
 trainer_library(support
-  SOURCES checksum.cpp csv.cpp duration.cpp environment.cpp files.cpp paths.cpp progress.cpp text.cpp text_file.cpp
-  PUBLIC fmt::fmt Threads::Threads
-  PRIVATE Iconv::Iconv)
-target_include_directories(trainer_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+  SOURCES checksum.cpp duration.cpp environment.cpp files.cpp json.cpp paths.cpp progress.cpp subprocess.cpp
+          text.cpp text_file.cpp
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE Iconv::Iconv ${UTF8PROC_LIBRARY})
+target_include_directories(trainer_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
 
 # It is apart so that scaling-report need not load libarchive.
 if(TRAINER_ARCHIVES)

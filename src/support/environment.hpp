@@ -1,7 +1,11 @@
 #pragma once
 
+#include <csignal>
 #include <optional>
 #include <string>
+
+#include <fcntl.h>
+#include <unistd.h>
 
 namespace trainer {
 
@@ -19,5 +23,18 @@ std::string host_name();
 
 /// Quotes any text so that a POSIX shell reads it as one word.
 std::string shell_quoted(const std::string& text);
+
+/// Makes it safe to print, whatever has become of the standard streams. Call it before any file is opened.
+inline void guard_standard_streams() {
+  // A closed stream's number would go to the next file that is opened, and messages into that file.
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) static_cast<void>(open("/dev/null", O_RDWR));
+  }
+  // A write to a broken pipe then only fails. Child processes would inherit SIG_IGN, but not a handler.
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) {};
+  action.sa_flags = SA_RESTART;
+  static_cast<void>(sigaction(SIGPIPE, &action, nullptr));
+}
 
 }  // namespace trainer

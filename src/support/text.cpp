@@ -1,41 +1,19 @@
 #include "support/text.hpp"
 
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <set>
 
 namespace trainer {
 namespace {
 
-bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
-
-struct Utf8Character {
-  char32_t code = 0;  ///< It is 0 for a byte that starts no valid sequence.
-  std::size_t bytes = 1;
-};
-
-Utf8Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const std::size_t bytes = std::countl_one(lead);
-  if (bytes == 0) return {lead};
-  if (bytes == 1 || bytes > 4 || bytes > text.size()) return {};
-  char32_t code = lead & (0x7f >> bytes);
-  for (const char byte : text.substr(1, bytes - 1)) {
-    if (!is_continuation(byte)) return {};
-    code = code << 6 | (byte & 0x3f);
-  }
-  constexpr std::array<char32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
-  return code < smallest[bytes] ? Utf8Character{} : Utf8Character{code, bytes};
-}
-
-bool is_printable(char32_t code) {
-  const auto within = [code](char32_t first, char32_t last) { return code >= first && code <= last; };
+bool is_printable(utf8proc_int32_t code) {
+  const auto within = [code](int first, int last) { return code >= first && code <= last; };
   const bool control = code < 0x20 || within(0x7f, 0x9f);
   const bool reorders = within(0x2028, 0x202e) || within(0x2066, 0x2069);
-  const bool not_in_xml = within(0xd800, 0xdfff) || within(0xfffe, 0xffff) || code > 0x10ffff;
+  const bool not_in_xml = within(0xfffe, 0xffff);
   return !control && !reorders && !not_in_xml;
 }
 
@@ -47,7 +25,9 @@ std::string printable(std::string_view text, std::size_t limit) {
   std::string result;
   for (std::size_t kept = 0; !text.empty(); ++kept) {
     if (kept == limit) return result + "…";
-    const auto [code, bytes] = first_character(text);
+    utf8proc_int32_t code = -1;  // It stays so for a byte that starts no valid sequence.
+    const auto* const start = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+    const std::size_t bytes = std::max(utf8proc_iterate(start, std::ssize(text), &code), 1L);
     const bool blank = code == '\n' || code == '\r' || code == '\t';
     result += is_printable(code) ? text.substr(0, bytes) : blank ? " " : "\uFFFD";
     text.remove_prefix(bytes);
@@ -56,7 +36,7 @@ std::string printable(std::string_view text, std::size_t limit) {
 }
 
 std::size_t utf8_length(std::string_view text) {
-  return text.size() - std::count_if(text.begin(), text.end(), is_continuation);
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
@@ -78,23 +58,61 @@ std::string join_distinct(const std::vector<std::string>& parts, std::size_t lim
   return join(named, ", ") + (rest > 0 ? fmt::format(" and {} more", rest) : "");
 }
 
-std::string align_columns(std::vector<std::vector<std::string>> rows) {
-  std::vector<std::size_t> widths;
-  for (std::vector<std::string>& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      row[i] = printable(row[i]);
-      widths[i] = std::max(widths[i], utf8_length(row[i]));
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> fields;
+  while (!text.empty()) {
+    fields.emplace_back(text.substr(0, text.find(separator)));
+    text.remove_prefix(std::min(fields.back().size() + 1, text.size()));
+  }
+  return fields;
+}
+
+TextRows pad_cells(TextRows rows, std::string_view alignments) {
+  // A cell that is wider than this overflows its column, since it would otherwise pad every other row.
+  constexpr std::size_t max_width = 64;
+  for (std::size_t column = 0; column < alignments.size(); ++column) {
+    std::size_t width = 0;
+    for (const auto& row : rows) width = std::clamp(utf8_length(row.at(column)), width, max_width);
+    for (auto& row : rows) {
+      std::string& cell = row[column];
+      cell.insert(alignments[column] == 'r' ? 0 : cell.size(), width - std::min(width, utf8_length(cell)),
+                  ' ');
     }
   }
-  std::string text;
-  for (const std::vector<std::string>& row : rows) {
-    std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i)
-      line += row[i] + std::string(widths[i] + 2 - utf8_length(row[i]), ' ');
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  return rows;
+}
+
+std::string align_columns(TextRows rows, std::string_view alignments) {
+  for (std::size_t column = 0; column < alignments.size(); ++column) {
+    for (auto& row : rows) row.at(column) = printable(row.at(column));
+    if (std::all_of(rows.begin() + 1, rows.end(), [&](const auto& row) { return row[column].empty(); }))
+      rows.front()[column].clear();
   }
-  return text;
+  std::vector<std::string> lines;
+  for (const auto& row : pad_cells(std::move(rows), alignments)) {
+    const std::string line = join(row, "  ");
+    lines.push_back(line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+  return join(lines, "\n");
+}
+
+/// A spreadsheet runs a cell that starts like a formula, quoted or not; an apostrophe makes it text. Where
+/// the list separator is a semicolon, a cell starts after each of those too.
+std::string quote_csv(std::string_view text) {
+  std::string safe;
+  bool at_start = true;
+  for (const char c : text) {
+    if (at_start && std::string_view("=+-@\t\r").find(c) != std::string_view::npos) safe += '\'';
+    at_start = c == ';' || (at_start && (c == ' ' || c == '"'));
+    safe.append(c == '"' ? 2 : 1, c);
+  }
+  return safe.find_first_of(",;\"\r\n") == std::string::npos ? safe : '"' + safe + '"';
+}
+
+std::string csv_line(const std::vector<std::string>& cells) {
+  std::string line;
+  for (const std::string& cell : cells) line += (&cell == cells.data() ? "" : ",") + quote_csv(cell);
+  return line + '\n';
 }
 
 }  // namespace trainer

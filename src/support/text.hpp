@@ -21,7 +21,22 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 /// Lists the first `limit` distinct parts in order and counts the rest, as in "a, b and 3 more".
 std::string join_distinct(const std::vector<std::string>& parts, std::size_t limit);
 
-/// Returns the rows as lines of printable() cells, with each column aligned to the left.
-std::string align_columns(std::vector<std::vector<std::string>> rows);
+/// A separator at the end of the text starts no further field.
+std::vector<std::string> split(std::string_view text, char separator);
+
+using TextRows = std::vector<std::vector<std::string>>;
+
+/// Makes the cells of each column equally wide. `alignments` has an `l` or an `r` for each column.
+TextRows pad_cells(TextRows rows, std::string_view alignments);
+
+/// Returns lines of printable() cells. The first row has the titles, and a column with nothing else is left
+/// out.
+std::string align_columns(TextRows rows, std::string_view alignments);
+
+/// Returns a cell that a spreadsheet reads as this text, and does not run.
+std::string quote_csv(std::string_view text);
+
+/// Quotes the cells, and ends the line.
+std::string csv_line(const std::vector<std::string>& cells);
 
 }  // namespace trainer

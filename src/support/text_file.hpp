@@ -1,6 +1,7 @@
 // Reads text files in the forms that common editors and shells save.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,11 +11,12 @@ namespace trainer {
 std::string_view trim(std::string_view text, std::string_view characters = " \t");
 
 /// Converts UTF-16 with a byte order mark to UTF-8, and keeps any other bytes as they are. CRLF and CR then
-/// become LF, and no-break spaces and the remaining byte order marks become spaces.
-std::string plain_text(std::string_view bytes);
+/// become LF, and no-break spaces and the remaining byte order marks become spaces. Throws InputError, which
+/// has `name` in it, for broken UTF-16.
+std::string plain_text(std::string_view bytes, const std::string& name);
 
-/// Converts UTF-8 for a format that has nothing wider. A character that it lacks becomes a like one, or "?".
-std::string to_windows_1252(std::string_view text);
+/// The encodings have iconv's names. Returns nothing if the bytes cannot be converted.
+std::optional<std::string> convert_encoding(std::string_view bytes, const char* from, const char* to);
 
 /// Returns the trimmed lines of the file's plain_text(). Throws InputError if the file is unreadable, binary
 /// or larger than 8 MiB.

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "comm/autotune.hpp"
-#include "runtime/sync_options.hpp"
+#include "engine/sync_options.hpp"
 #include "support/clock.hpp"
 #include "support/progress.hpp"
 
@@ -62,7 +62,7 @@ std::optional<Tuning> autotune_exchange(const Resources& resources, Replica& rep
   comm::ExchangeOptions& exchange = options.exchange;
   const comm::SearchSpace space{
       .algorithm = exchange.algorithm == AllreduceAlgorithm::automatic && !exchange.adasum,
-      .bucket_size = tunes_bucket_size(resources.config)};
+      .bucket_size = tunes_bucket_size(resources.spec)};
   if (!exchange.adasum) exchange.algorithm = *algorithm_in_use;
 
   const int ranks = resources.job.ranks.size();

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "checkpoint/checkpoint.hpp"
-#include "train/replica.hpp"
+#include "engine/replica.hpp"
 
 namespace trainer {
 

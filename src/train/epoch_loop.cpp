@@ -3,15 +3,15 @@
 #include <fmt/format.h>
 
 #include "checkpoint/best_weights.hpp"
-#include "checkpoint/weights_file.hpp"
 #include "comm/collective.hpp"
 #include "support/checksum.hpp"
 #include "support/progress.hpp"
-#include "telemetry/mlperf_log.hpp"
 #include "train/messages.hpp"
 #include "train/schedule.hpp"
+#include "train/startup.hpp"
 #include "train/time_left.hpp"
 #include "train/validation.hpp"
+#include "weights/weights_file.hpp"
 
 namespace trainer {
 namespace {
@@ -20,7 +20,7 @@ class EpochLoop {
  public:
   EpochLoop(Session& session, RunState state, RootServices* root)
       : session_(session),
-        config_(session.resources().config),
+        spec_(session.resources().spec),
         job_(session.resources().job),
         watchdog_(session.resources().watchdog),
         recorder_(session.recorder()),
@@ -29,8 +29,8 @@ class EpochLoop {
 
   ExitCode run(HostState buffers) {
     restore(std::move(buffers));
-    open_mlperf_log();
-    while (!state_.is_finished(config_)) {
+    open_logs();
+    while (!state_.is_finished(spec_)) {
       follow_image_size();
       if (!train_epoch() || !finish_epoch()) return stop_early();
     }
@@ -55,20 +55,26 @@ class EpochLoop {
     publish_record();
   }
 
-  void open_mlperf_log() {
-    const std::string& path = config_.output.mllog();
-    if (path.empty()) return;
+  void open_logs() {
     on_root(job_.ranks, [&] {
-      mlperf_log_.emplace(path, recorder_.record(), job_.since_start.seconds(), state_.steps > 0);
+      root_->observers.push_back(make_console_log(spec_.training.epochs()));
+      if (const std::string& path = spec_.output.mllog(); !path.empty())
+        root_->observers.push_back(
+            make_mlperf_log(path, recorder_.record(), job_.since_start.seconds(), state_.steps > 0));
     });
   }
 
+  void notify(auto event, const auto&... details) {
+    if (root_ == nullptr) return;
+    for (const auto& observer : root_->observers) std::invoke(event, observer, details...);
+  }
+
   void follow_image_size() {
-    const int size = image_size_at(state_.epoch(), config_);
+    const int size = image_size_at(state_.epoch(), spec_);
     if (size != replica().plan().training_size()) {
       wait_for_checkpoint();
       session_.replan(with_training_size(replica().plan(), size));
-    } else if (steps_in_this_job_ > 0 || !config_.augmentation.start_image_size()) {
+    } else if (steps_in_this_job_ > 0 || !spec_.augmentation.start_image_size()) {
       return;
     }
     if (root_ != nullptr) print_line(fmt::format("Training at {} px", size));
@@ -82,18 +88,17 @@ class EpochLoop {
     replica().start_epoch(state_.epoch(), state_.position, steps - first);
     std::optional<Progress> progress;
     if (root_ != nullptr)
-      progress.emplace(fmt::format("Epoch {}/{}", state_.epoch() + 1, config_.training.epochs()), steps,
-                       first);
+      progress.emplace(fmt::format("Epoch {}/{}", state_.epoch() + 1, spec_.training.epochs()), steps, first);
 
-    if (mlperf_log_) mlperf_log_->begin_epoch(state_.epoch() + 1);
+    notify(&EpochObserver::begin_epoch, state_.epoch() + 1);
 
-    const LearningRateSchedule schedule(config_, state_.split);
+    const LearningRateSchedule schedule(spec_, state_.split);
     Votes votes;
     recorder_.start_timing();
     for (std::size_t step = first; step < steps && !votes.stop; ++step) {
       if (steps_in_this_job_++ == 1) recorder_.discard_warmup();
       state_.learning_rate = schedule.at(state_.epoch(), step, steps);
-      const UpdateRule rule = optimizer_at(state_.learning_rate, state_.steps, config_);
+      const UpdateRule rule = optimizer_at(state_.learning_rate, state_.steps, spec_);
       const StepResult result = replica().step().run(rule, [this] { return vote(); }, step + 1 == steps);
       advance(result, recorder_.count_step());
 
@@ -113,7 +118,7 @@ class EpochLoop {
   }
 
   TrainingProgress progress_of_run() const {
-    return estimate_progress(state_, config_, session_.resources().data.training.value().size(),
+    return estimate_progress(state_, spec_, session_.resources().data.training.value().size(),
                              root_ != nullptr ? root_->full_size_step : std::nullopt);
   }
   double seconds_left() const { return progress_of_run().seconds_left.value_or(0); }
@@ -125,7 +130,7 @@ class EpochLoop {
   Votes vote() {
     const bool can_save = root_ != nullptr && !root_->store.is_writing();
     if (can_save) root_->store.wait();  // This rethrows a failure of the last write.
-    const double minutes = config_.checkpoints.minutes();
+    const double minutes = spec_.checkpoints.minutes();
     return {.stop = should_stop(),
             .checkpoint = can_save && minutes > 0 && since_saved_.seconds() >= 60 * minutes,
             .record = recorder_.is_due()};
@@ -147,19 +152,23 @@ class EpochLoop {
 
   /// Returns false if validation was cut short. The next job then starts with it.
   bool finish_epoch() {
-    EpochSummary summary{state_.epoch() + 1, state_.seconds, state_.learning_rate, accuracy_of(state_.score)};
+    EpochSummary summary{state_.epoch() + 1, state_.seconds, state_.learning_rate};
+    std::tie(summary.train_loss, summary.train_top1, summary.train_top5, summary.train_images) =
+        means_of(state_.score);
     summary.image_size = replica().plan().training_size();
     summary.flops = replica().plan().network().training_flops() * state_.position;
     if (session_.resources().data.validation) {
-      if (mlperf_log_) mlperf_log_->begin_validation(summary.epoch);
+      notify(&EpochObserver::begin_validation, summary.epoch);
       const Stopwatch stopwatch;
       const std::optional<ValidationResult> validation = validate_epoch();
       if (!validation) return false;
-      summary.validation = accuracy_of(validation->score);
-      summary.validation_seconds = stopwatch.seconds();
+      std::tie(summary.val_loss, summary.val_top1, summary.val_top5, summary.val_images) =
+          means_of(validation->score);
+      summary.val_seconds = stopwatch.seconds();
       state_.skipped_images += validation->skipped_images;
     }
-    summary.node_seconds = state_.node_seconds + summary.validation_seconds * recorder_.record().layout.nodes;
+    summary.node_seconds =
+        state_.node_seconds + summary.val_seconds.value_or(0) * recorder_.record().layout.nodes;
     require_identical_replicas();
 
     state_.epochs.push_back(summary);
@@ -167,11 +176,7 @@ class EpochLoop {
     state_.score = {};
     state_.seconds = state_.node_seconds = 0;
     watchdog_.begin({"writing the logs"});
-    if (root_ != nullptr) {
-      print_epoch(summary, config_.training.epochs(), seconds_left());
-      if (root_->tensorboard) root_->tensorboard->add(summary);
-      if (mlperf_log_) mlperf_log_->end_epoch(summary);
-    }
+    notify(&EpochObserver::end_epoch, summary, seconds_left());
     save_if_best();
     save_checkpoint();
     watchdog_.begin({"writing the record"});
@@ -193,7 +198,7 @@ class EpochLoop {
 
   /// This comes before the epoch's checkpoint, so that a job which is killed in between writes both again.
   void save_if_best() {
-    const std::string& path = config_.model.save_best();
+    const std::string& path = spec_.model.save_best();
     if (path.empty() || best_epoch(state_.epochs) != &state_.epochs.back()) return;
     wait_for_checkpoint();
     on_root(job_.ranks, [&] {
@@ -228,12 +233,7 @@ class EpochLoop {
     since_saved_.lap();
   }
 
-  void update_record() {
-    Record& record = recorder_.record();
-    record.epochs = state_.epochs;
-    record.data->skipped_images = state_.skipped_images;
-    record.progress = progress_of_run();
-  }
+  void update_record() { note_training(state_, progress_of_run(), recorder_.record()); }
 
   void publish_record() {
     update_record();
@@ -249,7 +249,7 @@ class EpochLoop {
     recorder_.finish(Status::interrupted);
     if (root_ != nullptr) {
       print_stop(state_, root_->time_limit.is_near() ? "the time limit is near" : "a signal asked for it",
-                 root_->store.newest_path(), config_.checkpoints.format());
+                 root_->store.newest_path(), spec_.checkpoints.format());
     }
     return ExitCode::stopped_early;
   }
@@ -258,12 +258,12 @@ class EpochLoop {
     wait_for_checkpoint();
     watchdog_.begin({"writing the results"});
     on_root(job_.ranks, [&] {
-      print_best(state_, config_);
-      if (const std::string& path = config_.model.save_weights(); !path.empty()) {
+      print_best(state_, spec_);
+      if (const std::string& path = spec_.model.save_weights(); !path.empty()) {
         save_weights(path, at_training_size(replica().plan().card, state_.image_size),
                      replica().read_validated_weights(), state_.steps);
       }
-      if (mlperf_log_) mlperf_log_->end_run(recorder_.record());
+      notify(&EpochObserver::end_run, recorder_.record());
     });
     replica().finish_steps();
     recorder_.finish(Status::completed);
@@ -272,13 +272,12 @@ class EpochLoop {
   }
 
   Session& session_;
-  const Config& config_;
+  const RunSpec& spec_;
   const Job& job_;
   Watchdog& watchdog_;
   Recorder& recorder_;
   RootServices* root_;
   RunState state_;
-  std::optional<MlperfLog> mlperf_log_;  ///< Only rank 0 has it.
   std::size_t steps_in_this_job_ = 0;
   double seconds_since_meeting_ = 0;
   Stopwatch since_saved_;

@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "checkpoint/checkpoint_store.hpp"
-#include "runtime/time_limit.hpp"
-#include "telemetry/tensorboard.hpp"
+#include "train/observers/observer.hpp"
 #include "train/session.hpp"
+#include "train/time_limit.hpp"
 
 namespace trainer {
 
@@ -16,7 +16,7 @@ struct RootServices {
 
   TimeLimit time_limit;
   CheckpointStore store;
-  std::optional<TensorBoardLog> tensorboard;
+  std::vector<std::unique_ptr<EpochObserver>> observers;
   std::optional<double> full_size_step;  ///< What time_full_size_step() gave.
 };
 

@@ -47,27 +47,14 @@ std::string describe_sizes(const Config& config) {
 
 void print_target(const std::vector<EpochSummary>& epochs, std::optional<double> top1) {
   if (!top1) return;
-  if (const std::optional<TimeToTarget> time = time_to_target(epochs, *top1)) {
-    print_line(fmt::format(
-        "Reached the target of {:g}% top-1 in epoch {}, after {:.1f} s of training and validation",
-        100 * *top1, time->epoch, time->seconds));
-  } else {
-    print_line(
-        fmt::format("The target of {:g}% top-1 was not reached in {} epoch(s)", 100 * *top1, epochs.size()));
-  }
-}
-
-/// It says nothing if an earlier job did not count.
-void print_cost(const std::vector<EpochSummary>& epochs) {
-  double seconds = 0, node_seconds = 0, flops = 0;
-  for (const EpochSummary& epoch : epochs) {
-    if (epoch.flops == 0) return;
-    seconds += epoch.seconds + epoch.validation_seconds;
-    node_seconds += epoch.node_seconds;
-    flops += epoch.flops;
-  }
-  print_line(fmt::format("Training and validation took {}: {:.3g} node-hours, for {:.3g} PFLOP of training",
-                         format_duration(seconds), node_seconds / 3600, flops / 1e15));
+  const TimeToTarget time = time_to_target(epochs, *top1);
+  print_line(
+      time.reached
+          ? fmt::format(
+                "Reached the target of {:g}% top-1 in epoch {}, after {:.1f} s of training and validation",
+                100 * *top1, time.epoch.value(), time.seconds.value_or(0))
+          : fmt::format("The target of {:g}% top-1 was not reached in {} epoch(s)", 100 * *top1,
+                        epochs.size()));
 }
 
 }  // namespace
@@ -145,19 +132,6 @@ void print_resume(const RunState& state, const fs::path& checkpoint) {
   print_line(fmt::format("Resuming from {}: {}", checkpoint.string(), describe_position(state)));
 }
 
-void print_epoch(const EpochSummary& epoch, int epochs, double seconds_left) {
-  std::string line = fmt::format("Epoch {}/{}  {:.1f} s  {:.1f} img/s  loss {:.4f}  top-1 {:.2f}%",
-                                 epoch.epoch, epochs, epoch.seconds, epoch.training.images / epoch.seconds,
-                                 epoch.training.loss, 100 * epoch.training.top1);
-  if (const auto& validation = epoch.validation) {
-    line += fmt::format("  |  val loss {:.4f}  top-1 {:.2f}%  top-5 {:.2f}%", validation->loss,
-                        100 * validation->top1, 100 * validation->top5);
-  }
-  line += fmt::format("  |  lr {:.3g}", epoch.learning_rate);
-  if (seconds_left > 0) line += fmt::format("  {} left", format_duration(seconds_left));
-  print_line(line);
-}
-
 void print_best(const RunState& state, const Config& config) {
   const EpochSummary* const best = best_epoch(state.epochs);
   const std::string& file = config.model.save_best();
@@ -166,8 +140,7 @@ void print_best(const RunState& state, const Config& config) {
     print_line(fmt::format("Stopped after epoch {}, since validation has not improved for {} epoch(s)",
                            state.epoch(), state.epoch() - best->epoch));
   }
-  print_line(
-      fmt::format("Best epoch: {}, with top-1 {:.2f}%", best->epoch, 100 * best->validation.value().top1));
+  print_line(fmt::format("Best epoch: {}, with top-1 {:.2f}%", best->epoch, 100 * best->val_top1.value()));
 }
 
 void print_stop(const RunState& state, std::string_view reason, const fs::path& checkpoint,
@@ -182,16 +155,19 @@ void print_stop(const RunState& state, std::string_view reason, const fs::path& 
 void print_totals(const RunState& state, const fs::path& checkpoint, const Recorder& recorder) {
   if (state.skipped_images > 0)
     print_warning(fmt::format("skipped a bad image {} time(s)", state.skipped_images));
-  print_cost(state.epochs);
-  print_target(state.epochs, recorder.record().target_top1);
-  if (!recorder.record().step_seconds.empty()) print_peak_and_energy(recorder.record());
+  const Record& record = recorder.record();
+  const TrainingCost cost = cost_of(state.epochs);
+  if (cost.seconds && cost.node_seconds && cost.flops) {
+    print_line(fmt::format("Training and validation took {}: {:.3g} node-hours, for {:.3g} PFLOP of training",
+                           format_duration(*cost.seconds), *cost.node_seconds / 3600, *cost.flops / 1e15));
+  }
+  if (record.target) print_target(state.epochs, record.target->top1);
+  if (record.throughput) print_peak_and_energy(record);
   print_line("Checkpoint: " + checkpoint.string());
   print_line("Record: " + recorder.path().string());
-  double seconds = 0;
-  for (const EpochSummary& epoch : state.epochs) seconds += epoch.seconds;
-  print_line(fmt::format("Epoch_time: {:.3f}", seconds));
+  print_line(fmt::format("Epoch_time: {:.3f}", cost.training_seconds.value_or(0)));
 
-  if (!recorder.record().step_seconds.empty()) print_total_rate(recorder.record(), recorder.step_rates());
+  if (record.throughput) print_total_rate(record, recorder.step_rates());
 }
 
 }  // namespace trainer

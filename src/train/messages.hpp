@@ -7,7 +7,7 @@
 
 #include "checkpoint/checkpoint.hpp"
 #include "config/config.hpp"
-#include "telemetry/recorder.hpp"
+#include "measure/recorder.hpp"
 
 namespace trainer {
 
@@ -25,7 +25,6 @@ void print_unused_weights(bool began_with_them, const ModelOptions& options,
 /// Points a new run with the default format to the checkpoints that the Horovod script left by default.
 void warn_of_script_checkpoints(const CheckpointOptions& options);
 void print_resume(const RunState& state, const std::filesystem::path& checkpoint);
-void print_epoch(const EpochSummary& epoch, int epochs, double seconds_left);
 /// Prints the best epoch, and says if --patience ended the run.
 void print_best(const RunState& state, const Config& config);
 void print_stop(const RunState& state, std::string_view reason, const std::filesystem::path& checkpoint,

@@ -14,24 +14,6 @@
 namespace trainer {
 namespace {
 
-/// A change in one of these brings a change in those after it.
-constexpr std::array data_keys{"the training set's fingerprint", "the checksum of the training set's images",
-                               "the checksum of the training set's pack"};
-
-Recipe recipe_of(const Config& config, const RunConditions& conditions) {
-  const auto hexadecimal = [](std::uint64_t sum) { return fmt::format("{:016x}", sum); };
-  Recipe recipe{{data_keys[0], hexadecimal(conditions.data_fingerprint)},
-                {data_keys[1], hexadecimal(conditions.sample_checksum)}};
-  if (conditions.pack_checksum) recipe[data_keys[2]] = hexadecimal(*conditions.pack_checksum);
-  for (const auto& [title, option] : config.options()) {
-    if (option->declaration().effect.changes_result) recipe[option->flag()] = option->text();
-  }
-  recipe[config.device.precision.flag()] = name_of(conditions.precision);
-  if (config.schedule.decay() != LrSchedule::step || config.augmentation.start_image_size())
-    recipe[config.training.epochs.flag()] = config.training.epochs.text();
-  return recipe;
-}
-
 /// Version 0.1.0 saved the flags that chose the precision, and not the precision itself.
 std::string infer_precision(const RunState& saved, Precision today) {
   const auto mixed = saved.recipe.find("--mixed-precision");
@@ -44,64 +26,49 @@ std::string infer_precision(const RunState& saved, Precision today) {
 bool is_from_script(const RunState& saved) { return saved.split.batch_size == 0; }
 
 /// Returns the saved recipe as this version would have written it.
-Recipe upgrade_recipe(const RunState& saved, const Config& config, const RunConditions& conditions) {
-  Recipe recipe = saved.recipe;
+RunDescription upgrade_recipe(const RunState& saved, const RunSpec& spec) {
+  RunDescription recipe = saved.recipe;
   if (is_from_script(saved)) {
     recipe.emplace("--optimizer", name_of(OptimizerKind::sgd));
-    recipe.merge(recipe_of(config, conditions));
+    recipe.merge(describe(spec, spec.identity, Aspect::score));
     return recipe;
   }
-  if (recipe["--precision"].empty()) recipe["--precision"] = infer_precision(saved, conditions.precision);
+  if (recipe["--precision"].empty())
+    recipe["--precision"] = infer_precision(saved, spec.device.precision().value());
   if (recipe["--global-batch-size"] == "0") recipe["--global-batch-size"].clear();
-  // An option that is newer than the checkpoint was at its default.
-  recipe.merge(recipe_of(Config(Command::train), conditions));
   return recipe;
 }
 
-struct Change {
-  std::string name, before, now;
-};
+using Changes = std::vector<Difference>;
 
-std::vector<Change> list_changes(const Recipe& saved, const Recipe& today) {
-  std::vector<Change> changes;
-  const auto add_if_changed = [&](const std::string& name) {
-    const auto shown = [](const std::string& value) { return value.empty() ? "not given" : value; };
-    const bool has_changed = saved.contains(name) && today.contains(name) && saved.at(name) != today.at(name);
-    if (has_changed) changes.push_back({name, shown(saved.at(name)), shown(today.at(name))});
-    return has_changed;
-  };
-  for (const auto& [name, value] : saved) {
-    if (name.starts_with("--")) add_if_changed(name);
-  }
-  for (const char* key : data_keys) {
-    if (add_if_changed(key)) break;
-  }
-  return changes;
+Changes list_changes(const RunState& saved, const RunSpec& spec) {
+  return differences(upgrade_recipe(saved, spec), describe(spec, spec.identity, Aspect::score),
+                     Aspect::result);
 }
 
 /// The script's rate follows from its flags and its ranks, so another rate shows that one of them differs.
-void warn_of_other_rate(const RunState& state, const Config& config, const RunConditions& conditions) {
-  const std::size_t steps = std::max<std::size_t>(conditions.images / state.split.images(), 1);
+void warn_of_other_rate(const RunState& state, const Config& config, const JobSize& job) {
+  const std::size_t steps = std::max<std::size_t>(job.images / state.split.images(), 1);
   const double rate = LearningRateSchedule(config, state.split).at(state.epoch() - 1, steps - 1, steps);
   if (std::abs(rate - state.learning_rate) <= 0.01 * rate) return;
   print_warning(fmt::format(
       "the script ended epoch {} at a learning rate of {:g}, where these flags and {} rank(s) give {:g}",
-      state.epoch(), state.learning_rate, conditions.ranks, rate));
+      state.epoch(), state.learning_rate, job.ranks, rate));
 }
 
 /// AdamW's moments are of no use to another optimiser, and it cannot begin them in the middle of a run.
-void require_usable_moments(const Recipe& saved, const Recipe& today) {
-  const auto has_changed = [&](const char* flag) { return saved.at(flag) != today.at(flag); };
-  const auto has_moments = [](const Recipe& recipe) {
-    return uses_adamw(parse_enum<OptimizerKind>(recipe.at("--optimizer")).value_or(OptimizerKind::sgd));
-  };
-  if (!has_moments(saved) && !has_moments(today)) return;
-  for (const char* flag : {"--optimizer", "--freeze"}) {
-    if (!has_changed(flag)) continue;
+void require_usable_moments(const Changes& changes, const RunSpec& spec) {
+  for (const auto& [flag, before, now, option] : changes) {
+    const bool is_optimizer = flag == spec.optimizer.kind.flag();
+    const bool had_moments =
+        is_optimizer && uses_adamw(parse_enum<OptimizerKind>(before).value_or(OptimizerKind::sgd));
+    if (!(is_optimizer || flag == spec.model.freeze.flag()) ||
+        !(had_moments || uses_adamw(spec.optimizer.kind())))
+      continue;
     throw InputError(fmt::format(
         "{} was {} in the checkpoint, and AdamW's moments cannot follow a change of that; give the "
         "checkpoint as --init-weights to a run with its own --checkpoint-format",
-        flag, saved.at(flag)));
+        flag, before));
   }
 }
 
@@ -110,14 +77,14 @@ std::uint64_t new_run_number() {
   return std::uniform_int_distribution<std::uint64_t>()(entropy);
 }
 
-BatchSplit resplit_on_resume(const RunState& saved, const Recipe& today, const Config& config,
-                             const RunConditions& conditions) {
+BatchSplit resplit_on_resume(const RunState& saved, const Changes& changes, const Config& config,
+                             const JobSize& job) {
   const BatchSplit& before = saved.split;
-  const int ranks = conditions.ranks;
+  const int ranks = job.ranks;
   const auto peak_rate = [&](const BatchSplit& split) { return LearningRateSchedule(config, split).peak(); };
-  const bool same_flags =
-      std::ranges::all_of(std::array{"--batch-size", "--global-batch-size", "--batches-per-allreduce"},
-                          [&](const char* flag) { return saved.recipe.at(flag) == today.at(flag); });
+  const bool same_flags = std::ranges::all_of(
+      std::array{"--batch-size", "--global-batch-size", "--batches-per-allreduce"},
+      [&](const char* flag) { return std::ranges::count(changes, flag, &Difference::name) == 0; });
   if (same_flags && before.total_batches() % ranks == 0) {
     const BatchSplit split{before.batch_size, before.total_batches() / ranks, ranks, before.warmup_ranks};
     if (ranks == before.ranks) return split;
@@ -134,9 +101,8 @@ BatchSplit resplit_on_resume(const RunState& saved, const Recipe& today, const C
     }
     return split;
   }
-  const bool was_auto = saved.recipe.at("--batch-size") == "auto";
-  const BatchSplit split =
-      split_batch(config.training, ranks, was_auto ? before.batch_size : conditions.auto_batch);
+  const bool was_auto = saved.recipe.contains("--batch-size") && saved.recipe.at("--batch-size") == "auto";
+  const BatchSplit split = split_batch(config.training, ranks, was_auto ? before.batch_size : job.auto_batch);
   if (split.batch_size != before.batch_size || split.total_batches() != before.total_batches()) {
     print_warning(
         fmt::format("the checkpoint took {} batch(es) of {} a step, and {} rank(s) with these flags take {} "
@@ -149,52 +115,47 @@ BatchSplit resplit_on_resume(const RunState& saved, const Recipe& today, const C
 
 }  // namespace
 
-RunState starting_state(std::optional<RunState> saved, const Config& config,
-                        const RunConditions& conditions) {
-  const Recipe recipe = recipe_of(config, conditions);
-  if (!saved) {
-    return {.run = new_run_number(),
-            .init_weights = config.model.init_weights(),
-            .first_weights = conditions.first_weights,
-            .split = split_batch(config.training, conditions.ranks, conditions.auto_batch),
-            .recipe = recipe};
+RunState starting_state(std::optional<RunState> saved, const RunSpec& spec, const JobSize& job) {
+  RunState state = saved.value_or(
+      RunState{.init_weights = spec.model.init_weights(), .first_weights = spec.identity.first_weights});
+  const Changes changes = saved ? list_changes(*saved, spec) : Changes();
+  require_usable_moments(changes, spec);
+  for (const Difference& change : changes) {
+    print_warning(fmt::format("{} was {} in the checkpoint, and is {} from here on", change.name,
+                              shown(change.before), shown(change.now)));
   }
-  saved->recipe = upgrade_recipe(*saved, config, conditions);
-  require_usable_moments(saved->recipe, recipe);
-  for (const auto& [name, before, now] : list_changes(saved->recipe, recipe))
-    print_warning(fmt::format("{} was {} in the checkpoint, and is {} from here on", name, before, now));
-  if (is_from_script(*saved)) {
-    saved->run = new_run_number();
-    saved->split = split_batch(config.training, conditions.ranks, conditions.auto_batch);
-    warn_of_other_rate(*saved, config, conditions);
+  if (saved && !is_from_script(*saved)) {
+    state.split = resplit_on_resume(*saved, changes, spec, job);
   } else {
-    saved->split = resplit_on_resume(*saved, recipe, config, conditions);
+    state.run = new_run_number();
+    state.split = split_batch(spec.training, job.ranks, job.auto_batch);
+    if (saved) warn_of_other_rate(state, spec, job);
   }
-  saved->recipe = recipe;
-  return *saved;
+  RunIdentity identity = spec.identity;
+  identity.first_weights = state.first_weights;
+  state.recipe = describe(spec, identity, Aspect::score);
+  return state;
 }
 
-bool has_same_first_weights(const RunState& saved, const ModelOptions& options,
-                            const RunConditions& conditions) {
-  if (saved.first_weights.empty() || conditions.first_weights.empty())
-    return saved.init_weights == options.init_weights();
-  return saved.first_weights == conditions.first_weights;
+bool has_same_first_weights(const RunState& saved, const RunSpec& spec) {
+  if (saved.first_weights.empty() || spec.identity.first_weights.empty())
+    return saved.init_weights == spec.model.init_weights();
+  return saved.first_weights == spec.identity.first_weights;
 }
 
-void require_same_run(const RunState& finished, const std::filesystem::path& path, const Config& config,
-                      const RunConditions& conditions) {
+void require_same_run(const RunState& finished, const std::filesystem::path& path, const RunSpec& spec) {
   std::vector<std::string> differences;
-  for (const auto& [name, before, now] :
-       list_changes(upgrade_recipe(finished, config, conditions), recipe_of(config, conditions)))
-    differences.push_back(fmt::format("{} was {}, and is now {}", name, before, now));
-  if (!has_same_first_weights(finished, config.model, conditions)) {
-    const auto shown = [](const std::string& file, const std::string& identity) {
+  for (const Difference& change : list_changes(finished, spec))
+    differences.push_back(
+        fmt::format("{} was {}, and is now {}", change.name, shown(change.before), shown(change.now)));
+  if (!has_same_first_weights(finished, spec)) {
+    const auto named = [](const std::string& file, const std::string& identity) {
       if (file.empty()) return identity.empty() ? "no --init-weights" : identity;
       return fmt::format("--init-weights {}{}", file, identity.empty() ? "" : " (" + identity + ")");
     };
     differences.push_back(fmt::format("the first weights were {}, and are now {}",
-                                      shown(finished.init_weights, finished.first_weights),
-                                      shown(config.model.init_weights(), conditions.first_weights)));
+                                      named(finished.init_weights, finished.first_weights),
+                                      named(spec.model.init_weights(), spec.identity.first_weights)));
   }
   if (differences.empty()) return;
   throw InputError(

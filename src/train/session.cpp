@@ -1,6 +1,6 @@
 #include "train/session.hpp"
 
-#include "runtime/sync_options.hpp"
+#include "engine/sync_options.hpp"
 #include "train/autotuner.hpp"
 #include "train/startup.hpp"
 
@@ -9,12 +9,15 @@ namespace {
 
 /// Notes how the gradients travel, which autotuning may change.
 void note_exchange(Replica& replica, Record& record) {
-  record.late_gradient_bytes = replica.late_gradient_bytes();
+  record.model.late_gradient_bytes = comm::late_gradient_bytes(replica.sync_parts(), replica.sync_options());
+  record.model.summed_bytes_per_step =
+      comm::summed_bytes_per_step(replica.sync_parts(), replica.sync_options());
   record.layout.allreduce_algorithm = replica.step_parts().sync.algorithm();
 }
 
 Recorder::Measured measured_parts(Replica& replica) {
-  return {&replica.backend(), replica.dataset_loader(), replica.plan().network().training_flops()};
+  return {&replica.backend(), replica.dataset_loader(), replica.plan().network().training_flops(),
+          replica.plan().split.images()};
 }
 
 Record first_record(const Resources& resources, Replica& replica) {
@@ -25,7 +28,7 @@ Record first_record(const Resources& resources, Replica& replica) {
 
 std::optional<Peak> peak_of(const Resources& resources, const RunPlan& plan) {
   if (!plan.trains()) return std::nullopt;
-  if (const std::optional<double> tflops = resources.config.device.peak_tflops())
+  if (const std::optional<double> tflops = resources.spec.device.peak_tflops())
     return Peak{*tflops * 1e12, PeakSource::given};
   return resources.device->peak();
 }
@@ -34,26 +37,22 @@ std::optional<Peak> peak_of(const Resources& resources, const RunPlan& plan) {
 
 Session::Session(Resources& resources, RunPlan plan)
     : resources_(resources),
-      replica_(std::make_unique<Replica>(resources, std::move(plan), training_sync_options(resources.config),
-                                         resources.config.output.timeline())),
-      recorder_(resources.config.output, resources.job.ranks, resources.job.since_start,
-                first_record(resources, *replica_), measured_parts(*replica_),
-                {resources.job.world, resources.device->gpu_uuid(), peak_of(resources, replica_->plan())}) {
+      replica_(std::make_unique<Replica>(resources, std::move(plan), training_sync_options(resources.spec),
+                                         resources.spec.output.timeline())),
+      recorder_(resources.spec.output, resources.job, first_record(resources, *replica_),
+                measured_parts(*replica_), resources.device->gpu_uuid(),
+                peak_of(resources, replica_->plan())) {
   if (resources.job.ranks.is_root()) print_run_header(resources, replica_->plan(), recorder_.record().layout);
 }
 
-void Session::run(const std::function<void()>& body) {
-  run_guarded(resources_.job, body, [this](const std::string& message) { recorder_.fail(message); });
-}
-
 std::optional<Tuning> Session::tune(const std::optional<Tuning>& saved) {
-  if (!resources_.config.device.autotune()) return std::nullopt;
+  if (!resources_.spec.device.autotune()) return std::nullopt;
   const std::optional<Tuning> tuning = autotune_exchange(resources_, *replica_, saved);
   if (!tuning) return std::nullopt;
-  const CommunicationOptions& options = resources_.config.communication;
+  const CommunicationOptions& options = resources_.spec.communication;
   Record& record = recorder_.record();
-  record.config[options.fusion_threshold_mb.key()] = tuning->fusion_threshold_mb;
-  record.config[options.algorithm.key()] = to_setting(tuning->algorithm);
+  record.note(options.fusion_threshold_mb, tuning->fusion_threshold_mb);
+  record.note(options.algorithm, to_setting(tuning->algorithm));
   note_exchange(*replica_, record);
   return tuning;
 }

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "checkpoint/checkpoint.hpp"
-#include "telemetry/recorder.hpp"
-#include "train/replica.hpp"
+#include "engine/replica.hpp"
+#include "measure/recorder.hpp"
 
 namespace trainer {
 
@@ -21,9 +21,6 @@ class Session {
   /// The reference lasts until replan().
   Replica& replica() { return *replica_; }
   Recorder& recorder() { return recorder_; }
-
-  /// Runs `body` under run_guarded(), and notes its failure in the record.
-  void run(const std::function<void()>& body);
 
   /// Does what --autotune asks for, once the weights are in place, and notes the choice in the record.
   std::optional<Tuning> tune(const std::optional<Tuning>& saved = std::nullopt);

@@ -5,47 +5,33 @@
 #include "comm/collective.hpp"
 #include "data/images/decode.hpp"
 #include "data/split_checks.hpp"
-#include "runtime/memory_plan.hpp"
+#include "engine/memory_plan.hpp"
+#include "measure/advice.hpp"
+#include "measure/recorder.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
 #include "support/version.hpp"
-#include "telemetry/advice.hpp"
-#include "telemetry/job_layout.hpp"
-#include "telemetry/recorder.hpp"
 #include "train/schedule.hpp"
 
 namespace trainer {
 namespace {
 
-/// Returns the settings with all that the options left open filled in.
-Settings effective_settings(const Resources& resources, const RunPlan& plan) {
-  Config config = resources.config;
-  config.device.backend.set(resources.device->kind());
-  config.device.precision.set(plan.backend.precision);
-  config.device.threads.set(resources.thread_budget.threads);
-  config.data.num_workers.set(plan.training_loader.threads);
-  config.data.io_threads.set(plan.training_loader.io_threads);
-  config.model.num_classes.set(plan.card.num_classes);
-  config.validation.image_size.set(plan.card.validation.image_size);
-  config.validation.crop.set(plan.card.validation.crop);
-  config.training.batch_size.set({plan.split.batch_size});
-  config.training.batches_per_allreduce.set(plan.split.batches);
-  config.training.global_batch_size.set(static_cast<int>(plan.split.images()));
-  const LearningRateSchedule schedule(resources.config, plan.split);
-  config.schedule.lr.set(schedule.peak());
-  config.schedule.warmup_start.set(schedule.warmup_start());
-
-  Settings settings = settings_of(config);
-  // The record of `eval` has this field too, although that command has no such flag.
-  settings.emplace(config.device.autotune.key(), false);
-  if (plan.trains()) settings["scaling"] = resources.config.training.global_batch_size() ? "strong" : "weak";
-  return settings;
+/// Notes what the plan makes of the flags for the batch and the rate, which may differ from one job of a run
+/// to the next.
+void note_split(const RunSpec& spec, const BatchSplit& split, Record& record) {
+  const LearningRateSchedule schedule(spec, split);
+  record.note(spec.training.batch_size, split.batch_size);
+  record.note(spec.training.batches_per_allreduce, split.batches);
+  record.note(spec.training.global_batch_size, static_cast<long>(split.images()));
+  record.note(spec.schedule.lr, schedule.peak());
+  record.note(spec.schedule.warmup_start, schedule.warmup_start());
+  record.config["scaling"] = spec.training.global_batch_size() ? "strong" : "weak";
 }
 
 DataSummary summarize(const Splits& data) {
-  const std::size_t training = data.training ? data.training->size() : 0;
-  const Index& index = (data.training ? data.training : data.validation).value().index();
-  return {training, data.images() - training, index.has_labels() ? index.classes().size() : 0};
+  const Index& index = data.first().index();
+  return {data.training ? std::ssize(*data.training) : 0, data.validation ? std::ssize(*data.validation) : 0,
+          index.has_labels() ? static_cast<int>(index.classes().size()) : 0};
 }
 
 std::string describe_data(const Resources& resources, const RunPlan& plan) {
@@ -59,11 +45,7 @@ std::string describe_data(const Resources& resources, const RunPlan& plan) {
   const BatchSplit& split = plan.split;
   return fmt::format("{}; global batch {} = {} rank(s) x {} batch(es) x {}{}", images, split.images(),
                      split.ranks, split.batches, split.batch_size,
-                     has_auto_batch(resources.config.training) ? " (--batch-size auto)" : "");
-}
-
-JobLayout gather_layout(const Resources& resources, const DeviceInfo& info) {
-  return gather_layout(resources.job.world, resources.job.ranks, resources.thread_budget.threads, info);
+                     has_auto_batch(resources.spec.training) ? " (--batch-size auto)" : "");
 }
 
 }  // namespace
@@ -76,18 +58,24 @@ DeviceInfo planned_device(const Resources& resources) {
 
 Record describe_run(const Resources& resources, const RunPlan& plan, const DeviceInfo& info) {
   const Network& network = plan.network();
-  Record record{.command = name_of(resources.config.command),
-                .config = effective_settings(resources, plan),
-                .layout = gather_layout(resources, info),
-                .parameters = network.learned_parameters(),
-                .gradient_bytes = network.trained().size * sizeof(float),
-                .flops_per_image = network.training_flops(),
-                .images_per_step = plan.split.images(),
-                .target_top1 = resources.config.training.target_accuracy()};
-  record.provenance = describe_provenance(info, record.layout);
+  Record record = describe_job(resources.spec, resources.job, resources.thread_budget.threads, info);
+  record.model = {.parameters = static_cast<long>(network.learned_parameters()),
+                  .gradient_bytes = static_cast<long>(network.trained().size * sizeof(float)),
+                  .flops_per_image = network.training_flops()};
+  if (plan.trains()) note_split(resources.spec, plan.split, record);
+  if (const std::optional<double> top1 = resources.spec.training.target_accuracy()) record.target = {*top1};
   record.provenance.libraries.merge(decoder_libraries());
   if (resources.data.images() > 0) record.data = summarize(resources.data);
   return record;
+}
+
+void note_training(const RunState& state, const TrainingProgress& progress, Record& record) {
+  record.epochs = state.epochs;
+  if (const EpochSummary* const best = best_epoch(state.epochs)) record.best = *best;
+  if (record.target) record.target = time_to_target(state.epochs, record.target->top1);
+  record.progress = progress;
+  record.data.value().skipped_images = state.skipped_images;
+  record.identity.value().first_weights = state.first_weights;
 }
 
 void print_run_header(const Resources& resources, const RunPlan& plan, const JobLayout& layout) {
@@ -100,13 +88,13 @@ void print_run_header(const Resources& resources, const RunPlan& plan, const Job
   print_line(describe_data(resources, plan));
   if (plan.trains() && resources.data.validation && card.validation.image_size != card.image_size)
     print_line(fmt::format("Validation is at {} px", card.validation.image_size));
-  const auto& split = resources.data.training ? resources.data.training : resources.data.validation;
-  if (split && split->index().has_labels()) print_line(describe_classes(split->index()));
+  if (resources.data.images() > 0 && resources.data.first().index().has_labels())
+    print_line(describe_classes(resources.data.first().index()));
 
   const auto warn = [](const std::optional<std::string>& advice) {
     if (advice) print_warning(*advice);
   };
-  if (resources.config.command == Command::train)
+  if (resources.spec.command == Command::train)
     warn(advise_on_global_batch(resources.data.training->size(), plan.split));
   warn(advise_on_precision(layout, plan.backend.precision));
   warn(advise_on_node_kinds(layout));
@@ -123,11 +111,12 @@ void print_run_header(const Resources& resources, const RunPlan& plan, const Job
 void print_dry_run(Resources& resources, const RunPlan& plan, const std::string& work) {
   Communicator& ranks = resources.job.ranks;
   resources.watchdog.begin({"planning"});
-  const JobLayout layout = gather_layout(resources, planned_device(resources));
+  const JobLayout layout =
+      gather_layout(resources.job, resources.thread_budget.threads, planned_device(resources));
   run_collectively(ranks, [&] {
     require_usable_batches(resources, plan);
     if (ranks.is_root()) {
-      require_writable_record(resources.config.output);
+      require_writable_record(resources.spec.output);
       print_run_header(resources, plan, layout);
       print_line(fmt::format("Model: {} parameters, {:.3g} GFLOP to train on an image\n{}",
                              plan.network().learned_parameters(), plan.network().training_flops() / 1e9,

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "runtime/run_plan.hpp"
-#include "telemetry/record.hpp"
+#include "checkpoint/checkpoint.hpp"
+#include "engine/run_plan.hpp"
 
 namespace trainer {
 
@@ -13,6 +13,9 @@ DeviceInfo planned_device(const Resources& resources);
 
 /// Collective. Returns the record of a run that has measured nothing yet.
 Record describe_run(const Resources& resources, const RunPlan& plan, const DeviceInfo& info);
+
+/// Brings the record of a training up to date with its state.
+void note_training(const RunState& state, const TrainingProgress& progress, Record& record);
 
 /// Prints the rank table, the model, the data, and warnings about the layout. Rank 0 calls it.
 void print_run_header(const Resources& resources, const RunPlan& plan, const JobLayout& layout);

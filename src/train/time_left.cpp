@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/sync_options.hpp"
+#include "engine/replica.hpp"
+#include "engine/sync_options.hpp"
 #include "support/progress.hpp"
-#include "train/replica.hpp"
 #include "train/schedule.hpp"
 
 namespace trainer {
@@ -15,7 +15,7 @@ namespace trainer {
 std::optional<double> time_full_size_step(Resources& resources, const RunPlan& plan, const RunState& state) {
   // The first step touches new memory. Together they cost a run at most a few percent.
   constexpr std::size_t trial_steps = 2, least_steps_left = 200;
-  const Config& config = resources.config;
+  const Config& config = resources.spec;
   const std::size_t steps = resources.data.training.value().size() / plan.split.images();
   if (image_size_at(state.epoch(), config) == plan.training_size() ||
       steps * (config.training.epochs() - state.epoch()) < least_steps_left) {
@@ -43,7 +43,7 @@ TrainingProgress estimate_progress(const RunState& state, const Config& config, 
                                    std::optional<double> full_size_step) {
   const std::size_t steps = std::max<std::size_t>(images / state.split.images(), 1);
   const double done = std::min(1.0 * state.position / (steps * state.split.images()), 1.0);
-  TrainingProgress progress{state.run, state.epoch() + done};
+  TrainingProgress progress{fmt::format("{:016x}", state.run), state.epoch() + done};
   if (done == 0 && state.epochs.empty()) return progress;
   progress.seconds_left = 0;
   if (state.is_finished(config)) return progress;
@@ -56,7 +56,7 @@ TrainingProgress estimate_progress(const RunState& state, const Config& config, 
       full_size_step && more_pixels > 0 ? std::max(*full_size_step * steps - seconds, 0.0) / more_pixels
                                         : seconds / pixels;
   const EpochSummary* const last = state.epochs.empty() ? nullptr : &state.epochs.back();
-  const double validation_share = last != nullptr ? last->validation_seconds / last->seconds : 0;
+  const double validation_share = last != nullptr ? last->val_seconds.value_or(0) / last->seconds : 0;
   for (int epoch = state.epoch(); epoch < config.training.epochs(); ++epoch) {
     const double share = epoch == state.epoch() ? 1 - done : 1;
     *progress.seconds_left +=

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "checkpoint/checkpoint.hpp"
-#include "runtime/run_plan.hpp"
+#include "engine/run_plan.hpp"
 
 namespace trainer {
 

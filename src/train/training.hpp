@@ -1,7 +1,7 @@
 #pragma once
 
+#include "comm/job.hpp"
 #include "config/config.hpp"
-#include "runtime/job.hpp"
 
 namespace trainer {
 

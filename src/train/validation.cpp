@@ -145,7 +145,7 @@ std::optional<ValidationResult> validate(Session& session, const std::function<b
   if (!std::isfinite(loss) && !plan.trains()) {
     throw SharedError(
         fmt::format("the loss with {} is NaN or infinite; check those weights, or give --precision fp32",
-                    resources.config.evaluation.weights()));
+                    resources.spec.evaluation.weights()));
   }
   if (!std::isfinite(loss)) {
     throw SharedError(
@@ -153,11 +153,6 @@ std::optional<ValidationResult> validate(Session& session, const std::function<b
         "--warmup-epochs. Earlier checkpoints are whole");
   }
   return ValidationResult{{loss, top1, top5, images}, static_cast<std::size_t>(skipped)};
-}
-
-Accuracy accuracy_of(const Score& score) {
-  return {score.loss / score.images, score.top1 / score.images, score.top5 / score.images,
-          static_cast<std::size_t>(score.images)};
 }
 
 }  // namespace trainer

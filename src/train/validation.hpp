@@ -22,6 +22,9 @@ using LogitsListener =
 std::optional<ValidationResult> validate(Session& session, const std::function<bool()>& should_stop,
                                          const LogitsListener& listener = {});
 
-Accuracy accuracy_of(const Score& score);
+/// Returns the loss, top-1, top-5 and number of images.
+inline std::tuple<double, double, double, long> means_of(const Score& score) {
+  return {score.loss / score.images, score.top1 / score.images, score.top5 / score.images, score.images};
+}
 
 }  // namespace trainer

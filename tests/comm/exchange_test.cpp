@@ -11,8 +11,8 @@
 #include <numeric>
 
 #include "comm/collective.hpp"
+#include "engine/gpu/gpu.hpp"
 #include "launch/world.hpp"
-#include "runtime/gpu/gpu.hpp"
 #include "support/checksum.hpp"
 #include "support/environment.hpp"
 #include "support/random.hpp"

@@ -6,6 +6,3 @@ target_compile_definitions(data_test PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tes
 # Shows the Python tests what the loader makes of a split.
 add_executable(data_probe probe.cpp)
 target_link_libraries(data_probe PRIVATE trainer_data)
-
-add_library(slow_file_system MODULE slow_file_system.cpp)
-set_target_properties(slow_file_system PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -191,7 +191,5 @@ TEST(RandomLoader, FollowsItsSeed) {
   EXPECT_NE(load(1), load(2));
 }
 
-TEST(OpenCv, LeavesTheSizeOfOpenMpTeamsFixed) { EXPECT_FALSE(omp_get_dynamic()); }
-
 }  // namespace
 }  // namespace trainer

@@ -1,10 +1,10 @@
 # The parsers are compiled again here, with the sanitizers, and without the rest of their libraries.
-set(parsers checkpoint/pickle.cpp checkpoint/safetensors.cpp checkpoint/tensor_names.cpp checkpoint/torch_file.cpp
+set(parsers weights/pickle.cpp weights/safetensors.cpp weights/tensor_names.cpp weights/torch_file.cpp
             data/archives/archive_source.cpp data/archives/archive_tree.cpp data/archives/archive_walk.cpp
             data/archives/labelled_images.cpp data/archives/source_files.cpp data/images/image_header.cpp
             data/storage/annotations.cpp data/storage/class_names.cpp data/storage/file_names.cpp
             data/storage/folders.cpp data/storage/index.cpp data/storage/pack_format.cpp data/storage/tree.cpp
-            report/records/curve_options.cpp report/records/json_fields.cpp report/records/measurements.cpp
+            record/record.cpp record/record_json.cpp data/images/bitmaps.cpp support/json.cpp
             report/records/run.cpp support/archive_reader.cpp support/checksum.cpp support/duration.cpp
             support/environment.cpp support/files.cpp support/paths.cpp support/progress.cpp support/text.cpp
             support/text_file.cpp)

@@ -1,13 +1,20 @@
 #include <cstring>
 
 #include "data/images/bad_image.hpp"
+#include "data/images/decoders.hpp"
 #include "data/images/image_header.hpp"
 #include "data/storage/annotations.hpp"
 #include "data/storage/pack_format.hpp"
 #include "support/checksum.hpp"
+#include "support/text_file.hpp"
 #include "target.hpp"
 
 namespace trainer {
+
+// The decoders hand their values to these, which read no file.
+void convert_deep_grey(std::span<const std::uint16_t> /*values*/, Image& /*image*/) {}
+void convert_deep_grey(std::span<const float> /*values*/, Image& /*image*/) {}
+
 namespace {
 
 using namespace std::string_literals;
@@ -36,15 +43,54 @@ bool parse_image(std::string_view input) {
   return accepts<BadImage>([&] {
     const ImageHeader header = inspect_image(input);
     require(header.width > 0 && header.height > 0 && header.width <= max_image_pixels / header.height);
-    require(!header.keep_colours || header.keep_colours->offset < input.size());
   });
 }
 
 bool parse_annotation_lines(std::string_view input) {
+  if (!accepts<InputError>([&] { plain_text(input, ""); })) return false;
   return accepts<FormatError>([&] {
     for (const auto& [image, label] : parse_annotations(input, {"0.JPEG", "a b.png", "7.jpg"}))
       require(!image.empty() && !label.empty());
   });
+}
+
+/// BMP and PNM are the formats whose pixels we read ourselves.
+bool parse_bitmap(std::string_view input) {
+  return accepts<BadImage>([&] {
+    const ImageHeader header = inspect_image(input);
+    if (header.width * header.height > 10'000) return;
+    Image image{static_cast<int>(header.width), static_cast<int>(header.height)};
+    image.pixels.resize(3 * header.width * header.height);
+    if (header.format == ImageFormat::bmp) decode_bmp(input, image);
+    if (header.format == ImageFormat::pnm) decode_pnm(input, header, image);
+  });
+}
+
+std::vector<std::string> small_bitmaps() {
+  const auto bmp = [](char bits, char compression, const std::string& pixels) {
+    std::string file = "BM" + std::string(124, '\0');
+    for (const auto& [at, value] : {std::pair<int, char>{10, 126},
+                                    {14, 40},
+                                    {18, 4},
+                                    {22, 2},
+                                    {28, bits},
+                                    {30, compression},
+                                    {54, 31},
+                                    {59, 3},
+                                    {63, 124}})
+      file[at] = value;
+    return file + pixels;
+  };
+  return {bmp(24, 0, std::string(24, 'x')),
+          bmp(16, 3, std::string(16, 'x')),
+          bmp(1, 0, std::string(8, 'x')),
+          bmp(8, 1, "\1\2\0\3\1\2\3\0\0\0\0\2\1\0\2\1\0\1"s),
+          bmp(4, 2, "\4\x12\0\0\0\3\x12\x30\0\1"s),
+          "P1 2 2 0110",
+          "P3 1 1 9 1 2 3",
+          "P4 9 1 ab",
+          "P5 1 1 999 ab",
+          "Pf 1 1 -1.0 abcd"};
 }
 
 std::string small_pack(PackFormat format) {
@@ -93,6 +139,7 @@ std::vector<FuzzTarget> data_targets() {
       "0.JPEG\tn1\t0\t3\n1.JPEG\tn2", "\xef\xbb\xbf\"a b.png\", \"c\"\r\n# d\r\ne/f.jpg  g\r",
       ",label,id\n1,n1 1 2 3 4,0\n2,n2,7\n", "a b.png c\nd 0.JPEG", "\xff\xfe.\0.\0j\0p\0g\0;\0k\0"s};
   return {{"image", image_skeletons(), parse_image, 30'000},
+          {"bitmap", small_bitmaps(), parse_bitmap, 5'000},
           {"annotations", annotations, parse_annotation_lines, 3'000},
           {"pack", {small_pack(PackFormat::in_order), small_pack(PackFormat::any_order)}, parse_pack}};
 }

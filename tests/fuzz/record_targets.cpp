@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "record/record_json.hpp"
 #include "report/records/run.hpp"
 #include "support/error.hpp"
 #include "target.hpp"
@@ -16,7 +17,7 @@ constexpr const char* record = R"({"schema":1,"command":"train","status":"comple
 
 bool parse(std::string_view input) {
   return accepts<InputError>([&] {
-    const report::Run run = report::parse_record(input);
+    const report::Run run = report::summarize_record(parse_record(input));
     if (run.outcome != report::RunOutcome::measured) return;
     const double speed = run.images_per_second.value_or(0);
     require(run.compute_units > 0 && run.global_batch > 0 && speed > 0 && std::isfinite(speed));

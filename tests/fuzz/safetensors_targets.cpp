@@ -1,7 +1,7 @@
-#include "checkpoint/safetensors.hpp"
 #include "data/storage/byte_stream.hpp"
 #include "support/checksum.hpp"
 #include "target.hpp"
+#include "weights/safetensors.hpp"
 
 namespace trainer {
 namespace {

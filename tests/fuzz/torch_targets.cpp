@@ -1,8 +1,8 @@
 #include "archives.hpp"
-#include "checkpoint/tensor_names.hpp"
-#include "checkpoint/torch_file.hpp"
 #include "support/checksum.hpp"
 #include "target.hpp"
+#include "weights/tensor_names.hpp"
+#include "weights/torch_file.hpp"
 
 namespace trainer {
 namespace {

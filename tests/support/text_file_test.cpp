@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "support/error.hpp"
+#include "support/text.hpp"
+
 namespace trainer {
 namespace {
 
@@ -16,27 +19,34 @@ std::string utf16_file(std::u16string units, bool big_endian) {
   return bytes;
 }
 
+std::string plain(std::string_view bytes) { return plain_text(bytes, "the file"); }
+
 TEST(PlainText, NormalizesLineEndsAndSpaces) {
-  EXPECT_EQ(plain_text("a\r\nb\rc\n\r\n"), "a\nb\nc\n\n");
-  EXPECT_EQ(plain_text("\ufeffx\u00a0y"), " x y");
+  EXPECT_EQ(plain("a\r\nb\rc\n\r\n"), "a\nb\nc\n\n");
+  EXPECT_EQ(plain("\ufeffx\u00a0y"), " x y");
 }
 
-TEST(PlainText, KeepsBytesThatAreNotUtf8) { EXPECT_EQ(plain_text("/caf\xe9/\xff"), "/caf\xe9/\xff"); }
+TEST(PlainText, KeepsBytesThatAreNotUtf8) { EXPECT_EQ(plain("/caf\xe9/\xff"), "/caf\xe9/\xff"); }
 
 TEST(PlainText, DecodesUtf16InBothByteOrders) {
   for (const bool big_endian : {false, true}) {
-    EXPECT_EQ(plain_text(utf16_file(u"", big_endian)), "");
-    EXPECT_EQ(plain_text(utf16_file(u"é €😀\r\n\ufeffx", big_endian)), "é €😀\n x");
-    EXPECT_EQ(plain_text(utf16_file(u"日本語", big_endian)), "日本語");
+    EXPECT_EQ(plain(utf16_file(u"", big_endian)), "");
+    EXPECT_EQ(plain(utf16_file(u"é €😀\r\nx", big_endian)), "é €😀\nx");
+    EXPECT_EQ(plain(utf16_file(u"日本語", big_endian)), "日本語");
   }
 }
 
-TEST(PlainText, ReadsPastDamageInUtf16) {
+TEST(PlainText, RefusesDamagedUtf16) {
   for (const bool big_endian : {false, true}) {
-    EXPECT_EQ(plain_text(utf16_file(u"ab", big_endian) + "\n"), "ab");
-    EXPECT_EQ(plain_text(utf16_file({u'a', 0xd83d}, big_endian)), "a");
-    EXPECT_EQ(plain_text(utf16_file({0xd83d, u'\n', 0xde00, u'b'}, big_endian)), "\ufffd\n\ufffdb");
+    EXPECT_THROW(plain(utf16_file(u"ab", big_endian) + "\n"), InputError);
+    EXPECT_THROW(plain(utf16_file({0xd83d, u'\n', 0xde00, u'b'}, big_endian)), InputError);
   }
+}
+
+TEST(Printable, KeepsTextAndReplacesTheRest) {
+  EXPECT_EQ(printable("شاهين 🚀"), "شاهين 🚀");
+  EXPECT_EQ(printable("\x1b[2J\xff\xc0\xaf\xe2\x80"), "\uFFFD[2J\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD");
+  EXPECT_EQ(printable("ééé", 2), "éé…");
 }
 
 }  // namespace

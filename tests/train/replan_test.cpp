@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "model/initialize.hpp"
-#include "survival/folder.hpp"
+#include "support/folder.hpp"
 #include "train/session.hpp"
 
 namespace trainer {
@@ -17,7 +17,7 @@ class Replanning : public InFolder {
   }
 
   static RunPlan plan_at(const Resources& resources, int image_size) {
-    ModelCard card = describe_model(resources);
+    ModelCard card = resources.card;
     card.image_size = image_size;
     return plan_run(resources, card, {.batch_size = 4});
   }
@@ -52,14 +52,8 @@ TEST_F(Replanning, GoesOnAtAnotherImageSizeAsAResumedRunWould) {
   EXPECT_TRUE(train_a_step(resumed) == at_48);
 }
 
-TEST_F(Replanning, KeepsTheSizesApartInTheSpreadOfTheSpeed) {
-  Resources resources(config, job);
-  Session session(resources, plan_at(resources, 32));
-  Record& record = session.recorder().record();
-  record.step_seconds = {1, 1};
-  session.replan(plan_at(resources, 48));
-  record.step_seconds.insert(record.step_seconds.end(), {2, 4});
-  EXPECT_EQ(session.recorder().step_rates(), (std::vector<double>{2, 2, 3, 1.5}));
+TEST(StepRates, KeepTheSizesApartInTheSpreadOfTheSpeed) {
+  EXPECT_EQ(rates_around(2, {{1, 1}, {2, 4}}), (std::vector<double>{2, 2, 3, 1.5}));
 }
 
 TEST_F(Replanning, KeepsOnlyTheWeightsForARunThatEvaluates) {

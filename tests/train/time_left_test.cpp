@@ -31,7 +31,7 @@ TEST_F(TimeLeft, GrowsWithThePixelsTowardsTheTimedStep) {
 }
 
 TEST_F(TimeLeft, CountsValidationsThatGrowAlike) {
-  state.epochs.back().validation_seconds = 1;
+  state.epochs.back().val_seconds = 1;
   EXPECT_DOUBLE_EQ(seconds_left(2.2), 5 + 15 + 22 + 1 + 1.5 + 2.2);
 }
 

@@ -3,10 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <new>
 
-#include "data/images/bad_image.hpp"
 #include "data/images/decoders.hpp"
 
 namespace trainer {
@@ -19,37 +16,16 @@ void fill_with_grey(std::span<const Value> values, Image& image, const ToByte& t
   for (const Value value : values) pixel = std::fill_n(pixel, 3, static_cast<std::uint8_t>(to_byte(value)));
 }
 
-template <typename Decode>
-auto telling_memory_from_damage(const Decode& decode) {
-  errno = 0;
-  try {
-    return decode();
-  } catch (const BadImage&) {
-    // The libraries report a failed allocation as they do a damaged file, but malloc leaves this trace.
-    if (errno == ENOMEM) throw std::bad_alloc();
-    throw;
-  }
-}
-
 }  // namespace
 
 void decode_image(std::string_view file, const ImageHeader& header, Image& image) {
   image.warning.clear();
-  telling_memory_from_damage([&] {
-    if (header.format == ImageFormat::jpeg) return decode_jpeg(file, header, image);
-    if (header.format == ImageFormat::png) return decode_png(file, header, image);
-    decode_with_opencv(file, header, image);
-  });
-}
-
-std::string decode_region(std::string_view file, const ImageHeader& header, const Region& region,
-                          DamageCheck check, const std::function<std::uint8_t*()>& allocate) {
-  return telling_memory_from_damage(
-      [&] { return decode_jpeg_region(file, header, region, check, allocate); });
+  (header.format == ImageFormat::jpeg ? decode_jpeg : decode_other_format)(file, header, image);
 }
 
 std::size_t decoding_bytes(const ImageHeader& header) {
-  // A progressive JPEG keeps every coefficient in 16 bits. OpenCV's decoders keep up to three more copies.
+  // A progressive JPEG keeps every coefficient in 16 bits. A TIFF has a strip of up to 8 bytes a pixel, and a
+  // copy.
   std::size_t scratch_per_pixel = 14;
   if (header.format == ImageFormat::jpeg) scratch_per_pixel = header.is_progressive ? 6 : 0;
   if (header.format == ImageFormat::png) scratch_per_pixel = header.is_deep_grey ? 2 : 0;

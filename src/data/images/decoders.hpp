@@ -1,5 +1,5 @@
-// The decoders behind decode_image(). JPEG and PNG go straight to their libraries, since OpenCV would let
-// those print warnings that name no file, and would hold each image twice.
+// The decoders behind decode_image(), which leave the formats with compression to the libraries that Pillow
+// uses.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +10,14 @@
 namespace trainer {
 
 void decode_jpeg(std::string_view file, const ImageHeader& header, Image& image);
-std::string decode_jpeg_region(std::string_view file, const ImageHeader& header, const Region& region,
-                               DamageCheck check, const std::function<std::uint8_t*()>& allocate);
+/// A build that reads only JPEG refuses here.
+void decode_other_format(std::string_view file, const ImageHeader& header, Image& image);
+
 void decode_png(std::string_view file, const ImageHeader& header, Image& image);
-void decode_with_opencv(std::string_view file, const ImageHeader& header, Image& image);
+// These get a black image of the header's size.
+void decode_bmp(std::string_view file, Image& image);
+void decode_pnm(std::string_view file, const ImageHeader& header, Image& image);
+void decode_tiff(std::string_view file, const ImageHeader& header, Image& image);
 
 std::string jpeg_library_version();
 /// Adds nothing in a build that reads only JPEG.

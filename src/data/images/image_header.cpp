@@ -1,33 +1,15 @@
 #include "data/images/image_header.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <string>
 
-#include "data/images/bad_image.hpp"
+#include "data/images/file_fields.hpp"
 
 namespace trainer {
 namespace {
 
 using namespace std::string_view_literals;
-
-[[noreturn]] void throw_truncated() { throw BadImage("is cut short"); }
-
-std::string_view slice(std::string_view file, std::size_t at, std::size_t size) {
-  if (at > file.size() || size > file.size() - at) throw_truncated();
-  return file.substr(at, size);
-}
-
-std::uint64_t big_endian(std::string_view file, std::size_t at, std::size_t size) {
-  std::uint64_t value = 0;
-  for (const char byte : slice(file, at, size)) value = value << 8 | static_cast<std::uint8_t>(byte);
-  return value;
-}
-
-std::uint64_t little_endian(std::string_view file, std::size_t at, std::size_t size) {
-  return __builtin_bswap64(big_endian(file, at, size)) >> (64 - 8 * size);
-}
 
 /// Walks the markers, which skips an embedded thumbnail and its own end marker.
 ImageHeader inspect_jpeg(std::string_view file) {
@@ -84,30 +66,9 @@ ImageHeader inspect_bmp(std::string_view file) {
   return {ImageFormat::bmp, little_endian(file, 18, 4), static_cast<std::uint64_t>(std::abs(height))};
 }
 
-/// Walks the extensions before the first frame.
-ImageHeader inspect_gif(std::string_view file) {
-  enum : std::uint8_t { has_palette = 0x80, graphic_control = 0xf9 };
-  ImageHeader header{ImageFormat::gif, little_endian(file, 6, 2), little_endian(file, 8, 2)};
-  const std::uint64_t flags = little_endian(file, 10, 1);
-  std::size_t at = 13 + ((flags & has_palette) != 0 ? 6 << (flags & 7) : 0);
-  while (slice(file, at, 1) == "!") {
-    if (little_endian(file, at + 1, 1) == graphic_control && little_endian(file, at + 3, 1) % 2 == 1)
-      header.keep_colours = {at + 3, static_cast<char>(file[at + 3] - 1)};
-    for (at += 2; little_endian(file, at, 1) != 0;) at += 1 + little_endian(file, at, 1);
-    ++at;
-  }
-  return header;
-}
-
 ImageHeader inspect_pnm(std::string_view file) {
   std::size_t at = 2;
-  const auto next_number = [&] {
-    at = file.find_first_not_of(" \t\r\n", at);
-    while (slice(file, at, 1) == "#") at = file.find_first_not_of(" \t\r\n", file.find_first_of("\r\n", at));
-    std::uint64_t number = 0;  // It stays 0 if there is none.
-    at = std::from_chars(&file[at], file.data() + file.size(), number).ptr - file.data();
-    return number;
-  };
+  const auto next_number = [&] { return next_pnm_number(file, at); };
   ImageHeader header{ImageFormat::pnm, next_number(), next_number()};
   header.is_deep_grey = file[1] == 'f' || ((file[1] == '2' || file[1] == '5') && next_number() > 255);
   return header;
@@ -115,10 +76,8 @@ ImageHeader inspect_pnm(std::string_view file) {
 
 ImageHeader inspect_tiff(std::string_view file) {
   enum : std::uint16_t { short_type = 3, long_type = 4, big_tiff = 43 };
-  enum : std::uint16_t { width = 256, height = 257, bits = 258, samples = 277, extra_samples = 338 };
-  enum : std::uint8_t { premultiplied_alpha = 1, plain_alpha = 2 };
-  const bool is_little_endian = file.starts_with("II");
-  const auto number = is_little_endian ? little_endian : big_endian;
+  enum : std::uint16_t { width = 256, height = 257, bits = 258, samples = 277 };
+  const auto number = file.starts_with("II") ? little_endian : big_endian;
   // BigTIFF has the same layout with wider fields.
   const std::size_t word = number(file, 2, 2) == big_tiff ? 8 : 4;
   const std::size_t count_bytes = word == 8 ? 8 : 2;
@@ -136,8 +95,6 @@ ImageHeader inspect_tiff(std::string_view file) {
     if (tag == height) header.height = std::max(header.height, value);
     if (tag == bits) depth = value;
     if (tag == samples) channels = value;
-    if (tag == extra_samples && type == short_type && value == plain_alpha)
-      header.keep_colours = {value_at + (is_little_endian ? 0 : 1), premultiplied_alpha};
   }
   header.is_deep_grey = channels == 1 && depth > 8;
   return header;
@@ -146,7 +103,7 @@ ImageHeader inspect_tiff(std::string_view file) {
 ImageHeader inspect_webp(std::string_view file) {
   constexpr std::uint64_t low_14_bits = 0x3fff;
   constexpr ImageFormat webp = ImageFormat::webp;
-  if (8 + little_endian(file, 4, 4) > file.size()) throw_truncated();
+  slice(file, 8, little_endian(file, 4, 4));
   const std::string_view kind = slice(file, 12, 4);
   if (kind == "VP8X") return {webp, little_endian(file, 24, 3) + 1, little_endian(file, 27, 3) + 1};
   if (kind == "VP8 ")
@@ -161,7 +118,8 @@ ImageHeader inspect_any(std::string_view file) {
   if (file.starts_with("\xff\xd8\xff")) return inspect_jpeg(file);
   if (file.starts_with("\x89PNG\r\n\x1a\n")) return inspect_png(file);
   if (file.starts_with("BM")) return inspect_bmp(file);
-  if (file.starts_with("GIF8")) return inspect_gif(file);
+  if (file.starts_with("GIF8"))
+    return {ImageFormat::gif, little_endian(file, 6, 2), little_endian(file, 8, 2)};
   if (file.size() > 1 && file[0] == 'P' && "123456f"sv.find(file[1]) != std::string_view::npos)
     return inspect_pnm(file);
   for (const std::string_view magic : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {

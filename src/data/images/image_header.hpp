@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 namespace trainer {
@@ -11,12 +10,6 @@ inline constexpr std::uint64_t max_image_side = 65'535;
 inline constexpr std::uint64_t max_image_bytes = 512 << 20;
 
 enum class ImageFormat { jpeg, png, bmp, gif, pnm, tiff, webp };
-
-/// A change to one byte of a file.
-struct BytePatch {
-  std::size_t offset = 0;
-  char value = 0;
-};
 
 struct ImageHeader {
   ImageFormat format = ImageFormat::jpeg;
@@ -30,8 +23,6 @@ struct ImageHeader {
   /// The image is a sequential 8-bit JPEG with its end marker. Such a file cannot turn out bad once its
   /// decoding has begun, so a part of it may be decoded alone.
   bool allows_partial_decoding = false;
-  /// OpenCV blends a TIFF's alpha and a GIF's transparency into the colours, unless the file is changed so.
-  std::optional<BytePatch> keep_colours;
 };
 
 /// Checks what can be checked without decoding or allocating: that a JPEG, PNG or WebP is complete, and that

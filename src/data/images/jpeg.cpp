@@ -30,6 +30,7 @@ class JpegReader {
   explicit JpegReader(const ImageHeader& header) : header_(header) {
     codec_.err = jpeg_std_error(&errors_);
     errors_.error_exit = [](j_common_ptr codec) {
+      if (codec->err->msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
       throw BadImage(fmt::format("cannot be decoded ({})", last_message(codec)));
     };
     errors_.emit_message = [](j_common_ptr codec, int level) {
@@ -141,8 +142,8 @@ void decode_jpeg(std::string_view file, const ImageHeader& header, Image& image)
   image.warning = reader.warning();
 }
 
-std::string decode_jpeg_region(std::string_view file, const ImageHeader& header, const Region& region,
-                               DamageCheck check, const std::function<std::uint8_t*()>& allocate) {
+std::string decode_region(std::string_view file, const ImageHeader& header, const Region& region,
+                          DamageCheck check, const std::function<std::uint8_t*()>& allocate) {
   JpegReader reader(header);
   const Region whole = reader.start(file);
   if (region.x + region.width > whole.width || region.y + region.height > whole.height)

@@ -57,6 +57,7 @@ class PngReader {
   }
 
   static void fail(png_structp /*png*/, const char* message) {
+    if (std::string_view(message).ends_with(" memory")) throw std::bad_alloc();
     throw BadImage(fmt::format("cannot be decoded ({})", message));
   }
 

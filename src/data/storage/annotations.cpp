@@ -164,7 +164,7 @@ class AnnotationParser {
 }  // namespace
 
 Annotations parse_annotations(std::string_view text, const std::vector<std::string_view>& images) {
-  const std::string plain = plain_text(text);
+  const std::string plain = plain_text(text, "the list of labels");
   AnnotationParser parser(images);
   std::size_t number = 0;
   for (std::string_view rest = plain; !rest.empty();) {

@@ -10,9 +10,9 @@ namespace {
 long ranks_per_node_of(const Run& run) { return run.layout.ranks / run.layout.nodes; }
 
 /// Latency dominates a small exchange and bandwidth a large one, so neither predicts the other.
-bool has_similar_size(const AllreduceResult& benchmark, const GradientTraffic& traffic) {
+bool has_similar_size(const AllreduceTiming& benchmark, const GradientTraffic& traffic) {
   constexpr double largest_ratio = 4;
-  const auto [smaller, larger] = std::minmax(benchmark.bytes, traffic.bytes_per_exchange);
+  const auto [smaller, larger] = std::minmax({1.0 * benchmark.bytes, traffic.bytes_per_exchange});
   return larger <= largest_ratio * smaller;
 }
 
@@ -26,7 +26,7 @@ AllreduceModel::AllreduceModel(const Run& run, std::span<const Run> benchmarks) 
         other.workload.set == run.workload.set && other.workload.backend == run.workload.backend &&
         other.workload.cluster == run.workload.cluster && other.workload.processor == run.workload.processor;
     if (same_hardware && other.outcome == RunOutcome::measured && other.layout.nodes > 1 &&
-        has_similar_size(*other.allreduce, run.traffic))
+        has_similar_size(other.record.allreduce.back(), run.traffic))
       usable.push_back(&other);
   }
   const auto prefer = [&](const auto& is_better) {
@@ -39,8 +39,8 @@ AllreduceModel::AllreduceModel(const Run& run, std::span<const Run> benchmarks) 
 
   std::map<long, std::vector<double>> repeats;
   for (const Run* other : usable) {
-    repeats[other->layout.nodes].push_back(other->allreduce->seconds * run.traffic.bytes /
-                                           other->allreduce->bytes);
+    const AllreduceTiming& all_buckets = other->record.allreduce.back();
+    repeats[other->layout.nodes].push_back(all_buckets.seconds * run.traffic.bytes / all_buckets.bytes);
     ranks_per_node_ = std::max(ranks_per_node_, ranks_per_node_of(*other));
   }
   for (const auto& [nodes, seconds] : repeats) seconds_[nodes] = median_of(seconds);

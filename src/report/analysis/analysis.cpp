@@ -119,7 +119,7 @@ void add_omissions(const Analysis& analysis, Findings& findings) {
   bool has_energy = false;
   for (const Run* run : records.all_runs()) {
     ++outcomes[run->outcome];
-    has_energy = has_energy || run->energy;
+    has_energy = has_energy || run->record.energy;
   }
   const bool any_measured = outcomes.erase(RunOutcome::measured) > 0;
   if (analysis.is_about_training()) {

@@ -9,9 +9,9 @@
 #include "report/analysis/findings.hpp"
 #include "report/analysis/history.hpp"
 #include "report/analysis/job_sizing.hpp"
+#include "report/analysis/measurements.hpp"
 #include "report/analysis/regression.hpp"
 #include "report/analysis/slow_nodes.hpp"
-#include "report/analysis/subject.hpp"
 #include "report/analysis/training_ranking.hpp"
 #include "report/records/record_set.hpp"
 

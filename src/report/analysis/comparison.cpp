@@ -12,16 +12,16 @@ namespace trainer::report {
 namespace {
 
 std::string choose_size_unit(const Measurements& measurements, const std::string& unit) {
-  std::map<Work, double> largest_node;
+  std::map<BenchmarkKey, double> largest_node;
   std::set<bool> on_gpus;
   bool spans_nodes = false;
-  for (const auto& [subject, repeats] : measurements) {
-    if (subject.work.unit != unit) continue;
-    if (!subject.work.is_training()) return "node";
-    double& units = largest_node[subject.work];
-    units = std::max(units, static_cast<double>(subject.compute_units) / subject.layout.nodes);
-    on_gpus.insert(subject.work.key.workload.on_gpus());
-    spans_nodes = spans_nodes || subject.layout.nodes > 1;
+  for (const auto& [point, repeats] : measurements) {
+    if (point.work.unit != unit) continue;
+    if (!point.work.is_training()) return "node";
+    double& units = largest_node[point.work];
+    units = std::max(units, static_cast<double>(point.compute_units) / point.layout.nodes);
+    on_gpus.insert(point.work.key.workload.on_gpus());
+    spans_nodes = spans_nodes || point.layout.nodes > 1;
   }
   const bool nodes_are_alike = std::ranges::all_of(
       largest_node, [&](const auto& line) { return line.second == largest_node.begin()->second; });
@@ -32,11 +32,10 @@ std::string choose_size_unit(const Measurements& measurements, const std::string
 std::vector<ComparedLine> lines_of_set(const Measurements& measurements, const std::string& set,
                                        const Comparison& comparison) {
   std::vector<ComparedLine> lines;
-  for (const auto& [subject, repeats] : measurements) {
-    if (subject.work.key.workload.set != set || subject.work.unit != comparison.unit) continue;
-    if (lines.empty() || lines.back().work != subject.work) lines.push_back({set, subject.work});
-    const long size =
-        comparison.size_unit == "node" ? std::max(subject.layout.nodes, 1L) : subject.compute_units;
+  for (const auto& [point, repeats] : measurements) {
+    if (point.work.key.workload.set != set || point.work.unit != comparison.unit) continue;
+    if (lines.empty() || lines.back().work != point.work) lines.push_back({set, point.work});
+    const long size = comparison.size_unit == "node" ? std::max(point.layout.nodes, 1L) : point.compute_units;
     double& best = lines.back().values[size];
     best = std::max(best, median_value(repeats));
   }
@@ -46,7 +45,7 @@ std::vector<ComparedLine> lines_of_set(const Measurements& measurements, const s
 }
 
 void add_ratios(ComparedLine& line, const std::vector<ComparedLine>& first_set) {
-  std::vector<Work> works;
+  std::vector<BenchmarkKey> works;
   works.reserve(first_set.size());
   for (const ComparedLine& candidate : first_set) works.push_back(candidate.work);
   line.reference = closest_work(line.work, works) - works.data();
@@ -59,7 +58,7 @@ void add_ratios(ComparedLine& line, const std::vector<ComparedLine>& first_set) 
 
 std::vector<Comparison> compare_sets(const Measurements& measurements, const std::vector<std::string>& sets) {
   std::set<std::string> units;
-  for (const Work& work : works_of(measurements)) units.insert(work.unit);
+  for (const BenchmarkKey& work : works_of(measurements)) units.insert(work.unit);
   std::vector<Comparison> comparisons;
   for (const std::string& unit : units) {
     Comparison comparison{unit, choose_size_unit(measurements, unit)};

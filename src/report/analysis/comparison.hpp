@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "report/analysis/findings.hpp"
-#include "report/analysis/subject.hpp"
+#include "report/analysis/measurements.hpp"
 
 namespace trainer::report {
 
 /// One work of one set.
 struct ComparedLine {
   std::string name;
-  Work work;
+  BenchmarkKey work;
   std::map<long, double> values;  ///< At each size this is the median of the fastest layout.
   /// This is the index of the first set's line that is most like this one. The first set's own lines have
   /// none.

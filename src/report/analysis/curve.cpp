@@ -18,27 +18,31 @@ CurveKey key_of(const Run& run) {
 }
 
 /// Joules from different counters cover different things, so only those of the first run's source count.
-std::optional<RunEnergy> median_energy(const std::vector<const Run*>& runs) {
-  std::optional<RunEnergy> energy;
+std::optional<Energy> median_energy(const std::vector<const Run*>& runs) {
+  std::optional<Energy> energy;
   std::vector<double> joules, watts;
   for (const Run* run : runs) {
-    if (!run->energy || !run->energy->joules_per_image) continue;
-    if (!energy) energy = run->energy;
-    if (run->energy->covers != energy->covers) continue;
-    joules.push_back(*run->energy->joules_per_image);
-    watts.push_back(run->energy->mean_watts);
+    if (!run->record.energy || !run->record.energy->joules_per_image) continue;
+    if (!energy) energy = run->record.energy;
+    if (run->record.energy->covers != energy->covers) continue;
+    joules.push_back(*run->record.energy->joules_per_image);
+    watts.push_back(run->record.energy->mean_watts);
   }
   if (!energy) return std::nullopt;
-  return RunEnergy{energy->source, energy->covers, median_of(watts), median_of(joules)};
+  return Energy{.mean_watts = median_of(watts),
+                .source = energy->source,
+                .covers = energy->covers,
+                .joules_per_image = median_of(joules)};
 }
 
 std::optional<ShareOfPeak> median_share_of_peak(const std::vector<const Run*>& runs) {
   std::vector<double> shares;
   std::string source;
   for (const Run* run : runs) {
-    if (!run->share_of_peak) continue;
-    shares.push_back(run->share_of_peak->share);
-    source = run->share_of_peak->source;
+    const std::optional<Throughput>& timed = run->record.throughput;
+    if (!timed || !timed->share_of_peak) continue;
+    shares.push_back(*timed->share_of_peak);
+    source = timed->peak_source;
   }
   return shares.empty() ? std::nullopt : std::optional(ShareOfPeak{median_of(shares), source});
 }

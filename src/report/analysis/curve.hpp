@@ -15,6 +15,11 @@ constexpr double efficiency_threshold = 0.8;
 
 constexpr long imagenet_images = 1'281'167;
 
+struct ShareOfPeak {
+  double share = 0;
+  std::string source;
+};
+
 /// Summarises the repeated runs of one layout.
 struct Point {
   RunLayout layout;
@@ -24,7 +29,7 @@ struct Point {
   double median = 0, min = 0, max = 0;     ///< These are in images a second.
   std::optional<StepPhaseSeconds> phases;  ///< They are the median run's, and add up to its step.
   /// These two are the medians of the runs that have them.
-  std::optional<RunEnergy> energy;
+  std::optional<Energy> energy;
   std::optional<ShareOfPeak> share_of_peak;
   bool fastest = false;  ///< No layout with as many compute units is faster.
 

@@ -165,7 +165,7 @@ void add_reliability_warnings(const Curve& curve, Findings& findings) {
   }
   std::vector<std::string> commits;
   for (const Point& point : curve.points) {
-    for (const Run* run : point.runs) commits.push_back(run->provenance.commit);
+    for (const Run* run : point.runs) commits.push_back(run->record.provenance.commit);
   }
   if (std::ranges::adjacent_find(commits, std::not_equal_to{}) != commits.end()) {
     findings.push_back({"Mixed builds:", "this curve has runs of commits " + join_distinct(commits, 4) + ".",
@@ -180,10 +180,11 @@ void add_mixture_warning(const Curve& curve, Findings& findings) {
   long mixed_runs = 0;
   for (const Point& point : curve.points) {
     for (const Run* run : point.runs) {
-      if (!run->provenance.partition.empty()) partitions.insert(run->provenance.partition);
-      if (run->node_kinds > 1) ++mixed_runs;
+      partitions.insert(run->record.provenance.from_slurm("partition"));
+      if (run->record.layout.node_kinds.size() > 1) ++mixed_runs;
     }
   }
+  partitions.erase("");
   if (partitions.size() > 1) {
     findings.push_back({"Mixed partitions:",
                         "this curve has runs of the partitions " +

@@ -59,10 +59,10 @@ std::vector<std::string> changes_between(const Run& before, const Run& after) {
                                  const std::vector<std::string>& list) {
     compare(name, only_in(old_list, list), only_in(list, old_list));
   };
-  compare("commit", before.provenance.commit, after.provenance.commit);
-  compare("compiler", before.provenance.compiler, after.provenance.compiler);
-  compare_lists("libraries", before.provenance.libraries, after.provenance.libraries);
-  compare_lists("modules", before.provenance.modules, after.provenance.modules);
+  compare("commit", before.record.provenance.commit, after.record.provenance.commit);
+  compare("compiler", before.record.provenance.compiler, after.record.provenance.compiler);
+  compare_lists("libraries", libraries_of(before), libraries_of(after));
+  compare_lists("modules", before.record.provenance.modules, after.record.provenance.modules);
   compare_lists("hosts", before.hosts, after.hosts);
   return changes;
 }
@@ -87,17 +87,17 @@ std::vector<Level> find_levels(DatedRuns runs, double tolerance) {
 }
 
 Finding finding_of_change(const History& history, const Level& before, const Level& level, bool names_work) {
-  const std::string layout = describe_layout(history.subject.layout);
+  const std::string layout = describe_layout(history.point.layout);
   const bool is_slower = level.median < before.median;
   std::string text = fmt::format(
       "{} went from {} to {} {} ({}), after the run of {}.", layout.empty() ? "the median" : layout,
-      format_number(before.median), format_number(level.median), history.subject.work.unit,
+      format_number(before.median), format_number(level.median), history.point.work.unit,
       format_change(level.median / before.median), date_of(history.runs[level.first - 1]));
   if (before.end - before.first == 1 || level.end - level.first == 1)
     text += " One of the two levels rests on a single run.";
   text += level.changes.empty() ? " The software and the hosts stayed the same."
                                 : " It then had " + join(level.changes, ", ") + ".";
-  if (names_work) text += " The work: " + history.subject.work.description() + ".";
+  if (names_work) text += " The work: " + history.point.work.description() + ".";
   return {fmt::format("{} from {}:", is_slower ? "Slower" : "Faster", date_of(history.runs[level.first])),
           text, is_slower ? Tone::warning : Tone::good};
 }
@@ -106,10 +106,10 @@ Finding finding_of_change(const History& history, const Level& before, const Lev
 
 std::vector<History> make_histories(const Measurements& measurements, double tolerance) {
   std::vector<History> histories;
-  for (const auto& [subject, repeats] : measurements) {
-    History history{subject};
+  for (const auto& [point, repeats] : measurements) {
+    History history{point};
     for (const auto& [value, run] : repeats) {
-      if (const std::optional<double> seconds = parse_utc(run->provenance.started_at))
+      if (const std::optional<double> seconds = parse_utc(run->record.started_at))
         history.runs.push_back({*seconds, value, run});
     }
     if (history.runs.empty()) continue;
@@ -126,9 +126,8 @@ std::vector<History> make_histories(const Measurements& measurements, double tol
 Findings findings_of(const std::vector<History>& histories, double tolerance) {
   Findings findings;
   std::size_t repeated = 0;
-  const bool has_several_works = std::ranges::any_of(histories, [&](const History& history) {
-    return history.subject.work != histories.front().subject.work;
-  });
+  const bool has_several_works = std::ranges::any_of(
+      histories, [&](const History& history) { return history.point.work != histories.front().point.work; });
   for (const History& history : histories) {
     if (history.runs.size() > 1) ++repeated;
     for (std::size_t i = 1; i < history.levels.size(); ++i)

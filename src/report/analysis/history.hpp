@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "report/analysis/findings.hpp"
-#include "report/analysis/subject.hpp"
+#include "report/analysis/measurements.hpp"
 
 namespace trainer::report {
 
@@ -25,7 +25,7 @@ struct Level {
 };
 
 struct History {
-  Subject subject;
+  PointKey point;
   std::vector<DatedMeasurement> runs;  ///< The oldest comes first.
   std::vector<Level> levels;
 };

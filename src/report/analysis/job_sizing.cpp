@@ -6,9 +6,9 @@
 #include <cmath>
 #include <map>
 
+#include "record/record.hpp"
 #include "report/analysis/allreduce_model.hpp"
 #include "report/analysis/number_format.hpp"
-#include "support/units.hpp"
 
 namespace trainer::report {
 namespace {
@@ -44,7 +44,8 @@ bool can_run(const Curve& curve, const Point& largest, long largest_size, long s
 
 std::optional<long> default_images(const Curve& curve) {
   const Workload& workload = curve.key.workload;
-  if (const long own = curve.points.back().runs.front()->train_images; own > 0) return own;
+  const std::optional<DataSummary>& data = curve.points.back().runs.front()->record.data;
+  if (data && data->train_images > 0) return data->train_images;
   if (workload.model.starts_with("tiny")) return std::nullopt;
   return workload.image_size > 0 && workload.image_size <= 64 ? tiny_imagenet_images : imagenet_images;
 }

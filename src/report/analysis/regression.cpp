@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
+#include "report/analysis/measurements.hpp"
 #include "report/analysis/slow_nodes.hpp"
-#include "report/analysis/subject.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -19,7 +19,7 @@ using Verdict = PointComparison::Verdict;
 /// their layout.
 struct FailureKey {
   FailureKey(const Workload& workload, RunLayout run_layout)
-      : benchmark(Work{{workload}}.is_training() ? "" : workload.command), layout(run_layout) {}
+      : benchmark(BenchmarkKey{{workload}}.is_training() ? "" : workload.command), layout(run_layout) {}
   auto operator<=>(const FailureKey&) const = default;
 
   std::string benchmark;
@@ -60,16 +60,16 @@ void drop_benchmarks_not_repeated(Measurements& before, const RecordSet& records
   std::set<std::string> commands;
   for (const Run* run : records.all_runs()) commands.insert(run->workload.command);
   std::erase_if(before, [&](const auto& entry) {
-    const Work& work = entry.first.work;
+    const BenchmarkKey& work = entry.first.work;
     return !work.is_training() && !commands.contains(work.key.workload.command);
   });
 }
 
 std::vector<std::string> describe_mismatches(const Measurements& before, const Measurements& after) {
-  const std::vector<Work> new_works = works_of(after);
+  const std::vector<BenchmarkKey> new_works = works_of(after);
   std::vector<std::string> mismatches;
-  for (const Work& work : works_of(before)) {
-    const Work* const closest = closest_work(work, new_works);
+  for (const BenchmarkKey& work : works_of(before)) {
+    const BenchmarkKey* const closest = closest_work(work, new_works);
     if (closest != nullptr && *closest == work) continue;
     mismatches.push_back(
         work.description() + ". " +
@@ -108,26 +108,26 @@ RegressionCheck check_regression(const RecordSet& baseline, const RecordSet& rec
   const Measurements after = collect_measurements(records);
   const auto slow_hosts = slow_hosts_by_run(records, tolerance);
 
-  std::map<Subject, PointComparison> comparisons;
-  for (const auto& [subject, repeats] : before) comparisons[subject].before = median_value(repeats);
-  for (const auto& [subject, repeats] : after) {
-    comparisons[subject].after = median_value(repeats);
+  std::map<PointKey, PointComparison> comparisons;
+  for (const auto& [point, repeats] : before) comparisons[point].before = median_value(repeats);
+  for (const auto& [point, repeats] : after) {
+    comparisons[point].after = median_value(repeats);
     std::set<std::string> hosts;
     for (const Measurement& repeat : repeats) {
       if (const auto slow = slow_hosts.find(repeat.run); slow != slow_hosts.end())
         hosts.insert(slow->second.begin(), slow->second.end());
     }
-    comparisons[subject].hosts.assign(hosts.begin(), hosts.end());
+    comparisons[point].hosts.assign(hosts.begin(), hosts.end());
   }
 
   const std::set<FailureKey> failures = extra_failures(baseline, records);
   std::set<FailureKey> unmatched = failures;
   RegressionCheck regression{.tolerance = tolerance, .mismatches = describe_mismatches(before, after)};
-  for (auto& [subject, comparison] : comparisons) {
-    const FailureKey key(subject.work.key.workload, subject.layout);
-    comparison.workload = subject.work.description();
-    comparison.unit = subject.work.unit;
-    comparison.layout = subject.layout;
+  for (auto& [point, comparison] : comparisons) {
+    const FailureKey key(point.work.key.workload, point.layout);
+    comparison.workload = point.work.description();
+    comparison.unit = point.work.unit;
+    comparison.layout = point.layout;
     comparison.verdict = failures.contains(key) ? Verdict::failed : verdict_of(comparison, tolerance);
     if (comparison.passed() && !comparison.hosts.empty()) comparison.verdict = Verdict::slow_node;
     unmatched.erase(key);

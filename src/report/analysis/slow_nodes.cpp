@@ -92,9 +92,9 @@ std::vector<ScreenedHost> latest_verdicts(std::span<const Run> screen_runs) {
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, ScreenedHost> latest;
   for (const Run& run : screen_runs) {
     if (run.outcome != RunOutcome::measured) continue;
-    for (const NodeResult& node : run.screen->nodes) {
+    for (const ScreenedNode& node : run.record.nodes) {
       ScreenedHost& known = latest[{run.workload.set, run.workload.cluster, node.host}];
-      if (known.run == nullptr || run.provenance.started_at >= known.run->provenance.started_at)
+      if (known.run == nullptr || run.record.started_at >= known.run->record.started_at)
         known = {&node, &run};
     }
   }

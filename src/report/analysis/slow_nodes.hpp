@@ -40,7 +40,7 @@ struct HostSpread {
 std::optional<HostSpread> spread_among_hosts(const Point& point);
 
 struct ScreenedHost {
-  const NodeResult* node;
+  const ScreenedNode* node;
   const Run* run;
 };
 

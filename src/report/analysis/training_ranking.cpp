@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "report/analysis/number_format.hpp"
@@ -14,7 +15,7 @@ namespace {
 
 using Runs = std::vector<const Run*>;
 
-constexpr EpochMetrics no_epoch;
+constexpr EpochSummary no_epoch;
 
 template <class Projection>
 bool runs_differ(const Runs& runs, Projection of) {
@@ -22,16 +23,22 @@ bool runs_differ(const Runs& runs, Projection of) {
 }
 
 bool continues(const Run& later, const Run& earlier) {
-  const bool is_same_run = !later.id.empty() && later.id == earlier.id && later.name == earlier.name;
-  const bool has_come_further = !earlier.epochs.empty() && later.epochs.size() > earlier.epochs.size();
+  const auto number = [](const Run& run) { return run.record.progress.value_or(TrainingProgress()).run; };
+  const auto scores = [](const EpochSummary& of) {
+    return std::tie(of.epoch, of.train_loss, of.train_top1, of.val_loss, of.val_top1);
+  };
+  const std::vector<EpochSummary>&first = earlier.record.epochs, &all = later.record.epochs;
+  const bool is_same_run =
+      !number(later).empty() && number(later) == number(earlier) && later.name == earlier.name;
+  const bool has_come_further = !first.empty() && all.size() > first.size();
   return (is_same_run || has_come_further) &&
-         std::equal(earlier.epochs.begin(), earlier.epochs.end(), later.epochs.begin());
+         std::ranges::equal(first, std::span(all).first(first.size()), {}, scores, scores);
 }
 
 /// Returns the others too, the longest and then the newest first.
 Runs without_continued(Runs runs) {
   std::ranges::stable_sort(runs, std::greater{}, [](const Run* run) {
-    return std::pair<std::size_t, std::string_view>(run->epochs.size(), run->provenance.started_at);
+    return std::pair<std::size_t, std::string_view>(run->record.epochs.size(), run->record.started_at);
   });
   Runs kept;
   for (const Run* run : runs) {
@@ -44,21 +51,23 @@ Runs without_continued(Runs runs) {
 TrainingRanking rank_by_accuracy(Runs runs) {
   std::ranges::stable_sort(runs, std::greater{}, [](const Run* run) { return best_epoch_of(*run).val_top1; });
   TrainingRanking ranking{std::move(runs)};
-  for (const auto& setting : ranking.runs.front()->settings) {
-    const std::string& key = setting.first;
-    if (runs_differ(ranking.runs, [&](const Run& run) { return setting_of(run, key); }))
-      ranking.differing.push_back(key);
+  std::set<std::string> keys;
+  for (const Run* run : ranking.runs) {
+    for (const Difference& change : differences(ranking.runs.front()->spec, run->spec, Aspect::score)) {
+      if (change.option != nullptr) keys.insert(change.name.substr(2));
+    }
   }
+  ranking.differing.assign(keys.begin(), keys.end());
   return ranking;
 }
 
 /// The energy is known only for all epochs together.
 std::optional<double> kwh_of(const Run& run) {
-  return run.energy ? run.energy->kwh_to_solution : std::nullopt;
+  return run.record.energy ? run.record.energy->kwh_to_solution : std::nullopt;
 }
 
 Finding describe_cost(const Run& run, double seconds) {
-  const EpochMetrics &best = best_epoch_of(run), &last = last_epoch_of(run);
+  const EpochSummary &best = best_epoch_of(run), &last = last_epoch_of(run);
   const TrainingCost cost = cost_to_best_epoch(run);
   const std::optional<double> kwh = kwh_of(run);
   std::vector<std::string> parts;
@@ -66,9 +75,9 @@ Finding describe_cost(const Run& run, double seconds) {
   if (kwh && &best == &last) parts.push_back(format_number(*kwh) + " kWh");
   if (cost.flops) parts.push_back(format_number(*cost.flops / 1e15) + " PFLOP");
   std::string text = fmt::format("{}{}up to epoch {}, with validation and without start-up.",
-                                 join(parts, ", "), parts.empty() ? "" : " ", best.index);
+                                 join(parts, ", "), parts.empty() ? "" : " ", best.epoch);
   if (&best != &last) {
-    text += fmt::format(" The run went on to epoch {}{}{}.", last.index,
+    text += fmt::format(" The run went on to epoch {}{}{}.", last.epoch,
                         last.val_top1 ? ", with " + format_percent(*last.val_top1, 1) : "",
                         kwh ? ", and took " + format_number(*kwh) + " kWh in all" : "");
   }
@@ -81,22 +90,24 @@ Finding describe_cost(const Run& run, double seconds) {
 
 }  // namespace
 
-const EpochMetrics& best_epoch_of(const Run& run) {
-  const auto best = std::ranges::max_element(run.epochs, {}, &EpochMetrics::val_top1);
-  return best != run.epochs.end() && best->val_top1 ? *best : no_epoch;
+const EpochSummary& best_epoch_of(const Run& run) {
+  const EpochSummary* const best = best_epoch(run.record.epochs);
+  return best != nullptr ? *best : no_epoch;
 }
 
-const EpochMetrics& last_epoch_of(const Run& run) {
-  return run.epochs.empty() ? no_epoch : run.epochs.back();
+const EpochSummary& last_epoch_of(const Run& run) {
+  return run.record.epochs.empty() ? no_epoch : run.record.epochs.back();
 }
 
 TrainingCost cost_to_best_epoch(const Run& run) {
-  const EpochMetrics& best = best_epoch_of(run);
-  return best.val_top1 ? run.costs.at(&best - run.epochs.data()) : TrainingCost{};
+  const EpochSummary& best = best_epoch_of(run);
+  // The epochs that the Horovod script trained are not listed.
+  if (!best.val_top1 || run.record.epochs.front().epoch > 1 || run.record.layout.emulated) return {};
+  return cost_of({run.record.epochs.data(), &best + 1});
 }
 
 std::string setting_of(const Run& run, const std::string& key) {
-  return run.settings.contains(key) ? run.settings.at(key) : "";
+  return run.spec.contains("--" + key) ? run.spec.at("--" + key) : "";
 }
 
 bool TrainingRanking::is_search() const {
@@ -129,25 +140,26 @@ std::string TrainingRanking::describe(const Run& run) const {
 std::vector<TrainingRanking> rank_trainings(std::span<const Run> runs) {
   std::map<std::tuple<std::string, std::string, long>, Runs> groups;
   for (const Run& run : runs) {
-    if (!run.epochs.empty() || (run.workload.command == "train" && run.outcome == RunOutcome::failed))
-      groups[{run.workload.data, run.validation_data, run.data_classes}].push_back(&run);
+    if (!run.record.epochs.empty() || (run.workload.command == "train" && run.outcome == RunOutcome::failed))
+      groups[{run.workload.data, run.record.text("val_dir"), run.record.data.value_or(DataSummary()).classes}]
+          .push_back(&run);
   }
   std::vector<TrainingRanking> rankings;
   for (const auto& [data, group] : groups) {
     Runs kept = without_continued(group);
-    if (!kept.front()->epochs.empty()) rankings.push_back(rank_by_accuracy(std::move(kept)));
+    if (!kept.front()->record.epochs.empty()) rankings.push_back(rank_by_accuracy(std::move(kept)));
   }
   return rankings;
 }
 
 Findings findings_of(const TrainingRanking& ranking) {
   const Run& winner = *ranking.runs.front();
-  const EpochMetrics& best = best_epoch_of(winner);
+  const EpochSummary& best = best_epoch_of(winner);
   Findings findings;
   if (ranking.is_search()) {
     findings.push_back({fmt::format("Best of {}:", format_count(ranking.runs.size(), "training")),
                         fmt::format("{}, with {} top-1 in epoch {}.", ranking.describe(winner),
-                                    format_percent(best.val_top1.value(), 1), best.index),
+                                    format_percent(best.val_top1.value(), 1), best.epoch),
                         Tone::good});
   }
   if (const std::optional<double> seconds = cost_to_best_epoch(winner).seconds)

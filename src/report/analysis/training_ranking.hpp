@@ -11,9 +11,9 @@
 namespace trainer::report {
 
 /// Returns the first epoch with the run's highest validation top-1, or an empty one if none was validated.
-const EpochMetrics& best_epoch_of(const Run& run);
+const EpochSummary& best_epoch_of(const Run& run);
 /// Returns an empty epoch if the run has none.
-const EpochMetrics& last_epoch_of(const Run& run);
+const EpochSummary& last_epoch_of(const Run& run);
 
 /// Returns what the run took up to best_epoch_of(), which is nothing if it has no such epoch.
 TrainingCost cost_to_best_epoch(const Run& run);

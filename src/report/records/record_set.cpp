@@ -7,6 +7,7 @@
 #include <future>
 #include <set>
 
+#include "record/record_json.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -65,7 +66,8 @@ void read_all(std::vector<RecordFile>& files) {
       try {
         if (!file.problem.empty()) continue;
         const MappedFile bytes(file.path);
-        if (!bytes.text().starts_with(summary_signature)) file.run = parse_record(bytes.text());
+        if (!bytes.text().starts_with(summary_signature))
+          file.run = summarize_record(parse_record(bytes.text()));
       } catch (const InputError& error) {
         file.problem = error.what();
       }

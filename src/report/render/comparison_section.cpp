@@ -90,11 +90,11 @@ Figure history_figure(const History& history, const std::string& suffix) {
     x.ticks.push_back({run.seconds, date.substr(0, space), shows_times ? date.substr(space + 1) : ""});
     measured.data_points.push_back({run.seconds, run.value});
   }
-  const std::string layout = describe_layout(history.subject.layout);
-  LineChart chart{{layout.empty() ? history.subject.work.detail : layout, history.subject.work.description(),
+  const std::string layout = describe_layout(history.point.layout);
+  LineChart chart{{layout.empty() ? history.point.work.detail : layout, history.point.work.description(),
                    ChartFrame::half_width},
                   x,
-                  {.title = history.subject.work.unit},
+                  {.title = history.point.work.unit},
                   {measured}};
   for (std::size_t i = 0; i < history.levels.size(); ++i) {
     const Level& level = history.levels[i];
@@ -117,14 +117,14 @@ Table history_table(const std::vector<const History*>& histories) {
                           {"Runs"},
                           {"First run", Table::left},
                           {"Latest run", Table::left},
-                          {"Level now, " + histories.front()->subject.work.unit},
+                          {"Level now, " + histories.front()->point.work.unit},
                           {"Last change"},
                           {"From", Table::left}}};
   for (const History* history : histories) {
     const std::vector<Level>& levels = history->levels;
     const bool has_changed = levels.size() > 1;
     const double ratio = has_changed ? levels.back().median / levels[levels.size() - 2].median : 1;
-    table.rows.push_back({{describe_layout(history->subject.layout),
+    table.rows.push_back({{describe_layout(history->point.layout),
                            format_count(history->runs.size(), ""),
                            date_of(history->runs.front()),
                            date_of(history->runs.back()),
@@ -140,7 +140,7 @@ Table history_table(const std::vector<const History*>& histories) {
 Document comparison_section(const Comparison& comparison, const std::string& suffix) {
   Document section{Heading{2, "Comparison, in " + comparison.unit}};
   for (const ComparedLine& line : comparison.lines) {
-    Work unnamed = line.work;
+    BenchmarkKey unnamed = line.work;
     unnamed.key.workload.set.clear();
     section.emplace_back(Paragraph{line.name + ": " + unnamed.description() + "."});
   }
@@ -153,12 +153,12 @@ Document comparison_section(const Comparison& comparison, const std::string& suf
 
 Document history_section(const std::vector<History>& histories) {
   Document section{Heading{2, "History"}};
-  std::map<Work, std::map<Subject, const History*>> by_work;
-  for (const History& history : histories) by_work[history.subject.work][history.subject] = &history;
+  std::map<BenchmarkKey, std::map<PointKey, const History*>> by_work;
+  for (const History& history : histories) by_work[history.point.work][history.point] = &history;
   for (const auto& [work, points] : by_work) {
     std::vector<const History*> rows;
     rows.reserve(points.size());
-    for (const auto& [subject, history] : points) rows.push_back(history);
+    for (const auto& [point, history] : points) rows.push_back(history);
     section.emplace_back(Paragraph{work.description() + "."});
     section.emplace_back(history_table(rows));
   }

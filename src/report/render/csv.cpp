@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "support/csv.hpp"
 #include "support/text.hpp"
 
 namespace trainer::report {
@@ -34,8 +33,8 @@ CsvRow row_of(const std::vector<const Run*>& repeats) {
   std::vector<std::string> files, jobs, hosts;
   for (const Run* repeat : repeats) {
     files.push_back(repeat->file);
-    jobs.push_back(repeat->provenance.job_name);
-    hosts.push_back(repeat->provenance.hosts);
+    jobs.push_back(repeat->record.provenance.from_slurm("job_name"));
+    hosts.push_back(repeat->host_list());
   }
   constexpr std::size_t max_names = 20;
   return {{"status", std::string(name_of(run.outcome))},
@@ -62,7 +61,7 @@ CsvRow row_of(const std::vector<const Run*>& repeats) {
           {"job_name", join_distinct(jobs, max_names)},
           {"hosts", join_distinct(hosts, max_names)},
           {"records", join_distinct(files, max_names)},
-          {"error", run.error},
+          {"error", run.record.error},
           {"set", workload.set}};
 }
 
@@ -139,15 +138,15 @@ std::string to_csv(std::span<const TrainingRanking> rankings) {
   for (const TrainingRanking& ranking : rankings) {
     for (std::size_t i = 0; i < ranking.runs.size(); ++i) {
       const Run& run = *ranking.runs[i];
-      const EpochMetrics& last = last_epoch_of(run);
-      const EpochMetrics& best = best_epoch_of(run);
+      const EpochSummary& last = last_epoch_of(run);
+      const EpochSummary& best = best_epoch_of(run);
       const TrainingCost cost = cost_to_best_epoch(run);
       std::vector<std::string> cells{csv_number(i + 1),
                                      run.name,
                                      cell(best.val_top1),
-                                     cell_if_known(best.index),
+                                     cell_if_known(best.epoch),
                                      std::string(name_of(run.outcome)),
-                                     cell_if_known(last.index),
+                                     cell_if_known(last.epoch),
                                      cell(last.train_loss),
                                      cell(last.train_top1),
                                      cell(last.val_loss),

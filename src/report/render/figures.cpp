@@ -185,7 +185,7 @@ Figures phases_figure(const Curve& curve, const std::string& suffix) {
 Figures energy_figure(const Curve& curve, const std::string& suffix) {
   const Points points = points_with_energy(curve);
   if (points.size() < 2) return {};
-  const RunEnergy& counters = *points.front()->energy;
+  const Energy& counters = *points.front()->energy;
   BarChart chart{
       .frame = {"Energy for an image", "From " + counters.source + ", which covers " + counters.covers},
       .x = {.title = "Joules an image"},

@@ -56,30 +56,25 @@ struct TextRenderer {
   }
 
   std::string operator()(const Table& table) const {
-    // A cell that is wider than this overflows its column, since it would otherwise pad every other row.
-    constexpr std::size_t max_width = 48;
-    std::vector<std::vector<std::string>> lines(2);
-    for (const Table::Column& column : table.columns) lines[0].push_back(escape(column.title));
+    TextRows lines(2);
+    std::string alignments;
+    for (const Table::Column& column : table.columns) {
+      lines[0].push_back(escape(column.title));
+      lines[1].emplace_back("---");
+      alignments += column.align == Table::right ? 'r' : 'l';
+    }
     for (const Table::Row& row : table.rows) {
       lines.emplace_back();
       for (const Table::Cell& cell : row.cells) lines.back().push_back(escape(cell.text));
     }
-    std::vector<std::size_t> widths(table.columns.size(), 3);
-    for (const std::vector<std::string>& line : lines) {
-      for (std::size_t i = 0; i < line.size(); ++i)
-        widths[i] = std::clamp(utf8_length(line[i]), widths[i], max_width);
-    }
-    for (std::size_t i = 0; i < widths.size(); ++i) {
-      lines[1].emplace_back(widths[i], '-');
-      if (markdown && table.columns[i].align == Table::right) lines[1][i].back() = ':';
+    lines = pad_cells(std::move(lines), alignments);
+    for (std::size_t i = 0; i < alignments.size(); ++i) {
+      std::ranges::fill(lines[1][i], '-');
+      if (markdown && alignments[i] == 'r') lines[1][i].back() = ':';
     }
 
     std::string text;
-    for (std::vector<std::string>& line : lines) {
-      for (std::size_t i = 0; i < line.size(); ++i) {
-        const std::size_t padding = widths[i] - std::min(widths[i], utf8_length(line[i]));
-        line[i].insert(table.columns[i].align == Table::right ? 0 : line[i].size(), padding, ' ');
-      }
+    for (const std::vector<std::string>& line : lines) {
       const std::string row = markdown ? "| " + join(line, " | ") + " |" : join(line, "  ");
       text += row.substr(0, row.find_last_not_of(' ') + 1) + "\n";
     }

@@ -209,7 +209,7 @@ class ReportBuilder {
       if (index < max_plotted) add_figures(training_figures(ranking, file_suffix(index)));
       add(table);
       const bool has_target =
-          std::ranges::any_of(ranking.runs, [](const Run* run) { return run->target.has_value(); });
+          std::ranges::any_of(ranking.runs, [](const Run* run) { return run->record.target.has_value(); });
       if (has_target || ranking.is_search())
         summary_.insert(
             summary_.end(),

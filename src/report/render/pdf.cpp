@@ -1,7 +1,9 @@
 // Writes a PDF of one page, in ASCII alone and with the fonts that every reader has.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cctype>
 
 #include "report/render/drawing.hpp"
@@ -28,11 +30,24 @@ double width_in_helvetica(unsigned char letter) {
   return std::isupper(letter) != 0 ? 0.7 : 0.556;
 }
 
+/// A letter that the standard fonts lack becomes a like one, or "?".
+std::string in_western_letters(std::string_view text) {
+  std::string letters;
+  while (!text.empty()) {
+    const std::size_t bytes = std::max(std::countl_one(static_cast<unsigned char>(text[0])), 1);
+    const std::string_view letter = text.substr(0, bytes);
+    letters += bytes == 1 ? std::string(letter)
+                          : convert_encoding(letter, "UTF-8", "CP1252//TRANSLIT").value_or("?");
+    text.remove_prefix(letter.size());
+  }
+  return letters;
+}
+
 std::string pdf_operators(const shape::Text& label) {
   const auto& [at, text, font] = label;
   double width = 0;
   std::string hex;
-  for (const unsigned char letter : to_windows_1252(text)) {
+  for (const unsigned char letter : in_western_letters(text)) {
     width += font.size * width_in_helvetica(letter);
     hex += fmt::format("{:02x}", letter);
   }

@@ -17,21 +17,17 @@
 namespace trainer::report {
 namespace {
 
-using Nodes = std::vector<NodeResult>;
-using NodeValue = std::function<std::optional<double>(const NodeResult&)>;
+using Nodes = std::vector<ScreenedNode>;
+using NodeValue = std::function<std::optional<double>(const ScreenedNode&)>;
 
 /// Up to this many nodes each get a bar, and a row that is always shown.
 constexpr std::size_t most_nodes_in_full = 32;
-constexpr std::size_t slowest_sound_nodes = 5;
 
 constexpr std::array<std::pair<std::string_view, Colour>, 4> verdict_colours{
     {{"hung", Colour::purple}, {"wrong", Colour::red}, {"slow", Colour::orange}, {"ok", Colour::blue}}};
 
-/// A verdict that a later version adds is drawn as wrong.
-std::size_t verdict_index(const NodeResult& node) {
-  const auto found =
-      std::ranges::find(verdict_colours, node.verdict, [](const auto& entry) { return entry.first; });
-  return found == verdict_colours.end() ? 1 : found - verdict_colours.begin();
+std::size_t verdict_index(const ScreenedNode& node) {
+  return verdict_colours.size() - 1 - static_cast<std::size_t>(node.verdict);
 }
 
 struct NodePlot {
@@ -47,10 +43,11 @@ Figure bar_for_each(const Nodes& nodes, const NodePlot& plot, const std::string&
       .frame = {plot.title, "The colour is the node's verdict, whatever its cause", ChartFrame::half_width},
       .x = plot.values};
   for (const auto& [verdict, colour] : verdict_colours) chart.parts.push_back({std::string(verdict), colour});
-  for (const NodeResult& node : nodes) {
+  for (const ScreenedNode& node : nodes) {
     const std::optional<double> value = plot.value_of(node);
-    BarChart::Bar bar{printable(node.host, 20), std::vector<double>(verdict_colours.size()),
-                      join({value ? format_number(*value) : "", node.is_ok() ? "" : node.verdict}, ", ")};
+    BarChart::Bar bar{
+        printable(node.host, 20), std::vector<double>(verdict_colours.size()),
+        join({value ? format_number(*value) : "", node.is_ok() ? "" : trainer::name_of(node.verdict)}, ", ")};
     bar.parts[verdict_index(node)] = value.value_or(0);
     chart.bars.push_back(bar);
   }
@@ -79,28 +76,28 @@ Figure dot_for_each(const Nodes& nodes, const NodePlot& plot, const std::string&
 }
 
 Figures node_figure(const Nodes& nodes, const NodePlot& plot, const std::string& suffix) {
-  if (std::ranges::none_of(nodes, [&](const NodeResult& node) { return plot.value_of(node).has_value(); }))
+  if (std::ranges::none_of(nodes, [&](const ScreenedNode& node) { return plot.value_of(node).has_value(); }))
     return {};
   return {nodes.size() <= most_nodes_in_full ? bar_for_each(nodes, plot, suffix)
                                              : dot_for_each(nodes, plot, suffix)};
 }
 
 /// Nodes may have different numbers of speeds, which all cover the same time.
-double speed_at(const NodeResult& node, double share_of_time) {
+double speed_at(const ScreenedNode& node, double share_of_time) {
   const std::vector<double>& speeds = node.images_per_second_over_time;
   return speeds.at(static_cast<std::size_t>(share_of_time * speeds.size()));
 }
 
 /// Shows the median node, and the slow ones.
-Figures burn_in_figure(const ScreenResult& screen, const std::string& suffix) {
+Figures burn_in_figure(const Nodes& nodes, double seconds, const std::string& suffix) {
   constexpr int samples = 20;
   constexpr std::size_t fewest_speeds = 8;
-  std::vector<const NodeResult*> timed;
-  for (const NodeResult& node : screen.nodes) {
+  std::vector<const ScreenedNode*> timed;
+  for (const ScreenedNode& node : nodes) {
     if (node.images_per_second_over_time.size() >= fewest_speeds) timed.push_back(&node);
   }
-  if (timed.empty() || screen.seconds == 0) return {};
-  const bool in_minutes = screen.seconds > 300;
+  if (timed.empty() || seconds == 0) return {};
+  const bool in_minutes = seconds > 300;
   LineChart chart{{"Speed over time", "A line that falls shows throttling"},
                   {.title = in_minutes ? "Minutes" : "Seconds"},
                   {.title = "Images a second"}};
@@ -109,25 +106,25 @@ Figures burn_in_figure(const ScreenResult& screen, const std::string& suffix) {
         chart.series.emplace_back(Series{std::move(name), colour, Series::Line::solid, Series::Marker::none});
     for (int i = 0; i < samples; ++i) {
       const double share = (i + 0.5) / samples;
-      series.data_points.push_back({share * screen.seconds / (in_minutes ? 60 : 1), speed(share)});
+      series.data_points.push_back({share * seconds / (in_minutes ? 60 : 1), speed(share)});
     }
   };
   add_line("The median node", Colour::blue, [&](double share) {
     std::vector<double> speeds;
     speeds.reserve(timed.size());
-    for (const NodeResult* node : timed) speeds.push_back(speed_at(*node, share));
+    for (const ScreenedNode* node : timed) speeds.push_back(speed_at(*node, share));
     return median_of(std::move(speeds));
   });
-  std::erase_if(timed, [](const NodeResult* node) { return node->verdict != "slow"; });
+  std::erase_if(timed, [](const ScreenedNode* node) { return node->verdict != NodeVerdict::slow; });
   std::ranges::stable_sort(timed, {},
-                           [](const NodeResult* node) { return node->end_over_start.value_or(1); });
+                           [](const ScreenedNode* node) { return node->end_over_start.value_or(1); });
   for (std::size_t i = 0; i < std::min(timed.size(), colour_count - 1); ++i)
     add_line(printable(timed[i]->host, 20), static_cast<Colour>(i + 1),
              [&](double share) { return speed_at(*timed[i], share); });
   return {make_figure("burn-in", suffix, draw(chart))};
 }
 
-Table nodes_table(const std::vector<const NodeResult*>& nodes) {
+Table nodes_table(const std::vector<const ScreenedNode*>& nodes) {
   Table table{.columns = {{"Host", Table::left},
                           {"Images/s"},
                           {"Of peers"},
@@ -137,7 +134,7 @@ Table nodes_table(const std::vector<const NodeResult*>& nodes) {
                           {"Verdict", Table::left},
                           {"Why", Table::left}}};
   const auto percent = [](std::optional<double> share) { return share ? format_percent(*share) : ""; };
-  for (const NodeResult* node : nodes) {
+  for (const ScreenedNode* node : nodes) {
     table.rows.push_back(
         {{node->host,
           node->images_per_second > 0 ? format_number(node->images_per_second) : "",
@@ -145,46 +142,33 @@ Table nodes_table(const std::vector<const NodeResult*>& nodes) {
           percent(node->end_over_start),
           node->link_bytes_per_second ? format_number(*node->link_bytes_per_second / 1e9) : "",
           node->mean_watts ? format_number(*node->mean_watts) : "",
-          {node->verdict, node->is_ok() ? Tone::good : Tone::bad},
+          {trainer::name_of(node->verdict), node->is_ok() ? Tone::good : Tone::bad},
           node->reason}});
   }
   return without_empty_columns(std::move(table));
 }
 
-/// Returns all of a few nodes in their order, and else the bad ones and the slowest sound ones.
-std::vector<const NodeResult*> nodes_to_list(const Nodes& all) {
-  std::vector<const NodeResult*> nodes;
-  nodes.reserve(all.size());
-  for (const NodeResult& node : all) nodes.push_back(&node);
-  if (all.size() <= most_nodes_in_full) return nodes;
-  std::ranges::stable_sort(nodes, {}, [](const NodeResult* node) {
-    return std::pair(node->is_ok(), node->against_peers.value_or(1));
-  });
-  const std::size_t bad = all.size() - std::ranges::count_if(all, &NodeResult::is_ok);
-  nodes.resize(std::min(all.size(), bad + slowest_sound_nodes));
-  return nodes;
-}
-
 }  // namespace
 
 Document screen_section(const Run& run, const std::string& suffix) {
-  const ScreenResult& screen = run.screen.value();
-  const Nodes& nodes = screen.nodes;
-  const std::string energy =
-      run.energy ? fmt::format("Together they drew {} W, by {}, which covers {}.",
-                               format_number(run.energy->mean_watts), run.energy->source, run.energy->covers)
-                 : "";
+  const ScreenSummary& screen = run.record.screen.value();
+  const Nodes& nodes = run.record.nodes;
+  const std::string energy = run.record.energy
+                                 ? fmt::format("Together they drew {} W, by {}, which covers {}.",
+                                               format_number(run.record.energy->mean_watts),
+                                               run.record.energy->source, run.record.energy->covers)
+                                 : "";
   Document section{
       Heading{2, join({run.workload.set, "Screen of " + format_count(nodes.size(), "node")}, ": ")},
-      Paragraph{join(
-          {join({run.file, run.provenance.started_at, describe_workload(run.workload)}, "; ") + ".", energy},
-          " ")}};
+      Paragraph{
+          join({join({run.file, run.record.started_at, describe_workload(run.workload)}, "; ") + ".", energy},
+               " ")}};
   for (const std::string& note : screen.notes) section.emplace_back(Paragraph{note + "."});
 
-  const NodeValue speed = [](const NodeResult& node) {
+  const NodeValue speed = [](const ScreenedNode& node) {
     return node.images_per_second > 0 ? std::optional(node.images_per_second) : std::nullopt;
   };
-  const NodeValue link = [](const NodeResult& node) {
+  const NodeValue link = [](const ScreenedNode& node) {
     return node.link_bytes_per_second ? std::optional(*node.link_bytes_per_second / 1e9) : std::nullopt;
   };
   Figures speeds =
@@ -198,11 +182,12 @@ Document screen_section(const Run& run, const std::string& suffix) {
                               suffix);
   if (nodes.size() <= most_nodes_in_full)
     std::ranges::move(std::exchange(links, {}), std::back_inserter(speeds));
-  for (const Figures& figures : {speeds, links, burn_in_figure(screen, suffix)}) {
+  for (const Figures& figures :
+       {speeds, links, burn_in_figure(nodes, run.record.number("duration"), suffix)}) {
     if (!figures.empty()) section.emplace_back(figures);
   }
 
-  const std::vector<const NodeResult*> listed = nodes_to_list(nodes);
+  const std::vector<const ScreenedNode*> listed = nodes_to_list(nodes, most_nodes_in_full);
   section.emplace_back(nodes_table(listed));
   if (listed.size() < nodes.size())
     section.emplace_back(Paragraph{"The other " + format_count(nodes.size() - listed.size(), "node") +

@@ -34,7 +34,7 @@ Json json_of(const Curve& curve, const Point& point) {
                {"share_of_peak", point.share_of_peak ? Json(point.share_of_peak->share) : Json()},
                {"jupiter_seconds", or_null(curve.jupiter_seconds(point))},
                {"energy", nullptr}});
-  if (const std::optional<RunEnergy>& energy = point.energy) {
+  if (const std::optional<Energy>& energy = point.energy) {
     json["energy"] = {{"joules_per_image", *energy->joules_per_image},
                       {"mean_watts", energy->mean_watts},
                       {"source", energy->source},
@@ -90,10 +90,10 @@ Json json_of(const Comparison& comparison, const ComparedLine& line) {
 }
 
 Json json_of(const History& history) {
-  Json json = json_of(history.subject.layout);
-  json.update({{"work", history.subject.work.description()}, {"unit", history.subject.work.unit}});
+  Json json = json_of(history.point.layout);
+  json.update({{"work", history.point.work.description()}, {"unit", history.point.work.unit}});
   for (const Level& level : history.levels) {
-    json["levels"].push_back({{"since", history.runs[level.first].run->provenance.started_at},
+    json["levels"].push_back({{"since", history.runs[level.first].run->record.started_at},
                               {"runs", level.end - level.first},
                               {"median", level.median},
                               {"changes", level.changes}});
@@ -112,8 +112,8 @@ Json verdicts_of(const Analysis& analysis) {
         {{"host", node.host}, {"slowdown", node.slowdown}, {"runs", node.runs.size()}});
   for (const auto& [node, run] : analysis.screened) {
     json["screened_nodes"].push_back({{"host", node->host},
-                                      {"verdict", node->verdict},
-                                      {"reason", node->reason},
+                                      {"verdict", trainer::name_of(node->verdict)},
+                                      {"reason", node->reason.c_str()},
                                       {"images_per_second", node->images_per_second},
                                       {"record", run->file}});
   }
@@ -143,12 +143,12 @@ void add_curves(const Analysis& analysis, Json& json) {
 }
 
 void add_benchmarks(const Measurements& measurements, Json& list) {
-  for (const auto& [subject, repeats] : measurements) {
-    if (subject.work.is_training()) continue;
-    Json entry = json_of(subject.layout);
-    entry.update({{"command", subject.work.key.workload.command},
-                  {"work", subject.work.description()},
-                  {"unit", subject.work.unit},
+  for (const auto& [point, repeats] : measurements) {
+    if (point.work.is_training()) continue;
+    Json entry = json_of(point.layout);
+    entry.update({{"command", point.work.key.workload.command},
+                  {"work", point.work.description()},
+                  {"unit", point.work.unit},
                   {"value", median_value(repeats)},
                   {"runs", repeats.size()}});
     list.push_back(entry);
@@ -174,7 +174,7 @@ std::string to_summary_json(const Analysis& analysis) {
   for (const Run* run : analysis.records.all_runs()) {
     if (run->outcome != RunOutcome::measured)
       json["left_out"].push_back(
-          {{"record", run->file}, {"status", name_of(run->outcome)}, {"error", run->error}});
+          {{"record", run->file}, {"status", name_of(run->outcome)}, {"error", run->record.error.c_str()}});
   }
   for (const auto& [file, reason] : analysis.records.skipped)
     json["left_out"].push_back({{"record", file}, {"status", "skipped"}, {"error", reason}});

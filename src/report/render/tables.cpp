@@ -33,13 +33,18 @@ std::string why_left_out(const Run& run) {
     case RunOutcome::untimed:
       return "No step was timed";
     default:
-      return run.error;
+      return run.record.error;
   }
 }
 
-std::string job_of(const Run& run) { return join({run.provenance.job_id, run.provenance.job_name}, " "); }
+std::string job_of(const Run& run) {
+  return join({run.record.provenance.from_slurm("job_id"), run.record.provenance.from_slurm("job_name")},
+              " ");
+}
 
-std::string watts_or_blank(const Run& run) { return run.energy ? format_number(run.energy->mean_watts) : ""; }
+std::string watts_or_blank(const Run& run) {
+  return run.record.energy ? format_number(run.record.energy->mean_watts) : "";
+}
 
 }  // namespace
 
@@ -141,7 +146,7 @@ Table allreduce_table(std::span<const Run> benchmarks) {
                           {"Status", left},
                           {"Record", left}}};
   for (const Run& run : benchmarks) {
-    const std::optional<AllreduceResult>& sum = run.allreduce;
+    const AllreduceTiming* const sum = run.record.allreduce.empty() ? nullptr : &run.record.allreduce.back();
     table.rows.push_back(
         {{std::string(run.workload.on_gpus() ? "NCCL" : "MPI"), format_count(run.layout.nodes, ""),
           format_count(run.layout.ranks, ""), run.workload.options,
@@ -166,13 +171,13 @@ Table io_table(std::span<const Run> benchmarks) {
                           {"Bound by", left},
                           {"Status", left}}};
   for (const Run& run : benchmarks) {
-    if (!run.io) continue;
-    const IoResult& io = *run.io;
+    if (!run.record.io) continue;
+    const IoSummary& io = *run.record.io;
     table.rows.push_back({{join({run.workload.set, run.workload.data, run.workload.options}, ", "),
                            format_count(run.layout.nodes, ""), format_count(run.layout.ranks, ""),
                            format_number(io.images_per_second), format_number(io.megabytes_per_second),
-                           format_number(io.megabytes_per_second_alone),
-                           format_seconds(io.median_read_seconds), format_seconds(io.p99_read_seconds),
+                           format_number(io.reading_alone.megabytes_per_second),
+                           format_seconds(io.read_seconds.median), format_seconds(io.read_seconds.p99),
                            watts_or_blank(run), io.bound_by, std::string(name_of(run.outcome))},
                           run.outcome == RunOutcome::measured ? Tone::plain : Tone::muted});
   }
@@ -208,24 +213,25 @@ Table provenance_table(std::span<const Run* const> runs) {
     const std::string text = join_distinct(values, limit);
     if (!text.empty()) table.rows.push_back({{std::move(item), text}});
   };
-  add("CPU", 8, [](const Run& run) { return run.provenance.cpu; });
+  add("CPU", 8, [](const Run& run) { return run.record.provenance.cpu; });
   add("Instruction set", 8, [](const Run& run) { return run.workload.instruction_set; });
-  add("GPU", 8, [](const Run& run) { return run.provenance.gpu; });
-  add("Energy", 4,
-      [](const Run& run) { return run.energy ? run.energy->source + " (" + run.energy->covers + ")" : ""; });
-  add("Cluster", 8, [](const Run& run) { return run.workload.cluster; });
-  add("Partition", 8, [](const Run& run) { return run.provenance.partition; });
-  add("Version", 8, [](const Run& run) { return run.provenance.version; });
-  add("Commit", 8, [](const Run& run) { return run.provenance.commit; });
-  add("Compiler", 8, [](const Run& run) { return run.provenance.compiler; });
-  add("Libraries", 4, [](const Run& run) { return join_distinct(run.provenance.libraries, 64); });
-  add("Modules", 4, [](const Run& run) { return join_distinct(run.provenance.modules, 64); });
-  add("Run on (UTC)", 8, [](const Run& run) {
-    return run.provenance.started_at.substr(0, run.provenance.started_at.find('T'));
+  add("GPU", 8, [](const Run& run) { return run.record.provenance.gpu; });
+  add("Energy", 4, [](const Run& run) {
+    return run.record.energy ? run.record.energy->source + " (" + run.record.energy->covers + ")" : "";
   });
+  add("Cluster", 8, [](const Run& run) { return run.workload.cluster; });
+  add("Partition", 8, [](const Run& run) { return run.record.provenance.from_slurm("partition"); });
+  add("Version", 8, [](const Run& run) { return run.record.provenance.version; });
+  add("Commit", 8, [](const Run& run) { return run.record.provenance.commit; });
+  add("Compiler", 8, [](const Run& run) { return run.record.provenance.compiler; });
+  add("Libraries", 4, [](const Run& run) { return join_distinct(libraries_of(run), 64); });
+  add("Modules", 4, [](const Run& run) { return join_distinct(run.record.provenance.modules, 64); });
+  add("Run on (UTC)", 8,
+      [](const Run& run) { return run.record.started_at.substr(0, run.record.started_at.find('T')); });
   const Run& largest = **std::ranges::max_element(runs, {}, &Run::compute_units);
-  if (!largest.provenance.command_line.empty()) {
-    table.rows.push_back({{std::string("Largest run's command"), largest.provenance.command_line}});
+  if (!largest.record.provenance.command_line.empty()) {
+    table.rows.push_back({{std::string("Largest run's command"),
+                           printable(join(largest.record.provenance.command_line, " "))}});
   }
   return table;
 }
@@ -240,7 +246,7 @@ Table records_table(std::span<const Run* const> runs) {
               .collapsed_title = "Every record"};
   for (const Run* listed : runs) {
     const Run& run = *listed;
-    table.rows.push_back({{run.file, job_of(run), run.provenance.hosts, describe_layout(run.layout),
+    table.rows.push_back({{run.file, job_of(run), run.host_list(), describe_layout(run.layout),
                            std::string(name_of(run.outcome)), number_or_blank(run.images_per_second)}});
   }
   return without_empty_columns(std::move(table));

@@ -12,7 +12,7 @@
 namespace trainer::report {
 namespace {
 
-using Metric = std::optional<double> EpochMetrics::*;
+using Metric = std::optional<double> EpochSummary::*;
 
 /// Draws each run's validation values as a solid line and its training values as a dashed one.
 LineChart epoch_chart(const TrainingRanking& ranking, const std::string& title, Metric training,
@@ -29,10 +29,10 @@ LineChart epoch_chart(const TrainingRanking& ranking, const std::string& title, 
     for (const Metric value : {validation, training}) {
       Series series{.colour = static_cast<Colour>(i),
                     .line = value == training ? Series::Line::dashed : Series::Line::solid};
-      for (const EpochMetrics& epoch : run.epochs) {
+      for (const EpochSummary& epoch : run.record.epochs) {
         if (!(epoch.*value)) continue;
-        series.data_points.push_back({static_cast<double>(epoch.index), *(epoch.*value) * factor});
-        last_epoch = std::max(last_epoch, epoch.index);
+        series.data_points.push_back({static_cast<double>(epoch.epoch), *(epoch.*value) * factor});
+        last_epoch = std::max<long>(last_epoch, epoch.epoch);
       }
       if (series.data_points.empty()) continue;
       series.marker = series.data_points.size() > 20 ? Series::Marker::none
@@ -52,10 +52,10 @@ LineChart epoch_chart(const TrainingRanking& ranking, const std::string& title, 
 double highest_useful_loss(const TrainingRanking& ranking) {
   double calmest = HUGE_VAL;
   for (const Run* run : ranking.runs) {
-    if (run->epochs.empty()) continue;
+    if (run->record.epochs.empty()) continue;
     const double highest =
-        std::ranges::max(run->epochs, {}, &EpochMetrics::train_loss).train_loss.value_or(HUGE_VAL);
-    calmest = std::min(calmest, std::max(highest, run->epochs.back().val_loss.value_or(0)));
+        std::ranges::max(run->record.epochs, {}, &EpochSummary::train_loss).train_loss.value_or(HUGE_VAL);
+    calmest = std::min(calmest, std::max(highest, run->record.epochs.back().val_loss.value_or(0)));
   }
   return std::ceil(1.5 * std::max(calmest, std::log(std::max(ranking.runs.front()->workload.classes, 2L))));
 }
@@ -72,7 +72,7 @@ void cut_off_above(double limit, LineChart& chart) {
   if (has_cut) chart.frame.subtitle += " Cut off at " + format_axis_number(limit) + ".";
 }
 
-std::string describe_time_to_accuracy(const std::optional<TimeToAccuracy>& target) {
+std::string describe_time_to_accuracy(const std::optional<TimeToTarget>& target) {
   if (!target) return "";
   if (!target->reached) return "not reached";
   return target->seconds ? format_seconds(*target->seconds) : "reached";
@@ -88,10 +88,10 @@ Paragraph describe_trainings(const TrainingRanking& ranking) {
 }
 
 Figures training_figures(const TrainingRanking& ranking, const std::string& suffix) {
-  LineChart loss = epoch_chart(ranking, "Loss", &EpochMetrics::train_loss, &EpochMetrics::val_loss, 1);
+  LineChart loss = epoch_chart(ranking, "Loss", &EpochSummary::train_loss, &EpochSummary::val_loss, 1);
   cut_off_above(highest_useful_loss(ranking), loss);
   LineChart accuracy =
-      epoch_chart(ranking, "Top-1 accuracy", &EpochMetrics::train_top1, &EpochMetrics::val_top1, 100);
+      epoch_chart(ranking, "Top-1 accuracy", &EpochSummary::train_top1, &EpochSummary::val_top1, 100);
   accuracy.y.suffix = "%";
   Figures figures;
   if (!loss.series.empty()) figures.push_back(make_figure("loss", suffix, draw(loss)));
@@ -121,23 +121,24 @@ Table training_table(const TrainingRanking& ranking) {
                                              {"Time to target"},
                                              {"kWh to solution"}});
   for (const Run* run : ranking.runs) {
-    const EpochMetrics& last = last_epoch_of(*run);
-    const EpochMetrics& best = best_epoch_of(*run);
+    const EpochSummary& last = last_epoch_of(*run);
+    const EpochSummary& best = best_epoch_of(*run);
     const TrainingCost cost = cost_to_best_epoch(*run);
     std::vector<Table::Cell> cells{format_count(table.rows.size() + 1, ""), run->name, run->workload.set};
     for (const std::string& key : ranking.differing) cells.emplace_back(setting_of(*run, key));
     cells.insert(
         cells.end(),
-        {percent_or_blank(best.val_top1), best.val_top1 ? format_count(best.index, "") : "",
+        {percent_or_blank(best.val_top1), best.val_top1 ? format_count(best.epoch, "") : "",
          cost.seconds ? format_seconds(*cost.seconds) : "",
          cost.node_seconds ? format_number(*cost.node_seconds / 3600) : "",
          cost.flops ? format_number(*cost.flops / 1e15) : "", run->file, std::string(name_of(run->outcome)),
          format_count(run->layout.ranks, ""), format_count(run->global_batch, ""),
-         format_count(last.index, ""), number_or_blank(last.train_loss), percent_or_blank(last.train_top1),
+         format_count(last.epoch, ""), number_or_blank(last.train_loss), percent_or_blank(last.train_top1),
          number_or_blank(last.val_loss), percent_or_blank(last.val_top1),
-         number_or_blank(run->images_per_second), run->target ? format_percent(run->target->top1, 1) : "",
-         describe_time_to_accuracy(run->target),
-         run->energy ? number_or_blank(run->energy->kwh_to_solution) : ""});
+         number_or_blank(run->images_per_second),
+         run->record.target ? format_percent(run->record.target->top1, 1) : "",
+         describe_time_to_accuracy(run->record.target),
+         run->record.energy ? number_or_blank(run->record.energy->kwh_to_solution) : ""});
     table.rows.push_back({std::move(cells)});
   }
   return without_empty_columns(std::move(table));

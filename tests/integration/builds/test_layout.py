@@ -8,7 +8,7 @@ from harness import ROOT, run
 SOUND_TREE = {
     "support/error.hpp": "#include <string>",
     "launch/mpi_check.hpp": "#include <mpi.h>",
-    "data/decode.hpp": '#include <opencv2/core.hpp>\n#include "support/error.hpp"\n// #include <mpi.h>',
+    "data/decode.hpp": '#include <string>\n#include "support/error.hpp"\n// #include <mpi.h>',
     "backend/backend.hpp": '#include "data/decode.hpp"',
     "backend/cpu/runtime/workers.hpp": '#include <dnnl.hpp>\n#include "backend/backend.hpp"',
     "backend/cpu/conv/direct.hpp": '#include "backend/cpu/runtime/workers.hpp"',
@@ -45,9 +45,9 @@ def test_a_sound_tree_passes(tmp_path):
         ("report/a.cpp", '"data/decode.hpp"', "report/ may include only from"),
         ("train/a.cpp", "<dnnl.hpp>", "oneDNN's headers belong in backend/cpu"),
         ("backend/a.cu", "<cuda_runtime_api.h>", "CUDA's headers belong in backend/cuda and comm/nccl"),
-        ("runtime/gpu/a.cpp", "<cudnn.h>", "CUDA's headers"),
+        ("engine/gpu/a.cpp", "<cudnn.h>", "CUDA's headers"),
         ("comm/mpi/a.cpp", '"nccl.h"', "CUDA's headers"),
-        ("backend/cpu/a.cpp", "<opencv2/core.hpp>", "OpenCV's headers belong in data"),
+        ("backend/cpu/a.cpp", "<tiffio.h>", "a codec's headers belong in data/images"),
         ("comm/a.cpp", "<mpi.h>", "MPI's headers belong in launch and comm/mpi"),
     ],
 )

@@ -13,7 +13,7 @@ def verdicts(result, check):
 def test_alone_it_describes_the_build_and_checks_the_cpu(tmp_path):
     one_core = ["taskset", "-c", min(os.sched_getaffinity(0))]
     result = run([*one_core, TRAINER, *DOCTOR], tmp_path)
-    for name in ("trainer", "compiler", "mpi", "onednn", "opencv", "instruction set"):
+    for name in ("trainer", "compiler", "mpi", "onednn", "libtiff", "instruction set"):
         assert re.search(rf"^{name}  +\S", result.out, re.M), result
     ((verdict, text),) = verdicts(result, "CPU back end")
     assert verdict == "ok" and int(text.split()[0]) > 100

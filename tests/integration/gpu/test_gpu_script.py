@@ -1,4 +1,4 @@
-"""benchmarks/gpu/run.sh, rehearsed with the emulator where MPI, oneDNN, OpenCV and make cannot be found."""
+"""benchmarks/gpu/run.sh, rehearsed with the emulator where MPI, oneDNN, libtiff and make cannot be found."""
 
 import json
 import re
@@ -24,7 +24,7 @@ lr-schedule = "cosine"
 warmup-epochs = 0
 """
 CMAKE_OPTIONS = [
-    *(f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("MPI", "dnnl", "hwy", "OpenCV")),
+    *(f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("MPI", "dnnl", "hwy", "hwloc", "TIFF")),
     f"-DCMAKE_IGNORE_PREFIX_PATH={ROOT / '.deps'}",
     "-DCMAKE_CXX_FLAGS_RELEASE=-O1",
     "-DTRAINER_WERROR=ON",
@@ -108,7 +108,7 @@ def test_every_stage_gives_its_result_in_order(machine):
 def test_the_kit_is_small_and_the_trainer_needs_nothing_else(machine):
     assert sum(path.lstat().st_size for path in machine.env["KIT_DIR"].rglob("*")) < 8 << 20
     libraries = run(["ldd", machine.trainer], machine.folder).out
-    assert "libjpeg" in libraries and not re.search(r"mpi|dnnl|opencv|hwy|\.deps|not found", libraries)
+    assert "libjpeg" in libraries and not re.search(r"mpi|dnnl|tiff|hwy|\.deps|not found", libraries)
 
 
 @pytest.mark.exclusive
@@ -196,7 +196,7 @@ def test_libjpeg_turbo_gives_the_pixels_of_the_full_build(machine, tmp_path):
 
     picture.save(tmp_path / "cmyk/4/other.png")
     (error,) = score(machine.trainer, "cmyk", expect=2).errors
-    assert "other.png is not a JPEG, and a build without OpenCV" in error
+    assert "other.png is not a JPEG, and a build without TRAINER_CODECS" in error
 
 
 @pytest.mark.parametrize(

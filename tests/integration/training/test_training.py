@@ -27,7 +27,7 @@ def test_output_and_record_of_training(demo_data, tmp_path):
     assert written["config"].items() >= {"batch_size": 8, "global_batch_size": 16, "base_lr": 0.01}.items()
     assert written["data"] == {"train_images": 128, "val_images": 32, "classes": 4, "skipped_images": 0}
     assert [epoch["learning_rate"] for epoch in written["epochs"]] == pytest.approx([0.012, 0.014])
-    assert written["provenance"]["libraries"].keys() >= {"onednn", "mpi", "pmix", "opencv"}
+    assert written["provenance"]["libraries"].keys() >= {"onednn", "mpi", "pmix", "libtiff"}
     assert written["peak_rss_mb"] > 10
 
     throughput = written["throughput"]

@@ -2,7 +2,7 @@
 
 namespace trainer::cpu {
 
-/// What the plans know about the processor. The defaults stand in for caches that the kernel does not report.
+/// What the plans know about the processor.
 struct Processor {
   long second_level_bytes = 1 << 20;
   long last_level_bytes = 32 << 20;

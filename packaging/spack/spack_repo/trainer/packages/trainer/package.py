@@ -17,7 +17,7 @@ class Trainer(CMakePackage, CudaPackage):  # type: ignore[misc]
 
     version("main", branch="main")
 
-    variant("opencv", default=True, description="Read images in other formats than JPEG")
+    variant("codecs", default=True, description="Read images in other formats than JPEG")
     variant("parquet", default=False, description="Let trainer pack read parquet")
 
     depends_on("cxx", type="build")
@@ -31,11 +31,14 @@ class Trainer(CMakePackage, CudaPackage):  # type: ignore[misc]
     depends_on("libarchive@3.3:")
     depends_on("libjpeg-turbo")
     depends_on("mpi@3:")
+    depends_on("hwloc@2.1:")
     depends_on("onednn@3: cpu_runtime=omp")
     depends_on("tomlplusplus@3")
     depends_on("utf8proc")
-    depends_on("libpng@1.6:", when="+opencv")
-    depends_on("opencv@4 +imgcodecs +imgproc +imgcodec_pfm +imgcodec_pxm +jpeg +tiff +webp", when="+opencv")
+    depends_on("libpng@1.6:", when="+codecs")
+    depends_on("libtiff@4.5: +jpeg +zlib", when="+codecs")
+    depends_on("libwebp +libwebpdemux", when="+codecs")
+    depends_on("giflib@5.1:", when="+codecs")
     depends_on("arrow +parquet +snappy +zlib +zstd", when="+parquet")
     depends_on("cuda@11.8:", when="+cuda")
     depends_on("cudnn@8.9:", when="+cuda")
@@ -47,7 +50,7 @@ class Trainer(CMakePackage, CudaPackage):  # type: ignore[misc]
     def cmake_args(self) -> list[str]:
         arguments = [
             self.define_from_variant("TRAINER_CUDA", "cuda"),
-            self.define_from_variant("TRAINER_OPENCV", "opencv"),
+            self.define_from_variant("TRAINER_CODECS", "codecs"),
             self.define_from_variant("TRAINER_PARQUET", "parquet"),
             self.define("TRAINER_MODULES", ""),
         ]

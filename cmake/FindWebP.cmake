@@ -1,0 +1,11 @@
+# Defines WebP::demux, which brings libwebp too. Few builds of libwebp install a package for CMake.
+find_path(WebP_INCLUDE_DIR webp/demux.h)
+find_library(WebP_LIBRARY webp)
+find_library(WebP_DEMUX_LIBRARY webpdemux)
+include(FindPackageHandleStandardArgs)
+find_package_handle_standard_args(WebP REQUIRED_VARS WebP_LIBRARY WebP_DEMUX_LIBRARY WebP_INCLUDE_DIR)
+if(WebP_FOUND)
+  add_library(WebP::demux INTERFACE IMPORTED)
+  target_include_directories(WebP::demux INTERFACE ${WebP_INCLUDE_DIR})
+  target_link_libraries(WebP::demux INTERFACE ${WebP_DEMUX_LIBRARY} ${WebP_LIBRARY})
+endif()

@@ -1,0 +1,13 @@
+# Defines hwloc::hwloc, of version 2.1 or later.
+find_path(hwloc_INCLUDE_DIR hwloc.h)
+find_library(hwloc_LIBRARY hwloc)
+if(hwloc_INCLUDE_DIR)
+  file(STRINGS ${hwloc_INCLUDE_DIR}/hwloc.h hwloc_IS_RECENT REGEX "int hwloc_topology_set_components")
+endif()
+include(FindPackageHandleStandardArgs)
+find_package_handle_standard_args(hwloc REQUIRED_VARS hwloc_LIBRARY hwloc_INCLUDE_DIR hwloc_IS_RECENT)
+if(hwloc_FOUND)
+  add_library(hwloc::hwloc INTERFACE IMPORTED)
+  target_include_directories(hwloc::hwloc INTERFACE ${hwloc_INCLUDE_DIR})
+  target_link_libraries(hwloc::hwloc INTERFACE ${hwloc_LIBRARY})
+endif()

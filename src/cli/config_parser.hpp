@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "cli/commands.hpp"
+#include "config/config.hpp"
+#include "config/flag_parser.hpp"
+
+namespace trainer {
+
+/// Replaces the help of the flags that mean something else to one command.
+using OwnHelp = std::map<std::string, std::string>;
+
+/// Parses the flags that are declared for a command, with its --config files and its environment.
+class ConfigParser {
+ public:
+  ConfigParser(Command command, const std::string& description, const std::string& examples,
+               const OwnHelp& own_help = {});
+
+  const Config& config() const { return config_; }
+
+  /// Returns false if --help was asked for. Throws InputError.
+  bool parse(const Arguments& arguments);
+  Help help() const { return flags_.help(); }
+
+ private:
+  void add_no_cuda();
+  void add_batch_size_alias();
+  void fill_in_defaults();
+
+  Config config_;
+  FlagParser flags_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,114 @@
+#include "engine/replica.hpp"
+
+#include <algorithm>
+
+#include "comm/collective.hpp"
+#include "data/images/decode.hpp"
+#include "engine/memory_plan.hpp"
+
+namespace trainer {
+
+Replica::Replica(Resources& resources, RunPlan plan, const comm::SyncOptions& sync,
+                 const std::string& timeline_path)
+    : resources_(resources), plan_(std::move(plan)) {
+  Communicator& ranks = resources.job.ranks;
+  resources.watchdog.begin({"planning"});
+  std::size_t spare_bytes = 0;
+  run_collectively(ranks, [&] {
+    require_usable_batches(resources, plan_);
+    spare_bytes = require_plan_fits(resources, plan_);
+  });
+  run_collectively(ranks, [&] {
+    backend_ = resources.device->open(plan_.backend, [&resources] { resources.watchdog.heartbeat(); });
+  });
+  if (!timeline_path.empty()) {
+    timeline_ = std::make_unique<Timeline>(timeline_path, plan_.network(), backend_->profiler(),
+                                           resources.device->fabric(), ranks);
+  }
+  run_collectively(ranks, [&] { open_loaders(spare_bytes); });
+  if (!plan_.trains()) return;
+  tracer_.emplace(backend_->profiler(), resources.watchdog, timeline_.get());
+  set_sync_options(sync);
+}
+
+std::vector<float> Replica::read(Buffer buffer) {
+  std::vector<float> values(plan_.network().flat_size());
+  backend_->parameters().read(buffer, values.data());
+  return values;
+}
+
+HostState Replica::read_state() {
+  HostState state;
+  for (const StateEntry& entry : plan_.backend.state) state[entry.buffer] = read(entry.buffer);
+  return state;
+}
+
+void Replica::broadcast(Buffer buffer, std::vector<float> values) {
+  values.resize(plan_.network().flat_size());
+  resources_.job.ranks.broadcast(std::as_writable_bytes(std::span(values)), 0);
+  backend_->parameters().write(buffer, values.data());
+}
+
+bool Replica::has_moving_average() const {
+  return std::ranges::count(plan_.backend.state, Buffer::moving_average, &StateEntry::buffer) > 0;
+}
+
+void Replica::broadcast_state(HostState state) {
+  if (has_moving_average()) state.try_emplace(Buffer::moving_average, state[Buffer::weights]);
+  for (const StateEntry& entry : plan_.backend.state) broadcast(entry.buffer, std::move(state[entry.buffer]));
+}
+
+void Replica::start_epoch(int epoch, std::size_t position, std::size_t steps) {
+  const BatchSplit& split = plan_.split;
+  const std::size_t batch = split.batch_size;
+  training_loader_->start(
+      {epoch, position + resources_.job.ranks.rank() * batch, split.ranks * batch, steps * split.batches});
+}
+
+std::size_t Replica::steps_from(std::size_t position) const {
+  const std::size_t images = resources_.data.training.value().size();
+  return (images - std::min(position, images)) / plan_.split.images();
+}
+
+void Replica::finish_steps() {
+  sync_->flush();
+  if (timeline_) timeline_->finish();
+}
+
+void Replica::set_sync_options(const comm::SyncOptions& options) {
+  sync_options_ = options;
+  sync_.reset();  // The memory plan has room for one exchange only.
+  sync_ = comm::make_gradient_sync(sync_parts(), options);
+  step_.emplace(step_parts(), *training_loader_, plan_.split);
+}
+
+void Replica::open_loaders(std::size_t spare_bytes) {
+  const Splits& data = resources_.data;
+  const std::size_t more_decoding =
+      std::min(spare_bytes, plan_.training_loader.threads * decoding_bytes(data.costs.costliest));
+  const std::size_t cache_bytes = spare_bytes - more_decoding;
+  const auto open = [&](const Dataset& dataset, LoaderOptions options) {
+    options.decoding_bytes += more_decoding;
+    // `eval` reads each file once, so it needs no cache.
+    if (data.training) options.cache_bytes = cache_bytes / data.images() * dataset.size();
+    return make_loader(dataset, options);
+  };
+  if (data.training) {
+    LoaderOptions options = plan_.training_loader;
+    if (timeline_) options.on_batch_loaded = [this](auto begin) { timeline_->note_loading(begin); };
+    training_loader_ = open(*data.training, options);
+  } else if (plan_.trains()) {
+    training_loader_ =
+        make_random_loader(plan_.training_size(), plan_.split.batch_size, plan_.card.num_classes,
+                           plan_.training_loader.seed + resources_.job.ranks.rank());
+  }
+  if (data.validation) validation_loader_ = open(*data.validation, plan_.validation_loader);
+}
+
+comm::SyncParts Replica::sync_parts() {
+  return {plan_.network(),        plan_.backend.state,
+          backend_->parameters(), resources_.device->fabric(),
+          resources_.job.ranks,   *tracer_};
+}
+
+}  // namespace trainer

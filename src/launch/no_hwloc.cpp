@@ -1,0 +1,8 @@
+// A build with neither MPI nor oneDNN runs on one GPU, and takes each CPU for a core.
+#include "launch/node_topology.hpp"
+
+namespace trainer {
+
+CpuPlace locate_cpu(int cpu) { return {cpu}; }
+
+}  // namespace trainer

@@ -1,0 +1,101 @@
+#include "tools/doctor/backends.hpp"
+
+#include <fmt/format.h>
+
+#include "backend/conformance/conformance.hpp"
+#include "backend/cpu/cpu.hpp"
+#include "comm/collective.hpp"
+#include "comm/exchange_check.hpp"
+#include "engine/gpu/checks.hpp"
+#include "engine/gpu_choice.hpp"
+#include "engine/memory_plan.hpp"
+
+namespace trainer {
+namespace {
+
+/// `what` names the things that were compared with the reference.
+void report_comparisons(std::string_view check, std::string_view what,
+                        const std::function<conformance::Outcome()>& compare, Checklist& checklist) {
+  conformance::Outcome outcome;
+  try {
+    outcome = compare();
+  } catch (...) {
+    outcome.failures.emplace_back(current_error().what());
+  }
+  checklist.on_every_rank(check,
+                          fmt::format("{} {} match the reference, the worst at {:.0f}% of its tolerance",
+                                      outcome.comparisons, what, 100 * outcome.worst),
+                          outcome.passed() ? "" : outcome.failures.front());
+}
+
+void check_conv_plans(Resources& resources, Checklist& checklist) {
+  const ModelCard& card = resources.card;
+  const RunPlan plan =
+      plan_run(resources, card, choose_split(resources, card), resources.spec.training.val_batch_size());
+  resources.watchdog.begin({"checking cuDNN's plans"});
+  const cuda::BackendOptions options{.autotune = resources.spec.device.autotune(),
+                                     .on_progress = [&] { resources.watchdog.heartbeat(); }};
+  const auto compare = [&] {
+    require_plan_fits_gpu(resources, plan);
+    return gpu::check_conv_plans(*resources.device->gpu(), plan.backend, options);
+  };
+  report_comparisons(
+      "cuDNN plans",
+      fmt::format("plans for {} at {} px with {} classes, batch {}, in {}", card.model, card.image_size,
+                  card.num_classes, plan.split.batch_size, name_of(plan.backend.precision)),
+      compare, checklist);
+}
+
+void check_nccl(Resources& resources, Checklist& checklist) {
+  Communicator& ranks = resources.job.ranks;
+  gpu::Gpu& gpu = *resources.device->gpu();
+  const auto begin = [&] { resources.watchdog.begin({"checking NCCL", Activity::Kind::shared_work}); };
+  const auto failure = [](std::size_t wrong) {
+    return wrong == 0 ? "" : fmt::format("{} sums are wrong; try NCCL_P2P_DISABLE=1", wrong);
+  };
+  begin();
+  comm::Fabric* const fabric = resources.device->fabric();
+  if (fabric == nullptr) {
+    connect_gpus(gpu, ranks, resources.spec.communication.stall_timeout());
+    return checklist.pass("NCCL allreduce: NCCL starts. One GPU has nothing to sum, so no sum is checked");
+  }
+  checklist.on_every_rank("NCCL allreduce", fmt::format("every sum over {} GPU(s) is right", ranks.size()),
+                          failure(gpu::count_wrong_sums(gpu, *fabric, ranks.rank(), ranks.size())));
+  for (const comm::CheckedExchange& kind : comm::checked_exchanges) {
+    begin();
+    checklist.on_every_rank(fmt::format("NCCL exchange, {}", kind.name), "every sum is right",
+                            failure(comm::count_wrong_sums(*fabric, ranks.topology(), kind)));
+  }
+}
+
+}  // namespace
+
+void check_cpu(Resources& resources, Checklist& checklist) {
+  const ConvAlgorithm algorithm = resources.spec.device.conv_algorithm();
+  const auto make_backend = [&](const Plan& plan) {
+    resources.watchdog.heartbeat();  // Each case is progress, and on shared cores they take minutes together.
+    return cpu::make_backend(plan, resources.thread_budget.threads, algorithm);
+  };
+  const auto check = [&](std::string_view name, Precision precision) {
+    resources.watchdog.begin({"checking the CPU back end"});
+    report_comparisons(
+        name, "results", [&] { return conformance::check_all(precision, make_backend); }, checklist);
+  };
+  check("CPU back end", Precision::fp32);
+  if (on_all(resources.job.ranks, cpu::has_bf16())) check("CPU back end in bf16", Precision::bf16);
+}
+
+void check_gpu(Resources& resources, Checklist& checklist) {
+  gpu::Gpu& gpu = *resources.device->gpu();
+  for (const Precision precision : every_precision) {
+    if (!on_all(resources.job.ranks, gpu.identity().supports(precision))) continue;
+    resources.watchdog.begin({"checking the CUDA back end"});
+    report_comparisons(
+        fmt::format("CUDA back end in {}", name_of(precision)), "results",
+        [&] { return gpu::check_operations(gpu, precision); }, checklist);
+  }
+  check_conv_plans(resources, checklist);
+  check_nccl(resources, checklist);
+}
+
+}  // namespace trainer

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tools/inference/predictions.hpp"
+
+namespace trainer {
+
+/// Counts how often each class was taken for each other. It has a row for each class with images.
+class ConfusionMatrix {
+ public:
+  /// Each image has one prediction. `images` must outlive the matrix.
+  ConfusionMatrix(std::span<const Prediction> predictions, const Dataset& images);
+
+  /// Returns class,images,top1 and then a column for each class that has images or was predicted.
+  std::string to_csv() const;
+  /// Returns a table of the classes with the lowest accuracy, and the mean over all classes.
+  std::string describe_classes() const;
+
+ private:
+  struct Row {
+    int label = 0;
+    long images = 0;
+    std::map<int, long> predicted;
+
+    long count_of(int output) const { return predicted.contains(output) ? predicted.at(output) : 0; }
+    double top1() const { return 1.0 * count_of(label) / images; }
+  };
+
+  std::string describe_commonest_error(const Row& row) const;
+
+  const std::vector<std::string>& names_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,219 @@
+#include "tools/screen/verdicts.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "support/statistics.hpp"
+#include "tools/screen/links.hpp"
+#include "tools/screen/peers.hpp"
+
+namespace trainer::screen {
+namespace {
+
+class Judge {
+ public:
+  Judge(const Results& results, const Criteria& criteria)
+      : results_(results), criteria_(criteria), links_(results, criteria), peers_(group_peers(results, 0)) {
+    while (true) {
+      std::map<std::string, Peers> peers = group_peers(results, retest_peers_.size() + 1);
+      if (peers.empty()) break;
+      retest_peers_.push_back(std::move(peers));
+    }
+  }
+
+  /// A rank that was fast in any run has only met noise in the others.
+  std::optional<Fault> lasting_slowness(const RankResult& rank) const {
+    for (std::size_t retest = 0; retest < rank.retests.size(); ++retest) {
+      if (!slowness(rank.retests[retest], rank.hardware, retest_peers_.at(retest))) return std::nullopt;
+    }
+    return slowness(rank.images_per_second, rank.hardware, peers_);
+  }
+
+  ScreenResult summarize() const {
+    ScreenResult result{.summary = {.link_bytes_per_second = links_.median_bytes_per_second()}};
+    ScreenSummary& summary = result.summary;
+    for (std::size_t index = 0; index < results_.nodes.size(); ++index) {
+      const ScreenedNode& node = result.nodes.emplace_back(judge_node(index));
+      if (!node.is_ok()) summary.exclude.push_back(node.host);
+    }
+    for (const auto& [hardware, peers] : peers_) {
+      summary.hardware.push_back({hardware, peers.speed});
+      add_notes(hardware, peers, summary.notes);
+    }
+    if (const std::vector<std::string> cleared = hosts_cleared_by_retests(); !cleared.empty())
+      summary.notes.push_back(
+          fmt::format("Slow at first, but not in a retest: {}", fmt::join(cleared, ", ")));
+    if (peers_.size() > 1) {
+      summary.notes.push_back(fmt::format(
+          "The nodes are mixed, of {} kinds, and each is compared only with its own kind", peers_.size()));
+    }
+    if (summary.link_bytes_per_second && results_.nodes.size() == 2)
+      summary.notes.emplace_back("Two nodes have one link, which only a baseline can show to be slow");
+    return result;
+  }
+
+ private:
+  std::optional<double> baseline_of(const std::string& hardware) const {
+    if (!criteria_.baseline) return std::nullopt;
+    const std::vector<HardwareSpeed>& kinds = criteria_.baseline->hardware;
+    const auto found = std::ranges::find(kinds, hardware, &HardwareSpeed::name);
+    return found == kinds.end() ? std::nullopt : std::optional(found->images_per_second_per_rank);
+  }
+
+  std::optional<Fault> slowness(const std::vector<double>& speeds, const std::string& hardware,
+                                const std::map<std::string, Peers>& all_peers) const {
+    const Peers& peers = all_peers.at(hardware);
+    if (auto fault = judge_trend(speeds, peers, criteria_.tolerance)) return fault;
+    if (auto fault = judge_speed(speeds, peers.speed, "its peers'", criteria_.tolerance)) return fault;
+    const std::optional<double> baseline = baseline_of(hardware);
+    return baseline ? judge_speed(speeds, *baseline, "the baseline's", criteria_.tolerance) : std::nullopt;
+  }
+
+  std::vector<std::string> hosts_cleared_by_retests() const {
+    const auto was_cleared = [&](int index) {
+      const std::optional<RankResult>& rank = results_.ranks[index];
+      return rank && rank->error.empty() && slowness(rank->images_per_second, rank->hardware, peers_) &&
+             !lasting_slowness(*rank);
+    };
+    std::vector<std::string> hosts;
+    for (const Node& node : results_.nodes) {
+      if (std::ranges::any_of(node.ranks, was_cleared)) hosts.push_back(node.host);
+    }
+    return hosts;
+  }
+
+  std::vector<Fault> faults_of(const std::optional<RankResult>& rank) const {
+    if (!rank) return {{NodeVerdict::hung, "gave no intact result in time"}};
+    if (!rank->error.empty()) return {{NodeVerdict::wrong, "failed: " + rank->error}};
+    std::vector<Fault> faults;
+    for (const std::optional<Fault>& fault :
+         {judge_bits(*rank, peers_.at(rank->hardware)), lasting_slowness(*rank)}) {
+      if (fault) faults.push_back(*fault);
+    }
+    return faults;
+  }
+
+  void add_measurements(const RankResult& rank, ScreenedNode& node) const {
+    const std::vector<double>& speeds = rank.images_per_second;
+    const double speed = median_of(speeds);
+    node.images_per_second += speed;
+    // Ranks have different numbers of speeds if a repeat outlasts a span of time.
+    std::vector<double>& sums = node.images_per_second_over_time;
+    if (sums.empty()) sums.resize(speeds.size());
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += speeds[i * speeds.size() / sums.size()];
+
+    const auto keep_least = [](std::optional<double>& least, double value) {
+      least = std::min(least.value_or(value), value);
+    };
+    if (const Peers& peers = peers_.at(rank.hardware); peers.speeds.size() > 1)
+      keep_least(node.against_peers, speed / peers.speed);
+    if (const std::optional<double> baseline = baseline_of(rank.hardware))
+      keep_least(node.against_baseline, speed / *baseline);
+    const std::string checksum =
+        rank.checksums.size() == 1 ? fmt::format("{:016x}", rank.checksums.front()) : "varies";
+    node.checksum = node.checksum.empty() || node.checksum == checksum ? checksum : "varies";
+  }
+
+  ScreenedNode judge_node(std::size_t index) const {
+    const Node& node = results_.nodes[index];
+    ScreenedNode screened{.host = node.host,
+                          .hardware = results_.hardware_of(node),
+                          .link_bytes_per_second = links_.best_bytes_per_second(index)};
+    // Each reason is given once, with the local ranks that have it.
+    std::map<std::string, std::vector<std::size_t>> ranks_by_reason;
+    std::vector<EnergyReading> energy;
+    for (std::size_t local = 0; local < node.ranks.size(); ++local) {
+      const std::optional<RankResult>& rank = results_.ranks[node.ranks[local]];
+      for (const Fault& fault : faults_of(rank)) {
+        screened.verdict = std::max(screened.verdict, fault.verdict);
+        ranks_by_reason[fault.reason].push_back(local);
+      }
+      if (!rank || !rank->error.empty()) continue;
+      add_measurements(*rank, screened);
+      energy.push_back(rank->energy);
+    }
+    if (const std::optional<Energy> total = total_energy(energy, 0);
+        total && energy.size() == node.ranks.size())
+      screened.mean_watts = total->mean_watts;
+    screened.end_over_start = end_over_start(screened.images_per_second_over_time);
+
+    std::vector<std::string> reasons;
+    reasons.reserve(ranks_by_reason.size());
+    for (const auto& [reason, locals] : ranks_by_reason) {
+      const bool is_whole_node = locals.size() == node.ranks.size();
+      reasons.push_back(is_whole_node ? "it " + reason
+                                      : fmt::format("local rank {} {}", fmt::join(locals, ", "), reason));
+    }
+    for (const Fault& fault : links_.faults_of(index)) {
+      screened.verdict = std::max(screened.verdict, fault.verdict);
+      reasons.push_back(fault.reason);
+    }
+    screened.reason = fmt::format("{}", fmt::join(reasons, "; "));
+    return screened;
+  }
+
+  void add_notes(const std::string& hardware, const Peers& peers, std::vector<std::string>& notes) const {
+    if (peers.hosts.size() == 1)
+      notes.push_back(
+          fmt::format("{} has no other node to be compared with ({})", *peers.hosts.begin(), hardware));
+    if (peers.votes.size() > 1) {
+      std::vector<std::string> kinds;
+      kinds.reserve(peers.votes.size());
+      for (const auto& [kernels, votes] : peers.votes) kinds.push_back(kernels);
+      notes.push_back(fmt::format("The nodes of {} run different kernels, whose weights are not compared: {}",
+                                  hardware, fmt::join(kinds, "; ")));
+    }
+    if (criteria_.baseline && !baseline_of(hardware)) notes.push_back("The baseline has no " + hardware);
+    if (peers.late_speed < (1 - criteria_.tolerance) * peers.early_speed) {
+      notes.push_back(fmt::format(
+          "The median of {} ends at {:.0f}% of its first speed; check the cooling and power limits", hardware,
+          100 * peers.late_speed / peers.early_speed));
+    }
+  }
+
+  const Results& results_;
+  const Criteria& criteria_;
+  Links links_;
+  std::map<std::string, Peers> peers_;
+  std::vector<std::map<std::string, Peers>> retest_peers_;
+};
+
+/// A node that has lost a GPU gives one of the others to two ranks.
+Results with_shared_gpus_as_errors(Results results) {
+  for (const Node& node : results.nodes) {
+    std::map<std::string, int> users;
+    for (const int rank : node.ranks) {
+      if (results.ranks[rank] && !results.ranks[rank]->gpu_uuid.empty())
+        ++users[results.ranks[rank]->gpu_uuid];
+    }
+    if (std::ranges::all_of(users, [](const auto& gpu) { return gpu.second == 1; })) continue;
+    for (const int rank : node.ranks) {
+      if (!results.ranks[rank]) continue;
+      results.ranks[rank]->error = fmt::format("{} ranks see only {} GPU(s); ask for a GPU for each rank",
+                                               node.ranks.size(), users.size());
+      results.ranks[rank]->error_code = ExitCode::bad_input;
+    }
+  }
+  return results;
+}
+
+}  // namespace
+
+bool has_slow_rank(const Results& results, const Criteria& criteria) {
+  const Judge judge(results, criteria);
+  return std::ranges::any_of(results.ranks, [&](const std::optional<RankResult>& rank) {
+    return rank && rank->error.empty() && judge.lasting_slowness(*rank);
+  });
+}
+
+ScreenResult judge_nodes(const Results& results, const Criteria& criteria) {
+  const Results checked = with_shared_gpus_as_errors(results);
+  const auto has_failed = [](const std::optional<RankResult>& rank) { return rank && !rank->error.empty(); };
+  if (std::ranges::all_of(checked.ranks, has_failed))
+    throw Error(checked.ranks.front()->error, checked.ranks.front()->error_code);
+  return Judge(checked, criteria).summarize();
+}
+
+}  // namespace trainer::screen

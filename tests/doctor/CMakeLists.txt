@@ -1,1 +1,0 @@
-trainer_test(binding SOURCES binding_test.cpp LIBRARIES trainer_doctor)

@@ -1,1 +1,0 @@
-trainer_test(support SOURCES text_file_test.cpp LIBRARIES trainer_support)
