@@ -24,7 +24,7 @@ INCLUDE_ORDER = {
     "comm": ". mpi nccl",
     "engine": "gpu .",
     "train": "observers .",
-    "tools": ". doctor inference io screen sweep",
+    "tools": ". doctor inference screen sweep",
     "cli": ". manual",
     "report": "records analysis render .",
 }

@@ -99,4 +99,9 @@ struct RunOrigin {
 /// Tells whose checkpoint a file is, of whatever model. Returns nothing for any other file.
 std::optional<RunOrigin> peek_at_run(const std::filesystem::path& path);
 
+/// Returns the weights and the momentum, with a state that has `epochs` done. Its recipe has only what the
+/// optimiser saved, and its split is empty. Throws InputError, also for a damaged file, which is not ours to
+/// move.
+Checkpoint read_script_checkpoint(const std::filesystem::path& path, int epochs, const Network& network);
+
 }  // namespace trainer

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "checkpoint/script_checkpoint.hpp"
+#include "checkpoint/checkpoint.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
 #include "weights/weights_file.hpp"

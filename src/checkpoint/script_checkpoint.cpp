@@ -1,11 +1,10 @@
-#include "checkpoint/script_checkpoint.hpp"
+#include "checkpoint/checkpoint.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "weights/tensor_names.hpp"
 #include "weights/torch_file.hpp"
 #include "weights/weights_file.hpp"
 

@@ -3,7 +3,6 @@
 #include "cli/config_parser.hpp"
 #include "cli/output_check.hpp"
 #include "comm/collective.hpp"
-#include "config/members.hpp"
 #include "support/environment.hpp"
 #include "tools/sweep/sweep.hpp"
 #include "tools/tools.hpp"
@@ -34,7 +33,7 @@ Parser alone(void (*run)(const Options&, const Job&), const char* description, c
   return [=](Command command, const Arguments& arguments) -> Invocation {
     Options options;
     FlagParser flags(std::string("trainer ") + name_of(command), description, examples);
-    for_each_option(options, [&](const char* title, AnyOption& option) { flags.add(title, option); });
+    flags.add_all(options);
     if (!flags.parse(arguments)) return {.help = flags.help()};
     return {[=](const Job& job) {
       run(options, job);

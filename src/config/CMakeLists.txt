@@ -4,7 +4,7 @@ trainer_library(options
   PUBLIC trainer_model trainer_support)
 
 trainer_library(config
-  SOURCES config_file.cpp conflicts.cpp flag_parser.cpp horovod_variables.cpp loose_toml.cpp
+  SOURCES config_file.cpp conflicts.cpp flag_parser.cpp
   PUBLIC trainer_options
   PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus)
 # The two libraries are slow to compile, and changes to the other files need not wait for them.

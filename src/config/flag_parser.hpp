@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "config/help.hpp"
-#include "config/option.hpp"
+#include "config/members.hpp"
 
 namespace trainer {
 
@@ -22,7 +22,11 @@ class FlagParser {
 
   /// `option` must outlive the parser. `title` is its heading in --help, and an empty one hides it.
   void add(const std::string& title, AnyOption& option);
-  /// The same with another help text, which shows no default.
+  /// Adds all options of a struct.
+  void add_all(auto& options) {
+    for_each_option(options, [&](const char* title, AnyOption& option) { add(title, option); });
+  }
+  /// As add(), with another help text, which shows no default.
   void add(const std::string& title, AnyOption& option, const std::string& help);
 
   /// Adds a flag that stands for no single option. It is a toggle if `placeholder` is empty. `act` gets its

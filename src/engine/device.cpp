@@ -8,7 +8,6 @@
 #include "backend/cpu/cpu.hpp"
 #include "comm/autotune.hpp"
 #include "comm/collective.hpp"
-#include "engine/gpu_choice.hpp"
 #include "engine/sync_options.hpp"
 #include "support/checksum.hpp"
 #include "support/environment.hpp"

@@ -10,6 +10,7 @@
 #include "comm/shared_muon.hpp"
 #include "comm/sync_batch_norm.hpp"
 #include "config/config.hpp"
+#include "config/options.hpp"
 #include "engine/gpu/gpu.hpp"
 #include "measure/recorder.hpp"
 
@@ -61,5 +62,12 @@ class Device {
 
 /// Collective. Throws SharedError if --backend or --precision cannot be had.
 std::unique_ptr<Device> choose_device(const Config& config, const Job& job, int threads);
+
+/// Collective. Opens a GPU on every rank, or returns null on every rank if --backend comes to CPUs. Throws
+/// SharedError if a GPU that was asked for or granted cannot be used, or would be shared.
+std::unique_ptr<gpu::Gpu> open_gpu(const DeviceOptions& options, const Job& job);
+
+/// Collective. A rank that waits for the others well past --stall-timeout ends its process.
+std::unique_ptr<comm::Fabric> connect_gpus(gpu::Gpu& gpu, Communicator& ranks, double stall_timeout);
 
 }  // namespace trainer

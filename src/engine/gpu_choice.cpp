@@ -1,4 +1,4 @@
-#include "engine/gpu_choice.hpp"
+#include "engine/device.hpp"
 
 #include <fmt/format.h>
 

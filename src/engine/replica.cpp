@@ -7,6 +7,45 @@
 #include "engine/memory_plan.hpp"
 
 namespace trainer {
+namespace {
+
+/// Passes a step's progress on to the profiler, the watchdog and the timeline, which may be null.
+class StepTracer final : public StepListener {
+ public:
+  StepTracer(Profiler& profiler, Watchdog& watchdog, Timeline* timeline)
+      : profiler_(profiler), watchdog_(watchdog), timeline_(timeline) {}
+
+  void begin_step() override {
+    if (timeline_ != nullptr) timeline_->begin_step();
+  }
+  void enter(Phase phase, int bucket) override {
+    static constexpr std::array<Activity, phase_count> activities{{
+        {"the wait for data"},
+        {"the forward pass"},
+        {"the backward pass"},
+        {"the gradient exchange", Activity::Kind::shared_work},
+        {"the optimiser"},
+        {"the work between steps"},
+    }};
+    profiler_.enter(phase);
+    watchdog_.begin(activities.at(static_cast<std::size_t>(phase)));
+    if (timeline_ != nullptr) timeline_->enter(phase, bucket);
+  }
+  void end_layer(int layer) override {
+    watchdog_.heartbeat();
+    if (timeline_ != nullptr) timeline_->end_layer(layer);
+  }
+  void end_step() override {
+    if (timeline_ != nullptr) timeline_->end_step();
+  }
+
+ private:
+  Profiler& profiler_;
+  Watchdog& watchdog_;
+  Timeline* timeline_;
+};
+
+}  // namespace
 
 Replica::Replica(Resources& resources, RunPlan plan, const comm::SyncOptions& sync,
                  const std::string& timeline_path)
@@ -27,7 +66,7 @@ Replica::Replica(Resources& resources, RunPlan plan, const comm::SyncOptions& sy
   }
   run_collectively(ranks, [&] { open_loaders(spare_bytes); });
   if (!plan_.trains()) return;
-  tracer_.emplace(backend_->profiler(), resources.watchdog, timeline_.get());
+  tracer_ = std::make_unique<StepTracer>(backend_->profiler(), resources.watchdog, timeline_.get());
   set_sync_options(sync);
 }
 

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "engine/run_plan.hpp"
-#include "engine/step_tracer.hpp"
+#include "engine/step.hpp"
+#include "measure/timeline.hpp"
 
 namespace trainer {
 
@@ -69,7 +70,7 @@ class Replica {
   comm::SyncOptions sync_options_;
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Timeline> timeline_;
-  std::optional<StepTracer> tracer_;
+  std::unique_ptr<StepListener> tracer_;
   std::unique_ptr<comm::GradientSync> sync_;
   std::unique_ptr<Loader> training_loader_;  ///< It comes after the timeline, which its threads call.
   std::unique_ptr<Loader> validation_loader_;

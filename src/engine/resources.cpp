@@ -5,7 +5,7 @@
 
 #include "comm/json_messages.hpp"
 #include "support/checksum.hpp"
-#include "weights/first_weights.hpp"
+#include "weights/weights_file.hpp"
 
 namespace trainer {
 namespace {

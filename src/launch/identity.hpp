@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 
 namespace trainer {
@@ -14,5 +16,16 @@ struct Identity {
   int nodes = 1;
   std::string host;
 };
+
+/// Returns nothing if the build has no PMIx or the server lacks a value. Call it after MPI_Init, since no
+/// other order works on both Open MPI 4 and 5.
+std::optional<Identity> query_pmix();
+
+/// Returns once all ranks have called it, and calls `make_progress` meanwhile. It sends no MPI message.
+/// It does nothing unless PMIx knows of a job of `ranks` ranks on several nodes. Call it after MPI_Init.
+void pmix_barrier(int ranks, const std::function<void()>& make_progress);
+
+/// Returns an empty string if the build has no PMIx.
+std::string pmix_version();
 
 }  // namespace trainer

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "launch/identity.hpp"
 #include "launch/mpi_check.hpp"
-#include "launch/pmix.hpp"
 #include "launch/signals.hpp"
 #include "support/environment.hpp"
 

@@ -1,5 +1,5 @@
 // A build whose MPI has no PMIx uses this file.
-#include "launch/pmix.hpp"
+#include "launch/identity.hpp"
 
 namespace trainer {
 

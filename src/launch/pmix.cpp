@@ -1,4 +1,4 @@
-#include "launch/pmix.hpp"
+#include "launch/identity.hpp"
 
 #include <pmix.h>
 

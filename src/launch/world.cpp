@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "launch/identity.hpp"
 #include "launch/launcher.hpp"
-#include "launch/pmix.hpp"
 #include "support/environment.hpp"
 
 namespace trainer {

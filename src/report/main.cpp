@@ -59,7 +59,7 @@ RecordSet read_sets(const ReportOptions& options, std::vector<std::string>& name
 }
 
 ExitCode run(const ReportOptions& options) {
-  const double tolerance = parse_tolerance(options.tolerance.value_or(default_tolerance));
+  const double tolerance = options.tolerance.value_or(default_tolerance);
   Request request{.goal = options.goal, .title = options.title};
   if (options.history) request.history_tolerance = tolerance;
   std::vector<fs::path> baseline;

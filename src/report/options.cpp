@@ -115,9 +115,11 @@ FlagParser make_parser(ReportOptions& options) {
       [&](const std::string& text, Source) { options.baseline = expand_home(text); });
   parser.add_action(
       "Options", "--tolerance", "SHARE",
-      fmt::format("How far a point may fall below --baseline, or move in --history, as 5% or 0.05 [{}]",
-                  default_tolerance),
-      [&](const std::string& text, Source) { options.tolerance = text; });
+      fmt::format("How far a point may fall below --baseline, or move in --history, as 5% or 0.05 [{:g}%]",
+                  100 * default_tolerance),
+      [&](const std::string& text, Source) {
+        options.tolerance = syntax::share(0).parse("--tolerance", text);
+      });
   parser.add_action("Options", "--compare", "NAME=DIR",
                     "Put sets of records side by side, with ratios to the first; may be repeated",
                     [&](const std::string& text, Source) { add_compared_set(text, options.compared); });

@@ -20,7 +20,7 @@ struct ReportOptions {
   std::vector<std::filesystem::path> paths;
   std::filesystem::path output = "report";
   std::optional<std::filesystem::path> baseline;
-  std::optional<std::string> tolerance;
+  std::optional<double> tolerance;
   std::vector<NamedSet> compared;
   bool history = false;
   bool print_version = false;
@@ -28,7 +28,7 @@ struct ReportOptions {
   std::optional<SizingGoal> goal;  ///< It is set once any of its flags is given.
 };
 
-constexpr const char* default_tolerance = "5%";
+constexpr double default_tolerance = 0.05;
 
 /// Prints the help or the version, and returns nothing, if that was asked for. Throws InputError.
 std::optional<ReportOptions> parse_options(const std::vector<std::string>& arguments);

@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "report/render/csv.hpp"
+#include "report/render/document.hpp"
 #include "report/render/figures.hpp"
-#include "report/render/latex.hpp"
-#include "report/render/page.hpp"
-#include "report/render/proposal.hpp"
-#include "report/render/summary_json.hpp"
+#include "report/render/outputs.hpp"
 #include "support/files.hpp"
 
 namespace trainer::report {

@@ -1,5 +1,5 @@
 trainer_library(screen
-  SOURCES screen/coordinator.cpp screen/link_test.cpp screen/links.cpp screen/peers.cpp screen/rank_result.cpp
+  SOURCES screen/coordinator.cpp screen/link_test.cpp screen/links.cpp screen/rank_result.cpp
           screen/screen.cpp screen/screen_record.cpp screen/solo_run.cpp screen/table.cpp screen/verdicts.cpp
   PUBLIC trainer_train)
 
@@ -9,10 +9,9 @@ trainer_library(sweep
   PUBLIC trainer_config trainer_launch trainer_record)
 
 trainer_library(tools
-  SOURCES allreduce.cpp bench.cpp export.cpp pack.cpp status.cpp io/io.cpp io/read_tally.cpp
+  SOURCES allreduce.cpp bench.cpp export.cpp pack.cpp status.cpp io.cpp
           inference/confusion_matrix.cpp inference/inference.cpp inference/predictions.cpp
           doctor/backends.cpp doctor/binding.cpp doctor/checklist.cpp doctor/checks.cpp doctor/network.cpp
-          doctor/tcp_traffic.cpp
   PUBLIC trainer_screen trainer_sweep
   PRIVATE trainer_conformance trainer_cpu)
 set_target_properties(trainer_tools PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -3,8 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "data/archives/archive_source.hpp"
-#include "data/archives/parquet_source.hpp"
+#include "data/archives/source_files.hpp"
 #include "data/split_checks.hpp"
 #include "launch/launcher.hpp"
 #include "support/files.hpp"

@@ -17,7 +17,6 @@
 #include "train/schedule.hpp"
 #include "train/startup.hpp"
 #include "train/time_left.hpp"
-#include "weights/first_weights.hpp"
 #include "weights/weights_file.hpp"
 
 namespace trainer {

@@ -1,5 +1,3 @@
-#include "weights/first_weights.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-#include "weights/tensor_names.hpp"
+#include "weights/torch_file.hpp"
 
 #include <fmt/format.h>
 

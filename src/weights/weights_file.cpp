@@ -7,7 +7,7 @@
 
 #include "model/resnet.hpp"
 #include "support/progress.hpp"
-#include "weights/tensor_names.hpp"
+#include "weights/torch_file.hpp"
 
 namespace trainer {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "archives.hpp"
-#include "data/archives/archive_source.hpp"
+#include "data/archives/source_files.hpp"
 #include "support/error.hpp"
 #include "target.hpp"
 

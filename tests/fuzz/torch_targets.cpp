@@ -1,7 +1,6 @@
 #include "archives.hpp"
 #include "support/checksum.hpp"
 #include "target.hpp"
-#include "weights/tensor_names.hpp"
 #include "weights/torch_file.hpp"
 
 namespace trainer {

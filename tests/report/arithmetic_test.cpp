@@ -155,6 +155,7 @@ TEST(Regression, LetsNoLostPointPass) {
 }
 
 TEST(Regression, ReadsOnlyAnUnambiguousTolerance) {
+  const auto parse_tolerance = std::bind_front(syntax::share(0).parse, "--tolerance");
   EXPECT_DOUBLE_EQ(parse_tolerance("2.5%"), 0.025);
   EXPECT_DOUBLE_EQ(parse_tolerance("0.05"), 0.05);
   for (const char* bad : {"5", "", "%", "-1%", "100%", "nan", "5%%"})

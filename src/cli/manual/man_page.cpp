@@ -10,30 +10,10 @@ namespace {
 /// Escapes one line, so that what a user copies from the page is the ASCII that a shell expects.
 std::string roff(std::string_view line) {
   std::string escaped = line.starts_with('.') ? R"(\&)" : "";
-  for (const char letter : line) {
-    switch (letter) {
-      case '\\':
-        escaped += R"(\e)";
-        break;
-      case '-':
-        escaped += R"(\-)";
-        break;
-      case '\'':
-        escaped += R"(\(aq)";
-        break;
-      case '`':
-        escaped += R"(\(ga)";
-        break;
-      case '~':
-        escaped += R"(\(ti)";
-        break;
-      case '^':
-        escaped += R"(\(ha)";
-        break;
-      default:
-        escaped += letter;
-    }
-  }
+  const std::map<char, const char*> special{{'\\', R"(\e)"},  {'-', R"(\-)"},   {'\'', R"(\(aq)"},
+                                            {'`', R"(\(ga)"}, {'~', R"(\(ti)"}, {'^', R"(\(ha)"}};
+  for (const char letter : line)
+    escaped += special.contains(letter) ? special.at(letter) : std::string(1, letter);
   return escaped;
 }
 

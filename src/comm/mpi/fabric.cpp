@@ -8,7 +8,6 @@
 #include <new>
 #include <utility>
 
-#include "comm/mpi/kernels.hpp"
 #include "launch/mpi_check.hpp"
 
 namespace trainer::comm {

@@ -1,5 +1,5 @@
 // Implements comm/kernels.hpp on the host. Highway includes this file once for each instruction set.
-#include "comm/mpi/kernels.hpp"
+#include "comm/mpi/fabric.hpp"
 
 #include <algorithm>
 

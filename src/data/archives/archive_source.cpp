@@ -1,4 +1,4 @@
-#include "data/archives/archive_source.hpp"
+#include "data/archives/source_files.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "data/archives/parquet_source.hpp"
+#include "data/archives/source_files.hpp"
 
 #include <dlfcn.h>
 #include <fmt/format.h>

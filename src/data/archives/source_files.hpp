@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -30,5 +31,13 @@ SourceFiles find_source_files(const SourceRequest& request);
 /// there is. Throws InputError.
 std::filesystem::path find_split_folder(const Folders& folders, std::filesystem::path root,
                                         const SourceRequest& request, bool is_optional = false);
+
+/// Lists the split in zips and tars, which hold folders of images or WebDataset's samples. Reading its files
+/// is a second pass over them. Throws InputError.
+std::unique_ptr<PackSource> open_archives(const SourceFiles& files, const SourceRequest& request);
+
+/// Reads the labels of parquet files. Their classes keep the names and the order that the files give them.
+/// Throws InputError, also in a build without Arrow.
+std::unique_ptr<PackSource> open_parquet(const SourceFiles& files, const SourceRequest& request);
 
 }  // namespace trainer

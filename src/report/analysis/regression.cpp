@@ -1,7 +1,6 @@
 #include "report/analysis/regression.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <set>
 
@@ -140,17 +139,6 @@ RegressionCheck check_regression(const RecordSet& baseline, const RecordSet& rec
   }
   add_bad_nodes(records, regression);
   return regression;
-}
-
-double parse_tolerance(std::string_view text) {
-  const bool in_percent = text.ends_with('%');
-  const std::string digits(text.substr(0, text.size() - (in_percent ? 1 : 0)));
-  const char* const end = digits.data() + digits.size();
-  double value = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, value);
-  if (in_percent) value /= 100;
-  if (error == std::errc{} && stop == end && value >= 0 && value < 1) return value;
-  throw InputError("--tolerance " + std::string(text) + " is no share under 100%; write it as 5% or 0.05");
 }
 
 std::string_view name_of(Verdict verdict) {

@@ -36,9 +36,6 @@ struct RegressionCheck {
 /// `baseline` has no point.
 RegressionCheck check_regression(const RecordSet& baseline, const RecordSet& records, double tolerance);
 
-/// Reads "5%" or "0.05" as a fraction. Throws InputError on anything else.
-double parse_tolerance(std::string_view text);
-
 std::string_view name_of(PointComparison::Verdict verdict);
 
 }  // namespace trainer::report

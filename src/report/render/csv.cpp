@@ -1,4 +1,4 @@
-#include "report/render/csv.hpp"
+#include "report/render/outputs.hpp"
 
 #include <fmt/format.h>
 

@@ -64,4 +64,13 @@ std::string to_markdown(const Document& document);
 /// Returns plain text for a terminal or a job's log.
 std::string to_text(const Document& document);
 
+/// Every table starts with this text, which tells the report's files from a user's.
+constexpr std::string_view latex_signature = "% Written by scaling-report.";
+
+/// Returns a table environment for \input, which needs no package.
+std::string to_latex(const Table& table, const std::string& caption);
+
+/// Makes `text` safe as the content of an element, or of an attribute in double quotes.
+std::string escape_xml(std::string_view text);
+
 }  // namespace trainer::report

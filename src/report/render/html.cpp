@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "report/render/document.hpp"
-#include "report/render/xml.hpp"
 #include "support/enum_names.hpp"
 #include "support/text.hpp"
 

@@ -1,4 +1,4 @@
-#include "report/render/latex.hpp"
+#include "report/render/document.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "report/render/document.hpp"
-#include "report/render/xml.hpp"
 #include "support/text.hpp"
 
 namespace trainer::report {

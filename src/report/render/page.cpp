@@ -1,4 +1,4 @@
-#include "report/render/page.hpp"
+#include "report/render/outputs.hpp"
 
 #include <fmt/format.h>
 
@@ -7,11 +7,9 @@
 #include <utility>
 
 #include "report/analysis/number_format.hpp"
-#include "report/render/comparison_section.hpp"
 #include "report/render/figures.hpp"
-#include "report/render/screen_section.hpp"
+#include "report/render/sections.hpp"
 #include "report/render/tables.hpp"
-#include "report/render/training_section.hpp"
 
 namespace trainer::report {
 namespace {

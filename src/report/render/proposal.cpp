@@ -1,12 +1,12 @@
-#include "report/render/proposal.hpp"
+#include "report/render/outputs.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "report/analysis/number_format.hpp"
+#include "report/render/document.hpp"
 #include "report/render/figures.hpp"
-#include "report/render/latex.hpp"
 #include "report/render/tables.hpp"
 #include "support/text.hpp"
 

@@ -1,4 +1,4 @@
-#include "report/render/screen_section.hpp"
+#include "report/render/sections.hpp"
 
 #include <fmt/format.h>
 

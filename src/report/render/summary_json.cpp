@@ -1,4 +1,4 @@
-#include "report/render/summary_json.hpp"
+#include "report/render/outputs.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "report/render/document.hpp"
 #include "report/render/drawing.hpp"
-#include "report/render/xml.hpp"
 #include "support/text.hpp"
 
 namespace trainer::report {

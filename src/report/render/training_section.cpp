@@ -1,4 +1,4 @@
-#include "report/render/training_section.hpp"
+#include "report/render/sections.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "report/render/xml.hpp"
+#include "report/render/document.hpp"
 
 namespace trainer::report {
 

@@ -1,4 +1,4 @@
-#include "tools/doctor/backends.hpp"
+#include "tools/doctor/checklist.hpp"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include "backend/cpu/cpu.hpp"
 #include "comm/collective.hpp"
 #include "comm/exchange_check.hpp"
+#include "engine/device.hpp"
 #include "engine/gpu/checks.hpp"
-#include "engine/gpu_choice.hpp"
 #include "engine/memory_plan.hpp"
 
 namespace trainer {

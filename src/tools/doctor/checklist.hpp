@@ -4,6 +4,8 @@
 #include <string_view>
 
 #include "comm/job.hpp"
+#include "engine/resources.hpp"
+#include "engine/watchdog.hpp"
 
 namespace trainer {
 
@@ -28,5 +30,14 @@ class Checklist {
   int warnings_ = 0;
   int failures_ = 0;
 };
+
+/// Collective. Runs the conformance suite in each precision that all ranks' CPUs have.
+void check_cpu(Resources& resources, Checklist& checklist);
+
+/// Collective. Runs the suite on the GPUs, and checks NCCL and the plans of cuDNN that training would use.
+void check_gpu(Resources& resources, Checklist& checklist);
+
+/// Collective. Sums a buffer over MPI as training does, checks every value, times it, and looks for TCP.
+void check_allreduce(const Job& job, double megabytes, Watchdog& watchdog, Checklist& checklist);
 
 }  // namespace trainer

@@ -11,9 +11,8 @@
 #include "measure/job_layout.hpp"
 #include "support/progress.hpp"
 #include "support/version.hpp"
-#include "tools/doctor/backends.hpp"
 #include "tools/doctor/binding.hpp"
-#include "tools/doctor/network.hpp"
+#include "tools/doctor/checklist.hpp"
 #include "tools/tools.hpp"
 
 namespace trainer {

@@ -1,4 +1,4 @@
-#include "tools/screen/link_test.hpp"
+#include "tools/screen/rank_result.hpp"
 
 #include <algorithm>
 #include <cstring>

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "comm/job.hpp"
+#include "comm/mailbox.hpp"
+#include "config/config.hpp"
 #include "measure/energy.hpp"
 #include "measure/job_layout.hpp"
 #include "support/error.hpp"
@@ -91,5 +95,13 @@ struct Results {
   std::vector<Node> nodes;
   std::vector<std::optional<RankResult>> ranks;  ///< A rank that did not answer has none.
 };
+
+/// Trains the same steps from the same weights again and again, for --duration, and talks to no other rank.
+/// Whatever goes wrong ends up in the result's error.
+RankResult train_alone(const Config& config, const Job& job);
+
+/// Swaps `bytes`, or fewer on a very slow link, with the partner, which calls this too: a few times to check
+/// them, and then back to back to time them. Gives up after `seconds`.
+LinkResult test_link(Mailbox& mailbox, int round, int partner, std::size_t bytes, double seconds);
 
 }  // namespace trainer::screen

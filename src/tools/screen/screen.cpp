@@ -14,10 +14,9 @@
 #include "launch/launcher.hpp"
 #include "support/environment.hpp"
 #include "tools/screen/coordinator.hpp"
-#include "tools/screen/link_test.hpp"
 #include "tools/screen/links.hpp"
+#include "tools/screen/rank_result.hpp"
 #include "tools/screen/screen_record.hpp"
-#include "tools/screen/solo_run.hpp"
 #include "tools/screen/verdicts.hpp"
 #include "tools/tools.hpp"
 

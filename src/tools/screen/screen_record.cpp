@@ -12,7 +12,6 @@
 #include "support/text.hpp"
 #include "support/text_file.hpp"
 #include "support/version.hpp"
-#include "tools/screen/table.hpp"
 #include "tools/screen/verdicts.hpp"
 
 namespace trainer::screen {

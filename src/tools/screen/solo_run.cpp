@@ -1,4 +1,4 @@
-#include "tools/screen/solo_run.hpp"
+#include "tools/screen/rank_result.hpp"
 
 #include <fmt/format.h>
 

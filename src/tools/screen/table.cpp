@@ -1,5 +1,5 @@
-#include "tools/screen/table.hpp"
 #include "support/text.hpp"
+#include "tools/screen/verdicts.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

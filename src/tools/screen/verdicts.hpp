@@ -2,6 +2,8 @@
 
 #include "tools/screen/rank_result.hpp"
 
+#include <string>
+
 namespace trainer::screen {
 
 /// Returns whether any rank has been slow in the first run and in every retest so far.
@@ -11,5 +13,9 @@ bool has_slow_rank(const Results& results, const Criteria& criteria);
 /// verdict. docs/screen.md has the rules. Throws Error if all ranks failed, since then the job is at fault
 /// and no node.
 ScreenResult judge_nodes(const Results& results, const Criteria& criteria);
+
+/// Returns the table of nodes, the notes and the verdicts. Of a large job's sound nodes it lists only the
+/// slowest.
+std::string format_screen(const ScreenResult& result);
 
 }  // namespace trainer::screen

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "config/flag_parser.hpp"
-#include "config/members.hpp"
 #include "support/error.hpp"
 
 namespace trainer::sweep {
@@ -32,9 +31,8 @@ std::string flag_of(const std::string& argument) {
 FlagParser make_parser(SweepRequest& request) {
   FlagParser parser("trainer sweep", description, footer);
   parser.follow_getopt();
-  const auto add = [&](const char* title, AnyOption& option) { parser.add(title, option); };
-  for_each_option(request.options, add);
-  for_each_option(request.script_options, add);
+  parser.add_all(request.options);
+  parser.add_all(request.script_options);
   parser.add_action(SweepOptions::title, "--sbatch", "OPTION",
                     "Give every job this option of sbatch; may be repeated",
                     [&](const std::string& option, Source) { request.sbatch_options.push_back(option); });

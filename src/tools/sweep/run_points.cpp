@@ -1,4 +1,4 @@
-#include "tools/sweep/run_points.hpp"
+#include "tools/sweep/sweep.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "tools/sweep/submit.hpp"
+#include "tools/sweep/sweep.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

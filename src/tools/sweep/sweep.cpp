@@ -12,9 +12,6 @@
 #include "support/paths.hpp"
 #include "support/progress.hpp"
 #include "support/subprocess.hpp"
-#include "tools/sweep/context.hpp"
-#include "tools/sweep/run_points.hpp"
-#include "tools/sweep/submit.hpp"
 
 namespace trainer::sweep {
 namespace {

@@ -8,7 +8,6 @@
 #include <set>
 
 #include "tools/screen/links.hpp"
-#include "tools/screen/table.hpp"
 
 namespace trainer::screen {
 namespace {

@@ -1,12 +1,28 @@
+// What the report's files hold.
 #pragma once
+
+#include "report/analysis/analysis.hpp"
+#include "report/analysis/curve.hpp"
+#include "report/analysis/training_ranking.hpp"
+#include "report/render/document.hpp"
 
 #include <span>
 #include <string>
 
-#include "report/analysis/curve.hpp"
-#include "report/analysis/training_ranking.hpp"
-
 namespace trainer::report {
+
+struct ReportPage {
+  Document whole;
+  Document summary;  ///< These findings and tables go to standard output.
+};
+
+ReportPage lay_out_report(const Analysis& analysis);
+
+/// Returns a summary of the first curve that prints on one page. There must be a curve.
+Document proposal_page(const Analysis& analysis);
+
+/// Returns the curve's table in LaTeX, with a caption that says what was measured.
+std::string proposal_latex(const Curve& curve);
 
 /// Returns a row for each point, then one for each run that is on no curve. It holds no projections.
 std::string to_csv(std::span<const Curve> curves, std::span<const Run> runs);
@@ -18,5 +34,8 @@ constexpr std::string_view training_csv_signature =
 
 /// Returns a row for each training, with a further column for each setting that differs within a ranking.
 std::string to_csv(std::span<const TrainingRanking> rankings);
+
+/// Returns every point, finding and verdict for scripts, as docs/report.md describes.
+std::string to_summary_json(const Analysis& analysis);
 
 }  // namespace trainer::report
