@@ -2,6 +2,8 @@
 
 #include "record/minimal_record.hpp"
 #include "record/record_json.hpp"
+#include "support/files.hpp"
+#include "support/json.hpp"
 
 namespace trainer {
 namespace {

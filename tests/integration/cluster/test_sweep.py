@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 
 import pytest
@@ -136,13 +137,28 @@ def test_a_sweep_that_cannot_submit_one_job_leaves_none(cluster, tmp_path):
     assert "4 node(s): " in result.out and "sbatch refused the job of 8 node(s)" in result.err
 
 
-def test_a_sweep_goes_on_in_the_folders_that_version_0_1_named(tmp_path):
-    folder = tmp_path / "results/sweep/records/cpu-weak3-ca48d8e6"
-    command = [TRAINER, "sweep", "--local", "--cores", 1, "--batch", 3]
-    run([*command, "--repeats", 1, *WORK], tmp_path)
-    first = folder / "nodes1-ranks1-threads1-run1.json"
+def runs_of(work, folder, repeats=1):
+    """Sweeps one point, and returns the records of all sweeps so far."""
+    run([TRAINER, "sweep", "--local", "--cores", 1, "--batch", 3, "--repeats", repeats, *work], folder)
+    return sorted(folder.glob("results/sweep/records/*/*.json"))
+
+
+def test_a_sweep_knows_its_work_by_the_settings_and_not_their_spelling(tmp_path):
+    (first,) = runs_of(WORK, tmp_path)
+    (tmp_path / "work.toml").write_text("image-size = 32")
+    from_file = ["--", "--num_batches_per_iter=1", "--config", "work.toml", "--model=tiny", "--num-iters", 2]
+    assert runs_of(from_file, tmp_path) == [first]
+    (tmp_path / "work.toml").write_text("image-size = 40")
+    assert len(runs_of(from_file, tmp_path)) == 2
+
+
+def test_a_sweep_counts_the_runs_in_an_earlier_releases_folder(tmp_path):
+    (made,) = runs_of(WORK, tmp_path)
+    first = made.parent.rename(made.parent.with_name("cpu-weak3-ca48d8e6")) / made.name
+    fields = json.loads(first.read_text())
+    del fields["identity"]
+    first.write_text(json.dumps(fields))
     written = first.stat().st_mtime_ns
 
-    run([*command, "--repeats", 2, *WORK], tmp_path)
-    assert sorted(folder.iterdir()) == [first, folder / "nodes1-ranks1-threads1-run2.json"]
+    assert set(runs_of(WORK, tmp_path, 2)) == {first, made.with_name("nodes1-ranks1-threads1-run2.json")}
     assert first.stat().st_mtime_ns == written

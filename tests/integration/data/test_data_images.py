@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 from data_probe import levels, load, noise, probe
-from harness import TINY, trainer
+from harness import ROOT, TINY, run, trainer
 from PIL import Image
 from torchvision import datasets
 
@@ -42,6 +42,30 @@ def with_thumbnail(jpeg):
     return jpeg[:2] + b"\xff\xe0" + struct.pack(">H", len(payload) + 2) + payload + jpeg[2:]
 
 
+def bmp(bits, rows, compression=0, height=SIDE, masks=()):
+    """Builds the kinds of BMP that Pillow reads but does not write."""
+    tables = struct.pack(f"<{len(masks)}I", *masks) + NOISE[: 4 << bits if bits <= 8 else 0]
+    header = struct.pack("<IiiHHI20x", 40, SIDE, height, 1, bits, compression)
+    return b"BM" + struct.pack("<8xI", 54 + len(tables)) + header + tables + rows
+
+
+def ascii_pnm(header, brightest, channels=1):
+    values = np.frombuffer(NOISE, np.uint8)[: channels * SIDE * SIDE] % (brightest + 1)
+    return f"{header}\n{' '.join(map(str, values))}\n".encode()
+
+
+def with_offset(gif):
+    """Moves a GIF's smaller frame into a screen of the usual size."""
+    at = gif.index(b",\0\0\0\0")
+    screen = gif[:6] + struct.pack("<HH", SIDE, SIDE) + gif[10 : at + 1]
+    return screen + struct.pack("<HH", 5, 9) + gif[at + 5 :]
+
+
+NOISE = PICTURE.tobytes()
+RUNS = b"".join(
+    bytes([SIDE - 8, row, 0, 8]) + NOISE[8 * row : 8 * row + 8] + b"\0\0" for row in range(SIDE)
+)
+NIBBLE_RUNS = b"".join(bytes([SIDE - 8, row, 0, 8, 1, 35, 69, 103, 0, 0]) for row in range(SIDE))
 JPEG = encode(PICTURE, "JPEG")
 PNG = encode(PICTURE, "PNG")
 GOOD = {
@@ -61,6 +85,19 @@ GOOD = {
     "palette-transparent.png": encode(PICTURE.quantize(16), "PNG", transparency=3),
     "one-bit.png": encode(PICTURE.convert("1"), "PNG"),
     "plain.bmp": encode(PICTURE, "BMP"),
+    "top-down.bmp": bmp(24, NOISE, height=-SIDE),
+    "four-bit.bmp": bmp(4, NOISE[: SIDE * SIDE // 2]),
+    "555.bmp": bmp(16, NOISE[: 2 * SIDE * SIDE]),
+    "565.bmp": bmp(16, NOISE[: 2 * SIDE * SIDE], 3, masks=(0xF800, 0x7E0, 0x1F)),
+    "runs.bmp": bmp(8, RUNS + b"\0\1", 1),
+    "four-bit-runs.bmp": bmp(4, NIBBLE_RUNS + b"\0\1", 2),
+    "os2.bmp": b"BM" + struct.pack("<8xIIHHHH", 26, 12, SIDE, SIDE, 1, 24) + NOISE,
+    "ascii-bits.pgm": ascii_pnm(f"P1 {SIDE} {SIDE}", 1),
+    "ascii.pgm": ascii_pnm(f"P2 {SIDE} {SIDE} 15", 15),
+    "ascii.ppm": ascii_pnm(f"P3 {SIDE} {SIDE} 100", 100, 3),
+    "16-bit.ppm": f"P6 {SIDE} {SIDE} 65535\n".encode() + 2 * NOISE,
+    "not-interlaced.gif": encode(PICTURE, "GIF", interlace=False),
+    "offset.gif": with_offset(encode(noise(20, 30), "GIF")),
     "comment.ppm": encode(PICTURE, "PPM").replace(b"\n", b"\n# 99999 99999\n", 1),
     "plain.pgm": encode(PICTURE.convert("L"), "PPM"),
     "plain.tif": encode(PICTURE, "TIFF"),
@@ -91,6 +128,23 @@ def test_odd_images_give_torchvisions_pixels(tmp_path, name):
     split = split_of(tmp_path, {f"a/{name}": GOOD[name]})
     difference = load(split, "resize", SIDE)[0] - levels(datasets.ImageFolder(split)[0][0])
     assert difference.abs().max() < 0.01
+
+
+@pytest.mark.parametrize(
+    "options", ["-t -w 32 -l 16", "-p separate", "-t -p separate -c zip", "-B -c packbits", "-r 5 -c lzw:2"]
+)
+def test_a_tiffs_layout_changes_no_pixel(tmp_path, options):
+    split = split_of(tmp_path, {"a/plain.tif": GOOD["plain.tif"]})
+    run([ROOT / ".deps/bin/tiffcp", *options.split(), "plain.tif", "other.tif"], split / "a")
+    other, plain = load(split, "resize", SIDE)
+    assert other.equal(plain)
+
+
+def test_every_orientation_of_a_tiff_gives_pillows_pixels(tmp_path):
+    turned = {f"a/{n}.tif": encode(noise(30, SIDE), "TIFF", tiffinfo={0x0112: n}) for n in range(1, 9)}
+    split = split_of(tmp_path, turned)
+    for ours, (theirs, _) in zip(load(split, "resize", SIDE), datasets.ImageFolder(split), strict=True):
+        assert (ours - levels(theirs.resize((SIDE, SIDE), Image.BILINEAR))).abs().max() <= 1
 
 
 def in_mode(mode):

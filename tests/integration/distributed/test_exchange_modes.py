@@ -94,6 +94,23 @@ def test_flags_that_do_not_go_together_are_refused(tmp_path, flags):
     assert "exclude each other" in error and flags[0] in error
 
 
+@pytest.mark.parametrize(
+    ("flags", "share"),
+    [
+        ([], 1),
+        (["--fp16-allreduce"], 1 / 2),
+        (["--average-every", 8], 2 / 8),
+        (["--average-every", 8, "--optimizer", "adamw", "--lr", 0.001, "--ema", 0.9], 4 / 8),
+    ],
+    ids=flags_id,
+)
+def test_the_record_has_the_bytes_that_were_summed(tmp_path, flags, share):
+    trainer(bench(8, "--no-cuda", *flags), tmp_path, 2)
+    model = record(tmp_path)["model"]
+    # Batch norm's statistics, a few hundredths of this model, always travel in fp32.
+    assert model["summed_bytes_per_step"] == pytest.approx(share * model["gradient_bytes"], rel=0.05)
+
+
 def test_a_benchmark_that_averages_reports_a_bad_image(demo_data, tmp_path):
     bad = large_split(demo_data, tmp_path / "train", 16)
     spoil(bad)

@@ -99,3 +99,9 @@ def test_bench_ends_with_both_lines_of_horovods_benchmark(tmp_path):
 def test_open_mpi_is_left_its_choice_of_algorithm_for_small_sums(tmp_path):
     shown = trainer(BENCH, tmp_path, ranks=2, env={"OMPI_MCA_mpi_show_mca_params": "enviro"}).err
     assert "mpi_show_mca_params=enviro" in shown and "iallreduce_algorithm" not in shown
+
+
+@pytest.mark.parametrize("arguments", [["--version"], ["--help"], ["bench", "--help"], ["sweep", "--help"]])
+def test_help_needs_no_other_task_of_a_step(tmp_path, arguments):
+    step = {"SLURM_JOB_ID": 5, "SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 4, "SLURM_PROCID": 0}
+    assert trainer(arguments, tmp_path, env=step).out == trainer(arguments, tmp_path).out != ""

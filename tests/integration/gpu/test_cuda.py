@@ -135,6 +135,7 @@ def test_a_resumed_fp16_run_keeps_its_loss_scale_and_its_bits(demo_data, tmp_pat
         ([], emulated(visible=""), 1, "CUDA sees no GPU.*--gres=gpu:1"),
         ([], emulated(visible="2"), 2, "ranks 0 and 1 would share GPU-.*2 ranks that see 1 GPU"),
         ([], {"TRAINER_CUDA_LIBRARY": "/missing.so"}, 1, "cannot load the CUDA back end.*--no-cuda"),
+        ([], {"TRAINER_CUDA_LIBRARY": "libm.so.6"}, 1, "is from another version of trainer"),
         (["--precision", "bf16"], emulated(capability=75), 2, "has no bf16.*give --precision fp16"),
         (["--conv-algorithm", "direct"], emulated(), 2, "--conv-algorithm is for CPUs"),
         (
