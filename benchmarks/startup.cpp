@@ -8,7 +8,6 @@
 #include "data/dataset.hpp"
 #include "data/images/decode.hpp"
 #include "data/pack.hpp"
-#include "data/storage/file_descriptor.hpp"
 #include "process_memory.hpp"
 #include "support/clock.hpp"
 #include "support/files.hpp"

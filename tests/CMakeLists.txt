@@ -29,10 +29,11 @@ trainer_test(unit
           record/record_test.cpp backend/arena_plan_test.cpp backend/cpu/cpu_plan_test.cpp
           backend/cpu/inner_product_test.cpp backend/cpu/muon_layout_test.cpp comm/buckets_test.cpp comm/plan_test.cpp
           weights/safetensors_test.cpp checkpoint/checkpoint_names_test.cpp report/arithmetic_test.cpp
-          report/run_test.cpp engine/memory_check_test.cpp engine/step_test.cpp train/replan_test.cpp
+          report/run_test.cpp engine/memory_plan_test.cpp engine/step_test.cpp train/replan_test.cpp
           train/resume_test.cpp train/schedule_test.cpp train/time_left_test.cpp tools/doctor/binding_test.cpp
           tools/screen/verdicts_test.cpp cli/options_test.cpp
   LIBRARIES trainer_cli trainer_cpu trainer_report)
+target_compile_definitions(unit_test PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 trainer_test(allocation SOURCES backend/cpu/allocation_test.cpp LIBRARIES trainer_cpu trainer_data)
 if(TRAINER_BENCHMARKS)
   trainer_test(traffic SOURCES backend/cpu/traffic_test.cpp LIBRARIES traffic_count trainer_cpu_plans)

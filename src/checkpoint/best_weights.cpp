@@ -1,4 +1,4 @@
-#include "checkpoint/best_weights.hpp"
+#include "checkpoint/checkpoint_store.hpp"
 
 #include <fmt/format.h>
 

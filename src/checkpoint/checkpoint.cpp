@@ -53,10 +53,10 @@ void from_json(const Json& json, EpochSummary& epoch) {
   }
 }
 
-// serialize() and parse_run_state() add the members that may be absent, and the one whose key is not its
-// name.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, run, steps, epochs, position, score, seconds, learning_rate,
-                                   skipped_images, loss_scale, recipe)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, run, init_weights, first_weights, steps,
+                                                earlier_epochs, epochs, image_size, position, score, seconds,
+                                                node_seconds, learning_rate, skipped_images, loss_scale,
+                                                recipe)
 
 namespace {
 
@@ -151,11 +151,6 @@ bool RunState::is_finished(const Config& config) const {
 
 std::string serialize(const RunState& state) {
   Json json = state;
-  json["init_weights"] = state.init_weights;
-  json["first_weights"] = state.first_weights;
-  json["earlier_epochs"] = state.earlier_epochs;
-  json["image_size"] = state.image_size;
-  json["node_seconds"] = state.node_seconds;
   json["tuning"] = tuning_to_json(state.tuning);
   json[split_key] = state.split;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -165,10 +160,6 @@ RunState parse_run_state(const std::string& text) {
   try {
     const Json json = Json::parse(text);
     auto state = json.get<RunState>();
-    state.init_weights = json.value("init_weights", "");
-    state.first_weights = json.value("first_weights", "");
-    state.earlier_epochs = json.value("earlier_epochs", 0);
-    state.image_size = json.value("image_size", 0);
     state.node_seconds = json.value("node_seconds", state.seconds);
     state.tuning = tuning_from_json(json.value("tuning", Json::object()));
     json.at(split_key).get_to(state.split);

@@ -9,13 +9,11 @@
 // A checksum is 16 hexadecimal digits of XXH3, with each piece's result as the next one's seed, from 0.
 // An absent stem or augment is "standard", an absent setting of the recipe had its default, and init_weights,
 // first_weights, earlier_epochs, tuning, image_size, node_seconds and an epoch's image_size, flops and
-// node_seconds may be absent too. Every later version must
-// read tests/fixtures/checkpoint-format-1.safetensors.
+// node_seconds may be absent too. tests/fixtures/ has checkpoints that every version must read.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>

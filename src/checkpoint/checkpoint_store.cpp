@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "checkpoint/checkpoint.hpp"
 #include "support/files.hpp"
 #include "support/progress.hpp"
 #include "weights/weights_file.hpp"

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <filesystem>
 #include <future>
 #include <memory>
 #include <optional>
-#include <string>
+#include <vector>
 
 #include "checkpoint/checkpoint.hpp"
 #include "checkpoint/checkpoint_names.hpp"
@@ -53,5 +54,16 @@ class CheckpointStore {
   std::filesystem::path newest_;
   std::future<void> writing_;  ///< It comes last, since its destructor waits for a write that uses the rest.
 };
+
+/// Writes the file of --save-best, whose metadata names the epoch and its scores. `state` is that epoch's
+/// last.
+void save_best_weights(const std::filesystem::path& path, const ModelCard& card, const RunState& state,
+                       std::vector<float> weights);
+
+/// Makes sure that the file holds the best epoch of a run that has some behind it, since it may have been
+/// moved or asked for late. It takes the weights from that epoch's checkpoint, and throws InputError if that
+/// is gone.
+void restore_best_weights(const std::filesystem::path& path, const ModelCard& card, const RunState& state,
+                          const CheckpointNames& checkpoints);
 
 }  // namespace trainer

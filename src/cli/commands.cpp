@@ -1,7 +1,6 @@
 #include "cli/commands.hpp"
 
 #include "cli/config_parser.hpp"
-#include "cli/output_check.hpp"
 #include "comm/collective.hpp"
 #include "support/environment.hpp"
 #include "tools/sweep/sweep.hpp"

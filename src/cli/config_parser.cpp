@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "config/config.hpp"
 #include "config/conflicts.hpp"
 #include "launch/slurm.hpp"
 #include "support/environment.hpp"

@@ -33,4 +33,8 @@ class ConfigParser {
   FlagParser flags_;
 };
 
+/// Throws InputError if one of a command's outputs would replace an input or another output, or cannot be
+/// written. It goes by the options' declarations, and leaves nothing behind. Rank 0 calls it before any work.
+void require_safe_outputs(const Config& config);
+
 }  // namespace trainer

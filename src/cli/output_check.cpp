@@ -1,8 +1,6 @@
-#include "cli/output_check.hpp"
+#include "cli/config_parser.hpp"
 
 #include <fmt/format.h>
-
-#include <algorithm>
 
 #include "checkpoint/checkpoint_names.hpp"
 #include "data/storage/file_names.hpp"

@@ -6,11 +6,7 @@ trainer_library(exchange
 trainer_library(comm
   SOURCES collective.cpp gradient_sync.cpp job.cpp single.cpp
   PUBLIC trainer_exchange trainer_launch)
-if(TRAINER_MPI)
-  target_sources(trainer_comm PRIVATE
-    mpi/communicator.cpp mpi/fabric.cpp mpi/kernels.cpp mpi/mailbox.cpp mpi/progress_thread.cpp mpi/heartbeat.cpp)
-  set_source_files_properties(mpi/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  target_link_libraries(trainer_comm PRIVATE hwy::hwy MPI::MPI_CXX)
-else()
-  target_sources(trainer_comm PRIVATE no_mpi.cpp)
-endif()
+trainer_optional(comm TRAINER_MPI no_mpi.cpp
+  SOURCES mpi/communicator.cpp mpi/fabric.cpp mpi/kernels.cpp mpi/mailbox.cpp mpi/progress_thread.cpp mpi/heartbeat.cpp
+  LIBRARIES hwy::hwy MPI::MPI_CXX)
+set_source_files_properties(mpi/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

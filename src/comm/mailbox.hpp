@@ -2,7 +2,6 @@
 // hangs.
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <optional>
 #include <string>

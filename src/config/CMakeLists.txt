@@ -1,6 +1,6 @@
 # The declarations alone, which are all that the report needs.
 trainer_library(options
-  SOURCES batch_split.cpp config.cpp option.cpp run_spec.cpp setting.cpp syntax.cpp
+  SOURCES batch_split.cpp config.cpp option.cpp run_spec.cpp syntax.cpp
   PUBLIC trainer_model trainer_support)
 
 trainer_library(config

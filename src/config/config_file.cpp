@@ -6,14 +6,10 @@
 #include <toml++/toml.h>
 #include <algorithm>
 #include <cctype>
-#include <cstddef>
 #include <filesystem>
 #include <iomanip>
 #include <set>
 #include <sstream>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "support/error.hpp"
 #include "support/paths.hpp"
@@ -45,8 +41,6 @@ struct StrictToml {
   /// Every value is a string, a list, or an empty table where the line gave none.
   std::string text;
   std::vector<Setting> settings;
-
-  bool has_key(std::string_view key) const;
 };
 
 constexpr std::size_t npos = std::string_view::npos;
@@ -101,10 +95,6 @@ std::string strict_value(std::string_view value, std::size_t line) {
   std::ostringstream quoted;
   quoted << std::quoted(word);
   return quoted.str();
-}
-
-bool StrictToml::has_key(std::string_view key) const {
-  return std::ranges::find(settings, key, &Setting::key) != settings.end();
 }
 
 /// `lines` are trimmed. Throws LineError.
@@ -193,7 +183,7 @@ toml::table parse_flat(const StrictToml& strict) {
   try {
     toml::table table = toml::parse(strict.text);
     for (const auto& [key, node] : table) {
-      if (!strict.has_key(key.str()))
+      if (std::ranges::count(strict.settings, key.str(), &StrictToml::Setting::key) == 0)
         throw LineError(node.source().begin.line,
                         "write each setting as NAME = VALUE, with no sections or braces");
     }

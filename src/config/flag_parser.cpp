@@ -126,7 +126,7 @@ class FlagParser::Implementation {
     };
     add_action("Options", "--config", "FILE",
                "A TOML file of NAME = VALUE, which flags override; or a recipe: reference, quick, "
-               "tiny-imagenet, tiny-imagenet-long, imagenet-fast, mlperf",
+               "tiny-imagenet, tiny-imagenet-fast, tiny-imagenet-long, imagenet-fast, mlperf",
                refuse_nesting);
     add_action("Options", "--default", "NAME=VALUE",
                "A setting that --config files and flags override, such as a site's; may be repeated",

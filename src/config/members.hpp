@@ -4,8 +4,6 @@
 #include <cstddef>
 #include <tuple>
 #include <type_traits>
-#include <utility>
-#include <vector>
 
 #include "config/option.hpp"
 

@@ -4,6 +4,9 @@
 #include <array>
 #include <bit>
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 namespace trainer {
 
 const char* name_of(Command command) {
@@ -27,6 +30,15 @@ void AnyOption::parse(const std::string& text, Source source) {
 void AnyOption::reset() {
   reset_value();
   source_ = {};
+}
+
+std::string to_text(const Setting& setting) {
+  return std::visit([](const auto& value) { return fmt::format("{}", value); }, setting);
+}
+
+Setting to_setting(const std::vector<int>& values) { return fmt::format("{}", fmt::join(values, ",")); }
+Setting to_setting(const std::vector<std::string>& values) {
+  return fmt::format("{}", fmt::join(values, ","));
 }
 
 }  // namespace trainer

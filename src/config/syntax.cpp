@@ -10,7 +10,7 @@
 #include <sstream>
 
 #include "model/resnet.hpp"
-#include "support/duration.hpp"
+#include "support/clock.hpp"
 #include "support/error.hpp"
 #include "support/paths.hpp"
 #include "support/text_file.hpp"

@@ -9,12 +9,9 @@ trainer_library(data
   PUBLIC trainer_model trainer_support
   PRIVATE trainer_archive JPEG::JPEG OpenMP::OpenMP_CXX ${UTF8PROC_LIBRARY} ${CMAKE_DL_LIBS})
 target_include_directories(trainer_data SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
-if(TRAINER_CODECS)
-  target_sources(trainer_data PRIVATE images/bitmaps.cpp images/codecs.cpp images/png.cpp images/tiff.cpp)
-  target_link_libraries(trainer_data PRIVATE GIF::GIF PNG::PNG TIFF::TIFF WebP::demux)
-else()
-  target_sources(trainer_data PRIVATE images/no_codecs.cpp)
-endif()
+trainer_optional(data TRAINER_CODECS images/no_codecs.cpp
+  SOURCES images/bitmaps.cpp images/codecs.cpp images/png.cpp images/tiff.cpp
+  LIBRARIES GIF::GIF PNG::PNG TIFF::TIFF WebP::demux)
 
 if(Parquet_FOUND)
   add_library(trainer_parquet MODULE archives/parquet_library.cpp)

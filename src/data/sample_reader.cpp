@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "data/images/bad_image.hpp"
 #include "data/shuffle.hpp"

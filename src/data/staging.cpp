@@ -11,7 +11,6 @@
 
 #include "data/dataset.hpp"
 #include "data/pack.hpp"
-#include "data/storage/file_descriptor.hpp"
 #include "data/storage/image_files.hpp"
 #include "support/checksum.hpp"
 #include "support/clock.hpp"

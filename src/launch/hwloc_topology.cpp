@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "launch/node_topology.hpp"
+#include "launch/cores.hpp"
 #include "support/error.hpp"
 
 namespace trainer {

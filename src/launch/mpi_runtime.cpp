@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "launch/identity.hpp"
 #include "launch/mpi_check.hpp"
 #include "launch/signals.hpp"
 #include "support/environment.hpp"

@@ -1,5 +1,5 @@
 // A build with neither MPI nor oneDNN runs on one GPU, and takes each CPU for a core.
-#include "launch/node_topology.hpp"
+#include "launch/cores.hpp"
 
 namespace trainer {
 

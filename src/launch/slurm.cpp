@@ -2,33 +2,27 @@
 
 #include <fmt/format.h>
 
-#include <array>
-#include <cstdio>
 #include <ctime>
 #include <fstream>
 #include <string>
-#include <string_view>
 
-#include "support/duration.hpp"
+#include "support/clock.hpp"
 #include "support/environment.hpp"
+#include "support/subprocess.hpp"
+#include "support/text.hpp"
 
 namespace trainer {
 namespace {
 
 std::optional<std::string> query_squeue(long job) {
-  const std::string command =
-      fmt::format("timeout 10 squeue -h -t running -j {} -o '%A %L' 2>/dev/null", job);
-  // NOLINTNEXTLINE(bugprone-command-processor): the command holds nothing but a number.
-  std::FILE* const output = popen(command.c_str(), "r");
-  if (output == nullptr) return std::nullopt;
+  const auto [status, lines] = capture_output(
+      {"/bin/sh", "-c", fmt::format("timeout 10 squeue -h -t running -j {} -o '%A %L' 2>/dev/null", job)});
   // One task of a job array has the array's id, for which squeue lists them all.
   const std::string own = fmt::format("{} ", job);
-  std::optional<std::string> left;
-  for (std::array<char, 128> buffer{}; std::fgets(buffer.data(), buffer.size(), output) != nullptr;) {
-    const std::string_view line = buffer.data();
-    if (line.starts_with(own)) left = line.substr(own.size(), line.find('\n') - own.size());
+  for (const std::string& line : split(lines, '\n')) {
+    if (status == 0 && line.starts_with(own)) return line.substr(own.size());
   }
-  return pclose(output) == 0 ? left : std::nullopt;
+  return std::nullopt;
 }
 
 }  // namespace

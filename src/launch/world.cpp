@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "launch/identity.hpp"
 #include "launch/launcher.hpp"
 #include "support/environment.hpp"
 

@@ -7,7 +7,6 @@
 #include <chrono>
 
 #include "comm/collective.hpp"
-#include "record/record.hpp"
 
 namespace trainer {
 namespace {

@@ -1,7 +1,6 @@
 // Finds the hardware's counters of energy. docs/energy.md says what each covers.
 #pragma once
 
-#include <cstddef>
 #include <functional>
 #include <optional>
 #include <string>

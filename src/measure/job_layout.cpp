@@ -1,7 +1,5 @@
 #include "measure/job_layout.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <fstream>
 #include <set>

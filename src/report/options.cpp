@@ -17,46 +17,28 @@ namespace {
 
 namespace fs = std::filesystem;
 
-template <typename Number>
-Number parse_goal_number(const std::string& text, syntax::Limits limits) {
-  if (const std::optional<Number> number = syntax::parse_number<Number>(text, limits)) return *number;
-  throw InputError("--epochs, --images, --hours and --runs take positive numbers");
+double parse_margin(const std::string& flag, const std::string& text) {
+  if (const std::optional<double> margin = syntax::parse_fraction(text)) return *margin;
+  syntax::refuse(flag, text, "give a share up to 100%, such as 20% or 0.2");
 }
 
 void add_sizing_flags(FlagParser& parser, std::optional<SizingGoal>& goal) {
-  const std::string title = "How many nodes or GPUs does a job need?";
-  const SizingGoal defaults;
-  const auto given_goal = [&goal]() -> SizingGoal& { return goal ? *goal : goal.emplace(); };
-  constexpr syntax::Limits positive{1, 1e18};
-  parser.add_action(title, "--epochs", "N", fmt::format("Epochs of the job to size [{}]", defaults.epochs),
-                    [=](const std::string& text, Source) {
-                      given_goal().epochs = parse_goal_number<long>(text, positive);
-                    });
-  parser.add_action(
-      title, "--images", "N",
-      "Images in an epoch of the job to size [the data set's, else ImageNet-1k's or Tiny ImageNet's]",
-      [=](const std::string& text, Source) {
-        // An empty value, as from an unset shell variable, stands for the default.
-        given_goal().images =
-            text.empty() ? std::nullopt : std::optional(parse_goal_number<long>(text, positive));
-      });
-  parser.add_action(title, "--hours", "X",
-                    fmt::format("Hours that the job to size may take [{}]", defaults.hours),
-                    [=](const std::string& text, Source) {
-                      given_goal().hours = parse_goal_number<double>(text, {1e-6, 1e9});
-                    });
-  parser.add_action(
-      title, "--runs", "N", fmt::format("Runs of that job to budget for [{}]", defaults.runs),
-      [=](const std::string& text, Source) { given_goal().runs = parse_goal_number<long>(text, {1, 1e9}); });
-  parser.add_action(title, "--margin", "SHARE",
-                    fmt::format("What the budget adds for start-up, validation and failures [{:g}%]",
-                                100 * defaults.margin),
-                    [=](const std::string& text, Source) {
-                      const std::optional<double> margin = syntax::parse_fraction(text);
-                      if (!margin)
-                        syntax::refuse("--margin", text, "give a share up to 100%, such as 20% or 0.2");
-                      given_goal().margin = *margin;
-                    });
+  const auto add = [&](const char* flag, auto member, const auto& syntax, const std::string& help) {
+    parser.add_action("How many nodes or GPUs does a job need?", flag, syntax.placeholder, help,
+                      [=, &goal](const std::string& text, Source) {
+                        (goal ? *goal : goal.emplace()).*member = syntax.parse(flag, text);
+                      });
+  };
+  const SizingGoal usual;
+  const Syntax<long> count = syntax::number(1L, {1, 1e15});
+  add("--epochs", &SizingGoal::epochs, count, fmt::format("Epochs of the job to size [{}]", usual.epochs));
+  add("--images", &SizingGoal::images, count,
+      "Images in an epoch of the job to size [the data set's, else ImageNet-1k's or Tiny ImageNet's]");
+  add("--hours", &SizingGoal::hours, syntax::number(usual.hours, {1e-6, 1e9}),
+      fmt::format("Hours that the job to size may take [{}]", usual.hours));
+  add("--runs", &SizingGoal::runs, count, fmt::format("Runs of that job to budget for [{}]", usual.runs));
+  add("--margin", &SizingGoal::margin, Syntax<double>{usual.margin, "SHARE", parse_margin},
+      fmt::format("What the budget adds for start-up, validation and failures [{:g}%]", 100 * usual.margin));
 }
 
 void add_compared_set(const std::string& text, std::vector<NamedSet>& sets) {

@@ -1,4 +1,4 @@
-#include "support/duration.hpp"
+#include "support/clock.hpp"
 
 #include <array>
 #include <charconv>

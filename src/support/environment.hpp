@@ -21,9 +21,6 @@ void set_environment(const char* name, const std::string& value);
 
 std::string host_name();
 
-/// Quotes any text so that a POSIX shell reads it as one word.
-std::string shell_quoted(const std::string& text);
-
 /// Makes it safe to print, whatever has become of the standard streams. Call it before any file is opened.
 inline void guard_standard_streams() {
   // A closed stream's number would go to the next file that is opened, and messages into that file.

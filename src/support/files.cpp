@@ -1,10 +1,8 @@
 #include "support/files.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
@@ -23,14 +21,6 @@ std::string describe(int error) { return std::generic_category().message(error);
 fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 std::string partial_prefix(const fs::path& path) {
   return fmt::format(".{}.partial-", path.filename().string());
-}
-
-/// Makes a rename survive a power cut. Some parallel file systems refuse this, and do not need it.
-void sync_folder(const fs::path& folder) {
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  static_cast<void>(fsync(descriptor));
-  close(descriptor);
 }
 
 }  // namespace
@@ -66,7 +56,8 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 void AtomicFile::commit() {
   if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0) fail();
   if (rename(partial_.c_str(), path_.c_str()) != 0) fail();
-  sync_folder(folder_of(path_));
+  // This makes the rename survive a power cut. Some parallel file systems refuse it, and do not need it.
+  static_cast<void>(fsync(FileDescriptor(folder_of(path_), O_RDONLY | O_DIRECTORY).get()));
 }
 
 void AtomicFile::fail() const {
@@ -110,22 +101,16 @@ void remove_partial_files(const fs::path& path) {
 
 MappedFile::MappedFile(const fs::path& path) {
   // O_NONBLOCK keeps a named pipe from hanging the job.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat status{};
-  std::string problem;
-  if (descriptor < 0 || fstat(descriptor, &status) != 0) {
-    problem = describe(errno);
-  } else if (!S_ISREG(status.st_mode)) {
-    problem = "it is not a file";
-  } else if (status.st_size > 0) {
-    size_ = status.st_size;
-    data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data_ == MAP_FAILED) problem = describe(errno);
-  }
-  if (descriptor >= 0) close(descriptor);
-  if (!problem.empty()) {
+  const FileDescriptor file(path, O_RDONLY | O_NONBLOCK);
+  const auto refuse = [&](const std::string& problem) {
     throw InputError(fmt::format("cannot read {}: {}; check the path", path.string(), problem));
-  }
+  };
+  struct stat status{};
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) refuse(describe(errno));
+  if (!S_ISREG(status.st_mode)) refuse("it is not a file");
+  size_ = status.st_size;
+  if (size_ > 0) data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (data_ == MAP_FAILED) refuse(describe(errno));
 }
 
 MappedFile::~MappedFile() {

@@ -1,12 +1,32 @@
 #pragma once
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstddef>
 #include <filesystem>
 #include <span>
-#include <string>
 #include <string_view>
 
 namespace trainer {
+
+/// Owns an open file descriptor. If opening failed, get() is negative and errno holds the cause.
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int value) : value_(value) {}
+  FileDescriptor(const std::filesystem::path& path, int flags)
+      : value_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  ~FileDescriptor() {
+    if (value_ >= 0) close(value_);
+  }
+  FileDescriptor(const FileDescriptor&) = delete;
+  FileDescriptor& operator=(const FileDescriptor&) = delete;
+
+  int get() const { return value_; }
+
+ private:
+  int value_;
+};
 
 /// Writes a file atomically: the bytes go to a temporary file in the same folder, which commit() syncs and
 /// renames. Missing folders are created. Without commit(), the temporary file is removed and any older file

@@ -35,6 +35,18 @@ std::string printable(std::string_view text, std::size_t limit) {
   return result;
 }
 
+std::string replace_all(std::string_view text,
+                        std::initializer_list<std::pair<std::string_view, std::string_view>> replacements) {
+  std::string result;
+  while (!text.empty()) {
+    const auto* const match =
+        std::ranges::find_if(replacements, [&](const auto& pair) { return text.starts_with(pair.first); });
+    result += match == replacements.end() ? text.substr(0, 1) : match->second;
+    text.remove_prefix(match == replacements.end() ? 1 : match->first.size());
+  }
+  return result;
+}
+
 std::size_t utf8_length(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
 }

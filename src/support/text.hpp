@@ -12,6 +12,15 @@ namespace trainer {
 /// syntax.
 std::string printable(std::string_view text, std::size_t limit = 1000);
 
+/// Goes through the text once, and at each place takes the first replacement that matches.
+std::string replace_all(std::string_view text,
+                        std::initializer_list<std::pair<std::string_view, std::string_view>> replacements);
+
+/// Quotes any text so that a POSIX shell reads it as one word.
+inline std::string shell_quoted(const std::string& text) {
+  return "'" + replace_all(text, {{"'", R"('\'')"}}) + "'";
+}
+
 /// Returns the number of characters in UTF-8 text.
 std::size_t utf8_length(std::string_view text);
 

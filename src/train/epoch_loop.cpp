@@ -2,14 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "checkpoint/best_weights.hpp"
 #include "comm/collective.hpp"
 #include "support/checksum.hpp"
 #include "support/progress.hpp"
 #include "train/messages.hpp"
 #include "train/schedule.hpp"
 #include "train/startup.hpp"
-#include "train/time_left.hpp"
 #include "train/validation.hpp"
 #include "weights/weights_file.hpp"
 

@@ -5,7 +5,7 @@
 #include "checkpoint/checkpoint_store.hpp"
 #include "train/observers/observer.hpp"
 #include "train/session.hpp"
-#include "train/time_limit.hpp"
+#include "train/time_left.hpp"
 
 namespace trainer {
 

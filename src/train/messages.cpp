@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "checkpoint/checkpoint_names.hpp"
-#include "support/environment.hpp"
 #include "support/progress.hpp"
+#include "support/text.hpp"
 #include "train/schedule.hpp"
 
 namespace trainer {

@@ -1,19 +1,15 @@
 #include "train/session.hpp"
 
-#include "checkpoint/checkpoint.hpp"
-#include "comm/autotune.hpp"
-#include "engine/replica.hpp"
-#include "engine/sync_options.hpp"
-#include "support/clock.hpp"
-#include "support/progress.hpp"
-#include "train/startup.hpp"
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <optional>
 
-#include <fmt/format.h>
+#include "comm/autotune.hpp"
+#include "engine/sync_options.hpp"
+#include "support/progress.hpp"
+#include "train/startup.hpp"
 
 namespace trainer {
 namespace {

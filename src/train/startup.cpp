@@ -7,7 +7,6 @@
 #include "data/split_checks.hpp"
 #include "engine/memory_plan.hpp"
 #include "measure/advice.hpp"
-#include "measure/recorder.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
 #include "support/version.hpp"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "checkpoint/best_weights.hpp"
+#include "checkpoint/checkpoint_store.hpp"
 #include "comm/collective.hpp"
 #include "engine/memory_plan.hpp"
 #include "launch/slurm.hpp"

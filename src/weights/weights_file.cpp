@@ -7,7 +7,6 @@
 
 #include "model/resnet.hpp"
 #include "support/progress.hpp"
-#include "weights/torch_file.hpp"
 
 namespace trainer {
 namespace {

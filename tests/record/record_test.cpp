@@ -54,6 +54,20 @@ TEST(Record, SaysWhyItRefuses) {
   }
 }
 
+TEST(Record, OfEveryReleaseKeepsAllItsFields) {
+  int records = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(FIXTURES)) {
+    if (entry.path().extension() != ".json") continue;
+    const MappedFile file(entry);
+    const nlohmann::json stored = nlohmann::json::parse(file.text()).flatten();
+    const nlohmann::json kept = json::tree_of(parse_record(file.text())).flatten();
+    for (const auto& [field, value] : stored.items())
+      EXPECT_EQ(kept.value(field, nlohmann::json()), value) << entry << field;
+    ++records;
+  }
+  EXPECT_GE(records, 12);
+}
+
 TEST(Record, OfAnEarlierReleaseGetsTheBytesThatItsRanksSummed) {
   const auto bytes = [](const std::string& settings) {
     const std::string record = with_fields(R"("model": {"gradient_bytes": 1000})");

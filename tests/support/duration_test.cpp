@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "support/duration.hpp"
+#include "support/clock.hpp"
 
 namespace trainer {
 namespace {

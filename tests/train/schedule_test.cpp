@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "train/schedule.hpp"
-#include "train/time_limit.hpp"
+#include "train/time_left.hpp"
 
 namespace trainer {
 namespace {

@@ -16,19 +16,14 @@ constexpr const char* introduction = R"(# All flags
 and `--flag value` or `--flag=value`; a later one overrides an earlier one.
 )";
 
-std::string escape(std::string_view text, std::string_view special) {
-  std::string escaped;
-  for (const char letter : text) {
-    if (special.find(letter) != std::string_view::npos) escaped += '\\';
-    escaped += letter;
-  }
-  return escaped;
+std::string prose(std::string_view text) {
+  return replace_all(
+      text,
+      {{"\\", "\\\\"}, {"`", "\\`"}, {"*", "\\*"}, {"_", "\\_"}, {"<", "\\<"}, {"|", "\\|"}, {"$", "\\$"}});
 }
 
-std::string prose(std::string_view text) { return escape(text, R"(\`*_<|$)"); }
-
 std::string table_row(const std::string& code, const std::string& text) {
-  return fmt::format("| `{}` | {} |\n", escape(code, "|"), prose(text));
+  return fmt::format("| `{}` | {} |\n", replace_all(code, {{"|", "\\|"}}), prose(text));
 }
 
 /// Many commands take flags of the first one, which are explained only there.

@@ -9,12 +9,12 @@ namespace {
 
 /// Escapes one line, so that what a user copies from the page is the ASCII that a shell expects.
 std::string roff(std::string_view line) {
-  std::string escaped = line.starts_with('.') ? R"(\&)" : "";
-  const std::map<char, const char*> special{{'\\', R"(\e)"},  {'-', R"(\-)"},   {'\'', R"(\(aq)"},
-                                            {'`', R"(\(ga)"}, {'~', R"(\(ti)"}, {'^', R"(\(ha)"}};
-  for (const char letter : line)
-    escaped += special.contains(letter) ? special.at(letter) : std::string(1, letter);
-  return escaped;
+  return (line.starts_with('.') ? R"(\&)" : "") + replace_all(line, {{"\\", R"(\e)"},
+                                                                     {"-", R"(\-)"},
+                                                                     {"'", R"(\(aq)"},
+                                                                     {"`", R"(\(ga)"},
+                                                                     {"~", R"(\(ti)"},
+                                                                     {"^", R"(\(ha)"}});
 }
 
 /// Hyphenation is turned off, since it would split the names of flags.

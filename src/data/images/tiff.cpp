@@ -21,8 +21,14 @@ class TiffFile {
     TIFFOpenOptionsSetWarningHandlerExtR(
         options.get(), [](TIFF*, void*, const char*, const char*, va_list) { return 1; }, nullptr);
     const auto size = [](thandle_t self) -> toff_t { return static_cast<TiffFile*>(self)->bytes_.size(); };
+    // Without a map, libtiff refuses some uncompressed tiles. It never writes to one.
+    const auto map = [](thandle_t self, void** start, toff_t* length) {
+      *start = const_cast<char*>(static_cast<TiffFile*>(self)->bytes_.data());
+      *length = static_cast<TiffFile*>(self)->bytes_.size();
+      return 1;
+    };
     tiff_.reset(TIFFClientOpenExt(
-        "", "r", this, read, read, seek, [](thandle_t) { return 0; }, size, nullptr, nullptr, options.get()));
+        "", "r", this, read, read, seek, [](thandle_t) { return 0; }, size, map, nullptr, options.get()));
     require(tiff_ != nullptr);
   }
   TiffFile(const TiffFile&) = delete;
@@ -69,7 +75,7 @@ class TiffFile {
 template <typename Stored>
 float load(const std::string& row, std::size_t x) {
   Stored value{};
-  std::memcpy(&value, slice(row, x * sizeof value, sizeof value).data(), sizeof value);
+  slice(row, x * sizeof value, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return static_cast<float>(value);
 }
 

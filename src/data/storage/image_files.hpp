@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <string>
 
-#include "data/storage/file_descriptor.hpp"
 #include "data/storage/pack_format.hpp"
+#include "support/files.hpp"
 
 namespace trainer {
 

@@ -1,6 +1,5 @@
 #include "data/storage/index.hpp"
 
-#include <algorithm>
 #include <limits>
 #include <span>
 

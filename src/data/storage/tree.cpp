@@ -7,11 +7,10 @@
 
 #include "data/storage/annotations.hpp"
 #include "data/storage/file_names.hpp"
-#include "support/environment.hpp"
-#include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/paths.hpp"
 #include "support/progress.hpp"
+#include "support/text.hpp"
 
 namespace trainer {
 namespace {

@@ -7,7 +7,6 @@
 #include <map>
 
 #include "report/analysis/number_format.hpp"
-#include "support/environment.hpp"
 #include "support/text.hpp"
 
 namespace trainer::report {

@@ -6,11 +6,8 @@
 #include <cmath>
 #include <functional>
 #include <map>
-#include <span>
-#include <vector>
 
 #include "record/record.hpp"
-#include "report/analysis/curve.hpp"
 #include "report/analysis/number_format.hpp"
 
 namespace trainer::report {

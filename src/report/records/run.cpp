@@ -144,6 +144,7 @@ std::string Run::host_list() const {
 
 std::vector<std::string> libraries_of(const Run& run) {
   std::vector<std::string> libraries;
+  libraries.reserve(run.record.provenance.libraries.size());
   for (const auto& [name, version] : run.record.provenance.libraries)
     libraries.push_back(join({name, version}, " "));
   return libraries;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "report/analysis/findings.hpp"
+#include "support/text.hpp"
 
 // These types describe a report in no particular format. Every string but a figure's `svg` and `pdf` is plain
 // text, which the renderers escape, so no code that composes a report has to.
@@ -71,6 +72,8 @@ constexpr std::string_view latex_signature = "% Written by scaling-report.";
 std::string to_latex(const Table& table, const std::string& caption);
 
 /// Makes `text` safe as the content of an element, or of an attribute in double quotes.
-std::string escape_xml(std::string_view text);
+inline std::string escape_xml(std::string_view text) {
+  return replace_all(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
+}
 
 }  // namespace trainer::report

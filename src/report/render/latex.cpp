@@ -3,43 +3,30 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <array>
-#include <utility>
-
 namespace trainer::report {
 namespace {
 
 /// Brackets would start an argument after a line's end, and two hyphens would become a dash.
 std::string escape_latex(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 18> replacements{
-      {{"\\", R"(\textbackslash{})"},
-       {"{", R"(\{)"},
-       {"}", R"(\})"},
-       {"$", R"(\$)"},
-       {"&", R"(\&)"},
-       {"#", R"(\#)"},
-       {"%", R"(\%)"},
-       {"_", R"(\_)"},
-       {"^", R"(\textasciicircum{})"},
-       {"~", R"(\textasciitilde{})"},
-       {"<", R"(\textless{})"},
-       {">", R"(\textgreater{})"},
-       {"|", R"(\textbar{})"},
-       {"[", "{[}"},
-       {"]", "{]}"},
-       {"-", "-{}"},
-       {"×", R"($\times$)"},
-       {"–", "--"}}};
-  std::string result;
-  while (!text.empty()) {
-    const auto special =
-        std::ranges::find_if(replacements, [&](const auto& pair) { return text.starts_with(pair.first); });
-    const bool is_plain = special == replacements.end() || (text.front() == '-' && !text.starts_with("--"));
-    result += is_plain ? text.substr(0, 1) : special->second;
-    text.remove_prefix(is_plain ? 1 : special->first.size());
-  }
-  return result;
+  const std::string escaped = replace_all(text, {{"\\", R"(\textbackslash{})"},
+                                                 {"{", R"(\{)"},
+                                                 {"}", R"(\})"},
+                                                 {"$", R"(\$)"},
+                                                 {"&", R"(\&)"},
+                                                 {"#", R"(\#)"},
+                                                 {"%", R"(\%)"},
+                                                 {"_", R"(\_)"},
+                                                 {"^", R"(\textasciicircum{})"},
+                                                 {"~", R"(\textasciitilde{})"},
+                                                 {"<", R"(\textless{})"},
+                                                 {">", R"(\textgreater{})"},
+                                                 {"|", R"(\textbar{})"},
+                                                 {"[", "{[}"},
+                                                 {"]", "{]}"},
+                                                 {"--", "-{}-"},
+                                                 {"×", R"($\times$)"}});
+  // Three hyphens in a row have left two.
+  return replace_all(escaped, {{"--", "-{}-"}, {"–", "--"}});
 }
 
 std::string latex_row(std::vector<std::string> cells) {

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "report/analysis/number_format.hpp"
 #include "report/render/document.hpp"
 #include "report/render/figures.hpp"

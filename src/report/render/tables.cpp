@@ -1,7 +1,5 @@
 #include "report/render/tables.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "report/analysis/number_format.hpp"

@@ -1,9 +1,6 @@
 // The ranks train alone, and then report to a leader again and again. Each time it sends them to
 // train again, to test a link, or home.
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>

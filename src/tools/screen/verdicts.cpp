@@ -8,12 +8,10 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <string>
 #include <vector>
 
 #include "support/statistics.hpp"
 #include "tools/screen/links.hpp"
-#include "tools/screen/rank_result.hpp"
 
 namespace trainer::screen {
 namespace {

@@ -62,9 +62,7 @@ def with_offset(gif):
 
 
 NOISE = PICTURE.tobytes()
-RUNS = b"".join(
-    bytes([SIDE - 8, row, 0, 8]) + NOISE[8 * row : 8 * row + 8] + b"\0\0" for row in range(SIDE)
-)
+RUNS = b"".join(bytes([SIDE - 8, row, 0, 8]) + NOISE[8 * row : 8 * row + 8] + b"\0\0" for row in range(SIDE))
 NIBBLE_RUNS = b"".join(bytes([SIDE - 8, row, 0, 8, 1, 35, 69, 103, 0, 0]) for row in range(SIDE))
 JPEG = encode(PICTURE, "JPEG")
 PNG = encode(PICTURE, "PNG")
@@ -96,8 +94,8 @@ GOOD = {
     "ascii.pgm": ascii_pnm(f"P2 {SIDE} {SIDE} 15", 15),
     "ascii.ppm": ascii_pnm(f"P3 {SIDE} {SIDE} 100", 100, 3),
     "16-bit.ppm": f"P6 {SIDE} {SIDE} 65535\n".encode() + 2 * NOISE,
-    "not-interlaced.gif": encode(PICTURE, "GIF", interlace=False),
-    "offset.gif": with_offset(encode(noise(20, 30), "GIF")),
+    "not-interlaced-gif.jpg": encode(PICTURE, "GIF", interlace=False),
+    "offset-gif.jpg": with_offset(encode(noise(20, 30), "GIF")),
     "comment.ppm": encode(PICTURE, "PPM").replace(b"\n", b"\n# 99999 99999\n", 1),
     "plain.pgm": encode(PICTURE.convert("L"), "PPM"),
     "plain.tif": encode(PICTURE, "TIFF"),

@@ -104,8 +104,8 @@ def test_flags_that_do_not_go_together_are_refused(tmp_path, flags):
     ],
     ids=flags_id,
 )
-def test_the_record_has_the_bytes_that_were_summed(tmp_path, flags, share):
-    trainer(bench(8, "--no-cuda", *flags), tmp_path, 2)
+def test_the_record_has_the_bytes_that_were_summed(demo_data, tmp_path, flags, share):
+    train(demo_data, tmp_path, "--batch-size", 8, *flags)
     model = record(tmp_path)["model"]
     # Batch norm's statistics, a few hundredths of this model, always travel in fp32.
     assert model["summed_bytes_per_step"] == pytest.approx(share * model["gradient_bytes"], rel=0.05)

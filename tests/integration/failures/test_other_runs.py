@@ -41,7 +41,7 @@ def refusal(data, folder, *more, **options):
         (["--seed", 1, "--dry-run"], "--seed was 42, and is now 1"),
         (
             ["--image-size", 48, "--augment", "none"],
-            "--augment was standard, and is now none; --image-size was 32",
+            "--image-size was 32, and is now 48; --augment was standard, and is now none",
         ),
         (["--zero-init-residual"], "were random, and are now random, with --zero-init-residual"),
         (["--init-weights", "checkpoint-1.safetensors"], "are now --init-weights checkpoint-1.safetensors"),

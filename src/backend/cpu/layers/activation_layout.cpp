@@ -1,6 +1,5 @@
 #include "backend/cpu/layers/activation_layout.hpp"
 
-#include <algorithm>
 #include <optional>
 
 #include "backend/arena_plan.hpp"

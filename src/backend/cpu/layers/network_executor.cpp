@@ -1,7 +1,5 @@
 #include "backend/cpu/layers/network_executor.hpp"
 
-#include <utility>
-
 #include "backend/cpu/conv/image_patches.hpp"
 #include "backend/cpu/stream/dense.hpp"
 #include "backend/cpu/stream/fused_output.hpp"

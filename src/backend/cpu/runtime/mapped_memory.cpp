@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <linux/mempolicy.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "engine/memory_check.hpp"
+#include "engine/memory_plan.hpp"
 #include "support/error.hpp"
 #include "support/folder.hpp"
 
