@@ -146,7 +146,8 @@ std::uint64_t Token::count(std::uint64_t most) const {
   throw InputError(fmt::format("is not a whole number from 0 to {}", most));
 }
 
-std::string read(std::string_view text, Slot root, Texts texts) {
+// The lexer calls a function for each byte, unless all is inlined.
+[[gnu::flatten]] std::string read(std::string_view text, Slot root, Texts texts) {
   reject_long_padding(text);
   Reader reader(root, texts);
   if (!nlohmann::json::sax_parse(text.begin(), text.end(), &reader)) throw InputError("not valid JSON");

@@ -102,9 +102,13 @@ GradientTraffic traffic_of(const Record& record, const std::optional<StepPhaseSe
 
 void note_hosts(const Record& record, Run& run) {
   std::map<std::string_view, std::pair<double, int>> seconds_and_ranks;
-  for (const Placement& place : record.layout.placement) seconds_and_ranks.try_emplace(place.host);
+  // A host's ranks follow each other, so the last entry is a good hint.
+  auto last = seconds_and_ranks.end();
+  for (const Placement& place : record.layout.placement)
+    last = seconds_and_ranks.try_emplace(last, place.host);
   for (const RankSummary& rank : record.ranks) {
-    auto& [seconds, ranks] = seconds_and_ranks[rank.host];
+    last = seconds_and_ranks.try_emplace(last, rank.host);
+    auto& [seconds, ranks] = last->second;
     seconds += rank.compute_seconds;
     ++ranks;
   }
