@@ -40,6 +40,7 @@ else
   binding=(-c "$SLURM_CPUS_PER_TASK" --cpu-bind=cores) device=(--backend cpu)
 fi
 
-srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" "${binding[@]}" --kill-on-bad-exit \
+# The first task's exit code 75 must not kill those that are still deleting their image, or srun would return 143.
+srun -u -n "$SLURM_NTASKS" -N "$SLURM_NNODES" "${binding[@]}" --kill-on-bad-exit=0 --wait=120 \
   "$runtime" exec "${options[@]}" "$image" "$TRAINER" "${device[@]}" "${work[@]}" "${inputs[@]}" "${outputs[@]}" "$@"
 requeue_if_stopped_early $?
