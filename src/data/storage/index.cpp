@@ -1,5 +1,6 @@
 #include "data/storage/index.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <span>
 
