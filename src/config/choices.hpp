@@ -15,6 +15,12 @@ enum class Augment {
 };
 constexpr auto names_of(Augment /*tag*/) { return std::array{"standard", "none", "pad-crop"}; }
 
+enum class Decode {
+  displayed,  ///< The picture that a viewer shows: upright, and with transparency over a background.
+  pillow,     ///< The pixels of Pillow's convert("RGB"), which torchvision reads.
+};
+constexpr auto names_of(Decode /*tag*/) { return std::array{"displayed", "pillow"}; }
+
 enum class LrSchedule { step, cosine, poly };
 constexpr auto names_of(LrSchedule /*tag*/) { return std::array{"step", "cosine", "poly"}; }
 

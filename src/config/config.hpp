@@ -9,6 +9,7 @@ namespace trainer {
 
 struct AllOptions {
   DataOptions data;
+  PixelOptions pixels;
   AugmentationOptions augmentation;
   ValidationOptions validation;
   ModelOptions model;

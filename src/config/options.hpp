@@ -12,6 +12,7 @@
 #include "config/option.hpp"
 #include "config/syntax.hpp"
 #include "model/precision.hpp"
+#include "model/preprocessing.hpp"
 #include "model/resnet.hpp"
 
 namespace trainer {
@@ -45,9 +46,12 @@ struct DataOptions {
   Option<std::string> val_labels{"--val-labels", syntax::path("FILE", PathUse::input_file),
       Command::train | Command::eval, Effect::shared(),
       "A list of names and labels, for a --val-dir without class folders"};
+  Option<std::string> label_column{"--label-column", syntax::text("NAME"),
+      Command::train | Command::eval, Effect::shared(),
+      "The column of --val-labels that holds the class"};
   Option<double> val_fraction{"--val-fraction", syntax::share(0),
       Command::train, Effect::result(),
-      "Share of each class that the seed holds out of --train-dir for validation, as 0.2 or 20%"};
+      "Share of each class to hold out of --train-dir for validation, as 0.2 or 20%"};
   Option<std::string> images{"--images", syntax::path("PATH", PathUse::input_split),
       Command::predict, Effect::shared(),
       "Images to label: a folder, with any folders in it, or a pack, or one image"};
@@ -76,6 +80,23 @@ struct DataOptions {
   Option<std::string> root_dir{"--root-dir", syntax::path("DIR", PathUse::output_folder),
       commands::loading | Command::io, Effect::local(),
       "A node's own disk, for --node-local-storage [$TMPDIR, else /tmp]"};
+};
+
+struct PixelOptions {
+  static constexpr const char* title = "Pixels";
+
+  Option<Decode> decode{"--decode", syntax::choice(Decode::displayed),
+      commands::loading | Command::io, Effect::result(),
+      "displayed is the picture that a viewer shows, and pillow is torchvision's; weights may state it"};
+  Option<PerChannel> mean{"--mean", syntax::per_channel(Preprocessing().mean, {0, 1}),
+      commands::loading, Effect::result(),
+      "What is subtracted from the pixels; weights may state it"};
+  Option<PerChannel> deviation{"--std", syntax::per_channel(Preprocessing().deviation, {0.001, 1}),
+      commands::loading, Effect::result(),
+      "What the pixels are then divided by; weights may state it"};
+  Option<Interpolation> interpolation{"--interpolation", syntax::choice(Preprocessing().interpolation),
+      commands::loading, Effect::result(),
+      "The filter that resizes images; weights may state it"};
 };
 
 /// These are named and defined as in torchvision's references.
@@ -354,6 +375,9 @@ struct CheckpointOptions {
   Option<std::optional<double>> time_limit{"--time-limit", syntax::time_limit(),
       Command::train, Effect::shared(),
       "Save and exit 75 within this time, written as for sbatch --time or like 90s [the job's end]"};
+  Option<bool> allow_changes{"--allow-changes", syntax::toggle(),
+      Command::train, Effect::shared(),
+      "Resume although the settings or the data differ from the checkpoint's"};
 };
 
 struct EvaluationOptions {
@@ -421,7 +445,7 @@ struct OutputOptions {
       "Write MLPerf Training's log of the run, for the open division"};
   Option<std::string> predictions{"--predictions", syntax::path("FILE", PathUse::output_file),
       commands::inference, Effect::shared(),
-      "Write file,label,prediction as CSV"};
+      "Write file,label,prediction as CSV; - is standard output"};
   Option<std::string> confusion_matrix{"--confusion-matrix", syntax::path("FILE", PathUse::output_file),
       Command::eval, Effect::shared(),
       "Print the accuracy by class, and write it with the confusion matrix as CSV"};

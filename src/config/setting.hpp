@@ -1,6 +1,7 @@
 // An option's value as a run record holds it.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -31,6 +32,7 @@ Setting to_setting(const Value& value) {
 
 /// A list is one text, joined by commas.
 Setting to_setting(const std::vector<int>& values);
+Setting to_setting(const std::array<float, 3>& values);
 Setting to_setting(const std::vector<std::string>& values);
 
 template <typename Value>

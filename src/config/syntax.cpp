@@ -118,11 +118,33 @@ Syntax<BatchSize> batch_size(int initial) {
           }};
 }
 
+static std::istringstream words_of_list(const std::string& text) {
+  std::string list(trim(text, "[]() "));
+  std::ranges::replace(list, ',', ' ');
+  return std::istringstream(list);
+}
+
+Syntax<std::array<float, 3>> per_channel(std::array<float, 3> initial, Limits limits) {
+  return {initial, "R,G,B", [limits](const std::string& flag, const std::string& text) {
+            const std::string advice =
+                fmt::format("give one number or three, from {} to {}, for pixels that go from 0 to 1",
+                            limits.least, limits.most);
+            std::istringstream words = words_of_list(text);
+            std::vector<float> values;
+            for (std::string word; words >> word;) {
+              const std::optional<double> value = parse_number<double>(word, limits);
+              if (!value) refuse(flag, text, advice);
+              values.push_back(static_cast<float>(*value));
+            }
+            if (values.size() == 1) return std::array{values[0], values[0], values[0]};
+            if (values.size() != 3) refuse(flag, text, advice);
+            return std::array{values[0], values[1], values[2]};
+          }};
+}
+
 Syntax<std::vector<int>> epoch_list(std::vector<int> initial) {
   return {std::move(initial), "N,N", [](const std::string& flag, const std::string& text) {
-            std::string list(trim(text, "[] "));
-            std::ranges::replace(list, ',', ' ');
-            std::istringstream words(list);
+            std::istringstream words = words_of_list(text);
             std::vector<int> epochs;
             for (std::string word; words >> word;) {
               const std::optional<int> epoch =

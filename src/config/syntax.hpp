@@ -81,6 +81,8 @@ Syntax<std::string> model_name(const char* initial);
 Syntax<BatchSize> batch_size(int initial);
 /// Rising epochs, such as 30,60,80 or [30, 60, 80].
 Syntax<std::vector<int>> epoch_list(std::vector<int> initial);
+/// Three numbers for red, green and blue, written as such a list, or one number for all.
+Syntax<std::array<float, 3>> per_channel(std::array<float, 3> initial, Limits limits);
 /// A fraction such as 0.6, or a percentage such as 60%. 0 stands for none.
 Syntax<std::optional<double>> accuracy();
 /// A fraction under 1, written in the same ways.

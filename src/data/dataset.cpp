@@ -25,7 +25,7 @@ fs::path absolute_split_path(const fs::path& path) {
 
 }  // namespace
 
-Dataset Dataset::open_with_own_classes(const fs::path& path, const fs::path& labels) {
+Dataset Dataset::open_with_own_classes(const fs::path& path, const ListingOptions& options) {
   Dataset dataset;
   dataset.path_ = absolute_split_path(path);
   if (std::error_code missing; fs::is_regular_file(dataset.path_, missing)) {
@@ -33,19 +33,20 @@ Dataset Dataset::open_with_own_classes(const fs::path& path, const fs::path& lab
       throw InputError(fmt::format("{} is an archive; {}", path.string(), advise_packing(path)));
     dataset.pack_ = std::make_shared<PackFile>(dataset.path_);
     dataset.index_ = dataset.pack_->read_index();
-    if (!labels.empty()) {
+    if (!options.labels.empty()) {
       throw InputError(
           fmt::format("{} is a pack, which has its labels; give {} to trainer pack --labels instead",
-                      path.string(), labels.string()));
+                      path.string(), options.labels.string()));
     }
   } else {
-    dataset.index_ = index_tree(FoldersOnDisk(), dataset.path_, labels);
+    dataset.index_ = index_tree(FoldersOnDisk(), dataset.path_, options);
   }
   return dataset;
 }
 
-Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& classes) {
-  Dataset dataset = open_with_own_classes(path);
+Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& classes,
+                      const ListingOptions& options) {
+  Dataset dataset = open_with_own_classes(path, options);
   if (!classes.empty()) {
     dataset.use_classes({classes, classes.size()});
     return dataset;
@@ -61,11 +62,11 @@ Dataset Dataset::open(const fs::path& path, const std::vector<std::string>& clas
   return dataset;
 }
 
-Dataset Dataset::open_unlabelled(const fs::path& path) {
+Dataset Dataset::open_unlabelled(const fs::path& path, const ListingOptions& options) {
   Dataset dataset;
   dataset.path_ = absolute_split_path(path);
   if (std::error_code missing; !fs::is_regular_file(dataset.path_, missing)) {
-    dataset.index_ = index_unlabelled_tree(FoldersOnDisk(), dataset.path_);
+    dataset.index_ = index_unlabelled_tree(FoldersOnDisk(), dataset.path_, options);
   } else if (const std::string name = dataset.path_.filename(); has_image_extension(name)) {
     dataset.path_ = dataset.path_.parent_path();
     dataset.index_ = Index::unlabelled();

@@ -13,6 +13,7 @@
 #include "data/storage/class_names.hpp"
 #include "data/storage/index.hpp"
 #include "data/storage/read_ahead.hpp"
+#include "data/storage/tree.hpp"
 
 namespace trainer {
 
@@ -32,13 +33,12 @@ class Dataset {
  public:
   /// Opens a tree of class folders, Tiny ImageNet's flat val/, or a pack. Class numbers follow `classes`
   /// if given (a validation split takes training's), else the sorted class names. Throws InputError.
-  static Dataset open(const std::filesystem::path& path, const std::vector<std::string>& classes = {});
+  static Dataset open(const std::filesystem::path& path, const std::vector<std::string>& classes = {},
+                      const ListingOptions& options = {});
   /// Opens a split with the classes found in it. Unlike open(), it accepts class folders without images.
-  /// `labels` may name a list of a flat folder's labels.
-  static Dataset open_with_own_classes(const std::filesystem::path& path,
-                                       const std::filesystem::path& labels = {});
+  static Dataset open_with_own_classes(const std::filesystem::path& path, const ListingOptions& options = {});
   /// Opens all images of a folder or a pack, or one image, and takes no notice of any labels.
-  static Dataset open_unlabelled(const std::filesystem::path& path);
+  static Dataset open_unlabelled(const std::filesystem::path& path, const ListingOptions& options = {});
   /// Makes each label the number of the head's output for its class. Throws InputError.
   void use_classes(const HeadClasses& head);
 

@@ -13,14 +13,6 @@ std::string describe_classes(const Index& index);
 
 /// Warns of a training split with empty classes or only one, with splits for classes, or with names that look
 /// the same.
-void warn_of_odd_classes(const Index& index, const std::filesystem::path& split);
-
-struct SampledSplit {
-  const Dataset& images;
-  const ImageSample& sample;
-};
-
-/// Warns if more than a few stray validation images are training images too.
-void warn_of_overlap(const SampledSplit& training, const SampledSplit& validation);
+void require_plausible_classes(const Index& index, const std::filesystem::path& split);
 
 }  // namespace trainer

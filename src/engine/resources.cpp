@@ -21,6 +21,10 @@ Config take_from_weights(Config config, const std::optional<ModelCard>& on_rank_
   take(config.model.name, card.model);
   take(config.model.stem, to_setting(card.stem));
   take(config.model.num_classes, card.num_classes > 0 ? Setting(card.num_classes) : Setting(""));
+  take(config.pixels.decode, to_setting(card.decode));
+  take(config.pixels.mean, to_setting(card.preprocessing.mean));
+  take(config.pixels.deviation, to_setting(card.preprocessing.deviation));
+  take(config.pixels.interpolation, to_setting(card.preprocessing.interpolation));
   if (!contains(commands::inference, config.command)) return config;
 
   take(config.data.image_size, card.image_size);
@@ -29,8 +33,8 @@ Config take_from_weights(Config config, const std::optional<ModelCard>& on_rank_
   if (!config.data.augment.is_given()) take(config.validation.crop, card.validation.crop);
   take(config.validation.test_flip, card.validation.flips);
   if (scores_holdout(config)) {
-    take(config.data.val_fraction, card.holdout.value_or(Holdout()).fraction);
-    take(config.training.seed, card.holdout.value_or(Holdout()).seed);
+    take(config.data.val_fraction, card.seen.holdout.value_or(Holdout()).fraction);
+    take(config.training.seed, card.seen.holdout.value_or(Holdout()).seed);
     config.data.val_dir.set(config.data.train_dir());
   }
   config.data.train_dir.reset();
@@ -117,8 +121,10 @@ ModelCard describe_model(const RunSpec& spec, const Splits& data) {
                  spec.model.num_classes().value()};
   if (data.training) card.classes = data.training->classes();
   card.validation = {validation.image_size().value(), validation.crop().value(), validation.test_flip()};
+  card.decode = spec.pixels.decode();
+  card.preprocessing = {spec.pixels.mean(), spec.pixels.deviation(), spec.pixels.interpolation()};
   if (const double fraction = spec.data.val_fraction(); fraction > 0)
-    card.holdout = {fraction, spec.training.seed(), data.validation.value().fingerprint()};
+    card.seen.holdout = {fraction, spec.training.seed(), data.validation.value().fingerprint()};
   return card;
 }
 

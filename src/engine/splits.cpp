@@ -5,6 +5,7 @@
 #include "comm/collective.hpp"
 #include "data/holdout.hpp"
 #include "data/images/decode.hpp"
+#include "data/overlap.hpp"
 #include "data/split_checks.hpp"
 #include "data/storage/tree.hpp"
 #include "support/checksum.hpp"
@@ -92,14 +93,15 @@ Dataset open_split(const std::string& path, const std::function<Dataset()>& open
 
 Dataset open_validation_images(const Config& config, const HeadClasses& head) {
   const DataOptions& options = config.data;
-  if (config.command == Command::predict) return Dataset::open_unlabelled(options.images());
+  const ListingOptions listing{options.val_labels(), options.label_column(), options.skip_bad_images()};
+  if (config.command == Command::predict) return Dataset::open_unlabelled(options.images(), listing);
   try {
-    Dataset dataset = Dataset::open_with_own_classes(options.val_dir(), options.val_labels());
+    Dataset dataset = Dataset::open_with_own_classes(options.val_dir(), listing);
     dataset.use_classes(head);
     return dataset;
   } catch (const MissingLabels&) {
     if (config.output.predictions().empty() || !config.output.confusion_matrix().empty()) throw;
-    return Dataset::open_unlabelled(options.val_dir());
+    return Dataset::open_unlabelled(options.val_dir(), listing);
   }
 }
 
@@ -140,8 +142,8 @@ Splits open_splits(const SplitRequest& request, const HeadClasses& head) {
   const DataOptions& options = request.config.data;
   Splits splits{.reads = request.read_ahead};
   const auto open_training = [&] {
-    Dataset dataset = Dataset::open(options.train_dir());
-    warn_of_odd_classes(dataset.index(), options.train_dir());
+    Dataset dataset = Dataset::open(options.train_dir(), {}, {.skip_bad_images = options.skip_bad_images()});
+    require_plausible_classes(dataset.index(), options.train_dir());
     return dataset;
   };
   const auto open_validation = [&] {

@@ -4,8 +4,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdint>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "support/environment.hpp"
@@ -21,6 +24,34 @@ std::string describe(int error) { return std::generic_category().message(error);
 fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 std::string partial_prefix(const fs::path& path) {
   return fmt::format(".{}.partial-", path.filename().string());
+}
+
+/// Reads and does not map, since a mapped file that is cut short kills its reader with SIGBUS.
+std::string read_bytes(const fs::path& path, std::size_t wanted, std::size_t largest) {
+  const auto refusal = [&](const std::string& problem, const char* fix = "check the path") {
+    return InputError(fmt::format("cannot read {}: {}; {}", path.string(), problem, fix));
+  };
+  // O_NONBLOCK keeps a named pipe from hanging the job.
+  const FileDescriptor file(path, O_RDONLY | O_NONBLOCK);
+  struct stat before{}, after{};
+  if (file.get() < 0 || fstat(file.get(), &before) != 0) throw refusal(describe(errno));
+  if (!S_ISREG(before.st_mode)) throw refusal("it is not a file");
+  if (std::cmp_greater(before.st_size, largest))
+    throw refusal(fmt::format("it is past the limit of {} MiB for such a file", largest >> 20));
+
+  std::string bytes(std::min<std::size_t>(wanted, before.st_size), '\0');
+  std::size_t done = 0;
+  for (ssize_t count = -1; done < bytes.size() && count != 0; done += std::max<ssize_t>(count, 0)) {
+    count = read(file.get(), &bytes[done], bytes.size() - done);
+    if (count < 0 && errno != EINTR) throw refusal(describe(errno));
+  }
+  if (fstat(file.get(), &after) != 0) throw refusal(describe(errno));
+  const auto version = [](const struct stat& status) {
+    return std::tuple(status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+  };
+  if (done < bytes.size() || version(before) != version(after))
+    throw refusal("it changed while it was read", "try again when it is complete");
+  return bytes;
 }
 
 }  // namespace
@@ -71,6 +102,14 @@ void write_file(const fs::path& path, std::string_view text) {
   AtomicFile file(path);
   file.write(text);
   file.commit();
+}
+
+std::string read_file(const fs::path& path, std::size_t most_mebibytes) {
+  return read_bytes(path, SIZE_MAX, most_mebibytes << 20);
+}
+
+std::string read_file_start(const fs::path& path, std::size_t size) {
+  return read_bytes(path, size, SIZE_MAX);
 }
 
 void require_writable(const fs::path& path, std::string_view flag) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace trainer {
@@ -51,6 +52,12 @@ class AtomicFile {
 };
 
 void write_file(const std::filesystem::path& path, std::string_view text);
+
+/// Returns all of a file. Throws InputError if it cannot be read, if it has more than `most_mebibytes`, which
+/// is told without reading it, or if it changes meanwhile.
+std::string read_file(const std::filesystem::path& path, std::size_t most_mebibytes);
+/// Returns the first `size` bytes of a file, or all of a shorter one. It throws as read_file() does.
+std::string read_file_start(const std::filesystem::path& path, std::size_t size);
 
 /// Throws InputError, naming `flag` as the fix, unless a file could be made at `path`. It makes no folder.
 void require_writable(const std::filesystem::path& path, std::string_view flag);

@@ -30,7 +30,7 @@ std::unique_ptr<PackSource> open_source(const SourceRequest& request, ReadAhead:
     return (is_parquet(files.paths.front()) ? open_parquet : open_archives)(files, request);
   const std::filesystem::path folder =
       request.split.empty() ? request.path : find_split_folder(FoldersOnDisk(), request.path, request);
-  Dataset dataset = Dataset::open_with_own_classes(folder, request.labels);
+  Dataset dataset = Dataset::open_with_own_classes(folder, {request.labels});
   reads.threads = affordable_reads(reads.threads, sample_images(dataset, 4, {}).costs.mean_file_bytes);
   return std::make_unique<DatasetSource>(std::move(dataset), reads);
 }
@@ -62,7 +62,7 @@ void pack(const PackCommandOptions& options, const Job& job) {
       {.threads = options.io_threads(), .on_thread_start = [&job] { job.world.cpus().bind_this_thread(); }});
   const Index& index = source->index();
   print_line(describe_classes(index));
-  warn_of_odd_classes(index, source->location());
+  require_plausible_classes(index, source->location());
   remove_partial_files(options.file());
 
   PackCounts packed;

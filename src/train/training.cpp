@@ -31,12 +31,12 @@ TimeLimit find_time_limit(const CheckpointOptions& options, const Job& job) {
   return TimeLimit(seconds);
 }
 
-/// Returns the model of the weights that the run starts with, if the flags leave any of it open. A new run
+/// Returns the model of the weights that the run starts with. A new run
 /// fits the head to its classes, but the Horovod script's keeps it.
 std::optional<ModelCard> model_to_start_with(const Config& flags) {
   std::optional<ModelCard> card = model_of_script_run(flags.checkpoints);
   const ModelOptions& model = flags.model;
-  if (card || model.init_weights().empty() || (model.name.is_given() && model.stem.is_given())) return card;
+  if (card || model.init_weights().empty()) return card;
   card = peek_at_weights(model.init_weights());
   if (card) card->num_classes = 0;
   return card;

@@ -61,7 +61,7 @@ Metadata card_metadata(const ModelCard& card) {
                     {"val_image_size", std::to_string(card.validation.image_size)},
                     {"val_crop", fmt::format("{}", card.validation.crop)},
                     {"test_flip", fmt::format("{}", card.validation.flips)}};
-  if (const std::optional<Holdout>& holdout = card.holdout) {
+  if (const std::optional<Holdout>& holdout = card.seen.holdout) {
     metadata.insert({{"val_fraction", fmt::format("{}", holdout->fraction)},
                      {"val_seed", std::to_string(holdout->seed)},
                      {"val_fingerprint", std::to_string(holdout->fingerprint)}});
@@ -94,7 +94,7 @@ void read_card_metadata(const Metadata& metadata, ModelCard& card) {
   card.validation.flips = text_in(metadata, "test_flip") == "true";
 
   if (!metadata.contains("val_fraction")) return;
-  Holdout& holdout = card.holdout.emplace();
+  Holdout& holdout = card.seen.holdout.emplace();
   read_number(metadata, "val_fraction", std::numeric_limits<double>::min(), 1.0, holdout.fraction);
   read_number(metadata, "val_seed", 0L, std::numeric_limits<long>::max(), holdout.seed);
   read_number<std::uint64_t>(metadata, "val_fingerprint", 0, std::numeric_limits<std::uint64_t>::max(),

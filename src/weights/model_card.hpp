@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "config/choices.hpp"
+#include "model/preprocessing.hpp"
 #include "model/resnet.hpp"
+#include "weights/seen_images.hpp"
 
 namespace trainer {
 
@@ -23,13 +25,6 @@ inline ValidationInput default_validation_input(int image_size, Augment augment)
   return {image_size, augment == Augment::standard ? ValidationInput().crop : 1};
 }
 
-/// Names the validation images that were held out of the training set.
-struct Holdout {
-  double fraction = 0;
-  long seed = 0;
-  std::uint64_t fingerprint = 0;
-};
-
 /// Describes the network that a set of weights belongs to, and the input that it expects. The defaults are
 /// those of published weights, which carry no metadata.
 struct ModelCard {
@@ -40,7 +35,9 @@ struct ModelCard {
   int num_classes = 0;
   std::vector<std::string> classes;  ///< The names of the head's first outputs, in order.
   ValidationInput validation;
-  std::optional<Holdout> holdout;
+  Decode decode = Decode::displayed;
+  Preprocessing preprocessing;
+  SeenImages seen;
 };
 
 /// Returns the card of weights that were last trained at `image_size`, where 0 stands for the card's own.

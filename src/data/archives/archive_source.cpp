@@ -56,7 +56,7 @@ class ArchiveSource final : public PackSource {
  private:
   void index_folders(const ArchiveTree& tree, const std::string& prefix,
                      const std::filesystem::path& labels) {
-    index_ = index_tree(tree, folder_, labels);
+    index_ = index_tree(tree, folder_, {labels});
     for (std::size_t image = 0; image < index_.size(); ++image) {
       const auto members = tree.members_at(prefix + std::string(index_.name(image)));
       if (members.size() > 1) {

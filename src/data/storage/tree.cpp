@@ -226,11 +226,11 @@ class TreeIndexer {
 
 }  // namespace
 
-Index index_tree(const Folders& folders, const fs::path& root, const fs::path& labels) {
-  return TreeIndexer(folders, root).index(labels);
+Index index_tree(const Folders& folders, const fs::path& root, const ListingOptions& options) {
+  return TreeIndexer(folders, root).index(options.labels);
 }
 
-Index index_unlabelled_tree(const Folders& folders, const fs::path& root) {
+Index index_unlabelled_tree(const Folders& folders, const fs::path& root, const ListingOptions& /*options*/) {
   return TreeIndexer(folders, root).index_unlabelled();
 }
 

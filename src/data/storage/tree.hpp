@@ -19,16 +19,24 @@ class MissingLabels : public InputError {
   using InputError::InputError;
 };
 
+/// What the user says about a split's files.
+struct ListingOptions {
+  std::filesystem::path labels;  ///< A list of labels on disk, for images without class folders.
+  std::string label_column;
+  bool skip_bad_images = false;
+};
+
 /// Lists the images under `root`, reading each folder once. An image's class is its top folder, not counting
 /// the flat_folder. Images without such a folder take their class from the first of label_files() that
 /// exists. With `labels`, which is a file on disk, all take it from there. Classes are sorted by name, and
 /// some may be empty. Warns of files that it leaves out, and throws InputError.
 Index index_tree(const Folders& folders, const std::filesystem::path& root,
-                 const std::filesystem::path& labels = {});
+                 const ListingOptions& options = {});
 
 /// Lists all images under `root`, in whatever folders, without labels. It warns and throws as index_tree()
 /// does.
-Index index_unlabelled_tree(const Folders& folders, const std::filesystem::path& root);
+Index index_unlabelled_tree(const Folders& folders, const std::filesystem::path& root,
+                            const ListingOptions& options = {});
 
 /// Returns the places where Tiny ImageNet and Kaggle's ImageNet keep the labels of a flat folder.
 std::vector<std::filesystem::path> label_files(const std::filesystem::path& root);

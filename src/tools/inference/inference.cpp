@@ -46,7 +46,7 @@ HeadClasses read_head(const EvaluationOptions& options, const WeightsFile& file)
 
 void require_usable_card(const Config& config, const ModelCard& card) {
   const EvaluationOptions& options = config.evaluation;
-  if (scores_holdout(config) && !card.holdout) {
+  if (scores_holdout(config) && !card.seen.holdout) {
     throw InputError(fmt::format(
         "{} was not trained with --val-fraction, so no part of --train-dir is held out; give --val-dir",
         options.weights()));
@@ -58,7 +58,7 @@ void require_usable_card(const Config& config, const ModelCard& card) {
 }
 
 void require_same_holdout(const Resources& resources, const ModelCard& trained) {
-  if (resources.data.validation.value().fingerprint() == trained.holdout.value().fingerprint) return;
+  if (resources.data.validation.value().fingerprint() == trained.seen.holdout.value().fingerprint) return;
   throw InputError(fmt::format(
       "{} has changed since {} was trained on it, so its held-out images are no longer known; give --val-dir",
       resources.spec.data.val_dir(), resources.spec.evaluation.weights()));
