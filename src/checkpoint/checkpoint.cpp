@@ -17,6 +17,7 @@ using Json = nlohmann::json;
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, loss, top1, top5, images)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossScale, scale, good_steps, skipped_steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchSplit, batch_size, batches, ranks, warmup_ranks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunChange, steps, name, before, now)
 
 void to_json(Json& json, const EpochSummary& epoch) {
   const auto scores = [](auto loss, auto top1, auto top5, long images) {
@@ -30,6 +31,7 @@ void to_json(Json& json, const EpochSummary& epoch) {
   if (epoch.val_images)
     json["validation"] = scores(epoch.val_loss, epoch.val_top1, epoch.val_top5, *epoch.val_images);
   if (epoch.image_size) json["image_size"] = *epoch.image_size;
+  if (epoch.before_changes) json["before_changes"] = true;
   if (epoch.flops) json.update({{"flops", *epoch.flops}, {"node_seconds", epoch.node_seconds.value()}});
 }
 
@@ -47,6 +49,7 @@ void from_json(const Json& json, EpochSummary& epoch) {
     epoch.val_seconds = json.value("validation_seconds", 0.0);
   }
   if (const int size = json.value("image_size", 0); size > 0) epoch.image_size = size;
+  if (json.contains("before_changes")) epoch.before_changes = true;
   if (const double flops = json.value("flops", 0.0); flops > 0) {
     epoch.flops = flops;
     epoch.node_seconds = json.at("node_seconds").get<double>();
@@ -56,7 +59,7 @@ void from_json(const Json& json, EpochSummary& epoch) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, run, init_weights, first_weights, steps,
                                                 earlier_epochs, epochs, image_size, position, score, seconds,
                                                 node_seconds, learning_rate, skipped_images, loss_scale,
-                                                recipe)
+                                                warms_up_average, changes, recipe)
 
 namespace {
 

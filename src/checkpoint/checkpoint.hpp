@@ -8,8 +8,9 @@
 //
 // A checksum is 16 hexadecimal digits of XXH3, with each piece's result as the next one's seed, from 0.
 // An absent stem or augment is "standard", an absent setting of the recipe had its default, and init_weights,
-// first_weights, earlier_epochs, tuning, image_size, node_seconds and an epoch's image_size, flops and
-// node_seconds may be absent too. tests/fixtures/ has checkpoints that every version must read.
+// first_weights, earlier_epochs, tuning, image_size, node_seconds, changes, warms_up_average and an epoch's
+// image_size, before_changes, flops and node_seconds may be absent too. tests/fixtures/ has checkpoints that
+// every version must read.
 #pragma once
 
 #include <cstdint>
@@ -55,6 +56,8 @@ struct RunState {
   LossScale loss_scale;
   BatchSplit split;
   std::optional<Tuning> tuning;
+  bool warms_up_average = false;  ///< A run of release 1.0.0 goes on with the full decay of --ema.
+  std::vector<RunChange> changes;
   RunDescription recipe;  ///< The RunSpec of the job that wrote it.
 
   int epoch() const { return earlier_epochs + static_cast<int>(epochs.size()); }

@@ -57,11 +57,17 @@ void rename_as_damaged(const DamagedFile& file) {
 
 }  // namespace
 
-std::optional<ModelCard> model_of_script_run(const CheckpointOptions& options) {
-  const CheckpointNames names(options.format());
-  const std::vector<int> epochs = names.existing_epochs();
-  for (const fs::path& path : {names.of_epoch(epochs.empty() ? 1 : epochs.front()), names.mid_epoch(0)}) {
-    if (peek_at_run(path).value_or(RunOrigin()).began_in_script) return peek_at_weights(path);
+std::optional<FoundCard> peek_at_checkpoints(const Config& config) {
+  const CheckpointNames names(config.checkpoints.format());
+  std::vector<fs::path> paths;
+  for (const int epoch : names.existing_epochs()) {
+    if (epoch <= config.training.epochs()) paths.push_back(names.of_epoch(epoch));
+  }
+  paths.insert(paths.begin() + (paths.empty() ? 0 : 1), {names.mid_epoch(0), names.mid_epoch(1)});
+  for (const fs::path& path : paths) {
+    const std::optional<RunOrigin> origin = peek_at_run(path);
+    if (std::optional<ModelCard> card = origin ? peek_at_weights(path) : std::nullopt)
+      return FoundCard{path, std::move(*card), origin->began_in_script};
   }
   return std::nullopt;
 }
@@ -72,7 +78,9 @@ CheckpointStore::CheckpointStore(const Config& config, ModelCard card, const Cpu
       network_(build_network(card_)),
       cpus_(cpus),
       names_(config.checkpoints.format()),
-      lock_(config.training.dry_run() ? nullptr : std::make_unique<RunLock>(names_.lock(), cpus)) {}
+      lock_(config.training.dry_run()
+                ? nullptr
+                : std::make_unique<RunLock>(names_.lock(), "checkpoints", "--checkpoint-format", cpus)) {}
 
 std::optional<Checkpoint> CheckpointStore::find_newest() {
   // An epoch's file is opened only if all later ones fail, since each holds the summaries of all before it.

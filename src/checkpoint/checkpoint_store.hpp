@@ -13,9 +13,14 @@
 
 namespace trainer {
 
-/// Returns the model of the newest checkpoint if its run began in the Horovod script. The script's head has
-/// 1,000 outputs whatever the data set, and a run that continues it keeps them.
-std::optional<ModelCard> model_of_script_run(const CheckpointOptions& options);
+struct FoundCard {
+  std::filesystem::path path;
+  ModelCard card;
+  bool began_in_script = false;
+};
+
+/// Returns the card of one of the last checkpoints that can be read.
+std::optional<FoundCard> peek_at_checkpoints(const Config& config);
 
 /// Finds, writes and removes a run's checkpoints. Only rank 0 has a store.
 class CheckpointStore {

@@ -12,9 +12,11 @@
 #include <sstream>
 #include <utility>
 
+#include "support/checksum.hpp"
 #include "support/clock.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/paths.hpp"
 #include "support/progress.hpp"
 
 namespace trainer {
@@ -83,8 +85,11 @@ void write_beat(int descriptor, const std::string& owner, long beat) {
 
 }  // namespace
 
-RunLock::RunLock(fs::path path, const CpuSet& cpus)
-    : path_(std::move(path)), owner_(LockOwner::this_process().line()) {
+RunLock::RunLock(fs::path path, std::string what, std::string flag, const CpuSet& cpus)
+    : path_(std::move(path)),
+      what_(std::move(what)),
+      flag_(std::move(flag)),
+      owner_(LockOwner::this_process().line()) {
   std::error_code ignored;
   fs::create_directories(path_.parent_path(), ignored);
   while ((descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0) {
@@ -126,10 +131,10 @@ bool RunLock::is_taken_by_another() const {
 void RunLock::remove_if_dead() const {
   const auto refusal = [&](const std::string& text) {
     const LockOwner owner = LockOwner::parse(text);
-    return InputError(fmt::format(
-        "another run, process {} on {}, is writing the same checkpoints in {}; give each run its own "
-        "--checkpoint-format, or wait for that one to end",
-        owner.process, owner.host, path_.parent_path().string()));
+    return InputError(
+        fmt::format("another run, process {} on {}, is writing the same {} in {}; give each run its own {}, "
+                    "or wait for that one to end",
+                    owner.process, owner.host, what_, path_.parent_path().string(), flag_));
   };
   const std::optional<std::string> first = read_whole(path_);
   bool has_announced = false;
@@ -145,10 +150,17 @@ void RunLock::remove_if_dead() const {
                              silence_of_the_dead_seconds, path_.string()));
   }
   if (std::error_code error; !fs::remove(path_, error) && error) {
-    throw InputError(
-        fmt::format("cannot remove {}, which a dead run left: {}; choose another --checkpoint-format",
-                    path_.string(), error.message()));
+    throw InputError(fmt::format("cannot remove {}, which a dead run left: {}; choose another {}",
+                                 path_.string(), error.message(), flag_));
   }
+}
+
+std::unique_ptr<RunLock> lock_output(const fs::path& file, const std::string& flag, const CpuSet& cpus) {
+  const fs::path target = resolve_path(file);
+  const std::string name = target.filename();
+  return std::make_unique<RunLock>(
+      target.parent_path() / fmt::format(".trainer-{:016x}.lock", checksum(name)), "file " + name, flag,
+      cpus);
 }
 
 }  // namespace trainer

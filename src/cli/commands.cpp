@@ -19,7 +19,11 @@ Parser on_ranks(ExitCode (*run)(const Config&, const Job&), const char* descript
     ConfigParser parser(command, description, examples, own_help);
     if (!parser.parse(arguments)) return {.help = parser.help()};
     const auto check_and_run = [run, flags = parser.config()](const Job& job) {
-      on_root(job.ranks, [&] { require_safe_outputs(flags); });
+      std::vector<std::unique_ptr<RunLock>> locks;
+      on_root(job.ranks, [&] {
+        require_safe_outputs(flags);
+        locks = lock_outputs(flags, job.world.cpus());
+      });
       return run(flags, job);
     };
     return {.run = check_and_run, .shared = describe(parser.config(), {}, Aspect::agreement)};

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "checkpoint/run_lock.hpp"
 #include "cli/commands.hpp"
 #include "config/config.hpp"
 #include "config/flag_parser.hpp"
@@ -36,5 +37,8 @@ class ConfigParser {
 /// Throws InputError if one of a command's outputs would replace an input or another output, or cannot be
 /// written. It goes by the options' declarations, and leaves nothing behind. Rank 0 calls it before any work.
 void require_safe_outputs(const Config& config);
+
+/// Keeps other live runs from the output files, and throws InputError if one has any of them.
+std::vector<std::unique_ptr<RunLock>> lock_outputs(const Config& config, const CpuSet& cpus);
 
 }  // namespace trainer

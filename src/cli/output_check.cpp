@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <future>
+
 #include "checkpoint/checkpoint_names.hpp"
 #include "data/storage/file_names.hpp"
 #include "data/storage/tree.hpp"
@@ -9,7 +12,6 @@
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/paths.hpp"
-#include "support/progress.hpp"
 
 namespace trainer {
 namespace {
@@ -26,7 +28,8 @@ struct GivenPath {
 std::vector<GivenPath> paths_of(const Config& config, PathUse use) {
   std::vector<GivenPath> paths;
   for (const auto& [title, option] : config.options()) {
-    if (option->declaration().path_use == use && !option->text().empty())
+    const bool is_standard_output = option == &config.output.predictions && option->text() == "-";
+    if (option->declaration().path_use == use && !option->text().empty() && !is_standard_output)
       paths.push_back({option->flag(), option->text()});
   }
   return paths;
@@ -77,21 +80,62 @@ void require_apart_from_checkpoints(const Config& config, const std::vector<Give
 }
 
 /// Such a folder would count as a class when the run is started again.
-void warn_of_folders_among_classes(const Config& config) {
+void require_no_folder_among_classes(const Config& config) {
   const std::string& split = config.data.train_dir();
-  std::vector<GivenPath> folders{
-      {config.checkpoints.format.flag(), fs::path(config.checkpoints.format()).parent_path()},
-      {config.output.log_dir.flag(), config.output.log_dir()}};
-  if (config.output.record().empty())
+  std::vector<GivenPath> folders;
+  for (const auto& [flag, file] : paths_of(config, PathUse::output_file))
+    folders.push_back({flag, file.parent_path()});
+  if (config.command == Command::train) {
+    folders.push_back(
+        {config.checkpoints.format.flag(), fs::path(config.checkpoints.format()).parent_path()});
+    folders.push_back({config.output.log_dir.flag(), config.output.log_dir()});
+  }
+  if (config.output.record().empty() && contains(commands::recording, config.command))
     folders.push_back({config.output.results_dir.flag(), config.output.results_dir()});
   for (const auto& [flag, folder] : folders) {
-    if (folder.empty() || !is_within(folder, split)) continue;
+    if (split.empty() || folder.empty() || !is_within(folder, split)) continue;
     const fs::path top = *resolve_path(folder).lexically_relative(resolve_path(split)).begin();
     if (is_ignored(top.native())) continue;
-    print_warning(fmt::format(
-        "{} makes the folder {} in {}, where a resumed run would take it for a class; point it elsewhere",
-        flag, top.string(), split));
+    throw InputError(
+        fmt::format("{} would make the folder {} in {}, where it would count as a class; point it elsewhere, "
+                    "or start from another folder",
+                    flag, top.string(), split));
   }
+}
+
+bool is_own_weights(const fs::path& path) {
+  std::uint64_t size = 0;
+  read_file_start(path, sizeof size).copy(reinterpret_cast<char*>(&size), sizeof size);
+  if (size > std::min<std::uint64_t>(fs::file_size(path), 128 << 20)) return false;
+  const std::string header = read_file_start(path, sizeof size + size);
+  const auto has = [&](const char* key) {
+    return header.find(fmt::format("\"{}\":", key)) != std::string::npos;
+  };
+  return has("image_size") && has("classes") && !has("checkpoint_state");
+}
+
+/// An output may replace only an empty file, or an earlier one of its own kind.
+void require_own_kind(const GivenPath& output, const Config& config) {
+  if (std::error_code missing; !fs::is_regular_file(output.path, missing) || fs::is_empty(output.path))
+    return;
+  const OutputOptions& options = config.output;
+  const auto starts_with = [&](std::string_view start) {
+    return read_file_start(output.path, start.size()) == start;
+  };
+  const auto is_own = [&] {
+    if (output.flag == options.record.flag()) return try_read_record(output.path).has_value();
+    if (output.flag == options.timeline.flag())
+      return starts_with(R"({"displayTimeUnit":"ms","traceEvents":[)");
+    if (output.flag == options.mllog.flag()) return starts_with(":::MLLOG ");
+    if (output.flag == options.confusion_matrix.flag()) return starts_with("class,images,top1,");
+    if (output.flag == options.predictions.flag())
+      return starts_with("file,label,prediction") || starts_with("file,class,probability");
+    return is_own_weights(output.path);
+  };
+  if (is_own()) return;
+  throw InputError(fmt::format(
+      "{} would overwrite {}, which is not such a file of trainer's; remove it, or name another file",
+      output.flag, output.path.string()));
 }
 
 /// A training's file also serves `bench` and `eval`, whose records must not take the place of its own.
@@ -131,12 +175,24 @@ void require_safe_outputs(const Config& config) {
         refuse_output(output, fmt::format("{}, a folder that {} needs", output.path.string(), other.flag));
     }
   }
-  if (config.command == Command::train) {
-    require_apart_from_checkpoints(config, outputs);
-    warn_of_folders_among_classes(config);
-  }
+  if (config.command == Command::train) require_apart_from_checkpoints(config, outputs);
+  require_no_folder_among_classes(config);
   require_own_record(config);
-  for (const GivenPath& output : outputs) require_writable(output.path, output.flag);
+  for (const GivenPath& output : outputs) {
+    require_own_kind(output, config);
+    require_writable(output.path, output.flag);
+  }
+}
+
+std::vector<std::unique_ptr<RunLock>> lock_outputs(const Config& config, const CpuSet& cpus) {
+  if (config.training.dry_run()) return {};
+  // Each may have to wait to be sure that its last owner is dead.
+  std::vector<std::future<std::unique_ptr<RunLock>>> waiting;
+  for (const auto& [flag, path] : paths_of(config, PathUse::output_file))
+    waiting.push_back(std::async(std::launch::async, lock_output, path, flag, std::cref(cpus)));
+  std::vector<std::unique_ptr<RunLock>> locks(waiting.size());
+  std::ranges::transform(waiting, locks.begin(), [](auto& lock) { return lock.get(); });
+  return locks;
 }
 
 }  // namespace trainer

@@ -21,6 +21,9 @@ enum class Decode {
 };
 constexpr auto names_of(Decode /*tag*/) { return std::array{"displayed", "pillow"}; }
 
+/// The values that stand for black and for white.
+using GreyRange = std::array<float, 2>;
+
 enum class LrSchedule { step, cosine, poly };
 constexpr auto names_of(LrSchedule /*tag*/) { return std::array{"step", "cosine", "poly"}; }
 

@@ -37,7 +37,7 @@ std::string to_text(const Setting& setting) {
 }
 
 Setting to_setting(const std::vector<int>& values) { return fmt::format("{}", fmt::join(values, ",")); }
-Setting to_setting(const std::array<float, 3>& values) { return fmt::format("{}", fmt::join(values, ",")); }
+Setting to_setting(std::span<const float> values) { return fmt::format("{}", fmt::join(values, ",")); }
 Setting to_setting(const std::vector<std::string>& values) {
   return fmt::format("{}", fmt::join(values, ","));
 }

@@ -57,8 +57,8 @@ struct CurveLabel {
 /// The respects in which two runs may be the same. They combine with |.
 enum class Aspect : unsigned {
   agreement = 1,  ///< Two ranks can work together.
-  result = 2,     ///< The steps compute the same, so one run may resume the other.
-  score = 4,      ///< That, and they begin, end and validate alike, so they reach the same accuracy.
+  result = 2,     ///< They begin, compute and validate alike, so one run may resume the other.
+  score = 4,      ///< That, and they end alike, so they reach the same accuracy.
   speed = 8,      ///< A step is as fast, so they share a curve.
   any = 16
 };

@@ -88,6 +88,9 @@ struct PixelOptions {
   Option<Decode> decode{"--decode", syntax::choice(Decode::displayed),
       commands::loading | Command::io, Effect::result(),
       "displayed is the picture that a viewer shows, and pillow is torchvision's; weights may state it"};
+  Option<std::optional<GreyRange>> grey_range{"--grey-range", syntax::rising_pair(),
+      commands::loading | Command::io, Effect::result(),
+      "The values of black and white in grey images of more than 8 bits [the weights', else the images']"};
   Option<PerChannel> mean{"--mean", syntax::per_channel(Preprocessing().mean, {0, 1}),
       commands::loading, Effect::result(),
       "What is subtracted from the pixels; weights may state it"};
@@ -124,19 +127,19 @@ struct AugmentationOptions {
       "Train the first half of the epochs at this size, and then grow to --image-size"};
 };
 
-/// None of these changes what is trained, so a run may resume with other values.
+/// These decide which epoch is the best, and when a run stops.
 struct ValidationOptions {
   static constexpr const char* title = "Validation";
 
   Option<std::optional<int>> image_size{"--val-image-size", syntax::optional_number<int>({8, 4096}),
-      Command::train | commands::inference | Command::doctor, Effect::score(),
+      Command::train | commands::inference | Command::doctor, Effect::result(),
       "Side of the network's input in validation, which shrinks while training's does [--image-size]"};
   Option<std::optional<double>> crop{"--val-crop", syntax::optional_number<double>({0.1, 1}),
-      Command::train | commands::inference, Effect::score(),
+      Command::train | commands::inference, Effect::result(),
       "Share of the shorter side that the centre crop takes; 1 scores the whole image [0.875 with "
       "--augment standard, else 1]"};
   Option<bool> test_flip{"--test-flip", syntax::toggle(),
-      Command::train | commands::inference, Effect::score(),
+      Command::train | commands::inference, Effect::result(),
       "Average the logits of each image and its mirror image"};
 };
 
@@ -238,7 +241,7 @@ struct ScheduleOptions {
       "The classifier's learning rate, as a multiple of the other layers'"};
   Option<double> warmup_epochs{"--warmup-epochs", syntax::number(5.0, {0, 1e5}),
       Command::train, Effect::result(),
-      "Epochs over which the learning rate rises to its peak"};
+      "Epochs over which the learning rate rises to its peak; a default takes at most half of a short decay"};
   Option<std::optional<double>> warmup_start{"--warmup-start", syntax::optional_number<double>({0, 1}),
       Command::train, Effect::result(),
       "Share of the peak learning rate at which warm-up starts [1/ranks]"};
@@ -285,7 +288,7 @@ struct OptimizerOptions {
       "Scale a step's gradient down to this norm if it is larger; 0 never does"};
   Option<double> ema{"--ema", syntax::share(0),
       Command::train, Effect::result(),
-      "Validate and save a moving average of the weights, with this decay a step, such as 0.999"};
+      "Validate and save a moving average of the weights, whose decay a step rises to this, such as 0.999"};
 };
 
 struct DeviceOptions {

@@ -8,18 +8,23 @@ namespace {
 struct IdentityPart {
   const char* name;  ///< Checkpoints hold it.
   Omissible<std::string> RunIdentity::* value;
-  Aspect aspects;
   bool follows_previous = false;  ///< A change in the part before brings one in this, which then goes unsaid.
 };
 
-constexpr Aspect training = Aspect::result | Aspect::score;
 constexpr std::array identity_parts{
-    IdentityPart{"the training set's fingerprint", &RunIdentity::training_images, training},
-    IdentityPart{"the checksum of the training set's images", &RunIdentity::training_sample, training, true},
-    IdentityPart{"the checksum of the training set's pack", &RunIdentity::training_pack, training, true},
-    IdentityPart{"the validation set's fingerprint", &RunIdentity::validation_images, Aspect::score},
-    IdentityPart{"the checksum of the classes", &RunIdentity::classes, Aspect::score},
-    IdentityPart{"the first weights", &RunIdentity::first_weights, Aspect::score}};
+    IdentityPart{"the training set's fingerprint", &RunIdentity::training_images},
+    IdentityPart{"the checksum of the training set's images", &RunIdentity::training_sample, true},
+    IdentityPart{"the checksum of all training images", &RunIdentity::training_contents, true},
+    IdentityPart{"the checksum of the training files' sizes and times", &RunIdentity::training_times, true},
+    IdentityPart{"the validation set's fingerprint", &RunIdentity::validation_images},
+    IdentityPart{"the checksum of the validation set's images", &RunIdentity::validation_sample, true},
+    IdentityPart{"the checksum of all validation images", &RunIdentity::validation_contents, true},
+    IdentityPart{"the checksum of the validation files' sizes and times", &RunIdentity::validation_times,
+                 true},
+    IdentityPart{"the checksum of the classes", &RunIdentity::classes},
+    IdentityPart{"the first weights", &RunIdentity::first_weights}};
+
+bool has_identity(Aspect aspect) { return overlap(aspect, Aspect::result | Aspect::score); }
 
 std::vector<const AnyOption*> options_in(Aspect aspect) {
   static const Config defaults(commands::all);
@@ -30,28 +35,22 @@ std::vector<const AnyOption*> options_in(Aspect aspect) {
   return options;
 }
 
-RunDescription describe(const RunIdentity& identity, Aspect aspect) {
-  RunDescription description;
-  for (const IdentityPart& part : identity_parts) {
-    const std::string& value = identity.*part.value;
-    if (overlap(part.aspects, aspect) && !value.empty()) description[part.name] = value;
-  }
-  return description;
-}
-
 std::string value_in(const RunDescription& description, const std::string& name,
                      const std::string& otherwise = {}) {
   const auto found = description.find(name);
   return found == description.end() ? otherwise : found->second;
 }
 
-/// With steps in the rate and one image size, more epochs only add to a run.
-bool is_paced_by_epochs(const RunDescription& run) {
-  return run.contains("--epochs") &&
-         (value_in(run, "--lr-schedule", "step") != "step" || !value_in(run, "--start-image-size").empty());
-}
-
 }  // namespace
+
+RunDescription describe(const RunIdentity& identity, Aspect aspect) {
+  RunDescription description;
+  for (const IdentityPart& part : identity_parts) {
+    const std::string& value = identity.*part.value;
+    if (has_identity(aspect) && !value.empty()) description[part.name] = value;
+  }
+  return description;
+}
 
 RunDescription describe(const Config& config, const RunIdentity& identity, Aspect aspect) {
   RunDescription description = describe(identity, aspect);
@@ -91,11 +90,9 @@ std::vector<Difference> differences(const RunDescription& before, const RunDescr
     for (const char* name : {"version", "trainer"}) add(name, nullptr);
   }
   for (const AnyOption* option : options_in(aspect)) add(option->flag(), option);
-  if (aspect == Aspect::result && is_paced_by_epochs(before) && is_paced_by_epochs(now))
-    add("--epochs", nullptr);
   bool has_changed = false;
   for (const IdentityPart& part : identity_parts) {
-    if (overlap(part.aspects, aspect) && !(has_changed && part.follows_previous))
+    if (has_identity(aspect) && !(has_changed && part.follows_previous))
       has_changed = add(part.name, nullptr);
   }
   return found;

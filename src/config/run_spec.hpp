@@ -12,13 +12,16 @@ namespace trainer {
 
 /// Stands for a run's inputs, wherever they lie. A part is empty if there is no such input, or it is unknown.
 struct RunIdentity {
-  Omissible<std::string> training_images;    ///< A hash of their names and labels.
-  Omissible<std::string> training_sample;    ///< A hash of the bytes of those that are read at start-up.
-  Omissible<std::string> training_pack;      ///< A hash of all their bytes, which only a pack has.
-  Omissible<std::string> validation_images;  ///< A hash of their names and labels.
-  Omissible<std::string> classes;            ///< A hash of their names, in the head's order.
+  Omissible<std::string> training_images, validation_images;  ///< Hashes of their names and labels.
+  Omissible<std::string> training_sample,
+      validation_sample;  ///< Hashes of the bytes of those that are read at start-up.
+  Omissible<std::string> training_contents,
+      validation_contents;  ///< These two pairs are a FileSurvey's, which ends after the start.
+  Omissible<std::string> training_times, validation_times;
+  Omissible<std::string> classes;  ///< A hash of their names, in the head's order.
   Omissible<std::string> first_weights;
-  TRAINER_FIELDS(training_images, training_sample, training_pack, validation_images, classes, first_weights)
+  TRAINER_FIELDS(training_images, validation_images, training_sample, validation_sample, training_contents,
+                 validation_contents, training_times, validation_times, classes, first_weights)
 };
 
 /// The flags, with what they left open taken from the weights, the device and the data. Resources makes it
@@ -32,6 +35,7 @@ struct RunSpec : Config {
 using RunDescription = std::map<std::string, std::string>;
 
 /// These list what matters for the aspect.
+RunDescription describe(const RunIdentity& identity, Aspect aspect);
 RunDescription describe(const Config& config, const RunIdentity& identity, Aspect aspect);
 RunDescription describe(const Settings& recorded, const RunIdentity& identity, Aspect aspect);
 

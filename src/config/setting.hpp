@@ -1,9 +1,9 @@
 // An option's value as a run record holds it.
 #pragma once
 
-#include <array>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <variant>
@@ -32,12 +32,12 @@ Setting to_setting(const Value& value) {
 
 /// A list is one text, joined by commas.
 Setting to_setting(const std::vector<int>& values);
-Setting to_setting(const std::array<float, 3>& values);
+Setting to_setting(std::span<const float> values);
 Setting to_setting(const std::vector<std::string>& values);
 
 template <typename Value>
 Setting to_setting(const std::optional<Value>& value) {
-  if (!value && std::is_enum_v<Value>) return std::string();
+  if (!value && !std::is_constructible_v<Setting, Value>) return std::string();
   return to_setting(value.value_or(Value{}));
 }
 

@@ -124,21 +124,36 @@ static std::istringstream words_of_list(const std::string& text) {
   return std::istringstream(list);
 }
 
+/// Returns none unless all are within the limits.
+static std::vector<float> numbers_of_list(const std::string& text, Limits limits) {
+  std::istringstream words = words_of_list(text);
+  std::vector<float> values;
+  for (std::string word; words >> word;) {
+    const std::optional<double> value = parse_number<double>(word, limits);
+    if (!value) return {};
+    values.push_back(static_cast<float>(*value));
+  }
+  return values;
+}
+
 Syntax<std::array<float, 3>> per_channel(std::array<float, 3> initial, Limits limits) {
   return {initial, "R,G,B", [limits](const std::string& flag, const std::string& text) {
-            const std::string advice =
-                fmt::format("give one number or three, from {} to {}, for pixels that go from 0 to 1",
-                            limits.least, limits.most);
-            std::istringstream words = words_of_list(text);
-            std::vector<float> values;
-            for (std::string word; words >> word;) {
-              const std::optional<double> value = parse_number<double>(word, limits);
-              if (!value) refuse(flag, text, advice);
-              values.push_back(static_cast<float>(*value));
+            const std::vector<float> values = numbers_of_list(text, limits);
+            if (values.size() != 1 && values.size() != 3) {
+              refuse(flag, text,
+                     fmt::format("give one number or three, from {} to {}, for pixels that go from 0 to 1",
+                                 limits.least, limits.most));
             }
-            if (values.size() == 1) return std::array{values[0], values[0], values[0]};
-            if (values.size() != 3) refuse(flag, text, advice);
-            return std::array{values[0], values[1], values[2]};
+            return std::array{values.front(), values[values.size() / 2], values.back()};
+          }};
+}
+
+Syntax<std::optional<std::array<float, 2>>> rising_pair() {
+  return {std::nullopt, "LOW,HIGH", [](const std::string& flag, const std::string& text) {
+            const std::vector<float> values = numbers_of_list(text, {-1e31, 1e31});
+            if (values.size() != 2 || values[0] >= values[1])
+              refuse(flag, text, "give two rising numbers, such as 0,4095");
+            return std::array{values[0], values[1]};
           }};
 }
 

@@ -1,6 +1,7 @@
 // The kinds of value that options take. Each function returns the Syntax for an Option's declaration.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -83,6 +84,8 @@ Syntax<BatchSize> batch_size(int initial);
 Syntax<std::vector<int>> epoch_list(std::vector<int> initial);
 /// Three numbers for red, green and blue, written as such a list, or one number for all.
 Syntax<std::array<float, 3>> per_channel(std::array<float, 3> initial, Limits limits);
+/// Two numbers, of which the second is the higher.
+Syntax<std::optional<std::array<float, 2>>> rising_pair();
 /// A fraction such as 0.6, or a percentage such as 60%. 0 stands for none.
 Syntax<std::optional<double>> accuracy();
 /// A fraction under 1, written in the same ways.

@@ -1,5 +1,5 @@
 trainer_library(data
-  SOURCES dataset.cpp holdout.cpp image_order.cpp image_sample.cpp loader.cpp pack.cpp random_loader.cpp
+  SOURCES dataset.cpp file_survey.cpp holdout.cpp image_order.cpp image_sample.cpp loader.cpp pack.cpp random_loader.cpp
           overlap.cpp sample_reader.cpp split_checks.cpp staging.cpp transform.cpp trivial_augment.cpp
           images/decode.cpp images/image_header.cpp images/jpeg.cpp images/pixel_editor.cpp images/shrink.cpp
           storage/annotations.cpp storage/class_names.cpp storage/file_names.cpp storage/folders.cpp

@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "data/archives/source_files.hpp"
+#include "data/images/bad_image.hpp"
 #include "data/storage/file_names.hpp"
 #include "data/storage/image_files.hpp"
 #include "data/storage/tree.hpp"
+#include "support/checksum.hpp"
 #include "support/error.hpp"
 
 namespace trainer {
@@ -88,8 +90,13 @@ Dataset Dataset::subset(const std::vector<std::uint32_t>& images) const {
 
 void Dataset::use_classes(const HeadClasses& head) { match_classes(index_, head, path_.string()); }
 
-std::optional<std::uint64_t> Dataset::pack_checksum() const {
-  return pack_ ? std::optional(pack_->reader().images_checksum()) : std::nullopt;
+std::uint64_t Dataset::image_checksum(std::size_t image) const {
+  try {
+    return pack_ ? pack_->reader().image_checksum(places_.empty() ? image : places_[image])
+                 : checksum(read(image));
+  } catch (const BadImage&) {
+    return checksum("");
+  }
 }
 
 std::string Dataset::serialize() const {

@@ -22,9 +22,10 @@ class PackFile;
 /// Receives the number of finished images periodically, on the thread that started the task.
 using ProgressCallback = std::function<void(std::size_t done)>;
 
-struct StagingOptions {
+/// For work on all files of a split.
+struct PassOptions {
   ReadAhead::Options reads;
-  /// It is also called, with 0, while nothing is being copied. It may throw to cancel staging.
+  /// It is also called, with 0, while nothing is being copied. It may throw to cancel the work.
   ProgressCallback on_progress = [](std::size_t /*done*/) {};
 };
 
@@ -45,14 +46,12 @@ class Dataset {
   std::string serialize() const;
   static Dataset deserialize(std::string_view bytes);
 
-  /// Returns a hash that changes when any image file does. It calls stat() on every file, so one rank should
-  /// compute it and broadcast it.
-  std::uint64_t stamp(const StagingOptions& options) const;
-  /// Copies the images to node-local storage under `root`, unless a copy with the same stamp() is there. One
-  /// rank on each node calls it, and other jobs may do so concurrently.
-  void stage(const std::filesystem::path& root, std::uint64_t stamp, const StagingOptions& options) const;
-  /// Redirects later reads to the copy that stage() made.
-  void use_staged(const std::filesystem::path& root);
+  /// Copies the images to node-local storage under `root`, unless a copy with the same `stamp` is there. It
+  /// removes the user's copies that no job is using. One rank on each node calls it, and other jobs may do so
+  /// concurrently.
+  void stage(const std::filesystem::path& root, std::uint64_t stamp, const PassOptions& options);
+  /// Redirects later reads to the copy, as stage() does for the rank that calls it.
+  void use_staged(const std::filesystem::path& root, std::uint64_t stamp);
 
   /// Returns some of the images, read from where these are. It can be neither serialised nor staged.
   Dataset subset(const std::vector<std::uint32_t>& images) const;
@@ -63,8 +62,10 @@ class Dataset {
   const std::vector<std::string>& classes() const { return index_.classes(); }
   /// Returns a hash of the names and labels. It does not depend on the split's location or on packing.
   std::uint64_t fingerprint() const { return index_.fingerprint(); }
-  /// Returns a hash of all images' bytes. Only a pack has one, since it would take reading every file.
-  std::optional<std::uint64_t> pack_checksum() const;
+  /// Returns whether the split is a pack, which has the checksums of its images at hand.
+  bool has_checksums() const { return pack_ != nullptr; }
+  /// Returns the checksum of the image's bytes. A bad image counts as empty; the loader reports it.
+  std::uint64_t image_checksum(std::size_t image) const;
 
   /// Returns the image's path within the split.
   std::string_view name(std::size_t image) const { return index_.name(image); }

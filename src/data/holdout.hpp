@@ -1,19 +1,31 @@
+// Chooses the validation images that --val-fraction holds out. All functions throw InputError.
 #pragma once
 
-#include <cstdint>
+#include <string>
+#include <vector>
 
 #include "data/dataset.hpp"
+#include "data/seen_images.hpp"
 
 namespace trainer {
 
-struct DividedSplit {
-  Dataset kept;
-  Dataset held_out;
+/// The weights that a run begins with, if any.
+struct EarlierStage {
+  std::string file;
+  std::vector<std::string> classes;
+  SeenImages seen;
 };
 
-/// Holds `fraction` of each class out, to the nearest image, but at least one and never all. The choice
-/// follows from the seed and the images' names, so a folder and its pack give the same. Weights name their
-/// held-out images by these two numbers, so later versions must choose alike.
-DividedSplit hold_out(const Dataset& whole, double fraction, std::uint64_t seed);
+/// Holds out what the earlier stage did, if that was on this data set. Of any other class it takes
+/// `fraction`, to the nearest image, but at least one and never all. That choice follows from `contents`,
+/// which has each image's checksum, and all copies of an image stay on one side.
+Holdout choose_holdout(const Dataset& whole, const Checksums& contents, double fraction,
+                       const EarlierStage& earlier);
+
+/// Returns the earlier stage's own, of which no image may be missing.
+Holdout find_holdout(const Dataset& whole, const Checksums& contents, const EarlierStage& earlier);
+
+/// Returns the places of all other images.
+std::vector<std::uint32_t> places_besides(const std::vector<std::uint32_t>& places, std::size_t images);
 
 }  // namespace trainer

@@ -19,15 +19,13 @@ std::string read_or_empty(const Dataset& dataset, std::size_t image) {
   }
 }
 
-ImageHeader inspect_or_empty(std::string_view file) {
-  try {
-    return inspect_image(file);
-  } catch (const BadImage&) {
-    return {};
-  }
-}
-
 }  // namespace
+
+void ImageTraits::include(const std::optional<GreyRange>& range) {
+  if (!range) return;
+  const auto [black, white] = grey_range.value_or(*range);
+  grey_range = {std::min(black, range->front()), std::max(white, range->back())};
+}
 
 std::uint64_t ImageSample::checksum() const {
   std::uint64_t sum = 0;
@@ -41,14 +39,19 @@ ImageSample sample_images(const Dataset& dataset, std::size_t count, ReadAhead::
   const auto image_for = [&](std::size_t draw) { return shuffled_image(draw, dataset.size(), 0, 0); };
 
   ImageSample sample;
-  ImageCosts& costs = sample.costs;
+  ImageTraits& traits = sample.traits;
   std::size_t drawn = 0, bytes = 0;
   const auto add = [&](const std::string& file) {
     sample.checksums[image_for(drawn++)] = checksum(file);
     bytes += file.size();
-    costs.mean_file_bytes = bytes / drawn;
-    costs.largest_file_bytes = std::max(costs.largest_file_bytes, file.size());
-    costs.costliest = std::ranges::max(costs.costliest, inspect_or_empty(file), {}, decoding_bytes);
+    traits.mean_file_bytes = bytes / drawn;
+    traits.largest_file_bytes = std::max(traits.largest_file_bytes, file.size());
+    try {
+      const ImageHeader header = inspect_image(file);
+      traits.costliest = std::ranges::max(traits.costliest, header, {}, decoding_bytes);
+      if (header.is_deep_grey) traits.include(find_grey_range(file, header));
+    } catch (const BadImage&) {  // NOLINT(bugprone-empty-catch): the loader reports it
+    }
   };
 
   // The first few files show how many reads at once there is memory for.
@@ -56,17 +59,13 @@ ImageSample sample_images(const Dataset& dataset, std::size_t count, ReadAhead::
   const auto wants_more = [&] { return drawn < count && bytes < most_bytes; };
   while (wants_more() && drawn < first) add(read_or_empty(dataset, image_for(drawn)));
   if (!wants_more()) return sample;
-  reads.threads = affordable_reads(reads.threads, costs.mean_file_bytes);
+  reads.threads = affordable_reads(reads.threads, traits.mean_file_bytes);
   reads.buffer_bytes = 1 << 20;
   ReadAhead files(reads);
   files.start(count - first,
               [&](std::size_t item) { return read_or_empty(dataset, image_for(first + item)); });
   while (wants_more()) add(files.take(drawn - first));
   return sample;
-}
-
-std::uint64_t image_checksum(const Dataset& dataset, std::size_t image) {
-  return checksum(read_or_empty(dataset, image));
 }
 
 int affordable_reads(int wanted, std::size_t mean_file_bytes) {

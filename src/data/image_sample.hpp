@@ -1,25 +1,29 @@
 // Reads some of a split's files at start-up, to learn what only their bytes can tell: what they cost in
-// memory, and whether they are those of a checkpoint or of another split.
+// memory, their range of values, and whether they are those of a checkpoint or of another split.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 
 #include "data/dataset.hpp"
-#include "data/images/image_header.hpp"
+#include "data/images/decode.hpp"
 
 namespace trainer {
 
-struct ImageCosts {
+struct ImageTraits {
   std::size_t mean_file_bytes = 0;
   std::size_t largest_file_bytes = 0;
-  ImageHeader costliest;  ///< This is the image that takes the most memory to decode.
+  ImageHeader costliest;                ///< This is the image that takes the most memory to decode.
+  std::optional<GreyRange> grey_range;  ///< It takes in all grey images of more than 8 bits.
+
+  void include(const std::optional<GreyRange>& range);
 };
 
 struct ImageSample {
   std::map<std::size_t, std::uint64_t> checksums;  ///< The key is the image. A bad one counts as empty.
-  ImageCosts costs;
+  ImageTraits traits;
 
   /// Checkpoints hold this number, so later versions must keep it, and the choice of images, as they are.
   std::uint64_t checksum() const;
@@ -27,9 +31,6 @@ struct ImageSample {
 
 /// Reads images from all over the split, until it has `count` of them or 64 MiB.
 ImageSample sample_images(const Dataset& dataset, std::size_t count, ReadAhead::Options reads);
-
-/// Returns the checksum that an ImageSample has for this image.
-std::uint64_t image_checksum(const Dataset& dataset, std::size_t image);
 
 /// Returns `wanted`, or fewer if that many reads of such files would take much memory.
 int affordable_reads(int wanted, std::size_t mean_file_bytes);

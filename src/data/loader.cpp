@@ -157,8 +157,11 @@ class PrefetchingLoader final : public Loader {
       claim_item_ = 0;
       ++claim_batch_;
     }
-    // Reading each file to its end in the first pass finds the damage that crops would often miss.
-    const DamageCheck check = sequences_started_ == 1 ? DamageCheck::whole_file : DamageCheck::down_to_region;
+    // Reading each file to its end in the first pass finds the damage that crops would often miss. Which
+    // images are skipped must not depend on where a job began.
+    const DamageCheck check = sequences_started_ == 1 || options_.skip_bad_images
+                                  ? DamageCheck::whole_file
+                                  : DamageCheck::down_to_region;
     ++busy_;
     lock.unlock();
     const Stopwatch clock;
@@ -216,7 +219,8 @@ class PrefetchingLoader final : public Loader {
     return {.pixels = slot.pixels.data(),
             .samples = samples_.data(),
             .size = static_cast<int>(samples_.size()),
-            .is_pinned = options_.allocate_pinned != nullptr};
+            .is_pinned = options_.allocate_pinned != nullptr,
+            .preprocessing = options_.preprocessing};
   }
 
   /// After the first epoch, a rank gets images that the others have had.

@@ -9,6 +9,7 @@
 #include <memory>
 #include <span>
 
+#include "data/images/decode.hpp"
 #include "model/batch.hpp"
 
 namespace trainer {
@@ -40,6 +41,8 @@ struct LoaderOptions {
   double min_crop_area = 0.08;  ///< The least that Transform::random_crop takes of an image's area.
   double center_share = 0.875;  ///< What Transform::center_crop takes of an image's shorter side.
   Augmentation augmentation;
+  Decoding decoding;
+  Preprocessing preprocessing;
   bool shuffle = false;
   /// Each position of a shuffled epoch draws a class and then one of its images, with replacement.
   bool balance_classes = false;

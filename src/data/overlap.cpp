@@ -4,21 +4,24 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
+#include <ranges>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "data/file_survey.hpp"
 #include "data/storage/file_names.hpp"
-#include "data/storage/tree.hpp"
 #include "support/checksum.hpp"
-#include "support/progress.hpp"
+#include "support/error.hpp"
 
 namespace trainer {
 namespace {
 
+constexpr std::size_t most_trained = 1024;
+
 /// Returns advice that names a folder beside the training split, if one looks like validation's.
 std::string advise_on_validation(const Dataset& training, const Dataset& validation) {
-  if (training.path() == validation.path() && training.fingerprint() != validation.fingerprint())
-    return "remove the copies, which --val-fraction has put on both sides";
   std::set<std::pair<bool, std::filesystem::path>> candidates;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(training.path().parent_path(), ignored)) {
@@ -27,7 +30,7 @@ std::string advise_on_validation(const Dataset& training, const Dataset& validat
         entry.path() != training.path())
       candidates.emplace(split != "val", entry.path());
   }
-  return candidates.empty() ? "give --val-dir images that were held out"
+  return candidates.empty() ? "give --val-dir images that were held out, or --val-fraction in its place"
                             : fmt::format("did you mean --val-dir {}?", candidates.begin()->second.string());
 }
 
@@ -42,32 +45,64 @@ void add_namesakes(const Dataset& training, const SampledSplit& validation, std:
     if (namesake == wanted.end() || validation.images.label(namesake->second) != training.label(image))
       continue;
     --most;
-    if (image_checksum(training, image) == validation.sample.checksums.at(namesake->second))
+    if (training.image_checksum(image) == validation.sample.checksums.at(namesake->second))
       shared.insert(namesake->second);
   }
 }
 
-}  // namespace
+Checksums known_checksums(const SampledSplit& split) {
+  if (split.images.has_checksums()) return read_checksums(split.images, 0, split.images.size(), {});
+  const auto sums = split.sample.checksums | std::views::values;
+  return {sums.begin(), sums.end()};
+}
 
-void warn_of_overlap(const SampledSplit& training, const SampledSplit& validation) {
-  std::set<std::uint64_t> known;
-  for (const auto& [image, sum] : training.sample.checksums) known.insert(sum);
+std::set<std::size_t> images_among(const Checksums& trained, const SampledSplit& validation) {
+  std::unordered_set<std::uint64_t> known(trained.begin(), trained.end());
   known.erase(checksum(""));
   std::set<std::size_t> shared;
   for (const auto& [image, sum] : validation.sample.checksums) {
     if (known.contains(sum)) shared.insert(image);
   }
+  return shared;
+}
+
+}  // namespace
+
+void require_no_overlap(const SampledSplit& training, const SampledSplit& validation,
+                        const EarlierStage& earlier) {
+  const std::size_t compared = validation.sample.checksums.size();
+  const auto require_few = [&](const std::set<std::size_t>& shared, double tolerated, const std::string& what,
+                               const std::string& advice) {
+    if (shared.size() <= tolerated) return;
+    throw InputError(
+        fmt::format("validation images are {} (at least {} of the {} that were compared, such as {}), so "
+                    "their accuracy would be too high; {}",
+                    what, shared.size(), compared, validation.images.describe(*shared.begin()), advice));
+  };
   // Published data sets have a few duplicates too.
-  const std::size_t tolerated = validation.sample.checksums.size() / 20;
-  if (training.sample.checksums.size() < training.images.size())
-    add_namesakes(training.images, validation, shared, 2 * tolerated + 2);
-  if (shared.size() <= tolerated) return;
-  print_warning(fmt::format(
-      "validation images are training images too (at least {} of the {} that were compared, such as {}), so "
-      "their "
-      "accuracy will be too high; {}",
-      shared.size(), validation.sample.checksums.size(), validation.images.describe(*shared.begin()),
-      advise_on_validation(training.images, validation.images)));
+  const double tolerated = compared / 20.0;
+  const Checksums known = known_checksums(training);
+  std::set<std::size_t> shared = images_among(known, validation);
+  const std::string what = "training images too",
+                    advice = advise_on_validation(training.images, validation.images);
+  if (known.size() < training.images.size()) {
+    // A sample finds only its share of the duplicates, and may meet a few more by chance.
+    const double expected = tolerated * known.size() / training.images.size();
+    require_few(shared, expected + 2 * std::sqrt(expected) + 2, what, advice);
+    add_namesakes(training.images, validation, shared, compared / 10 + 2);
+  }
+  require_few(shared, tolerated, what, advice);
+  std::set<std::size_t> seen_earlier = images_among(earlier.seen.trained, validation);
+  std::erase_if(seen_earlier, [&](std::size_t image) { return shared.contains(image); });
+  require_few(seen_earlier, earlier.seen.trained.size() < most_trained ? tolerated : std::min(tolerated, 3.0),
+              fmt::format("among those that {} was trained on", earlier.file),
+              "give --val-dir images that it has not seen");
+}
+
+Checksums sample_of_trained(const ImageSample& training, const Checksums& earlier) {
+  std::set<std::uint64_t> all(earlier.begin(), earlier.end());
+  for (const auto& [image, sum] : training.checksums) all.insert(sum);
+  return {all.begin(), std::next(all.begin(), std::min(most_trained, all.size()))};
 }
 
 }  // namespace trainer

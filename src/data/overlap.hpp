@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/holdout.hpp"
 #include "data/image_sample.hpp"
 
 namespace trainer {
@@ -9,7 +10,12 @@ struct SampledSplit {
   const ImageSample& sample;
 };
 
-/// Warns if more than a few stray validation images are training images too.
-void warn_of_overlap(const SampledSplit& training, const SampledSplit& validation);
+/// Throws InputError if more than a few stray validation images are training images too, of this stage or the
+/// earlier one. It compares all images of a pack, and the sample of a folder.
+void require_no_overlap(const SampledSplit& training, const SampledSplit& validation,
+                        const EarlierStage& earlier);
+
+/// Returns SeenImages::trained for a stage that follows those of `earlier`.
+Checksums sample_of_trained(const ImageSample& training, const Checksums& earlier);
 
 }  // namespace trainer

@@ -25,7 +25,7 @@ class PackWriter {
       : source_(source),
         path_(path),
         options_(options),
-        file_(path),
+        file_(path, options.access),
         encoder_(source.reads_in_order() ? PackFormat::in_order : PackFormat::any_order),
         entries_(source.index().size()),
         pending_(encoder_.header()) {}
@@ -79,9 +79,11 @@ class PackWriter {
       const DecodingBudget::Lease lease(
           budget_, decoding_bytes(header) + (is_too_large ? shrinking_bytes(header, max_side) : 0));
       Image decoded;
-      decode_image(checked.file.bytes, header, decoded);
+      // A deep grey image keeps its own values, since only its whole set can give them a scale.
+      decode_image(checked.file.bytes, header, decoded,
+                   {header.is_deep_grey ? Decode::pillow : Decode::displayed});
       checked.warning = decoded.warning;
-      checked.is_shrunk = std::max(decoded.width, decoded.height) > max_side;
+      checked.is_shrunk = !header.is_deep_grey && std::max(decoded.width, decoded.height) > max_side;
       if (checked.is_shrunk) checked.file.bytes = shrink_to_jpeg(decoded, max_side);
     } catch (const BadImage& error) {
       checked.file.problem = error.what();
@@ -167,7 +169,7 @@ PackCounts write_pack(const PackSource& source, const std::filesystem::path& pat
 }
 
 bool looks_like_pack(const std::filesystem::path& path) {
-  return std::filesystem::is_regular_file(path) && MappedFile(path).text().starts_with(pack_magic);
+  return std::filesystem::is_regular_file(path) && read_file_start(path, pack_magic.size()) == pack_magic;
 }
 
 }  // namespace trainer

@@ -7,6 +7,7 @@
 
 #include "data/archives/pack_source.hpp"
 #include "data/dataset.hpp"
+#include "support/files.hpp"
 
 namespace trainer {
 
@@ -39,6 +40,7 @@ struct PackOptions {
   std::optional<int> max_side;
   std::uint64_t stamp = 0;
   ProgressCallback on_progress;
+  FileAccess access = FileAccess::usual;
 };
 
 struct PackCounts {

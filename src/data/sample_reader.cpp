@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "data/images/bad_image.hpp"
 #include "data/shuffle.hpp"
@@ -29,7 +30,7 @@ SampleReader::SampleReader(const Dataset& dataset, const ImageOrder& order, File
       cache_(cache),
       budget_(budget),
       options_(options),
-      resampler_(options.image_size),
+      resampler_(options.image_size, options.preprocessing),
       editor_(options.image_size) {}
 
 LoadedSample SampleReader::load(int epoch, std::size_t position,
@@ -61,24 +62,25 @@ LoadedSample SampleReader::load(int epoch, std::size_t position,
 
 SampleReader::DecodedSample SampleReader::decode(std::string_view file, Random random, DamageCheck check,
                                                  PixelArena& arena) {
-  const ImageHeader header = inspect_image(file);
+  const ImageHeader header = inspect_image(file, options_.decoding.mode);
   const DecodingBudget::Lease lease(budget_, decoding_bytes(header));
   Image large;
   Image& scratch = decoding_bytes(header) > small_image_bytes ? large : reused_;
   const auto plan = [&](int width, int height) { return plan_crop(options_, width, height, random); };
 
   if (!header.allows_partial_decoding) {
-    decode_image(file, header, scratch);
+    decode_image(file, header, scratch, options_.decoding);
     const auto [x, y, sample] = plan(scratch.width, scratch.height);
     const std::size_t stride = std::size_t{3} * scratch.width;
     return {store(sample, &scratch.pixels[y * stride + 3 * x], stride, arena), scratch.warning};
   }
 
-  const Crop crop = plan(static_cast<int>(header.width), static_cast<int>(header.height));
+  const Crop crop = std::apply(plan, header.upright_size());
   Sample sample = crop.sample;
   const Region region{crop.x, crop.y, sample.width, sample.height};
   const std::size_t row_bytes = std::size_t{3} * region.width;
-  if (is_left_to_back_end(sample)) {
+  // The arena has no room for an image that turns out damaged and is then replaced.
+  if (is_left_to_back_end(sample) && !options_.skip_bad_images) {
     std::string warning = decode_region(file, header, region, check, [&] {
       sample.offset = arena.take(row_bytes * region.height);
       return arena.data() + sample.offset;

@@ -65,7 +65,7 @@ class SampleReader {
     std::string warning;
   };
 
-  /// Throws BadImage, and has then taken nothing from `arena`. `random` is a copy, so that a bad image's
+  /// Throws BadImage. `random` is a copy, so that a bad image's
   /// substitute does not depend on how far its decoding got.
   DecodedSample decode(std::string_view file, Random random, DamageCheck check, PixelArena& arena);
   /// Returns whether a back end is to resize the sample. It needs room for the full size, and no pixel may

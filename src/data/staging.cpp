@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <cerrno>
+#include <regex>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -27,7 +28,7 @@ namespace fs = std::filesystem;
 class StagingLock {
  public:
   StagingLock(const fs::path& path, const ProgressCallback& while_waiting)
-      : path_(path), file_(path, O_RDWR | O_CREAT) {
+      : path_(path), file_(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0600) {
     constexpr double timeout_seconds = 45;
     Stopwatch since_change;
     fs::file_time_type last_touch;
@@ -57,71 +58,84 @@ class StagingLock {
   Stopwatch since_touch_;
 };
 
-/// Returns the file's size and modification time as bytes, or zeros if it is missing.
-std::string version_of(const fs::path& file) {
-  struct stat status{};
-  if (stat(file.c_str(), &status) != 0) status = {};
-  ByteWriter writer;
-  for (const std::int64_t field : {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec}) {
-    writer.number(field);
+/// Returns the copy, locked against removal while it is open, if it is the user's own and has this stamp.
+std::shared_ptr<const PackFile> open_if_current(const fs::path& copy, std::uint64_t stamp) {
+  try {
+    auto pack = std::make_shared<const PackFile>(copy);
+    struct stat status{};
+    if (fstat(pack->descriptor(), &status) != 0 || status.st_uid != getuid() ||
+        pack->reader().stamp() != stamp)
+      return nullptr;
+    pack->read_index();
+    static_cast<void>(fchmod(pack->descriptor(), 0600));  // Releases up to 1.0.0 let all users read it.
+    static_cast<void>(flock(pack->descriptor(), LOCK_SH | LOCK_NB));
+    return pack;
+  } catch (const InputError&) {
+    return nullptr;
   }
-  return writer.take();
 }
 
-bool is_current(const fs::path& copy, std::uint64_t stamp) {
-  try {
-    const PackFile pack(copy);
-    pack.read_index();
-    return pack.reader().stamp() == stamp;
-  } catch (const InputError&) {
-    return false;
+/// Users cannot replace each other's files in /tmp, so each has copies of their own.
+std::string prefix_of_copies() { return fmt::format("trainer-{}-", getuid()); }
+
+/// A job that writes a copy holds its lock file, and one that reads it holds the copy itself.
+void remove_idle_copies(const fs::path& root) {
+  const std::regex lock_name(prefix_of_copies() + R"([0-9a-f]{16}\.pack\.lock)");
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root, ignored)) {
+    if (!std::regex_match(entry.path().filename().string(), lock_name)) continue;
+    const fs::path copy = root / entry.path().stem();
+    constexpr int flags = O_RDWR | O_NOFOLLOW | O_NONBLOCK;
+    const FileDescriptor lock(entry.path(), flags), pack(copy, flags);
+    if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 ||
+        (pack.get() >= 0 && flock(pack.get(), LOCK_EX | LOCK_NB) != 0))
+      continue;
+    remove_partial_files(copy);
+    fs::remove(copy, ignored);
+    fs::remove(entry.path(), ignored);
   }
 }
 
 }  // namespace
 
 fs::path Dataset::staged_path(const fs::path& root) const {
-  // Users cannot replace each other's files in /tmp, so each has a copy.
-  return root / fmt::format("trainer-{}-{:016x}.pack", getuid(), checksum(path_.native(), fingerprint()));
+  return root / fmt::format("{}{:016x}.pack", prefix_of_copies(), checksum(path_.native(), fingerprint()));
 }
 
-std::uint64_t Dataset::stamp(const StagingOptions& options) const {
-  if (pack_) return pack_->reader().content_checksum();
-  ReadAhead versions(options.reads);
-  versions.start(size(), [this](std::size_t image) { return version_of(path_ / name(image)); });
-  std::uint64_t sum = 0;
-  for (std::size_t image = 0; image < size(); ++image) {
-    sum = checksum(versions.take(image), sum);
-    options.on_progress(0);
-  }
-  return sum;
-}
-
-void Dataset::stage(const fs::path& root, std::uint64_t stamp, const StagingOptions& options) const {
+void Dataset::stage(const fs::path& root, std::uint64_t stamp, const PassOptions& options) {
   const fs::path copy = staged_path(root);
-  if (is_current(copy, stamp)) return;
+  const auto is_current = [&] { return (staged_ = open_if_current(copy, stamp)) != nullptr; };
+  if (is_current()) return;
 
   std::error_code ignored;  // A folder that cannot be made is reported below, when it is written to.
   fs::create_directories(root, ignored);
   StagingLock lock(copy.string() + ".lock", options.on_progress);
-  if (is_current(copy, stamp)) return;
+  if (is_current()) return;
+  remove_idle_copies(root);
   if (lock.held()) remove_partial_files(copy);
+  // In a folder of all users, a link or a file of that name may be another's.
+  fs::remove(copy, ignored);
+  if (fs::exists(fs::symlink_status(copy, ignored)))
+    throw InputError(
+        fmt::format("cannot replace {}; point --root-dir at a folder of your own", copy.string()));
   require_writable(copy, "--root-dir");
   const auto on_progress = [&](std::size_t done) {
     lock.touch();
     options.on_progress(done);
   };
   write_pack(DatasetSource(*this, options.reads), copy,
-             {.bad_images = BadImages::keep, .stamp = stamp, .on_progress = on_progress});
+             {.bad_images = BadImages::keep,
+              .stamp = stamp,
+              .on_progress = on_progress,
+              .access = FileAccess::owner_only});
+  use_staged(root, stamp);
 }
 
-void Dataset::use_staged(const fs::path& root) {
-  auto copy = std::make_shared<PackFile>(staged_path(root));
-  if (copy->reader().size() != size()) {
-    throw InputError(
-        fmt::format("{} is not a copy of {}; delete it", staged_path(root).string(), path_.string()));
-  }
-  staged_ = std::move(copy);
+void Dataset::use_staged(const fs::path& root, std::uint64_t stamp) {
+  if (!staged_) staged_ = open_if_current(staged_path(root), stamp);
+  if (staged_) return;
+  throw Error(fmt::format("{} was replaced while it was being staged; run the same command again",
+                          staged_path(root).string()));
 }
 
 }  // namespace trainer

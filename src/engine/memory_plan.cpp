@@ -42,7 +42,7 @@ std::size_t checkpoint_bytes(const Resources& resources, const RunPlan& plan) {
 /// Counts the files and the decoded images on their way to a batch. The two loaders never work at once.
 std::size_t image_bytes(const Resources& resources, const RunPlan& plan) {
   const LoaderOptions& loader = plan.training_loader;
-  const ImageCosts& costs = resources.data.costs;
+  const ImageTraits& costs = resources.data.traits;
   return (loader.io_threads + loader.threads + 1) * costs.mean_file_bytes + costs.largest_file_bytes +
          loader.decoding_bytes;
 }
@@ -135,7 +135,7 @@ std::size_t require_within(const MemoryBudget& budget, const Resources& resource
   std::string advice = budget.how_to_get_more;
   if (const std::size_t images = image_bytes(resources, plan);
       budget.holds_images && images > budget.limit.bytes / 10) {
-    const ImageHeader& costliest = resources.data.costs.costliest;
+    const ImageHeader& costliest = resources.data.traits.costliest;
     advice += fmt::format(
         ". Decoding images of up to {} x {} pixels takes {} MB of that on each rank, so smaller images would "
         "help",

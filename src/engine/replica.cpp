@@ -124,7 +124,7 @@ void Replica::set_sync_options(const comm::SyncOptions& options) {
 void Replica::open_loaders(std::size_t spare_bytes) {
   const Splits& data = resources_.data;
   const std::size_t more_decoding =
-      std::min(spare_bytes, plan_.training_loader.threads * decoding_bytes(data.costs.costliest));
+      std::min(spare_bytes, plan_.training_loader.threads * decoding_bytes(data.traits.costliest));
   const std::size_t cache_bytes = spare_bytes - more_decoding;
   const auto open = [&](const Dataset& dataset, LoaderOptions options) {
     options.decoding_bytes += more_decoding;

@@ -31,10 +31,10 @@ Config take_from_weights(Config config, const std::optional<ModelCard>& on_rank_
   take(config.data.augment, to_setting(card.augment));
   if (!config.data.image_size.is_given()) take(config.validation.image_size, card.validation.image_size);
   if (!config.data.augment.is_given()) take(config.validation.crop, card.validation.crop);
+  take(config.pixels.grey_range, to_setting(card.grey_range));
   take(config.validation.test_flip, card.validation.flips);
   if (scores_holdout(config)) {
     take(config.data.val_fraction, card.seen.holdout.value_or(Holdout()).fraction);
-    take(config.training.seed, card.seen.holdout.value_or(Holdout()).seed);
     config.data.val_dir.set(config.data.train_dir());
   }
   config.data.train_dir.reset();
@@ -69,14 +69,16 @@ int reading_threads(const DataOptions& options, const Resources& resources) {
 }
 
 RunIdentity identify_inputs(const Config& config, const Splits& data) {
-  const auto hexadecimal = [](std::uint64_t sum) { return fmt::format("{:016x}", sum); };
   RunIdentity identity;
   if (data.training) {
-    identity = {hexadecimal(data.training->fingerprint()), hexadecimal(data.training_checksum)};
-    if (const std::optional<std::uint64_t> sum = data.training->pack_checksum())
-      identity.training_pack = hexadecimal(*sum);
+    identity.training_images = hexadecimal(data.training->fingerprint());
+    identity.training_sample = hexadecimal(data.training_checksum);
   }
-  if (data.validation) identity.validation_images = hexadecimal(data.validation->fingerprint());
+  if (config.command == Command::train) identity.validation_images = "none";
+  if (data.validation) {
+    identity.validation_images = hexadecimal(data.validation->fingerprint());
+    identity.validation_sample = hexadecimal(data.validation_checksum);
+  }
   if (data.images() > 0 && data.first().index().has_labels())
     identity.classes = hexadecimal(checksum(to_json_text(data.first().classes())));
   if (config.command == Command::train) identity.first_weights = identify_first_weights(config.model);
@@ -94,7 +96,7 @@ RunSpec resolve(const Config& flags, const Resources& resources) {
   const int decoders = decoding_threads(flags.data, resources);
   int readers = data.images() > 0 ? data.reads.threads : 0;
   if (!flags.data.io_threads())
-    readers = std::max(affordable_reads(readers, data.costs.mean_file_bytes), std::min(readers, decoders));
+    readers = std::max(affordable_reads(readers, data.traits.mean_file_bytes), std::min(readers, decoders));
   spec.data.num_workers.set(decoders);
   spec.data.io_threads.set(readers);
 
@@ -106,6 +108,9 @@ RunSpec resolve(const Config& flags, const Resources& resources) {
                                   spec.model.num_classes.text(), flags.data.train_dir(), found),
                       ExitCode::bad_input);
   }
+  if (const std::optional<GreyRange>& found_range = data.traits.grey_range;
+      found_range && !flags.pixels.grey_range())
+    spec.pixels.grey_range.set(found_range->front() < found_range->back() ? *found_range : GreyRange{0, 1});
   const ValidationInput usual = default_validation_input(flags.data.image_size(), flags.data.augment());
   spec.validation.image_size.set(flags.validation.image_size().value_or(usual.image_size));
   spec.validation.crop.set(flags.validation.crop().value_or(usual.crop));
@@ -123,8 +128,8 @@ ModelCard describe_model(const RunSpec& spec, const Splits& data) {
   card.validation = {validation.image_size().value(), validation.crop().value(), validation.test_flip()};
   card.decode = spec.pixels.decode();
   card.preprocessing = {spec.pixels.mean(), spec.pixels.deviation(), spec.pixels.interpolation()};
-  if (const double fraction = spec.data.val_fraction(); fraction > 0)
-    card.seen.holdout = {fraction, spec.training.seed(), data.validation.value().fingerprint()};
+  card.grey_range = spec.pixels.grey_range();
+  card.seen = data.seen;
   return card;
 }
 
@@ -144,7 +149,7 @@ Resources::Resources(const Job& job, const ResolveOptions& options, const Config
                          .on_thread_start = [cpus = job.world.cpus()] { cpus.bind_this_thread(); }},
                         job,
                         watchdog},
-                       options.head)),
+                       options.head, options.earlier)),
       spec(resolve(with_weights, *this)),
       card(describe_model(spec, data)) {}
 

@@ -15,12 +15,13 @@
 
 namespace trainer {
 
-/// What a command knows before its flags are resolved. Only rank 0 needs the first two.
+/// What a command knows before its flags are resolved. Only rank 0 needs the first three.
 struct ResolveOptions {
   /// That of the weights which the run begins with. It fills in what the flags leave open of the model, and
   /// for `eval` and `predict` of its input too.
   std::optional<ModelCard> card;
-  HeadClasses head;                     ///< Without training data, it numbers the validation images' classes.
+  HeadClasses head;  ///< Without training data, it numbers the validation images' classes.
+  EarlierStage earlier;
   std::optional<double> stall_timeout;  ///< It takes the place of the flag.
 };
 

@@ -49,16 +49,19 @@ LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mod
   const DataOptions& options = resources.spec.data;
   gpu::Gpu* const gpu = resources.device->gpu();
   const int threads = options.num_workers().value();
-  const std::size_t costliest = decoding_bytes(resources.data.costs.costliest);
-  LoaderOptions loader{.image_size = card.image_size,
-                       .batch_size = batch_size,
-                       .seed = static_cast<std::uint64_t>(resources.spec.training.seed()),
-                       .threads = threads,
-                       .io_threads = options.io_threads().value(),
-                       .skip_bad_images = options.skip_bad_images(),
-                       // Large images can be decoded one at a time, so this is the least that will do.
-                       .decoding_bytes = costliest + threads * std::min(costliest, small_image_bytes),
-                       .on_thread_start = resources.data.reads.on_thread_start};
+  const std::size_t costliest = decoding_bytes(resources.data.traits.costliest);
+  LoaderOptions loader{
+      .image_size = card.image_size,
+      .batch_size = batch_size,
+      .decoding = {card.decode, card.grey_range, resources.spec.pixels.grey_range.is_given()},
+      .preprocessing = card.preprocessing,
+      .seed = static_cast<std::uint64_t>(resources.spec.training.seed()),
+      .threads = threads,
+      .io_threads = options.io_threads().value(),
+      .skip_bad_images = options.skip_bad_images(),
+      // Large images can be decoded one at a time, so this is the least that will do.
+      .decoding_bytes = costliest + threads * std::min(costliest, small_image_bytes),
+      .on_thread_start = resources.data.reads.on_thread_start};
   if (mode == Mode::training) {
     plan_training_input(resources.spec, loader);
   } else {

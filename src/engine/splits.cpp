@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "comm/collective.hpp"
-#include "data/holdout.hpp"
 #include "data/images/decode.hpp"
 #include "data/overlap.hpp"
 #include "data/split_checks.hpp"
@@ -19,7 +18,7 @@ std::uint64_t sample_checksum(const Dataset& dataset) {
   constexpr std::size_t samples = 8;
   std::uint64_t sum = 0;
   for (std::size_t i = 0; i < samples; ++i)
-    sum = checksum("", sum ^ image_checksum(dataset, i * (dataset.size() - 1) / (samples - 1)));
+    sum = checksum("", sum ^ dataset.image_checksum(i * (dataset.size() - 1) / (samples - 1)));
   return sum;
 }
 
@@ -39,37 +38,46 @@ void require_same_files(const Dataset& dataset, const std::string& path, const J
   });
 }
 
-void stage(Dataset& dataset, const SplitRequest& request) {
-  const Job& job = request.job;
-  Watchdog& watchdog = request.watchdog;
-  std::optional<Progress> progress;
-  const auto on_progress = [&](std::size_t done) {
-    watchdog.heartbeat();
-    if (job.signals.received()) {
-      throw Error("a signal came while the data was being staged; run the same command again",
-                  ExitCode::stopped_early);
+/// Collective. The ranks that have no work wait for as long as the others make progress.
+void run_long_work(Communicator& ranks, Watchdog& watchdog, const char* name, bool has_work,
+                   const std::function<void()>& work) {
+  run_collectively(ranks, [&] {
+    if (has_work) {
+      watchdog.begin({name, Activity::Kind::unbounded_work});
+      work();
     }
-    if (progress) progress->show(done);
-  };
-  const auto run_on_ranks_with = [&](bool has_work, const std::function<void()>& work) {
-    run_collectively(job.ranks, [&] {
-      if (has_work) {
-        watchdog.begin({"staging the data", Activity::Kind::unbounded_work});
-        work();
-      }
-      watchdog.begin({"staging the data", Activity::Kind::unbounded_wait});
-    });
-  };
-
-  std::uint64_t stamp = 0;
-  run_on_ranks_with(job.ranks.is_root(), [&] { stamp = dataset.stamp({request.read_ahead, on_progress}); });
-  job.ranks.broadcast(std::as_writable_bytes(std::span(&stamp, 1)), 0);
-  if (job.ranks.is_root()) progress.emplace("Staging", dataset.size());
-  run_on_ranks_with(job.world.identity().local_rank == 0, [&] {
-    dataset.stage(request.config.data.root_dir(), stamp, {request.read_ahead, on_progress});
+    watchdog.begin({name, Activity::Kind::unbounded_wait});
   });
-  watchdog.begin({"opening the staged data"});
-  run_collectively(job.ranks, [&] { dataset.use_staged(request.config.data.root_dir()); });
+  watchdog.begin({name});
+}
+
+/// `done` completes the phrase "the data was being".
+PassOptions pass_options(const SplitRequest& request, const char* done, std::optional<Progress>& progress) {
+  return {request.read_ahead, [&request, done, &progress](std::size_t images) {
+            request.watchdog.heartbeat();
+            if (request.job.signals.received()) {
+              throw Error(
+                  fmt::format("a signal came while the data was being {}; run the same command again", done),
+                  ExitCode::stopped_early);
+            }
+            if (progress) progress->show(images);
+          }};
+}
+
+void stage(Dataset& dataset, const SplitRequest& request) {
+  Communicator& ranks = request.job.ranks;
+  const std::string& root = request.config.data.root_dir();
+  std::optional<Progress> progress;
+  const PassOptions options = pass_options(request, "staged", progress);
+  constexpr const char* name = "staging the data";
+  std::uint64_t stamp = 0;
+  run_long_work(ranks, request.watchdog, name, ranks.is_root(), [&] { stamp = stamp_of(dataset, options); });
+  ranks.broadcast(std::as_writable_bytes(std::span(&stamp, 1)), 0);
+  if (ranks.is_root()) progress.emplace("Staging", dataset.size());
+  run_long_work(ranks, request.watchdog, name, request.job.world.identity().local_rank == 0,
+                [&] { dataset.stage(root, stamp, options); });
+  request.watchdog.begin({"opening the staged data"});
+  run_collectively(ranks, [&] { dataset.use_staged(root, stamp); });
 }
 
 /// Only rank 0 calls `open`.
@@ -105,40 +113,73 @@ Dataset open_validation_images(const Config& config, const HeadClasses& head) {
   }
 }
 
-void hold_out_validation(Splits& splits, const Config& config) {
-  const Dataset& whole = splits.first();
-  auto [kept, held_out] = hold_out(whole, config.data.val_fraction(), config.training.seed());
-  if (held_out.size() == 0) {
-    throw SharedError(
-        fmt::format("no class of {} has two images, so --val-fraction can hold none out; add images",
-                    whole.path().string()),
-        ExitCode::bad_input);
+/// A few files show how many reads at once there is memory for.
+ReadAhead::Options affordable(ReadAhead::Options reads, const Dataset& dataset) {
+  reads.threads = affordable_reads(reads.threads, sample_images(dataset, 4, {}).traits.mean_file_bytes);
+  return reads;
+}
+
+/// Collective. Each rank reads a part, and rank 0 gets them all.
+Checksums gather_checksums(const Dataset& dataset, const SplitRequest& request) {
+  Communicator& ranks = request.job.ranks;
+  const auto first_of = [&](std::size_t rank) { return dataset.size() * rank / ranks.size(); };
+  Checksums own, all;
+  run_long_work(ranks, request.watchdog, "reading the images for --val-fraction", true, [&] {
+    std::optional<Progress> unshown;
+    PassOptions options = pass_options(request, "read", unshown);
+    options.reads = affordable(options.reads, dataset);
+    own = read_checksums(dataset, first_of(ranks.rank()), first_of(ranks.rank() + 1), options);
+  });
+  for (const std::string& part :
+       ranks.gather({reinterpret_cast<const char*>(own.data()), sizeof(std::uint64_t) * own.size()})) {
+    const std::size_t before = all.size();
+    all.resize(before + part.size() / sizeof(std::uint64_t));
+    part.copy(reinterpret_cast<char*>(all.data() + before), part.size());
   }
-  if (splits.training) splits.training = std::move(kept);
-  splits.validation = std::move(held_out);
+  return all;
+}
+
+void hold_out_validation(Splits& splits, const SplitRequest& request, const EarlierStage& earlier) {
+  const Dataset whole = splits.first();
+  const Checksums contents = gather_checksums(whole, request);
+  ByteWriter chosen;
+  on_root(request.job.ranks, [&] {
+    splits.seen.holdout = splits.training
+                              ? choose_holdout(whole, contents, request.config.data.val_fraction(), earlier)
+                              : find_holdout(whole, contents, earlier);
+    chosen.numbers(splits.seen.holdout->places);
+  });
+  const std::vector<std::uint32_t> places =
+      ByteReader(broadcast_text(request.job.ranks, chosen.take())).numbers();
+  if (splits.training) splits.training = whole.subset(places_besides(places, whole.size()));
+  splits.validation = whole.subset(places);
 }
 
 /// Fills in what only the files' bytes can tell.
-void inspect_images(Splits& splits, const SplitRequest& request) {
+void inspect_images(Splits& splits, const SplitRequest& request, const EarlierStage& earlier) {
   constexpr std::size_t validation_images = 1024;
-  ImageCosts& costs = splits.costs;
+  ImageTraits& traits = splits.traits;
   const auto sample_of = [&](const std::optional<Dataset>& split, std::size_t count) {
     ImageSample sample = split ? sample_images(*split, count, request.read_ahead) : ImageSample();
-    costs = {std::max(costs.mean_file_bytes, sample.costs.mean_file_bytes),
-             std::max(costs.largest_file_bytes, sample.costs.largest_file_bytes),
-             std::ranges::max(costs.costliest, sample.costs.costliest, {}, decoding_bytes)};
+    traits = {std::max(traits.mean_file_bytes, sample.traits.mean_file_bytes),
+              std::max(traits.largest_file_bytes, sample.traits.largest_file_bytes),
+              std::ranges::max(traits.costliest, sample.traits.costliest, {}, decoding_bytes),
+              traits.grey_range};
+    traits.include(sample.traits.grey_range);
     return sample;
   };
   const ImageSample training = sample_of(splits.training, sampled_training_images);
   const ImageSample validation = sample_of(splits.validation, validation_images);
   splits.training_checksum = training.checksum();
+  splits.validation_checksum = validation.checksum();
+  splits.seen.trained = sample_of_trained(training, earlier.seen.trained);
   if (splits.training && splits.validation)
-    warn_of_overlap({*splits.training, training}, {*splits.validation, validation});
+    require_no_overlap({*splits.training, training}, {*splits.validation, validation}, earlier);
 }
 
 }  // namespace
 
-Splits open_splits(const SplitRequest& request, const HeadClasses& head) {
+Splits open_splits(const SplitRequest& request, const HeadClasses& head, const EarlierStage& earlier) {
   const DataOptions& options = request.config.data;
   Splits splits{.reads = request.read_ahead};
   const auto open_training = [&] {
@@ -156,12 +197,41 @@ Splits open_splits(const SplitRequest& request, const HeadClasses& head) {
       !path.empty())
     splits.validation = open_split(path, open_validation, request);
   if (splits.images() == 0) return splits;
-  if (options.val_fraction() > 0) hold_out_validation(splits, request.config);
+  std::vector<Dataset> to_survey;
+  for (const std::optional<Dataset>* split : {&splits.training, &splits.validation}) {
+    if (*split && request.config.command == Command::train && request.job.ranks.is_root())
+      to_survey.push_back(**split);
+  }
+  if (options.val_fraction() > 0) hold_out_validation(splits, request, earlier);
 
   request.watchdog.begin({"reading a sample of the images"});
-  on_root(request.job.ranks, [&] { inspect_images(splits, request); });
-  request.job.ranks.broadcast(std::as_writable_bytes(std::span(&splits.costs, 1)), 0);
+  on_root(request.job.ranks, [&] {
+    inspect_images(splits, request, earlier);
+    ReadAhead::Options reads = request.read_ahead;
+    reads.threads = affordable_reads(reads.threads, splits.traits.mean_file_bytes);
+    if (!to_survey.empty()) splits.survey = std::make_unique<FileSurvey>(std::move(to_survey), reads);
+  });
+  request.job.ranks.broadcast(std::as_writable_bytes(std::span(&splits.traits, 1)), 0);
   return splits;
+}
+
+void wait_for_survey(const Splits& splits, bool is_needed, Communicator& ranks, Watchdog& watchdog) {
+  run_long_work(ranks, watchdog, "checking the data's files", ranks.is_root() && is_needed, [&] {
+    while (!splits.survey->wait_for(std::chrono::seconds(1))) {
+      if (splits.survey->has_advanced()) watchdog.heartbeat();
+    }
+  });
+}
+
+RunIdentity with_survey(RunIdentity identity, const Splits& splits) {
+  const auto text_of = [](std::optional<std::uint64_t> sum) { return sum ? hexadecimal(*sum) : ""; };
+  std::vector<SurveyedSplit> surveyed = splits.survey->result();
+  surveyed.resize(2);
+  identity.training_contents = text_of(surveyed[0].contents);
+  identity.training_times = text_of(surveyed[0].times);
+  identity.validation_contents = text_of(surveyed[1].contents);
+  identity.validation_times = text_of(surveyed[1].times);
+  return identity;
 }
 
 }  // namespace trainer

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <fmt/format.h>
+
+#include <memory>
 #include <optional>
 
 #include "comm/job.hpp"
-#include "config/config.hpp"
+#include "config/run_spec.hpp"
+#include "data/file_survey.hpp"
+#include "data/holdout.hpp"
 #include "data/image_sample.hpp"
 #include "engine/watchdog.hpp"
 
@@ -16,8 +21,12 @@ struct Splits {
   std::optional<Dataset>
       training;  ///< It is empty in `eval` and `predict`, and in a benchmark on random data.
   std::optional<Dataset> validation;
-  ImageCosts costs;                     ///< These are the higher of the two splits'.
-  std::uint64_t training_checksum = 0;  ///< It is that of the training split's ImageSample, on rank 0.
+  ImageTraits traits;  ///< These are the higher of the two splits'.
+
+  // Only rank 0 has these.
+  std::uint64_t training_checksum = 0, validation_checksum = 0;  ///< They are those of the ImageSamples.
+  SeenImages seen;
+  std::unique_ptr<FileSurvey> survey;  ///< A training has one.
 
   ReadAhead::Options reads;
 
@@ -37,8 +46,16 @@ struct SplitRequest {
 
 /// Collective. Rank 0 lists the folders and shares the index, so a parallel file system sees one walk
 /// however many ranks there are. Stages them if asked to, except in a dry run. Throws SharedError.
-/// Validation takes training's classes, or else those of rank 0's `head`. Rank 0 warns of splits that look
+/// Validation takes training's classes, or else those of rank 0's `head`. It refuses splits that look
 /// like a mistake. --val-fraction divides the training split, or without one keeps that part of validation's.
-Splits open_splits(const SplitRequest& request, const HeadClasses& head);
+Splits open_splits(const SplitRequest& request, const HeadClasses& head, const EarlierStage& earlier);
+
+/// Collective. Waits until the survey has ended, if rank 0 says that it `is_needed`.
+void wait_for_survey(const Splits& splits, bool is_needed, Communicator& ranks, Watchdog& watchdog);
+
+/// Returns `identity` with the parts that the survey gives. It waits and throws as that does.
+RunIdentity with_survey(RunIdentity identity, const Splits& splits);
+
+inline std::string hexadecimal(std::uint64_t sum) { return fmt::format("{:016x}", sum); }
 
 }  // namespace trainer

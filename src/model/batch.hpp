@@ -2,17 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
+#include "model/preprocessing.hpp"
 #include "model/target.hpp"
 
 namespace trainer {
-
-/// A pixel p of channel c enters the network as (p / 255 - pixel_mean[c]) / pixel_deviation[c].
-inline constexpr std::array<float, 3> pixel_mean{0.485F, 0.456F, 0.406F};
-inline constexpr std::array<float, 3> pixel_deviation{0.229F, 0.224F, 0.225F};
 
 /// A rectangle of the network's input. It ends before `right` and `bottom`, and is empty by default.
 struct Box {
@@ -26,7 +22,7 @@ struct Box {
   }
 };
 
-/// The stored image is resized to resized_width x resized_height with PIL's bilinear filter (antialiased when
+/// The stored image is resized to resized_width x resized_height with the batch's filter (antialiased when
 /// shrinking, but not rounded). The network's input is the square of the result that starts at (left, top),
 /// mirrored if `flip` is set. The stored image is `height` packed rows of `width` RGB pixels.
 struct Sample {
@@ -64,6 +60,7 @@ struct Batch {
   /// The pixels are in page-locked memory, from which a GPU can fetch them without the host's help.
   bool is_pinned = false;
   Mix mix;
+  Preprocessing preprocessing;
 
   const Sample& sample_before(int image) const { return samples[(image + size - 1) % size]; }
 };

@@ -23,17 +23,24 @@ struct Affine {
   Pixel shift;
 };
 
-Affine normalization() {
+Affine normalization(const Preprocessing& preprocessing) {
   Affine affine{};
   for (int c = 0; c < 3; ++c) {
-    affine.scale[c] = 1 / (255 * pixel_deviation[c]);
-    affine.shift[c] = -pixel_mean[c] / pixel_deviation[c];
+    affine.scale[c] = 1 / (255 * preprocessing.deviation[c]);
+    affine.shift[c] = -preprocessing.mean[c] / preprocessing.deviation[c];
   }
   return affine;
 }
 
-/// `Taps` is the filter's length, so that the compiler can unroll it, or 0 for any length.
-template <int Taps>
+/// Keys's cubic with a = -0.5, for a distance from 0 on.
+double cubic(double distance) {
+  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
+  return distance < 2 ? ((-0.5 * distance + 2.5) * distance - 4) * distance + 2 : 0;
+}
+
+/// `Taps` is the filter's length, so that the compiler can unroll it, or 0 for any length. A filter with
+/// negative weights `Overshoots` the levels of 8 bits.
+template <int Taps, bool Overshoots = false>
 [[gnu::always_inline]] inline void blend_columns(const AxisFilter& filter, const float* row, Affine affine,
                                                  float* out) {
   const int taps = Taps > 0 ? Taps : filter.taps;
@@ -47,6 +54,7 @@ template <int Taps>
       pixel *= weights[x * taps + k];
       sum = k == 0 ? pixel : sum + pixel;
     }
+    if constexpr (Overshoots) sum = sum < 0 ? Pixel{} : (sum > 255 ? Pixel{} + 255 : sum);
     return sum * affine.scale + affine.shift;
   };
   // Each pixel overwrites the spare lane of the one before. The last must not reach into the next row.
@@ -60,6 +68,7 @@ template <int Taps>
 }
 
 TRAINER_ALSO_FOR_AVX2 void resize_row(const AxisFilter& filter, const float* row, Affine affine, float* out) {
+  if (filter.interpolation == Interpolation::bicubic) return blend_columns<0, true>(filter, row, affine, out);
   switch (filter.taps) {
     case 1:
       return blend_columns<1>(filter, row, affine, out);
@@ -109,18 +118,20 @@ TRAINER_ALSO_FOR_AVX2 void truncate_to_bytes(const float* __restrict values, std
 
 }  // namespace
 
-Resampler::Resampler(int image_size) : image_size_(image_size), line_(3 * image_size) {
+Resampler::Resampler(int image_size, const Preprocessing& preprocessing)
+    : image_size_(image_size), preprocessing_(preprocessing), line_(3 * image_size) {
   const int side = max_sample_side(image_size);
   for (AxisFilter* filter : {&rows_, &columns_}) {
     filter->starts.reserve(image_size);
-    filter->weights.reserve(2 * (side + image_size));
+    filter->weights.reserve(4 * (side + image_size));
   }
   blended_.reserve(3 * side + 1);
 }
 
 void AxisFilter::plan(int input, int resized, int first, int count, bool reversed) {
   const double scale = static_cast<double>(input) / resized;
-  const double radius = std::max(scale, 1.0);
+  const bool is_cubic = interpolation == Interpolation::bicubic && input != resized;
+  const double radius = std::max(scale, 1.0) * (is_cubic ? 2 : 1);
   taps = input == resized ? 1 : std::min(static_cast<int>(std::ceil(2 * radius)), input);
   starts.resize(count);
   weights.resize(static_cast<std::size_t>(count) * taps);
@@ -131,7 +142,9 @@ void AxisFilter::plan(int input, int resized, int first, int count, bool reverse
     float* weight = &weights[static_cast<std::size_t>(i) * taps];
     float sum = 0;
     for (int k = 0; k < taps; ++k) {
-      weight[k] = static_cast<float>(std::max(radius - std::abs(starts[i] + k - center), 0.0));
+      const double distance = std::abs(starts[i] + k - center);
+      weight[k] =
+          static_cast<float>(is_cubic ? cubic(2 * distance / radius) : std::max(radius - distance, 0.0));
       sum += weight[k];
     }
     for (int k = 0; k < taps; ++k) weight[k] /= sum;
@@ -139,6 +152,7 @@ void AxisFilter::plan(int input, int resized, int first, int count, bool reverse
 }
 
 void Resampler::plan(const Sample& sample, int first_row, int end_row, int width) {
+  rows_.interpolation = columns_.interpolation = preprocessing_.interpolation;
   rows_.plan(sample.height, sample.resized_height, sample.top + first_row, end_row - first_row, false);
   columns_.plan(sample.width, sample.resized_width, sample.left, width, sample.flip);
   blended_.resize(3 * sample.width + 1);
@@ -155,7 +169,7 @@ void Resampler::blend_rows(const std::uint8_t* source, std::size_t stride, int r
 void Resampler::normalize_row(const Sample& sample, const std::uint8_t* pixels, int first_row, int row,
                               float* line) {
   blend_rows(pixels + sample.offset, 3 * sample.width, row - first_row);
-  resize_row(columns_, blended_.data(), normalization(), line);
+  resize_row(columns_, blended_.data(), normalization(preprocessing_), line);
   if (const Box& erased = sample.erased; erased.contains(erased.left, row))
     std::fill(line + 3 * erased.left, line + 3 * erased.right, 0.0F);
 }
@@ -168,6 +182,7 @@ void Resampler::normalize(const Sample& sample, const std::uint8_t* pixels, int 
 }
 
 void Resampler::normalize(const Batch& batch, int index, int first_row, int end_row, float* image) {
+  preprocessing_ = batch.preprocessing;
   normalize(batch.samples[index], batch.pixels, first_row, end_row, image);
   const auto& [box, share] = batch.mix;
   const int top = std::max(first_row, box.top), bottom = std::min(end_row, box.bottom);

@@ -14,6 +14,7 @@ inline int max_sample_side(int image_size) { return std::max(4 * image_size, 256
 
 /// Along one axis, output i is the sum over k < taps of weights[i * taps + k] * input[starts[i] + k].
 struct AxisFilter {
+  Interpolation interpolation = Interpolation::bilinear;
   int taps = 0;
   std::vector<int> starts;
   std::vector<float> weights;
@@ -27,12 +28,12 @@ struct AxisFilter {
 /// unless an image exceeds max_sample_side().
 class Resampler {
  public:
-  explicit Resampler(int image_size);
+  explicit Resampler(int image_size, const Preprocessing& preprocessing = {});
 
   /// Writes rows [first_row, end_row) of the normalised input [row][column][3] that starts at `image`.
   /// `pixels` is Batch::pixels.
   void normalize(const Sample& sample, const std::uint8_t* pixels, int first_row, int end_row, float* image);
-  /// Does the same for one of a batch's images, with the batch's Mix.
+  /// Does the same for one of a batch's images, with the batch's Mix and Preprocessing.
   void normalize(const Batch& batch, int index, int first_row, int end_row, float* image);
 
   /// Writes the whole input as 8-bit RGB, not normalised. The sample's rows start at `source` and lie
@@ -53,6 +54,7 @@ class Resampler {
   void normalize_row(const Sample& sample, const std::uint8_t* pixels, int first_row, int row, float* line);
 
   int image_size_;
+  Preprocessing preprocessing_;
   AxisFilter rows_;
   AxisFilter columns_;
   std::vector<float> blended_;  ///< One row, resized vertically only

@@ -114,14 +114,18 @@ struct EpochSummary {
   // The checkpoint of an earlier release does not have these.
   std::optional<int> image_size;
   std::optional<double> flops, node_seconds;
+  /// It is set if --allow-changes changed the run afterwards, so that its score does not compete.
+  std::optional<bool> before_changes;
   TRAINER_FIELDS(epoch, seconds, learning_rate, train_loss, train_top1, train_top5, train_images, val_loss,
-                 val_top1, val_top5, val_seconds, val_images, image_size, flops, node_seconds)
+                 val_top1, val_top5, val_seconds, val_images, image_size, flops, node_seconds, before_changes)
 
   /// The slack is for rounding, which can put 62.8% above 6280 of 10000.
-  bool reaches(std::optional<double> top1) const { return top1 && val_top1 >= *top1 - 1e-12; }
+  bool reaches(std::optional<double> top1) const {
+    return top1 && !before_changes && val_top1 >= *top1 - 1e-12;
+  }
 };
 
-/// Returns the first epoch with the highest validation top-1, or null if none was validated.
+/// Returns the first epoch with the highest validation top-1, of those that compete, or null.
 const EpochSummary* best_epoch(std::span<const EpochSummary> epochs);
 
 /// What some epochs took, with their validations. A sum is unknown if an epoch lacks its term.
@@ -135,6 +139,13 @@ struct TrainingProgress {
   double epochs = 0;
   std::optional<double> seconds_left;
   TRAINER_FIELDS(run, epochs, seconds_left)
+};
+
+/// What a job of a run had otherwise than the one before.
+struct RunChange {
+  long steps = 0;  ///< This many were done before it.
+  std::string name, before, now;
+  TRAINER_FIELDS(steps, name, before, now)
 };
 
 struct TimeToTarget {
@@ -269,6 +280,7 @@ struct Record {
   std::optional<EpochSummary> best;
   std::optional<TrainingProgress> progress;
   std::optional<TimeToTarget> target;
+  Omissible<std::vector<RunChange>> changes;
 
   std::optional<EvaluationSummary> evaluation;
   Omissible<std::vector<AllreduceTiming>> allreduce;
@@ -278,7 +290,7 @@ struct Record {
   Provenance provenance;
   TRAINER_FIELDS(schema, command, status, error, started_at, wall_seconds, config, identity, layout, model,
                  data, throughput, phase_seconds, ranks, peak_rss_mb, energy, epochs, best, progress, target,
-                 evaluation, allreduce, io, nodes, screen, provenance)
+                 changes, evaluation, allreduce, io, nodes, screen, provenance)
 
   /// Says what an option came to after the run's start, if the command has that option.
   void note(const AnyOption& option, const Setting& value);

@@ -1,8 +1,10 @@
 #include "support/files.hpp"
 
 #include <fmt/format.h>
+#include <linux/limits.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -24,6 +26,18 @@ std::string describe(int error) { return std::generic_category().message(error);
 fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 std::string partial_prefix(const fs::path& path) {
   return fmt::format(".{}.partial-", path.filename().string());
+}
+
+/// Whatever cannot be copied leaves the new file more private than the old.
+void copy_access(const fs::path& old_file, const struct stat& status, int descriptor) {
+  constexpr const char* list_name = "system.posix_acl_access";
+  std::string list(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = getxattr(old_file.c_str(), list_name, list.data(), list.size());
+  // A list that the folder handed down would let its users in with the group.
+  static_cast<void>(fremovexattr(descriptor, list_name));
+  const bool has_same_group = fchown(descriptor, -1, status.st_gid) == 0 &&
+                              (size < 0 || fsetxattr(descriptor, list_name, list.data(), size, 0) == 0);
+  static_cast<void>(fchmod(descriptor, status.st_mode & (has_same_group ? 0777 : 0707)));
 }
 
 /// Reads and does not map, since a mapped file that is cut short kills its reader with SIGBUS.
@@ -56,19 +70,26 @@ std::string read_bytes(const fs::path& path, std::size_t wanted, std::size_t lar
 
 }  // namespace
 
-AtomicFile::AtomicFile(const fs::path& path)
+AtomicFile::AtomicFile(const fs::path& path, FileAccess file_access)
     : path_(follow_links(path)),
       partial_(folder_of(path_) / fmt::format("{}{}-{}", partial_prefix(path_), host_name(), getpid())) {
-  std::error_code error;
+  struct stat replaced{};
+  const bool replaces = lstat(path_.c_str(), &replaced) == 0;
   // The rename would replace a device or a pipe, and users do pass /dev/null as an output path.
-  if (const fs::file_status there = fs::symlink_status(path_, error);
-      fs::exists(there) && !fs::is_regular_file(there))
+  if (replaces && !S_ISREG(replaced.st_mode))
     throw Error(fmt::format("cannot write {}: it is {}", path_.string(),
-                            fs::is_directory(there) ? "a directory" : "not a file"));
+                            S_ISDIR(replaced.st_mode) ? "a directory" : "not a file"));
+  if (replaces && access(path_.c_str(), W_OK) != 0 && errno != ENOENT) fail();
+  std::error_code error;
   fs::create_directories(folder_of(path_), error);
+  unlink(partial_.c_str());
   errno = error.value();
-  if (!error) descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  const bool is_private = file_access == FileAccess::owner_only;
+  if (!error)
+    descriptor_ =
+        open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces || is_private ? 0600 : 0666);
   if (descriptor_ < 0) fail();
+  if (replaces && !is_private) copy_access(path_, replaced, descriptor_);
 }
 
 AtomicFile::~AtomicFile() {

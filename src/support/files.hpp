@@ -15,8 +15,8 @@ namespace trainer {
 class FileDescriptor {
  public:
   explicit FileDescriptor(int value) : value_(value) {}
-  FileDescriptor(const std::filesystem::path& path, int flags)
-      : value_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  FileDescriptor(const std::filesystem::path& path, int flags, mode_t mode = 0666)
+      : value_(open(path.c_str(), flags | O_CLOEXEC, mode)) {}
   ~FileDescriptor() {
     if (value_ >= 0) close(value_);
   }
@@ -29,12 +29,17 @@ class FileDescriptor {
   int value_;
 };
 
+enum class FileAccess {
+  usual,  ///< That of the file that is replaced, or else what the umask leaves.
+  owner_only,
+};
+
 /// Writes a file atomically: the bytes go to a temporary file in the same folder, which commit() syncs and
 /// renames. Missing folders are created. Without commit(), the temporary file is removed and any older file
 /// is unchanged. A symbolic link stays, and its target is written.
 class AtomicFile {
  public:
-  explicit AtomicFile(const std::filesystem::path& path);
+  explicit AtomicFile(const std::filesystem::path& path, FileAccess access = FileAccess::usual);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "checkpoint/run_lock.hpp"
 #include "data/archives/source_files.hpp"
 #include "data/split_checks.hpp"
 #include "launch/launcher.hpp"
@@ -31,7 +32,7 @@ std::unique_ptr<PackSource> open_source(const SourceRequest& request, ReadAhead:
   const std::filesystem::path folder =
       request.split.empty() ? request.path : find_split_folder(FoldersOnDisk(), request.path, request);
   Dataset dataset = Dataset::open_with_own_classes(folder, {request.labels});
-  reads.threads = affordable_reads(reads.threads, sample_images(dataset, 4, {}).costs.mean_file_bytes);
+  reads.threads = affordable_reads(reads.threads, sample_images(dataset, 4, {}).traits.mean_file_bytes);
   return std::make_unique<DatasetSource>(std::move(dataset), reads);
 }
 
@@ -51,6 +52,7 @@ void pack(const PackCommandOptions& options, const Job& job) {
     throw InputError("trainer pack is one process with threads; start it with one task, as in srun -n1 -c16");
   }
   require_safe_pack_path(options);
+  const std::unique_ptr<RunLock> lock = lock_output(options.file(), "FILE", job.world.cpus());
   const auto check_for_stop = [&job] {
     // Unwinding deletes the partial file, which may be as large as the data set.
     if (job.signals.received()) throw Error("stopped by a signal, so no pack was written; run this again");

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "comm/collective.hpp"
 #include "support/checksum.hpp"
 #include "support/progress.hpp"
@@ -96,7 +98,8 @@ class EpochLoop {
     for (std::size_t step = first; step < steps && !votes.stop; ++step) {
       if (steps_in_this_job_++ == 1) recorder_.discard_warmup();
       state_.learning_rate = schedule.at(state_.epoch(), step, steps);
-      const UpdateRule rule = optimizer_at(state_.learning_rate, state_.steps, spec_);
+      const UpdateRule rule =
+          optimizer_at(state_.learning_rate, state_.steps, spec_, state_.warms_up_average);
       const StepResult result = replica().step().run(rule, [this] { return vote(); }, step + 1 == steps);
       advance(result, recorder_.count_step());
 
@@ -222,9 +225,21 @@ class EpochLoop {
     on_root(job_.ranks, [&] { root_->store.wait(); });
   }
 
+  /// A checkpoint is worth more than the survey, so only the last one waits for it.
+  void note_survey() {
+    const Splits& data = session_.resources().data;
+    try {
+      if (data.survey->wait_for(std::chrono::seconds(std::exchange(has_waited_for_survey_, true) ? 0 : 1)))
+        state_.recipe.merge(describe(with_survey({}, data), Aspect::score));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next job surveys the files again
+    }
+  }
+
   void save_checkpoint() {
+    if (state_.is_finished(spec_)) wait_for_survey(session_.resources().data, true, job_.ranks, watchdog_);
     wait_for_checkpoint();
     on_root(job_.ranks, [&] {
+      note_survey();
       state_.loss_scale = replica().backend().parameters().loss_scale();
       root_->store.save({state_, replica().read_state()});
     });
@@ -278,6 +293,7 @@ class EpochLoop {
   RunState state_;
   std::size_t steps_in_this_job_ = 0;
   double seconds_since_meeting_ = 0;
+  bool has_waited_for_survey_ = false;
   Stopwatch since_saved_;
 };
 

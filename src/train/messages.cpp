@@ -3,9 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cmath>
-
-#include "checkpoint/checkpoint_names.hpp"
 #include "support/progress.hpp"
 #include "support/text.hpp"
 #include "train/schedule.hpp"
@@ -24,8 +21,8 @@ std::string describe_rate(const Config& config, const BatchSplit& split) {
   const LearningRateSchedule schedule(config, split);
   const double peak = schedule.peak();
   std::string text = fmt::format("{:g}", peak);
-  if (const double start = peak * schedule.warmup_start(); options.warmup_epochs() > 0 && start < peak)
-    text = fmt::format("from {:g} to {:g} in {:g} epoch(s)", start, peak, options.warmup_epochs());
+  if (const double start = peak * schedule.warmup_start(); schedule.warmup_epochs() > 0 && start < peak)
+    text = fmt::format("from {:g} to {:g} in {:g} epoch(s)", start, peak, schedule.warmup_epochs());
   if (options.decay() == LrSchedule::cosine) return text + ", then down a cosine to 0";
   if (options.decay() == LrSchedule::poly)
     return fmt::format("{}, then down a polynomial of power {:g} to 0", text, options.power());
@@ -74,25 +71,6 @@ std::string describe_training(const RunState& state, const Config& config, std::
       state.steps > 0 ? "left" : fmt::format("in {} epoch(s)", config.training.epochs()));
 }
 
-void warn_of_endless_warmup(const Config& config) {
-  if (config.schedule.decay() != LrSchedule::step &&
-      config.schedule.warmup_epochs() >= config.training.epochs()) {
-    print_warning(fmt::format("--warmup-epochs {:g} covers all of --epochs {}, so the {} never begins",
-                              config.schedule.warmup_epochs(), config.training.epochs(),
-                              config.schedule.decay() == LrSchedule::cosine ? "cosine" : "decay"));
-  }
-}
-
-void warn_of_slow_average(const Config& config, const BatchSplit& split, std::size_t images) {
-  const std::size_t steps = images / split.images() * config.training.epochs();
-  const double left = std::pow(config.optimizer.ema(), steps);
-  if (steps == 0 || left <= 0.01) return;
-  print_warning(
-      fmt::format("after this run's {} steps, {:.0f}% of the average of --ema {} is still the first weights; "
-                  "lower it to about {:.4g}",
-                  steps, 100 * left, config.optimizer.ema(), std::pow(1e-4, 1.0 / steps)));
-}
-
 void print_already_finished(const RunState& state, const Config& config, const fs::path& checkpoint) {
   const std::optional<double> target = config.training.target_accuracy();
   print_target(state.epochs, target);
@@ -104,28 +82,6 @@ void print_already_finished(const RunState& state, const Config& config, const f
                   reached                            ? "--target-accuracy"
                   : state.is_out_of_patience(config) ? "--patience"
                                                      : "--epochs"));
-}
-
-void print_unused_weights(bool began_with_them, const ModelOptions& options, const fs::path& checkpoint) {
-  if (options.init_weights().empty()) return;
-  if (began_with_them) {
-    print_line(fmt::format("--init-weights {} is not read again: the checkpoint began with it",
-                           options.init_weights()));
-    return;
-  }
-  print_warning(
-      fmt::format("--init-weights {} is not used, since there is a checkpoint, {}, and nothing shows "
-                  "that it began with those weights; to fine-tune them, choose another --checkpoint-format",
-                  options.init_weights(), checkpoint.string()));
-}
-
-void warn_of_script_checkpoints(const CheckpointOptions& options) {
-  constexpr const char* script_format = "./checkpoint-{epoch}.pth.tar";
-  const CheckpointNames names(script_format);
-  const std::vector<int> epochs = options.format.is_given() ? std::vector<int>() : names.existing_epochs();
-  if (epochs.empty()) return;
-  print_warning(fmt::format("this run starts anew; to continue from {}, give --checkpoint-format '{}'",
-                            names.of_epoch(epochs.front()).string(), script_format));
 }
 
 void print_resume(const RunState& state, const fs::path& checkpoint) {

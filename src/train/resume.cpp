@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "support/progress.hpp"
 #include "train/schedule.hpp"
@@ -36,24 +37,65 @@ RunDescription upgrade_recipe(const RunState& saved, const RunSpec& spec) {
   if (recipe["--precision"].empty())
     recipe["--precision"] = infer_precision(saved, spec.device.precision().value());
   if (recipe["--global-batch-size"] == "0") recipe["--global-batch-size"].clear();
+  recipe.emplace("the checksum of all training images", recipe["the checksum of the training set's pack"]);
+  recipe.emplace("the first weights", saved.first_weights);
+  // Releases up to 1.0.0 did not save these, which are then taken to be today's.
+  for (const AnyOption* option : std::initializer_list<const AnyOption*>{
+           &spec.validation.image_size, &spec.validation.crop, &spec.validation.test_flip,
+           &spec.pixels.decode, &spec.pixels.grey_range})
+    recipe.emplace(option->flag(), option->text());
   return recipe;
 }
 
 using Changes = std::vector<Difference>;
 
-Changes list_changes(const RunState& saved, const RunSpec& spec) {
-  return differences(upgrade_recipe(saved, spec), describe(spec, spec.identity, Aspect::score),
-                     Aspect::result);
+/// With steps in the rate and one image size, the number of epochs only says where a run ends.
+bool is_paced_by_epochs(const Config& config) {
+  return config.schedule.decay() != LrSchedule::step || config.augmentation.start_image_size();
+}
+
+/// Returns 0 if the checkpoint does not say.
+int planned_epochs(const RunState& saved) {
+  const auto found = saved.recipe.find("--epochs");
+  return found == saved.recipe.end() ? 0 : syntax::parse_number<int>(found->second, {0, 1e9}).value_or(0);
 }
 
 /// The script's rate follows from its flags and its ranks, so another rate shows that one of them differs.
-void warn_of_other_rate(const RunState& state, const Config& config, const JobSize& job) {
-  const std::size_t steps = std::max<std::size_t>(job.images / state.split.images(), 1);
-  const double rate = LearningRateSchedule(config, state.split).at(state.epoch() - 1, steps - 1, steps);
-  if (std::abs(rate - state.learning_rate) <= 0.01 * rate) return;
-  print_warning(fmt::format(
-      "the script ended epoch {} at a learning rate of {:g}, where these flags and {} rank(s) give {:g}",
-      state.epoch(), state.learning_rate, job.ranks, rate));
+std::optional<Difference> compare_rate_of_script(const RunState& saved, const Config& config,
+                                                 const JobSize& job) {
+  const BatchSplit split = split_batch(config.training, job.ranks, job.auto_batch);
+  const std::size_t steps = std::max<std::size_t>(job.images / split.images(), 1);
+  const double rate = LearningRateSchedule(config, split).at(saved.epoch() - 1, steps - 1, steps);
+  if (std::abs(rate - saved.learning_rate) <= 0.01 * rate) return std::nullopt;
+  return Difference{fmt::format("the learning rate at the end of epoch {}", saved.epoch()),
+                    fmt::format("{:g}", saved.learning_rate),
+                    fmt::format("{:g} with these flags and {} rank(s)", rate, job.ranks)};
+}
+
+Changes list_changes(const RunState& saved, const RunSpec& spec, const JobSize& job) {
+  Changes changes =
+      differences(upgrade_recipe(saved, spec), describe(spec, spec.identity, Aspect::score), Aspect::result);
+  if (is_from_script(saved)) {
+    if (std::optional<Difference> rate = compare_rate_of_script(saved, spec, job)) changes.push_back(*rate);
+    return changes;
+  }
+  const bool knows_first_weights = !saved.first_weights.empty() && !spec.identity.first_weights.empty();
+  if (!knows_first_weights && saved.init_weights != spec.model.init_weights())
+    changes.push_back({spec.model.init_weights.flag(), saved.init_weights, spec.model.init_weights()});
+  if (is_paced_by_epochs(spec) && spec.training.epochs() < planned_epochs(saved))
+    changes.push_back({"--epochs", std::to_string(planned_epochs(saved)), spec.training.epochs.text()});
+  return changes;
+}
+
+std::string in_words(const Difference& change) {
+  return fmt::format("{0} {1} {2}, and {3} now {4}", change.name,
+                     change.name.ends_with("first weights") ? "were" : "was", shown(change.before),
+                     change.name.ends_with("first weights") ? "are" : "is", shown(change.now));
+}
+
+void note_change(const Difference& change, RunState& state) {
+  print_line("Changed since the checkpoint: " + in_words(change));
+  state.changes.push_back({state.steps, change.name, change.before, change.now});
 }
 
 /// AdamW's moments are of no use to another optimiser, and it cannot begin them in the middle of a run.
@@ -72,16 +114,21 @@ void require_usable_moments(const Changes& changes, const RunSpec& spec) {
   }
 }
 
-std::uint64_t new_run_number() {
-  std::random_device entropy;
-  return std::uniform_int_distribution<std::uint64_t>()(entropy);
+/// Returns the state with what a run takes from today's spec.
+RunState with_spec(RunState state, const RunSpec& spec) {
+  state.init_weights = spec.model.init_weights();
+  RunIdentity identity = spec.identity;
+  // The file of the first weights may be gone by now.
+  if (identity.first_weights.empty()) identity.first_weights = state.first_weights;
+  state.first_weights = identity.first_weights;
+  state.recipe = describe(spec, identity, Aspect::score);
+  return state;
 }
 
 BatchSplit resplit_on_resume(const RunState& saved, const Changes& changes, const Config& config,
                              const JobSize& job) {
   const BatchSplit& before = saved.split;
   const int ranks = job.ranks;
-  const auto peak_rate = [&](const BatchSplit& split) { return LearningRateSchedule(config, split).peak(); };
   const bool same_flags = std::ranges::all_of(
       std::array{"--batch-size", "--global-batch-size", "--batches-per-allreduce"},
       [&](const char* flag) { return std::ranges::count(changes, flag, &Difference::name) == 0; });
@@ -92,76 +139,70 @@ BatchSplit resplit_on_resume(const RunState& saved, const Changes& changes, cons
         fmt::format("The checkpoint is from {} rank(s). To keep its global batch of {}, its rate and its "
                     "order of samples, each of these {} takes {} batch(es) a step.",
                     before.ranks, split.images(), ranks, split.batches));
-    const CommunicationOptions& options = config.communication;
-    if (options.use_adasum() || options.sync_batch_norm() || options.average_every() > 1) {
-      print_warning(
-          fmt::format("with --use-adasum, --sync-batch-norm or --average-every a rank's batches do not "
-                      "stand for ranks, so the arithmetic changes from here on, at a peak rate of {:g}",
-                      peak_rate(split)));
-    }
     return split;
   }
   const bool was_auto = saved.recipe.contains("--batch-size") && saved.recipe.at("--batch-size") == "auto";
-  const BatchSplit split = split_batch(config.training, ranks, was_auto ? before.batch_size : job.auto_batch);
-  if (split.batch_size != before.batch_size || split.total_batches() != before.total_batches()) {
-    print_warning(
-        fmt::format("the checkpoint took {} batch(es) of {} a step, and {} rank(s) with these flags take {} "
-                    "of {}: the global batch goes from {} to {}, and the peak rate from {:g} to {:g}",
-                    before.total_batches(), before.batch_size, ranks, split.total_batches(), split.batch_size,
-                    before.images(), split.images(), peak_rate(before), peak_rate(split)));
-  }
-  return split;
+  return split_batch(config.training, ranks, was_auto ? before.batch_size : job.auto_batch);
+}
+
+/// Other ranks and more epochs leave it the same run, but its record should tell of what they change.
+void note_side_effects(const BatchSplit& before, const Config& config, RunState& state) {
+  const auto note = [&](const char* name, auto old_value, auto new_value) {
+    if (old_value != new_value)
+      note_change({name, fmt::format("{:g}", 1.0 * old_value), fmt::format("{:g}", 1.0 * new_value)}, state);
+  };
+  const CommunicationOptions& options = config.communication;
+  if (options.use_adasum() || options.sync_batch_norm() || options.average_every() > 1)
+    note("the number of ranks, on which these flags make the arithmetic depend,", before.ranks,
+         state.split.ranks);
+  note("a rank's batch", before.batch_size, state.split.batch_size);
+  note("the global batch", before.images(), state.split.images());
+  note("the peak rate", LearningRateSchedule(config, before).peak(),
+       LearningRateSchedule(config, state.split).peak());
+  if (const int planned = planned_epochs(state);
+      is_paced_by_epochs(config) && planned > 0 && planned < config.training.epochs())
+    note("--epochs, which paces the schedule,", planned, config.training.epochs());
 }
 
 }  // namespace
 
-RunState starting_state(std::optional<RunState> saved, const RunSpec& spec, const JobSize& job) {
-  RunState state = saved.value_or(
-      RunState{.init_weights = spec.model.init_weights(), .first_weights = spec.identity.first_weights});
-  const Changes changes = saved ? list_changes(*saved, spec) : Changes();
+RunState new_run(const RunSpec& spec, const JobSize& job) {
+  std::random_device entropy;
+  return with_spec({.run = std::uniform_int_distribution<std::uint64_t>()(entropy),
+                    .split = split_batch(spec.training, job.ranks, job.auto_batch),
+                    .warms_up_average = true},
+                   spec);
+}
+
+RunState resume_run(RunState saved, const std::filesystem::path& path, const RunSpec& spec,
+                    const JobSize& job) {
+  const Changes changes = list_changes(saved, spec, job);
+  if (!changes.empty()) set_scores_aside(saved);
+  if (!changes.empty() && (!spec.checkpoints.allow_changes() || saved.is_finished(spec))) {
+    std::vector<std::string> words;
+    std::ranges::transform(changes, std::back_inserter(words), in_words);
+    throw InputError(fmt::format(
+        "{} is from a run that differs from this one: {}. Give this run its own --checkpoint-format; or, to "
+        "go on from that checkpoint, {}give --allow-changes",
+        path.string(), fmt::join(words, "; "), saved.is_finished(spec) ? "raise --epochs and " : ""));
+  }
+  if (saved.is_finished(spec)) return saved;
+
   require_usable_moments(changes, spec);
-  for (const Difference& change : changes) {
-    print_warning(fmt::format("{} was {} in the checkpoint, and is {} from here on", change.name,
-                              shown(change.before), shown(change.now)));
-  }
-  if (saved && !is_from_script(*saved)) {
-    state.split = resplit_on_resume(*saved, changes, spec, job);
+  for (const Difference& change : changes) note_change(change, saved);
+  if (is_from_script(saved)) {
+    const RunState fresh = new_run(spec, job);
+    std::tie(saved.run, saved.split, saved.warms_up_average) =
+        std::tie(fresh.run, fresh.split, fresh.warms_up_average);
   } else {
-    state.run = new_run_number();
-    state.split = split_batch(spec.training, job.ranks, job.auto_batch);
-    if (saved) warn_of_other_rate(state, spec, job);
+    const BatchSplit before = std::exchange(saved.split, resplit_on_resume(saved, changes, spec, job));
+    note_side_effects(before, spec, saved);
   }
-  RunIdentity identity = spec.identity;
-  identity.first_weights = state.first_weights;
-  state.recipe = describe(spec, identity, Aspect::score);
-  return state;
+  return with_spec(std::move(saved), spec);
 }
 
-bool has_same_first_weights(const RunState& saved, const RunSpec& spec) {
-  if (saved.first_weights.empty() || spec.identity.first_weights.empty())
-    return saved.init_weights == spec.model.init_weights();
-  return saved.first_weights == spec.identity.first_weights;
-}
-
-void require_same_run(const RunState& finished, const std::filesystem::path& path, const RunSpec& spec) {
-  std::vector<std::string> differences;
-  for (const Difference& change : list_changes(finished, spec))
-    differences.push_back(
-        fmt::format("{} was {}, and is now {}", change.name, shown(change.before), shown(change.now)));
-  if (!has_same_first_weights(finished, spec)) {
-    const auto named = [](const std::string& file, const std::string& identity) {
-      if (file.empty()) return identity.empty() ? "no --init-weights" : identity;
-      return fmt::format("--init-weights {}{}", file, identity.empty() ? "" : " (" + identity + ")");
-    };
-    differences.push_back(fmt::format("the first weights were {}, and are now {}",
-                                      named(finished.init_weights, finished.first_weights),
-                                      named(spec.model.init_weights(), spec.identity.first_weights)));
-  }
-  if (differences.empty()) return;
-  throw InputError(
-      fmt::format("{} is from a finished run that differs from this one: {}. Give this run its own "
-                  "--checkpoint-format; or, to go on from that checkpoint, raise --epochs",
-                  path.string(), fmt::join(differences, "; ")));
+void set_scores_aside(RunState& state) {
+  for (EpochSummary& epoch : state.epochs) epoch.before_changes = true;
 }
 
 }  // namespace trainer

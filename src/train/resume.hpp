@@ -11,17 +11,17 @@ struct JobSize {
   std::size_t images = 0;
 };
 
-/// Returns the state to go on from: `saved`, fitted to today's spec and ranks, or else a new run's. On
-/// another number of ranks it keeps the step's batches by accumulating, where they divide. It warns of
-/// whatever else will make the run differ from an undisturbed one. --batch-size auto keeps the size that it
-/// chose first.
-RunState starting_state(std::optional<RunState> saved, const RunSpec& spec, const JobSize& job);
+RunState new_run(const RunSpec& spec, const JobSize& job);
 
-/// Returns whether the run began with the weights that a new one would begin with today, as far as is known.
-bool has_same_first_weights(const RunState& saved, const RunSpec& spec);
+/// Returns the state to go on from: that of the checkpoint at `path`, fitted to today's spec and ranks. On
+/// another number of ranks it keeps the step's batches by accumulating, where they divide. --batch-size auto
+/// keeps the size that it chose first. Throws InputError if today's run is another one, unless
+/// --allow-changes is given and epochs are left, so that a result is never passed off as that of other
+/// settings.
+RunState resume_run(RunState saved, const std::filesystem::path& path, const RunSpec& spec,
+                    const JobSize& job);
 
-/// Throws InputError if today's spec would not have given the finished run whose checkpoint is at `path`, so
-/// that its result is never passed off as today's.
-void require_same_run(const RunState& finished, const std::filesystem::path& path, const RunSpec& spec);
+/// Keeps the scores so far from competing with those to come.
+void set_scores_aside(RunState& state);
 
 }  // namespace trainer

@@ -23,6 +23,7 @@ void note_split(const RunSpec& spec, const BatchSplit& split, Record& record) {
   record.note(spec.training.batches_per_allreduce, split.batches);
   record.note(spec.training.global_batch_size, static_cast<long>(split.images()));
   record.note(spec.schedule.lr, schedule.peak());
+  record.note(spec.schedule.warmup_epochs, schedule.warmup_epochs());
   record.note(spec.schedule.warmup_start, schedule.warmup_start());
   record.config["scaling"] = spec.training.global_batch_size() ? "strong" : "weak";
 }
@@ -73,6 +74,7 @@ void note_training(const RunState& state, const TrainingProgress& progress, Reco
   if (const EpochSummary* const best = best_epoch(state.epochs)) record.best = *best;
   if (record.target) record.target = time_to_target(state.epochs, record.target->top1);
   record.progress = progress;
+  record.changes = state.changes;
   record.data.value().skipped_images = state.skipped_images;
   record.identity.value().first_weights = state.first_weights;
 }

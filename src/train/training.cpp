@@ -31,39 +31,48 @@ TimeLimit find_time_limit(const CheckpointOptions& options, const Job& job) {
   return TimeLimit(seconds);
 }
 
-/// Returns the model of the weights that the run starts with. A new run
-/// fits the head to its classes, but the Horovod script's keeps it.
-std::optional<ModelCard> model_to_start_with(const Config& flags) {
-  std::optional<ModelCard> card = model_of_script_run(flags.checkpoints);
-  const ModelOptions& model = flags.model;
-  if (card || model.init_weights().empty()) return card;
-  card = peek_at_weights(model.init_weights());
-  if (card) card->num_classes = 0;
-  return card;
+/// Takes the card of the checkpoint, which stands for the first weights, or else theirs. A new run fits the
+/// head to its classes, but the Horovod script's keeps its 1,000 outputs.
+ResolveOptions inherit_from(const std::optional<FoundCard>& checkpoint, const ModelOptions& model) {
+  const std::string file = checkpoint ? checkpoint->path.string() : model.init_weights();
+  std::optional<ModelCard> card =
+      checkpoint ? checkpoint->card : (file.empty() ? std::nullopt : peek_at_weights(file));
+  if (!card) return {};
+  const EarlierStage earlier{file, card->classes, card->seen};
+  if (checkpoint && checkpoint->began_in_script) return {.card = card, .earlier = earlier};
+  card->num_classes = 0;
+  return {.card = model.init_weights().empty() ? std::nullopt : card, .earlier = earlier};
+}
+
+/// The Horovod script would go on from its own checkpoints, and we from ours.
+void require_no_script_checkpoints(const CheckpointOptions& options) {
+  constexpr const char* script_format = "./checkpoint-{epoch}.pth.tar";
+  const CheckpointNames names(script_format);
+  const std::vector<int> epochs = options.format.is_given() ? std::vector<int>() : names.existing_epochs();
+  if (epochs.empty()) return;
+  throw InputError(
+      fmt::format("the Horovod script left {}; to continue from it, give --checkpoint-format '{}', and to "
+                  "start anew, any other",
+                  names.of_epoch(epochs.front()).string(), script_format));
 }
 
 /// Returns the newest checkpoint, fitted to this job unless it is finished, or else a new run's first
 /// weights.
-Checkpoint find_start(const RunSpec& spec, const JobSize& job, const ModelCard& card,
-                      CheckpointStore& store) {
-  std::optional<Checkpoint> found = store.find_newest();
-  if (found && found->state.is_finished(spec)) {
-    require_same_run(found->state, store.newest_path(), spec);
-    return std::move(*found);
-  }
-  warn_of_endless_warmup(spec);
-  if (found) {
-    print_unused_weights(has_same_first_weights(found->state, spec), spec.model, store.newest_path());
-    found->state = starting_state(found->state, spec, job);
+Checkpoint find_start(const Resources& resources, const JobSize& job, CheckpointStore& store) {
+  const RunSpec& spec = resources.spec;
+  if (std::optional<Checkpoint> found = store.find_newest()) {
+    const RunSpec surveyed{{spec}, with_survey(spec.identity, resources.data)};
+    found->state = resume_run(std::move(found->state), store.newest_path(), surveyed, job);
     return std::move(*found);
   }
   if (spec.model.freeze() != Freeze::none && spec.model.init_weights().empty())
     throw InputError("--freeze backbone would keep random weights; give --init-weights");
-  warn_of_script_checkpoints(spec.checkpoints);
-  Checkpoint start{starting_state(std::nullopt, spec, job)};
-  warn_of_slow_average(spec, start.state.split, job.images);
+  require_room_for_decay(spec);
+  require_no_script_checkpoints(spec.checkpoints);
+  Checkpoint start{new_run(spec, job)};
   // Rank 0 draws the weights for all, since another node's mathematics library could round differently.
-  start.buffers[Buffer::weights] = first_weights(spec.model, spec.training.seed(), card, build_network(card));
+  start.buffers[Buffer::weights] =
+      first_weights(spec.model, spec.training.seed(), resources.card, build_network(resources.card));
   return start;
 }
 
@@ -73,7 +82,8 @@ void open_outputs(const Config& spec, const RunState& state, RootServices& root)
   const std::filesystem::path log_dir = spec.output.log_dir();
   if (log_dir.empty()) return;
   require_writable(log_dir / "events", spec.output.log_dir.flag());
-  if (!spec.training.dry_run()) root.observers.push_back(make_tensorboard_log(log_dir, state.epoch()));
+  if (!spec.training.dry_run())
+    root.observers.push_back(make_tensorboard_log(log_dir, state.run, state.epoch()));
 }
 
 /// Throws InputError if the file of --save-best lacks the best epoch so far, and cannot get it.
@@ -119,26 +129,31 @@ void close_finished_run(Resources& resources, const ModelCard& card, Checkpoint 
   });
 }
 
-ExitCode resume_or_start(Resources& resources) {
+ExitCode resume_or_start(Resources& resources, bool has_checkpoint) {
   const RunSpec& spec = resources.spec;
   Communicator& ranks = resources.job.ranks;
   const ModelCard& card = resources.card;
   const int auto_batch = has_auto_batch(spec.training) ? choose_split(resources, card).batch_size : 0;
 
+  wait_for_survey(resources.data, has_checkpoint, ranks, resources.watchdog);
   resources.watchdog.begin({"reading the checkpoint"});
   std::unique_ptr<RootServices> root;
   Checkpoint start;
   on_root(ranks, [&] {
     root = std::make_unique<RootServices>(find_time_limit(spec.checkpoints, resources.job),
                                           CheckpointStore(spec, card, resources.job.world.cpus()));
-    start = find_start(spec, {ranks.size(), auto_batch, resources.data.training->size()}, card, root->store);
+    start = find_start(resources, {ranks.size(), auto_batch, resources.data.training->size()}, root->store);
     if (start.state.is_finished(spec)) return;
-    open_outputs(spec, start.state, *root);
     try {
       catch_up_on_best(spec, card, start.state);
     } catch (const InputError& lost) {
-      print_warning(fmt::format("{}; only a better epoch will be saved there", lost.what()));
+      if (!spec.checkpoints.allow_changes())
+        throw InputError(fmt::format(
+            "{}; put either file back, or give --allow-changes to take the best of the epochs to come",
+            lost.what()));
+      set_scores_aside(start.state);
     }
+    open_outputs(spec, start.state, *root);
   });
   start.state = parse_run_state(broadcast_text(ranks, serialize(start.state)));
 
@@ -164,10 +179,15 @@ ExitCode resume_or_start(Resources& resources) {
 
 ExitCode train(const Config& flags, const Job& job) {
   ResolveOptions options;
-  on_root(job.ranks, [&] { options.card = model_to_start_with(flags); });
+  bool has_checkpoint = false;
+  on_root(job.ranks, [&] {
+    const std::optional<FoundCard> checkpoint = peek_at_checkpoints(flags);
+    has_checkpoint = checkpoint.has_value();
+    options = inherit_from(checkpoint, flags.model);
+  });
   Resources resources(flags, job, options);
   ExitCode code = ExitCode::failed;
-  run_guarded(job, [&] { code = resume_or_start(resources); });
+  run_guarded(job, [&] { code = resume_or_start(resources, has_checkpoint); });
   return code;
 }
 

@@ -47,6 +47,15 @@ void read_number(const Metadata& metadata, const char* key, Number least, Number
     throw MalformedFile(fmt::format("its metadata has an impossible {}", key));
 }
 
+template <typename List>
+void read_list(const Metadata& metadata, const char* key, List& list) {
+  try {
+    if (metadata.contains(key)) nlohmann::json::parse(metadata.at(key)).get_to(list);
+  } catch (const nlohmann::json::exception&) {
+    throw MalformedFile(fmt::format("its metadata has an impossible {}", key));
+  }
+}
+
 }  // namespace
 
 Metadata card_metadata(const ModelCard& card) {
@@ -56,16 +65,20 @@ Metadata card_metadata(const ModelCard& card) {
                     {"augment", name_of(card.augment)},
                     {"image_size", std::to_string(card.image_size)},
                     {"num_classes", std::to_string(card.num_classes)},
-                    {"mean", fmt::format("{}", pixel_mean)},
-                    {"std", fmt::format("{}", pixel_deviation)},
+                    {"mean", fmt::format("{}", card.preprocessing.mean)},
+                    {"std", fmt::format("{}", card.preprocessing.deviation)},
                     {"val_image_size", std::to_string(card.validation.image_size)},
                     {"val_crop", fmt::format("{}", card.validation.crop)},
                     {"test_flip", fmt::format("{}", card.validation.flips)}};
   if (const std::optional<Holdout>& holdout = card.seen.holdout) {
     metadata.insert({{"val_fraction", fmt::format("{}", holdout->fraction)},
-                     {"val_seed", std::to_string(holdout->seed)},
-                     {"val_fingerprint", std::to_string(holdout->fingerprint)}});
+                     {"val_fingerprint", std::to_string(holdout->fingerprint)},
+                     {"val_checksums", nlohmann::json(holdout->contents).dump()},
+                     {"val_places", nlohmann::json(holdout->places).dump()}});
+    if (holdout->seed) metadata["val_seed"] = std::to_string(*holdout->seed);
   }
+  if (!card.seen.trained.empty()) metadata["train_checksums"] = nlohmann::json(card.seen.trained).dump();
+  if (card.grey_range) metadata["grey_range"] = fmt::format("{}", *card.grey_range);
   metadata.merge(class_metadata(card.classes));
   return metadata;
 }
@@ -93,10 +106,15 @@ void read_card_metadata(const Metadata& metadata, ModelCard& card) {
   read_number(metadata, "val_crop", 0.1, 1.0, card.validation.crop);
   card.validation.flips = text_in(metadata, "test_flip") == "true";
 
+  if (metadata.contains("grey_range")) read_list(metadata, "grey_range", card.grey_range.emplace());
+  read_list(metadata, "train_checksums", card.seen.trained);
   if (!metadata.contains("val_fraction")) return;
   Holdout& holdout = card.seen.holdout.emplace();
   read_number(metadata, "val_fraction", std::numeric_limits<double>::min(), 1.0, holdout.fraction);
-  read_number(metadata, "val_seed", 0L, std::numeric_limits<long>::max(), holdout.seed);
+  read_list(metadata, "val_checksums", holdout.contents);
+  read_list(metadata, "val_places", holdout.places);
+  if (metadata.contains("val_seed"))
+    read_number(metadata, "val_seed", 0L, std::numeric_limits<long>::max(), holdout.seed.emplace());
   read_number<std::uint64_t>(metadata, "val_fingerprint", 0, std::numeric_limits<std::uint64_t>::max(),
                              holdout.fingerprint);
 }

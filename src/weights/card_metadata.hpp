@@ -1,12 +1,15 @@
 // Keeps a ModelCard in the metadata of a safetensors file. docs/weights.md lists the keys.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "weights/model_card.hpp"
 
 namespace trainer {
+
+using Metadata = std::map<std::string, std::string>;
 
 Metadata card_metadata(const ModelCard& card);
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "config/choices.hpp"
+#include "data/seen_images.hpp"
 #include "model/preprocessing.hpp"
 #include "model/resnet.hpp"
-#include "weights/seen_images.hpp"
 
 namespace trainer {
 
@@ -36,6 +36,7 @@ struct ModelCard {
   std::vector<std::string> classes;  ///< The names of the head's first outputs, in order.
   ValidationInput validation;
   Decode decode = Decode::displayed;
+  std::optional<GreyRange> grey_range;
   Preprocessing preprocessing;
   SeenImages seen;
 };

@@ -16,7 +16,7 @@ using Json = nlohmann::json;
 
 constexpr std::size_t length_bytes = sizeof(std::uint64_t);
 /// This leaves room for the names of some 100,000 classes.
-constexpr std::uint64_t largest_header = 8 << 20;
+constexpr std::uint64_t largest_header = 100'000'000;
 constexpr const char* metadata_key = "__metadata__";
 
 /// Returns zero for a type that is not known.

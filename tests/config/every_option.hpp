@@ -10,8 +10,8 @@ namespace trainer {
 /// Gives the option any valid value other than its default.
 inline void change(AnyOption& option) {
   const std::string& choices = option.declaration().placeholder;
-  for (const std::string& text :
-       {std::string("true"), std::string("64"), std::string("0.5"), choices.substr(choices.rfind('|') + 1)}) {
+  for (const std::string& text : {std::string("true"), std::string("64"), std::string("0.5"),
+                                  std::string("0,1"), choices.substr(choices.rfind('|') + 1)}) {
     try {
       option.parse(text, {Source::Kind::command_line});
       if (!option.is_default()) return;

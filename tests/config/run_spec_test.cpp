@@ -31,26 +31,18 @@ TEST(EveryOption, TellsRunsApartAsDeclaredBothLiveAndInARecord) {
   }
 }
 
-TEST(RunSpec, EpochsChangeTheResultOnlyIfTheyPaceTheRun) {
-  const auto of = [](const char* schedule, const char* epochs) {
-    return RunDescription{{"--lr-schedule", schedule}, {"--epochs", epochs}};
-  };
-  EXPECT_EQ(names_that_differ(of("step", "2"), of("step", "3"), Aspect::result), Names{});
-  EXPECT_EQ(names_that_differ(of("step", "2"), of("step", "3"), Aspect::score), Names{"--epochs"});
-  EXPECT_EQ(names_that_differ(of("cosine", "2"), of("cosine", "3"), Aspect::result), Names{"--epochs"});
-}
-
 TEST(RunSpec, NamesOneChangeOfEachInputThatBothRunsKnow) {
   const auto changes = [](const RunIdentity& now, Aspect aspect) {
     const Config config(Command::train);
-    const RunIdentity before{"names", "sample", "pack", "validation", "classes", "weights"};
+    const RunIdentity before{"names", "names", "sample", "sample",  "all",
+                             "all",   "times", "times",  "classes", "weights"};
     return names_that_differ(describe(config, before, aspect), describe(config, now, aspect), aspect);
   };
   EXPECT_EQ(changes({}, Aspect::score), Names{});
-  EXPECT_EQ(changes({"a", "b", "c", "d", "e", "f"}, Aspect::result), Names{"the training set's fingerprint"});
-  EXPECT_EQ(changes({"names", "sample", "c"}, Aspect::result),
-            Names{"the checksum of the training set's pack"});
-  EXPECT_EQ(changes({"names", "sample", "", "d", "e", "f"}, Aspect::score),
+  EXPECT_EQ(changes({"a", "names", "b", "", "c"}, Aspect::result), Names{"the training set's fingerprint"});
+  EXPECT_EQ(changes({"names", "", "sample", "", "c"}, Aspect::result),
+            Names{"the checksum of all training images"});
+  EXPECT_EQ(changes({.validation_images = "d", .classes = "e", .first_weights = "f"}, Aspect::result),
             (Names{"the validation set's fingerprint", "the checksum of the classes", "the first weights"}));
   EXPECT_EQ(changes({"a", "b", "c", "d", "e", "f"}, Aspect::speed), Names{});
 }

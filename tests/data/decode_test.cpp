@@ -79,9 +79,11 @@ std::string noise_jpeg_of_kind(const JpegKind& kind, Coding coding, int width, i
   return {reinterpret_cast<const char*>(bytes), size};
 }
 
-std::vector<std::uint8_t> cut_from_whole(const std::string& file, const Region& region) {
+std::vector<std::uint8_t> cut_from_whole(const std::string& file, const Region& region, int orientation = 1) {
+  ImageHeader header = inspect_image(file);
+  header.orientation = orientation;
   Image whole;
-  decode_image(file, inspect_image(file), whole);
+  decode_image(file, header, whole);
   std::vector<std::uint8_t> pixels;
   for (int y = region.y; y < region.y + region.height; ++y) {
     const auto row = whole.pixels.begin() + 3 * (y * whole.width + region.x);
@@ -99,9 +101,8 @@ TEST(PartialDecoding, GivesThePixelsOfAWholeDecodeAndWritesNoOthers) {
   for (std::size_t kind = 0; kind < jpeg_kinds.size(); ++kind) {
     for (int variant = 0; variant < 12; ++variant) {
       const int width = 1 + below(100), height = 1 + below(80);
-      std::string file =
+      const std::string file =
           noise_jpeg_of_kind(jpeg_kinds[kind], static_cast<Coding>(variant % 4), width, height, random);
-      if (variant >= 8 && width * height > 1000) file = damaged_near_the_end(file);
       const ImageHeader header = inspect_image(file);
       ASSERT_TRUE(header.allows_partial_decoding);
       for (int trial = 0; trial < 20; ++trial) {
@@ -123,6 +124,14 @@ TEST(PartialDecoding, GivesThePixelsOfAWholeDecodeAndWritesNoOthers) {
 
 TEST(PartialDecoding, ReadsAnyDamagedScanAsAWholeDecodeDoes) {
   Random random{3};
+  const auto pixels_or_none = [](const auto& decode) -> std::vector<std::uint8_t> {
+    try {
+      return decode();
+    } catch (const BadImage&) {
+      return {};
+    }
+  };
+  int refused = 0, decoded = 0;
   for (const Coding coding : {Coding::baseline, Coding::fitted_codes}) {
     const std::string sound = noise_jpeg_of_kind(jpeg_kinds[3], coding, 64, 128, random);
     const std::size_t scan = sound.find("\xff\xda") + 14;
@@ -132,15 +141,28 @@ TEST(PartialDecoding, ReadsAnyDamagedScanAsAWholeDecodeDoes) {
       const std::size_t at = scan + random.below(file.size() - scan - 40);
       if (file[at - 1] == '\xff') continue;
       file.replace(at, 2 + random.below(30), 2 + random.below(30), static_cast<char>(random.below(255)));
-      const ImageHeader header = inspect_image(file);
-      Image whole;
-      decode_image(file, header, whole);
       const Region region{20, 40, 30, 80};
-      std::vector<std::uint8_t> pixels(std::size_t{3} * region.width * region.height);
-      EXPECT_EQ(decode_region(file, header, region, DamageCheck::whole_file, [&] { return pixels.data(); }),
-                whole.warning);
-      ASSERT_EQ(pixels, cut_from_whole(file, region)) << trial;
+      const std::vector<std::uint8_t> partial = pixels_or_none([&] {
+        std::vector<std::uint8_t> pixels(std::size_t{3} * region.width * region.height);
+        decode_region(file, inspect_image(file), region, DamageCheck::whole_file,
+                      [&] { return pixels.data(); });
+        return pixels;
+      });
+      ASSERT_EQ(partial, pixels_or_none([&] { return cut_from_whole(file, region); })) << trial;
+      ++(partial.empty() ? refused : decoded);
     }
+  }
+  EXPECT_GT(std::min(refused, decoded), 50);
+}
+
+TEST(PartialDecoding, CutsFromTheUprightImageInEveryOrientation) {
+  const std::string file = noise_jpeg(0, 90, 70);
+  ImageHeader header = inspect_image(file);
+  const Region region{5, 11, 61, 37};
+  for (header.orientation = 1; header.orientation <= 8; ++header.orientation) {
+    std::vector<std::uint8_t> pixels(std::size_t{3} * region.width * region.height);
+    decode_region(file, header, region, DamageCheck::down_to_region, [&] { return pixels.data(); });
+    EXPECT_EQ(pixels, cut_from_whole(file, region, header.orientation)) << header.orientation;
   }
 }
 
@@ -188,13 +210,13 @@ TEST_F(CropLoading, AFileThatIsCutShortIsBadWhereverTheCropLies) {
     EXPECT_TRUE(refuses([&] { inputs(*loader, {.epoch = epoch, .batches = 1}); }, "cut.jpg is cut short"));
 }
 
-TEST_F(CropLoading, TheFirstPassWarnsOfDamageBelowTheCrop) {
+TEST_F(CropLoading, TheFirstPassFindsDamageBelowTheCrop) {
   put("train/a/odd.jpg", damaged_near_the_end(noise_jpeg(0, 64, 400)));
   const Dataset dataset = Dataset::open(root / "train");
   for (int epoch = 0; epoch < 8; ++epoch) {
-    testing::internal::CaptureStderr();
-    inputs(*make_loader(dataset, training_options(1)), {.epoch = epoch, .batches = 1});
-    EXPECT_NE(testing::internal::GetCapturedStderr().find("odd.jpg may be damaged"), std::string::npos);
+    EXPECT_TRUE(
+        refuses([&] { inputs(*make_loader(dataset, training_options(1)), {.epoch = epoch, .batches = 1}); },
+                "odd.jpg is damaged"));
   }
 }
 

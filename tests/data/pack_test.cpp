@@ -1,4 +1,5 @@
 #include "data/pack.hpp"
+#include "data/file_survey.hpp"
 
 #include <array>
 #include <future>
@@ -90,10 +91,11 @@ TEST(PackOfFormat1, KeepsItsNamesLabelsAndFingerprint) {
 class Staging : public SplitTest {
  protected:
   /// Returns how many images this call had to copy.
-  std::size_t stage(const Dataset& dataset) const {
+  std::size_t stage(Dataset dataset) const { return stage_and_keep(dataset); }
+  std::size_t stage_and_keep(Dataset& dataset) const {
     std::size_t copied = 0;
-    const StagingOptions options{{.threads = 3}, [&](std::size_t done) { copied = done; }};
-    dataset.stage(root / "node", dataset.stamp(options), options);
+    const PassOptions options{{.threads = 3}, [&](std::size_t done) { copied = done; }};
+    dataset.stage(root / "node", stamp_of(dataset, options), options);
     return copied;
   }
 
@@ -113,7 +115,7 @@ TEST_F(Staging, TheCopyReplacesFoldersOrAPack) {
     const auto expected = epoch_inputs(dataset);
     EXPECT_EQ(stage(dataset), 6);
     EXPECT_EQ(stage(dataset), 0);
-    dataset.use_staged(root / "node");
+    dataset.use_staged(root / "node", stamp_of(dataset, {}));
     if (fs::is_directory(root / source)) fs::remove_all(root / source);
     EXPECT_EQ(epoch_inputs(dataset), expected);
   }
@@ -127,7 +129,7 @@ TEST_F(Staging, AStaleOrCutCopyIsMadeAgain) {
   fs::resize_file(staged_files(".pack").at(0), 1000);
   EXPECT_EQ(stage(dataset), 6);
   const auto expected = epoch_inputs(dataset);
-  dataset.use_staged(root / "node");
+  dataset.use_staged(root / "node", stamp_of(dataset, {}));
   EXPECT_EQ(epoch_inputs(dataset), expected);
 }
 
@@ -135,7 +137,7 @@ TEST_F(Staging, ACopyThatIsCutShortInARunGivesWayToTheOriginal) {
   Dataset dataset = make_split(60);
   const auto expected = epoch_inputs(dataset);
   stage(dataset);
-  dataset.use_staged(root / "node");
+  dataset.use_staged(root / "node", stamp_of(dataset, {}));
   fs::resize_file(staged_files(".pack").at(0), 1000);
   EXPECT_EQ(epoch_inputs(dataset), expected);
 }
@@ -144,7 +146,7 @@ TEST_F(Staging, BadImagesKeepTheirOwnNamesAndFaults) {
   Dataset dataset = make_split(3);
   fs::remove(root / "train/b/1.jpg");
   stage(dataset);
-  dataset.use_staged(root / "node");
+  dataset.use_staged(root / "node", stamp_of(dataset, {}));
   EXPECT_TRUE(refuses([&] { epoch_inputs(dataset); }, "train/b/1.jpg cannot be read: No such file"));
 }
 
@@ -156,7 +158,7 @@ TEST_F(Staging, AJobWaitsForAnotherThatIsCopying) {
     second = std::async(std::launch::async, [&] { return stage(dataset); });
     EXPECT_EQ(second.wait_for(std::chrono::milliseconds(300)), std::future_status::timeout);
   };
-  dataset.stage(root / "node", dataset.stamp({}), {.on_progress = start_second});
+  Dataset(dataset).stage(root / "node", stamp_of(dataset, {}), {.on_progress = start_second});
   EXPECT_EQ(second.get(), 0);
 }
 
@@ -167,6 +169,23 @@ TEST_F(Staging, WhatAKilledJobLeftIsCleared) {
   fs::rename(copy, root / "node" / ("." + copy.filename().string() + ".partial-host-1"));
   EXPECT_EQ(stage(dataset), 6);
   EXPECT_TRUE(staged_files(".partial").empty());
+}
+
+TEST_F(Staging, OnlyItsOwnerReadsACopy) {
+  stage(make_split(3));
+  for (const fs::path& file : staged_files("."))
+    EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write) << file;
+}
+
+TEST_F(Staging, ANewCopyRemovesThoseThatNoJobUses) {
+  put("node/notes.pack");
+  stage(make_split(3));
+  Dataset in_use = make_split(4);
+  stage_and_keep(in_use);
+  EXPECT_EQ(staged_files(".pack").size(), 2);
+  stage(make_split(5));
+  EXPECT_EQ(staged_files(".pack").size(), 3);
+  EXPECT_EQ(staged_files(".lock").size(), 2);
 }
 
 TEST_F(Staging, AnUnwritableRootNamesTheFlag) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "data/dataset.hpp"
+#include "data/image_sample.hpp"
 #include "data/shuffle.hpp"
 #include "data/transform.hpp"
 #include "data/trivial_augment.hpp"
@@ -46,13 +47,13 @@ void print_draws(std::uint64_t count) {
 }
 
 void apply_every_draw(int size, const std::string& input, const std::string& output) {
-  const MappedFile original(input);
+  const std::string original = read_file(input, 1);
   PixelEditor editor(size);
   AtomicFile file(output);
   for (int operation = 0; operation < TrivialAugment::operations; ++operation) {
     for (int strength = 0; strength <= TrivialAugment::highest_strength; ++strength) {
       for (const bool is_negative : {false, true}) {
-        std::vector<std::uint8_t> image(original.text().begin(), original.text().end());
+        std::vector<std::uint8_t> image(original.begin(), original.end());
         TrivialAugment{static_cast<TrivialAugment::Operation>(operation), strength, is_negative}.apply(editor,
                                                                                                        image);
         file.write(std::as_bytes(std::span(image)));
@@ -76,16 +77,21 @@ void load(const Dataset& dataset, const std::string& transform, int size, const 
   for (const std::string& setting : settings)
     numbers[setting.substr(0, setting.find('='))] = std::stod(setting.substr(setting.find('=') + 1));
   const auto batch_size = static_cast<std::size_t>(numbers["batch"]);
-  const auto loader = make_loader(dataset, {.image_size = size,
-                                            .batch_size = static_cast<int>(batch_size),
-                                            .transform = transforms.at(transform),
-                                            .min_crop_area = numbers["scale"],
-                                            .center_share = numbers["crop"],
-                                            .augmentation = {numbers["trivial"] > 0, numbers["erase"],
-                                                             numbers["mixup"], numbers["cutmix"]},
-                                            .shuffle = numbers["shuffle"] > 0,
-                                            .balance_classes = numbers["balance"] > 0,
-                                            .seed = static_cast<std::uint64_t>(numbers["seed"])});
+  const auto loader = make_loader(
+      dataset,
+      {.image_size = size,
+       .batch_size = static_cast<int>(batch_size),
+       .transform = transforms.at(transform),
+       .min_crop_area = numbers["scale"],
+       .center_share = numbers["crop"],
+       .augmentation = {numbers["trivial"] > 0, numbers["erase"], numbers["mixup"], numbers["cutmix"]},
+       .decoding = {numbers["pillow"] > 0 ? Decode::pillow : Decode::displayed,
+                    sample_images(dataset, dataset.size(), {}).traits.grey_range},
+       .preprocessing = {.interpolation =
+                             numbers["bicubic"] > 0 ? Interpolation::bicubic : Interpolation::bilinear},
+       .shuffle = numbers["shuffle"] > 0,
+       .balance_classes = numbers["balance"] > 0,
+       .seed = static_cast<std::uint64_t>(numbers["seed"])});
 
   Resampler resampler(size);
   std::vector<float> input(3 * size * size);

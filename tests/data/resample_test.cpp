@@ -59,7 +59,9 @@ TEST(Resampler, MatchesTheDefinitionOnAnyGeometryAndWritesOnlyItsRows) {
     for (int i = 0; i < 3 * size * size; ++i) {
       const int column = sample.flip ? size - 1 - i / 3 % size : i / 3 % size;
       const double value = expected_value(sample, pixels.data(), i / 3 / size, column, i % 3);
-      ASSERT_NEAR(image[i], (value / 255 - pixel_mean[i % 3]) / pixel_deviation[i % 3], 5e-6) << trial;
+      ASSERT_NEAR(image[i], (value / 255 - Preprocessing().mean[i % 3]) / Preprocessing().deviation[i % 3],
+                  5e-6)
+          << trial;
       ASSERT_NEAR(rendered[i], value, 0.501) << trial;
     }
   }

@@ -10,11 +10,6 @@
 #include "target.hpp"
 
 namespace trainer {
-
-// The decoders hand their values to these, which read no file.
-void convert_deep_grey(std::span<const std::uint16_t> /*values*/, Image& /*image*/) {}
-void convert_deep_grey(std::span<const float> /*values*/, Image& /*image*/) {}
-
 namespace {
 
 using namespace std::string_literals;
@@ -59,8 +54,7 @@ bool parse_bitmap(std::string_view input) {
   return accepts<BadImage>([&] {
     const ImageHeader header = inspect_image(input);
     if (header.width * header.height > 10'000) return;
-    Image image{static_cast<int>(header.width), static_cast<int>(header.height)};
-    image.pixels.resize(3 * header.width * header.height);
+    StoredImage image{{static_cast<int>(header.width), static_cast<int>(header.height)}};
     if (header.format == ImageFormat::bmp) decode_bmp(input, image);
     if (header.format == ImageFormat::pnm) decode_pnm(input, header, image);
   });

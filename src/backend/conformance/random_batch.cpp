@@ -61,6 +61,7 @@ void RandomBatch::erase_and_mix(int image_size, std::uint64_t seed) {
     const auto margin = [&] { return static_cast<int>(random.below(image_size / 2)); };
     return Box{margin(), margin(), image_size - margin(), image_size - margin()};
   };
+  preprocessing_ = {{0.5F, 0.4F, 0.6F}, {0.3F, 0.2F, 0.25F}, Interpolation::bicubic};
   mix_ = {draw_box(), seed % 2 == 0 ? 1 : 0.3F};
   for (int image = 0; image < view().size; ++image) {
     Sample& sample = samples_[image];

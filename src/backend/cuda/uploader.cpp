@@ -24,6 +24,7 @@ void Uploader::upload(const Batch& batch, int image_size) {
   current_ = 1 - current_;
   images_ = batch.size;
   mix_ = batch.mix;
+  preprocessing_ = batch.preprocessing;
   const UploadBuffer& buffer = buffers_[current_];
   // This also keeps the host from running more than two batches ahead.
   buffer.consumed.synchronize();
@@ -56,8 +57,11 @@ void Uploader::upload(const Batch& batch, int image_size) {
 void Uploader::transform(const Tensor& input) {
   const UploadBuffer& buffer = buffers_[current_];
   const std::uint8_t* uploaded = buffer.uploaded.data();
-  const Batch on_device{
-      .pixels = uploaded, .samples = reinterpret_cast<const Sample*>(uploaded), .size = images_, .mix = mix_};
+  const Batch on_device{.pixels = uploaded,
+                        .samples = reinterpret_cast<const Sample*>(uploaded),
+                        .size = images_,
+                        .mix = mix_,
+                        .preprocessing = preprocessing_};
   kernels::transform_input(device_.queue(), on_device, input, targets_.data());
   buffer.consumed.record(device_.stream());
 }

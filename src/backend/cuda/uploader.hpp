@@ -37,6 +37,7 @@ class Uploader {
   std::size_t current_ = 0;
   int images_ = 0;
   Mix mix_;
+  Preprocessing preprocessing_;
   DeviceArray<Target> targets_;
 };
 

@@ -41,7 +41,7 @@ std::string expand_runs(std::string_view runs, unsigned bits, const Image& image
 
 }  // namespace
 
-void decode_bmp(std::string_view file, Image& image) {
+void decode_bmp(std::string_view file, StoredImage& image) {
   enum : std::uint8_t { plain, runs_of_8_bits, runs_of_4_bits, bit_fields };
   const std::size_t header_size = little_endian(file, 14, 4), width = image.width;
   const bool is_os2 = header_size == 12, is_top_down = !is_os2 && little_endian(file, 25, 1) >= 128;
@@ -56,12 +56,16 @@ void decode_bmp(std::string_view file, Image& image) {
   const std::string expanded = has_runs ? expand_runs(rows, std::exchange(bits, 8), image) : "";
   if (has_runs) rows = expanded;
   const std::size_t row_bytes = has_runs ? width : (width * bits + 31) / 32 * 4;
-  std::array<std::uint64_t, 3> masks{0xff0000, 0xff00, 0xff};
+  std::vector<std::uint64_t> masks{0xff0000, 0xff00, 0xff};
   if (bits == 16) masks = {0x7c00, 0x3e0, 0x1f};
   for (std::size_t c = 0; compression == bit_fields && c < 3; ++c)
     masks[c] = little_endian(file, 54 + 4 * c, 4);
   if (std::ranges::count(masks, 0) > 0) throw BadImage("cannot be decoded");
+  constexpr std::size_t header_with_alpha = 56;
+  if (compression == bit_fields && header_size >= header_with_alpha && little_endian(file, 66, 4) != 0)
+    masks.push_back(little_endian(file, 66, 4));
 
+  allocate_pixels(image, masks.size() == 4);
   auto pixel = image.pixels.begin();
   for (int y = 0; y < image.height; ++y) {
     const std::string_view row =
@@ -79,7 +83,7 @@ void decode_bmp(std::string_view file, Image& image) {
   }
 }
 
-void decode_pnm(std::string_view file, const ImageHeader& header, Image& image) {
+void decode_pnm(std::string_view file, const ImageHeader& header, StoredImage& image) {
   const char kind = file[1];
   const bool is_bitmap = kind == '1' || kind == '4';
   const std::size_t width = image.width, pixels = width * image.height,
@@ -90,12 +94,13 @@ void decode_pnm(std::string_view file, const ImageHeader& header, Image& image) 
   const std::string_view body = file.substr(slice(file, 0, at + 1).size());
   if (kind == 'f') {
     // The rows go upwards, and the sign of that last number gives the order of the bytes.
-    std::vector<float> values(pixels);
+    image.deep_grey.resize(pixels);
+    image.is_real = true;
     for (std::size_t i = 0; i < pixels; ++i) {
       const std::uint32_t word = (brightest < 0 ? little_endian : big_endian)(body, 4 * i, 4);
-      values[pixels - (i / width + 1) * width + i % width] = std::bit_cast<float>(word);
+      image.deep_grey[pixels - (i / width + 1) * width + i % width] = std::bit_cast<float>(word);
     }
-    return convert_deep_grey(values, image);
+    return;
   }
   if (!(brightest >= 1 && brightest <= 65535)) throw BadImage("has a damaged header");
   std::vector<std::uint16_t> values(channels * pixels);
@@ -104,7 +109,8 @@ void decode_pnm(std::string_view file, const ImageHeader& header, Image& image) 
                 : kind == '4' ? packed_sample(body, i / width * ((width + 7) / 8 * 8) + i % width, 1)
                               : big_endian(body, i * bytes, bytes);
   }
-  if (header.is_deep_grey) return convert_deep_grey(values, image);
+  if (header.is_deep_grey) return image.deep_grey.assign(values.begin(), values.end());
+  allocate_pixels(image, /*has_alpha=*/false);
   for (std::size_t i = 0; i < 3 * pixels; ++i) {
     const double value = std::min<double>(values[channels == 3 ? i : i / 3], brightest);
     image.pixels[i] =

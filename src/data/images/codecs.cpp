@@ -15,7 +15,7 @@ namespace trainer {
 namespace {
 
 /// Decodes the first frame, in its place on the canvas.
-void decode_webp(std::string_view file, Image& image) {
+void decode_webp(std::string_view file, StoredImage& image) {
   const WebPData data{reinterpret_cast<const std::uint8_t*>(file.data()), file.size()};
   const std::unique_ptr<WebPDemuxer, decltype(&WebPDemuxDelete)> frames(WebPDemux(&data), WebPDemuxDelete);
   WebPIterator frame{};
@@ -23,18 +23,19 @@ void decode_webp(std::string_view file, Image& image) {
   if (!frames || WebPDemuxGetFrame(frames.get(), 1, &frame) == 0 || WebPInitDecoderConfig(&config) == 0 ||
       frame.x_offset + frame.width > image.width || frame.y_offset + frame.height > image.height)
     throw BadImage("cannot be decoded");
+  allocate_pixels(image, /*has_alpha=*/true);
   const auto pixels =
-      std::span(image.pixels).subspan(3 * (std::size_t{1} * frame.y_offset * image.width + frame.x_offset));
-  config.output = {.colorspace = MODE_RGB,
+      std::span(image.pixels).subspan(4 * (std::size_t{1} * frame.y_offset * image.width + frame.x_offset));
+  config.output = {.colorspace = MODE_RGBA,
                    .is_external_memory = 1,
-                   .u = {.RGBA = {pixels.data(), 3 * image.width, pixels.size()}}};
+                   .u = {.RGBA = {pixels.data(), 4 * image.width, pixels.size()}}};
   const VP8StatusCode status = WebPDecode(frame.fragment.bytes, frame.fragment.size, &config);
   if (status == VP8_STATUS_OUT_OF_MEMORY) throw std::bad_alloc();
   if (status != VP8_STATUS_OK) throw BadImage("cannot be decoded");
 }
 
 /// Decodes the first frame. giflib's one call for that would decode all.
-void decode_gif(std::string_view file, Image& image) {
+void decode_gif(std::string_view file, StoredImage& image) {
   const InputFunc supply = [](GifFileType* gif, GifByteType* bytes, int size) {
     std::string_view& rest = *static_cast<std::string_view*>(gif->UserData);
     const std::size_t copied = rest.copy(reinterpret_cast<char*>(bytes), size);
@@ -48,7 +49,7 @@ void decode_gif(std::string_view file, Image& image) {
     if (!condition && (gif ? gif->Error : error) == D_GIF_ERR_NOT_ENOUGH_MEM) throw std::bad_alloc();
     if (!condition) throw BadImage("cannot be decoded");
   };
-  GraphicsControlBlock control{.TransparentColor = 0};
+  GraphicsControlBlock control{.TransparentColor = NO_TRANSPARENT_COLOR};
   for (GifRecordType kind{};
        require(gif && DGifGetRecordType(gif.get(), &kind)), kind != IMAGE_DESC_RECORD_TYPE;) {
     int code = 0;
@@ -62,7 +63,8 @@ void decode_gif(std::string_view file, Image& image) {
   const GifImageDesc& frame = gif->Image;
   require(frame.Width > 0 && frame.Left + frame.Width <= image.width &&
           frame.Top + frame.Height <= image.height);
-  std::vector<GifPixelType> indices(image.pixels.size() / 3, std::max(control.TransparentColor, 0));
+  allocate_pixels(image, /*has_alpha=*/true);
+  std::vector<GifPixelType> indices(image.pixels.size() / 4, std::max(control.TransparentColor, 0));
   using Passes = std::vector<std::pair<int, int>>;
   for (const auto& [first, step] :
        frame.Interlace ? Passes{{0, 8}, {4, 8}, {2, 4}, {1, 2}} : Passes{{0, 1}}) {
@@ -75,16 +77,16 @@ void decode_gif(std::string_view file, Image& image) {
                                         ? palette->Colors[index]
                                         : GifColorType{index, index, index};
     pixel = std::ranges::copy(std::array{red, green, blue}, pixel).out;
+    *pixel++ = index == control.TransparentColor ? 0 : 255;
   }
 }
 
 }  // namespace
 
-void decode_other_format(std::string_view file, const ImageHeader& header, Image& image) {
-  if (header.format == ImageFormat::png) return decode_png(file, header, image);
+void decode_other_format(std::string_view file, const ImageHeader& header, StoredImage& image) {
   image.width = static_cast<int>(header.width);
   image.height = static_cast<int>(header.height);
-  image.pixels.assign(3 * header.width * header.height, 0);
+  if (header.format == ImageFormat::png) decode_png(file, header, image);
   if (header.format == ImageFormat::bmp) decode_bmp(file, image);
   if (header.format == ImageFormat::gif) decode_gif(file, image);
   if (header.format == ImageFormat::pnm) decode_pnm(file, header, image);

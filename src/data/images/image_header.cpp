@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 #include "data/images/file_fields.hpp"
 
@@ -11,6 +12,44 @@ namespace {
 
 using namespace std::string_view_literals;
 
+ImageHeader inspect_tiff(std::string_view file) {
+  enum : std::uint16_t { short_type = 3, long_type = 4, big_tiff = 43 };
+  enum : std::uint16_t { width = 256, height = 257, bits = 258, orientation = 274, samples = 277 };
+  const auto number = file.starts_with("II") ? little_endian : big_endian;
+  // BigTIFF has the same layout with wider fields.
+  const std::size_t word = number(file, 2, 2) == big_tiff ? 8 : 4;
+  const std::size_t count_bytes = word == 8 ? 8 : 2;
+  const std::size_t directory = number(file, word, word);
+
+  ImageHeader header{ImageFormat::tiff};
+  std::uint64_t channels = 1, depth = 1;
+  for (std::size_t i = 0, count = number(file, directory, count_bytes); i < count; ++i) {
+    const std::size_t entry = directory + count_bytes + (4 + 2 * word) * i;
+    const std::uint64_t tag = number(file, entry, 2), type = number(file, entry + 2, 2);
+    const std::size_t value_at = entry + 4 + word;
+    const std::uint64_t value =
+        number(file, value_at, type == short_type ? 2 : (type == long_type ? 4 : word));
+    if (tag == width) header.width = std::max(header.width, value);
+    if (tag == height) header.height = std::max(header.height, value);
+    if (tag == bits) depth = value;
+    if (tag == orientation && value >= 1 && value <= 8) header.orientation = static_cast<int>(value);
+    if (tag == samples) channels = value;
+  }
+  header.is_deep_grey = channels == 1 && depth > 8;
+  return header;
+}
+
+constexpr std::string_view exif_name = "Exif\0\0"sv;
+
+/// EXIF has the structure of a TIFF. A viewer leaves an image as it is if that cannot be read.
+int orientation_in(std::string_view exif) {
+  try {
+    return inspect_tiff(exif.substr(exif.starts_with(exif_name) ? exif_name.size() : 0)).orientation;
+  } catch (const BadImage&) {
+    return 1;
+  }
+}
+
 /// Walks the markers, which skips an embedded thumbnail and its own end marker.
 ImageHeader inspect_jpeg(std::string_view file) {
   enum : std::uint8_t {
@@ -18,10 +57,11 @@ ImageHeader inspect_jpeg(std::string_view file) {
     huffman_tables = 0xc4,
     arithmetic_tables = 0xcc,
     end_of_image = 0xd9,
-    start_of_scan = 0xda
+    start_of_scan = 0xda,
+    exif = 0xe1
   };
   ImageHeader header{ImageFormat::jpeg};
-  bool has_one_scan = false, is_in_scan = false;
+  bool has_one_scan = false, is_in_scan = false, has_exif = false;
   int frames = 0;
   std::size_t at = 2;
   while (true) {
@@ -44,17 +84,27 @@ ImageHeader inspect_jpeg(std::string_view file) {
       header.height = std::max(header.height, big_endian(file, at + 3, 2));
       header.width = std::max(header.width, big_endian(file, at + 5, 2));
     }
-    at += big_endian(file, at, 2);
+    const std::size_t length = big_endian(file, at, 2);
+    if (marker == exif && file.substr(at + 2).starts_with(exif_name) && !std::exchange(has_exif, true))
+      header.orientation = orientation_in(file.substr(at + 2, length));
+    at += length;
   }
 }
 
 ImageHeader inspect_png(std::string_view file) {
   constexpr std::size_t chunk_frame = 12;  // Each chunk has a length, a type and a CRC.
-  std::size_t at = 8;
-  while (slice(file, at, chunk_frame).substr(4, 4) != "IEND") at += chunk_frame + big_endian(file, at, 4);
+  int orientation = 1;
+  for (std::size_t at = 8, size = 0; slice(file, at, chunk_frame).substr(4, 4) != "IEND";
+       at += chunk_frame + size) {
+    size = big_endian(file, at, 4);
+    if (file.substr(at + 4, 4) == "eXIf") orientation = orientation_in(file.substr(at + 8, size));
+  }
   if (slice(file, 12, 4) != "IHDR") return {};
-  return {ImageFormat::png, big_endian(file, 16, 4), big_endian(file, 20, 4),
-          slice(file, 24, 2) == "\x10\0"sv};
+  return {.format = ImageFormat::png,
+          .width = big_endian(file, 16, 4),
+          .height = big_endian(file, 20, 4),
+          .is_deep_grey = slice(file, 24, 2) == "\x10\0"sv,
+          .orientation = orientation};
 }
 
 ImageHeader inspect_bmp(std::string_view file) {
@@ -74,33 +124,7 @@ ImageHeader inspect_pnm(std::string_view file) {
   return header;
 }
 
-ImageHeader inspect_tiff(std::string_view file) {
-  enum : std::uint16_t { short_type = 3, long_type = 4, big_tiff = 43 };
-  enum : std::uint16_t { width = 256, height = 257, bits = 258, samples = 277 };
-  const auto number = file.starts_with("II") ? little_endian : big_endian;
-  // BigTIFF has the same layout with wider fields.
-  const std::size_t word = number(file, 2, 2) == big_tiff ? 8 : 4;
-  const std::size_t count_bytes = word == 8 ? 8 : 2;
-  const std::size_t directory = number(file, word, word);
-
-  ImageHeader header{ImageFormat::tiff};
-  std::uint64_t channels = 1, depth = 1;
-  for (std::size_t i = 0, count = number(file, directory, count_bytes); i < count; ++i) {
-    const std::size_t entry = directory + count_bytes + (4 + 2 * word) * i;
-    const std::uint64_t tag = number(file, entry, 2), type = number(file, entry + 2, 2);
-    const std::size_t value_at = entry + 4 + word;
-    const std::uint64_t value =
-        number(file, value_at, type == short_type ? 2 : (type == long_type ? 4 : word));
-    if (tag == width) header.width = std::max(header.width, value);
-    if (tag == height) header.height = std::max(header.height, value);
-    if (tag == bits) depth = value;
-    if (tag == samples) channels = value;
-  }
-  header.is_deep_grey = channels == 1 && depth > 8;
-  return header;
-}
-
-ImageHeader inspect_webp(std::string_view file) {
+ImageHeader inspect_webp_size(std::string_view file) {
   constexpr std::uint64_t low_14_bits = 0x3fff;
   constexpr ImageFormat webp = ImageFormat::webp;
   slice(file, 8, little_endian(file, 4, 4));
@@ -111,6 +135,15 @@ ImageHeader inspect_webp(std::string_view file) {
   if (kind != "VP8L") return {};
   const std::uint64_t bits = little_endian(file, 21, 4);
   return {webp, (bits & low_14_bits) + 1, (bits >> 14 & low_14_bits) + 1};
+}
+
+ImageHeader inspect_webp(std::string_view file) {
+  ImageHeader header = inspect_webp_size(file);
+  for (std::size_t at = 12, size = 0; at + 8 <= file.size(); at += 8 + size + size % 2) {
+    size = little_endian(file, at + 4, 4);
+    if (file.substr(at, 4) == "EXIF") header.orientation = orientation_in(file.substr(at + 8, size));
+  }
+  return header;
 }
 
 ImageHeader inspect_any(std::string_view file) {

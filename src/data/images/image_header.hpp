@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 namespace trainer {
 
@@ -20,9 +21,16 @@ struct ImageHeader {
   bool is_progressive = false;
   /// A JPEG without its end marker may still be whole, which only decoding can tell.
   bool lacks_end_marker = false;
-  /// The image is a sequential 8-bit JPEG with its end marker. Such a file cannot turn out bad once its
-  /// decoding has begun, so a part of it may be decoded alone.
+  /// The image is a sequential 8-bit JPEG with its end marker. A part of it may be decoded alone.
   bool allows_partial_decoding = false;
+  /// EXIF's number, from 1 for upright to 8. The width and the height are those before the image is turned.
+  int orientation = 1;
+
+  bool is_on_its_side() const { return orientation > 4; }
+  /// Returns the width and the height.
+  std::pair<int, int> upright_size() const {
+    return {is_on_its_side() ? height : width, is_on_its_side() ? width : height};
+  }
 };
 
 /// Checks what can be checked without decoding or allocating: that a JPEG, PNG or WebP is complete, and that

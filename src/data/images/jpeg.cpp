@@ -119,6 +119,10 @@ class JpegReader {
     if (header_.lacks_end_marker && code == JWRN_JPEG_EOF) return;
     if (header_.lacks_end_marker && (code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC))
       throw BadImage("is cut short");
+    // After these, libjpeg makes up the pixels that it cannot read.
+    if (code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC || code == JWRN_HUFF_BAD_CODE ||
+        code == JWRN_JPEG_EOF)
+      throw BadImage(fmt::format("is damaged ({})", last_message(codec)));
     if (warning_.empty()) warning_ = fmt::format("may be damaged ({})", last_message(codec));
   }
 
@@ -132,7 +136,7 @@ class JpegReader {
 
 }  // namespace
 
-void decode_jpeg(std::string_view file, const ImageHeader& header, Image& image) {
+void decode_jpeg(std::string_view file, const ImageHeader& header, StoredImage& image) {
   JpegReader reader(header);
   const Region whole = reader.start(file);
   image.width = whole.width;
@@ -142,8 +146,8 @@ void decode_jpeg(std::string_view file, const ImageHeader& header, Image& image)
   image.warning = reader.warning();
 }
 
-std::string decode_region(std::string_view file, const ImageHeader& header, const Region& region,
-                          DamageCheck check, const std::function<std::uint8_t*()>& allocate) {
+std::string decode_jpeg_region(std::string_view file, const ImageHeader& header, const Region& region,
+                               DamageCheck check, const std::function<std::uint8_t*()>& allocate) {
   JpegReader reader(header);
   const Region whole = reader.start(file);
   if (region.x + region.width > whole.width || region.y + region.height > whole.height)

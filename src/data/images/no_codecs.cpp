@@ -4,7 +4,7 @@
 
 namespace trainer {
 
-void decode_other_format(std::string_view /*file*/, const ImageHeader& /*header*/, Image& /*image*/) {
+void decode_other_format(std::string_view /*file*/, const ImageHeader& /*header*/, StoredImage& /*image*/) {
   throw BadImage("is not a JPEG, and a build without TRAINER_CODECS reads no other");
 }
 

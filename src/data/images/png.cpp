@@ -12,7 +12,7 @@ namespace {
 /// libpng's error handler must not return. This one throws, which unwinds through C on every Linux ABI.
 class PngReader {
  public:
-  PngReader(std::string_view file, Image& image)
+  PngReader(std::string_view file, StoredImage& image)
       : rest_(file),
         image_(image),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, fail, note_warning)),
@@ -27,20 +27,17 @@ class PngReader {
     // Pillow applies no colour profile or gamma, so those chunks are not even checked.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_read_info(png_, info_);
-    image_.width = static_cast<int>(png_get_image_width(png_, info_));
-    image_.height = static_cast<int>(png_get_image_height(png_, info_));
-    const std::size_t count = static_cast<std::size_t>(image_.width) * image_.height;
     if (is_deep_grey) {
-      std::vector<std::uint16_t> values(count);
+      std::vector<std::uint16_t> values(static_cast<std::size_t>(image_.width) * image_.height);
       png_set_swap(png_);
       read_rows(std::as_writable_bytes(std::span(values)));
-      return convert_deep_grey(values, image_);
+      return image_.deep_grey.assign(values.begin(), values.end());
     }
     png_set_expand(png_);
     png_set_strip_16(png_);
-    png_set_strip_alpha(png_);
     png_set_gray_to_rgb(png_);
-    image_.pixels.resize(3 * count);
+    allocate_pixels(image_, (png_get_color_type(png_, info_) & PNG_COLOR_MASK_ALPHA) != 0 ||
+                                png_get_valid(png_, info_, PNG_INFO_tRNS) != 0);
     read_rows(std::as_writable_bytes(std::span(image_.pixels)));
   }
 
@@ -73,14 +70,14 @@ class PngReader {
   }
 
   std::string_view rest_;
-  Image& image_;
+  StoredImage& image_;
   png_structp png_;
   png_infop info_;
 };
 
 }  // namespace
 
-void decode_png(std::string_view file, const ImageHeader& header, Image& image) {
+void decode_png(std::string_view file, const ImageHeader& header, StoredImage& image) {
   PngReader(file, image).read(header.is_deep_grey);
 }
 

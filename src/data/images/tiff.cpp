@@ -80,7 +80,7 @@ float load(const std::string& row, std::size_t x) {
 }
 
 /// libtiff's own conversion takes no floats, and keeps only the high byte of a sensor's 12 bits.
-void read_deep_grey(const TiffFile& file, Image& image) {
+void read_deep_grey(const TiffFile& file, StoredImage& image) {
   const int bits = file.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE),
             format = file.field<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
   const bool is_signed = format == SAMPLEFORMAT_INT, is_real = format == SAMPLEFORMAT_IEEEFP;
@@ -100,7 +100,8 @@ void read_deep_grey(const TiffFile& file, Image& image) {
   file.require(across * down > 0 && across * down <= max_image_pixels);
   const std::size_t row_bytes = (across * bits + 7) / 8;
   std::string tile(down * row_bytes + 2, '\0');
-  std::vector<float> values(width * height);
+  image.deep_grey.resize(width * height);
+  image.is_real = is_real;
   for (std::size_t top = 0; top < height; top += down) {
     for (std::size_t left = 0; left < width; left += across) {
       file.require((is_tiled ? TIFFReadTile(file.get(), tile.data(), left, top, 0, 0)
@@ -108,52 +109,38 @@ void read_deep_grey(const TiffFile& file, Image& image) {
       for (std::size_t y = top; y < std::min(top + down, height); ++y) {
         const std::string row = tile.substr((y - top) * row_bytes, row_bytes + 2);
         for (std::size_t x = left; x < std::min(left + across, width); ++x)
-          values[y * width + x] = sample(row, x - left);
+          image.deep_grey[y * width + x] = sample(row, x - left);
       }
     }
   }
-  if (bits > 16 || is_signed) return convert_deep_grey(values, image);
-  convert_deep_grey(std::vector<std::uint16_t>(values.begin(), values.end()), image);
 }
 
-void read_colours(const TiffFile& file, Image& image) {
+void read_colours(const TiffFile& file, StoredImage& image) {
   // libtiff would multiply the colours by their alpha, unless it is told that they are already.
   std::uint16_t extras = 0, *kinds = nullptr;
-  if (TIFFGetField(file.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds) == 1 && extras > 0)
+  const bool has_extras = TIFFGetField(file.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds) == 1 && extras > 0;
+  image.is_premultiplied = has_extras && kinds[0] == EXTRASAMPLE_ASSOCALPHA;
+  allocate_pixels(image, has_extras && kinds[0] != EXTRASAMPLE_UNSPECIFIED);
+  const std::size_t channels = image.has_alpha ? 4 : 3;
+  if (has_extras)
     file.require(TIFFSetField(file.get(), TIFFTAG_EXTRASAMPLES, extras,
                               std::vector<std::uint16_t>(extras, EXTRASAMPLE_ASSOCALPHA).data()) == 1);
-  std::vector<std::uint32_t> raster(image.pixels.size() / 3);
+  std::vector<std::uint32_t> raster(image.pixels.size() / channels);
   const auto as_stored = file.field<std::uint16_t>(TIFFTAG_ORIENTATION);
   file.require(
       TIFFReadRGBAImageOriented(file.get(), image.width, image.height, raster.data(), as_stored, 1) == 1);
-  for (std::size_t i = 0; i < image.pixels.size(); ++i) image.pixels[i] = raster[i / 3] >> 8 * (i % 3);
-}
-
-/// Pillow turns a TIFF by its own tag, whose values 5 to 8 are 1 to 4 with the sides swapped.
-void turn_upright(int orientation, Image& image) {
-  if (orientation == ORIENTATION_TOPLEFT) return;
-  const Image stored = image;
-  const bool swaps = orientation > 4, mirrors = orientation % 4 >= 2, flips = (orientation - 1) % 4 >= 2;
-  if (swaps) std::swap(image.width, image.height);
-  auto pixel = image.pixels.begin();
-  for (int y = 0; y < image.height; ++y) {
-    for (int x = 0; x < image.width; ++x) {
-      const std::size_t column = mirrors ? image.width - 1 - x : x, row = flips ? image.height - 1 - y : y;
-      pixel = std::copy_n(
-          &stored.pixels[3 * (swaps ? column * stored.width + row : row * stored.width + column)], 3, pixel);
-    }
-  }
+  for (std::size_t i = 0; i < image.pixels.size(); ++i)
+    image.pixels[i] = raster[i / channels] >> 8 * (i % channels);
 }
 
 }  // namespace
 
-void decode_tiff(std::string_view bytes, const ImageHeader& header, Image& image) {
+void decode_tiff(std::string_view bytes, const ImageHeader& header, StoredImage& image) {
   const TiffFile file(bytes);
   file.require(file.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH) == header.width &&
                file.field<std::uint32_t>(TIFFTAG_IMAGELENGTH) == header.height);
   const bool is_deep_grey = header.is_deep_grey && file.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) == 1;
   (is_deep_grey ? read_deep_grey : read_colours)(file, image);
-  turn_upright(file.field<std::uint16_t>(TIFFTAG_ORIENTATION), image);
 }
 
 }  // namespace trainer

@@ -23,6 +23,7 @@ class PackFile {
 
   const PackReader& reader() const { return reader_; }
   Index read_index() const;
+  int descriptor() const { return file_.get(); }
 
  private:
   PackReader open_reader() const;

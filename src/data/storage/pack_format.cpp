@@ -100,12 +100,6 @@ std::string PackReader::read_image(std::size_t image) const {
   return bytes;
 }
 
-std::uint64_t PackReader::images_checksum() const {
-  std::uint64_t sum = 0;
-  for (std::size_t image = 0; image < size_; ++image) sum = checksum("", sum ^ table_entry(image).checksum);
-  return sum;
-}
-
 PackEntry PackReader::table_entry(std::size_t image) const {
   const auto fields_of = [&](std::size_t row) {
     return ByteReader(std::string_view(table_).substr(row * entry_size(format_)));

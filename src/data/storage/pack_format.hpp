@@ -68,8 +68,7 @@ class PackReader {
   std::uint64_t stamp() const { return stamp_; }
   /// The checksum covers every image, name and label.
   std::uint64_t content_checksum() const { return checksum_; }
-  /// Returns a checksum of the images alone, which is the same in both formats.
-  std::uint64_t images_checksum() const;
+  std::uint64_t image_checksum(std::size_t image) const { return table_entry(image).checksum; }
 
  private:
   PackEntry table_entry(std::size_t image) const;

@@ -57,13 +57,6 @@ void require_usable_card(const Config& config, const ModelCard& card) {
   }
 }
 
-void require_same_holdout(const Resources& resources, const ModelCard& trained) {
-  if (resources.data.validation.value().fingerprint() == trained.seen.holdout.value().fingerprint) return;
-  throw InputError(fmt::format(
-      "{} has changed since {} was trained on it, so its held-out images are no longer known; give --val-dir",
-      resources.spec.data.val_dir(), resources.spec.evaluation.weights()));
-}
-
 void write_predictions(const Resources& resources, const HeadClasses& head,
                        const std::vector<Prediction>& predictions) {
   const Config& config = resources.spec;
@@ -136,13 +129,12 @@ ExitCode run_inference(const Config& flags, const Job& job) {
           "{} does not name its classes, so they are numbered; name them with --classes", head.source));
   });
 
-  Resources resources(flags, job, {card, head});
+  Resources resources(flags, job, {card, head, {flags.evaluation.weights(), card.classes, card.seen}});
   run_guarded(job, [&] {
     const RunPlan plan = plan_run(resources, resources.card, {.ranks = job.ranks.size()});
     std::vector<float> weights;
     resources.watchdog.begin({"reading the weights"});
     on_root(job.ranks, [&] {
-      if (scores_holdout(flags)) require_same_holdout(resources, card);
       weights = file->load(plan.network());
       file.reset();
     });

@@ -122,7 +122,9 @@ std::unique_ptr<EpochObserver> make_mlperf_log(const std::filesystem::path& path
                                                double startup_seconds, bool resumes) {
   const std::string earlier = resumes ? lines_to_continue(path) : "";
   if (resumes && earlier.empty())
-    print_warning("--mllog begins in the middle of the run, so its time lacks the earlier jobs");
+    throw InputError(
+        "--mllog would begin in the middle of the run, and its time would lack the earlier jobs; name their "
+        "log, or drop it");
   return std::make_unique<MlperfLog>(path,
                                      earlier.empty() ? opening_lines(record, startup_seconds) : earlier);
 }

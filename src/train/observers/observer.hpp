@@ -24,8 +24,10 @@ class EpochObserver {
 std::unique_ptr<EpochObserver> make_console_log(int epochs);
 
 /// Writes one TensorBoard event file, with the reference script's tags by epoch from 0. A resumed run starts
-/// another beside it, which tells TensorBoard to drop what older files hold from `first_epoch` on.
-std::unique_ptr<EpochObserver> make_tensorboard_log(const std::filesystem::path& folder, int first_epoch);
+/// another beside it, which tells TensorBoard to drop what older files hold from `first_epoch` on. If
+/// `folder` has the events of another run, they go into a folder within it.
+std::unique_ptr<EpochObserver> make_tensorboard_log(const std::filesystem::path& folder, std::uint64_t run,
+                                                    int first_epoch);
 
 /// Writes the events of a run with validation as MLPerf Training logs them, for ResNet in the open division.
 /// A run that `resumes` goes on with the file, if there is one, so that a requeued job leaves one log.

@@ -10,11 +10,14 @@
 #include <utility>
 
 #include "support/environment.hpp"
+#include "support/files.hpp"
 #include "support/progress.hpp"
 #include "train/observers/observer.hpp"
 
 namespace trainer {
 namespace {
+
+namespace fs = std::filesystem;
 
 template <typename Number>
 std::string bytes_of(Number number) {
@@ -48,11 +51,22 @@ double now() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+/// TensorBoard takes all event files of a folder for one run. Those of the Horovod script and of releases up
+/// to 1.0.0 do not name theirs, and count as those of a run that `resumes`.
+bool has_other_run(const fs::path& folder, const fs::path& own, const std::string& run, bool resumes) {
+  bool has_other = false;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (entry.path() == own || name.starts_with('.') || name.find("tfevents") == std::string::npos) continue;
+    if (name.ends_with(run)) return false;
+    has_other = has_other || !resumes || entry.path().extension().string().starts_with(".run-");
+  }
+  return has_other;
+}
+
 class TensorBoardLog final : public EpochObserver {
  public:
-  TensorBoardLog(const std::filesystem::path& folder, int first_epoch)
-      : path_(folder / fmt::format("events.out.tfevents.{:.6f}.{}.{}", now(), host_name(), getpid())) {
-    std::filesystem::create_directories(folder);
+  TensorBoardLog(fs::path path, int first_epoch) : path_(std::move(path)) {
     append_event(0, field(3, "brain.Event:2"));         // file_version
     append_event(first_epoch, field(7, field(1, 1L)));  // session_log { status: START }
   }
@@ -89,8 +103,20 @@ class TensorBoardLog final : public EpochObserver {
 
 }  // namespace
 
-std::unique_ptr<EpochObserver> make_tensorboard_log(const std::filesystem::path& folder, int first_epoch) {
-  return std::make_unique<TensorBoardLog>(folder, first_epoch);
+std::unique_ptr<EpochObserver> make_tensorboard_log(const fs::path& folder, std::uint64_t run,
+                                                    int first_epoch) {
+  const std::string run_name = fmt::format("run-{:016x}", run);
+  const std::string name =
+      fmt::format("events.out.tfevents.{:.6f}.{}.{}.{}", now(), host_name(), getpid(), run_name);
+  // The file comes first, so that of two runs that start together at least one sees the other.
+  fs::path path = folder / name;
+  write_file(path, "");
+  if (fs::exists(folder / run_name) || has_other_run(folder, path, run_name, first_epoch > 0)) {
+    fs::create_directory(folder / run_name);
+    fs::rename(path, folder / run_name / name);
+    path = folder / run_name / name;
+  }
+  return std::make_unique<TensorBoardLog>(path, first_epoch);
 }
 
 }  // namespace trainer

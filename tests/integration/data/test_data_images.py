@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from data_probe import levels, load, noise, probe
 from harness import ROOT, TINY, run, trainer
-from PIL import Image
+from PIL import Image, ImageOps
 from torchvision import datasets
 
 SIDE = 48
@@ -27,10 +27,10 @@ def with_alpha(mode):
     return image
 
 
-def rotated_by_exif(kind):
+def rotated_by_exif(kind, orientation=6, picture=PICTURE):
     exif = Image.Exif()
-    exif[0x0112] = 6
-    return encode(PICTURE, kind, exif=exif)
+    exif[0x0112] = orientation
+    return encode(picture, kind, exif=exif)
 
 
 def with_black_ink():
@@ -124,7 +124,7 @@ def refusal(split):
 @pytest.mark.parametrize("name", GOOD)
 def test_odd_images_give_torchvisions_pixels(tmp_path, name):
     split = split_of(tmp_path, {f"a/{name}": GOOD[name]})
-    difference = load(split, "resize", SIDE)[0] - levels(datasets.ImageFolder(split)[0][0])
+    difference = load(split, "resize", SIDE, pillow=True)[0] - levels(datasets.ImageFolder(split)[0][0])
     assert difference.abs().max() < 0.01
 
 
@@ -190,7 +190,7 @@ def test_every_mode_gives_pillows_pixels(tmp_path, kind, options, modes):
     }
     split = split_of(tmp_path, files)
     for mode, ours, (theirs, _) in zip(
-        modes.split(), load(split, "resize", SIDE), datasets.ImageFolder(split), strict=True
+        modes.split(), load(split, "resize", SIDE, pillow=True), datasets.ImageFolder(split), strict=True
     ):
         # libtiff rounds CMYK down.
         assert (ours - levels(theirs)).abs().max() < (1.01 if (kind, mode) == ("TIFF", "CMYK") else 0.01), (
@@ -198,14 +198,64 @@ def test_every_mode_gives_pillows_pixels(tmp_path, kind, options, modes):
         )
 
 
-@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
-@pytest.mark.parametrize("bits", [12, 16])
-def test_deep_grey_is_scaled_and_not_clipped(tmp_path, kind, bits):
-    grey = PICTURE.split()[0]
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_a_photograph_is_upright_in_every_orientation(tmp_path, kind):
+    files = {f"a/{n}.jpg": rotated_by_exif(kind, n, noise(30, SIDE)) for n in range(1, 9)}
+    for ours, file in zip(load(split_of(tmp_path, files), "resize", SIDE), files.values(), strict=True):
+        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+        assert (ours - levels(upright.resize((SIDE, SIDE), Image.BILINEAR))).abs().max() <= 1
+
+
+def test_transparency_shows_white_unless_the_drawing_is_white_too(tmp_path):
+    white_drawing = Image.new("RGBA", PICTURE.size, "white")
+    white_drawing.putalpha(PICTURE.split()[0])
+    files = [
+        *(encode(with_alpha("RGBA"), kind) for kind in ("PNG", "TIFF", "WEBP")),
+        *(encode(with_alpha("LA"), kind) for kind in ("PNG", "TIFF")),
+        *(encode(PICTURE.quantize(16), kind, transparency=3) for kind in ("PNG", "GIF")),
+        encode(white_drawing, "PNG"),
+    ]
+    split = split_of(tmp_path, {f"a/{number}.png": file for number, file in enumerate(files)})
+    for number, ours in enumerate(load(split, "resize", SIDE)):
+        background = Image.new("RGBA", PICTURE.size, "black" if number == len(files) - 1 else "white")
+        shown = Image.alpha_composite(background, Image.open(io.BytesIO(files[number])).convert("RGBA"))
+        assert (ours - levels(shown.convert("RGB"))).abs().max() < 0.01, number
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "black", "white"),
+    [
+        *((kind, "u2", 0, white) for kind in ("PNG", "TIFF", "PPM") for white in (4095, 65535)),
+        ("TIFF", "f4", 0, 1),
+        ("PPM", "f4", 0, 255),
+        ("TIFF", "i4", -1023, 2047),
+    ],
+)
+def test_deep_grey_has_one_scale_for_the_whole_set(tmp_path, kind, dtype, black, white):
+    ramp = np.linspace(black, white, SIDE * SIDE).reshape(SIDE, SIDE)
+    images = [(ramp * gain).astype(dtype) for gain in (0.9, 0.04)]
     split = split_of(
-        tmp_path, {"a/x.png": encode(Image.fromarray(np.array(grey, np.uint16) << bits - 8), kind)}
+        tmp_path, {f"a/{n}.png": encode(Image.fromarray(it), kind) for n, it in enumerate(images)}
     )
-    assert (load(split, "resize", SIDE)[0] - levels(grey)).abs().max() < 0.01
+    for ours, values in zip(load(split, "resize", SIDE), images, strict=True):
+        assert np.abs(ours.numpy() - (values - float(black)) * 255 / (white - black)).max() < 0.51
+
+
+def test_weights_keep_their_grey_range(tmp_path):
+    def scan(level):
+        return encode(Image.new("I;16", (9, 9), level), "PNG")
+
+    def predict(level, *flags, **options):
+        (tmp_path / "new.png").write_bytes(scan(level))
+        files = ["--weights", "w", "--images", "new.png", "--predictions", "p.csv"]
+        return trainer(["predict", "--no-cuda", *files, *flags], tmp_path, **options)
+
+    split = split_of(tmp_path, {"a/x.png": scan(200), "b/x.png": scan(4000)})
+    trainer([*TINY, "--train-dir", split, "--batch-size", 2, "--epochs", 1, "--save-weights", "w"], tmp_path)
+    predict(200, "--record", "r.json")
+    assert '"grey_range": "0,4095"' in (tmp_path / "r.json").read_text()
+    assert "needs another --grey-range than 0,4095" in predict(60000, expect=2).errors[0]
+    predict(60000, "--grey-range", "0,65535")
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -213,19 +263,13 @@ def test_a_decoders_warning_names_its_file_once(tmp_path, ranks):
     scan = JPEG.index(b"\xff\xda")
     files = {
         "a/stray-bytes.jpg": JPEG[:scan] + b"junk" + JPEG[scan:],
-        "a/deep.png": encode(Image.new("I;16", (9, 9), 4000), "PNG"),
-        "b/unit-range.tif": encode(Image.new("F", (9, 9), 0.5), "TIFF"),
+        "a/plain.jpg": JPEG,
+        "b/plain.png": PNG,
         "b/bad-profile.png": encode(PICTURE, "PNG", icc_profile=b"which Pillow does not apply"),
     }
     flags = [*TINY, "--train-dir", split_of(tmp_path, files), "--batch-size", 1, "--epochs", 4]
     lines = [line for line in trainer(flags, tmp_path, ranks).err.splitlines() if "global batch" not in line]
-    assert len(lines) == 3
-    for words in (
-        "stray-bytes.jpg may be damaged (Corrupt",
-        "deep.png has grey values up to 4000",
-        "unit-range.tif has",
-    ):
-        assert sum(words in line for line in lines) == 1
+    assert len(lines) == 1 and "stray-bytes.jpg may be damaged (Corrupt" in lines[0]
 
 
 @pytest.mark.parametrize(("mode", "kind"), [("RGB", "JPEG"), ("CMYK", "JPEG"), ("RGBA", "PNG"), ("P", "PNG")])
@@ -266,6 +310,7 @@ BAD = {
     "empty": (b"", "is empty"),
     "web page": (b"<html>404</html>", "is not a JPEG"),
     "zeroed tail": (JPEG[:900].ljust(len(JPEG), b"\0"), "is cut short"),
+    "lost middle": (JPEG[:900] + JPEG[1300:], "is damaged"),
     "no frame": (b"\xff\xd8\xff\xd9", "has a damaged header"),
     "wrong checksum": (overwritten(PNG, 100, bytes(8)), "cannot be decoded"),
     "huge jpeg": (overwritten(JPEG, JPEG.index(b"\xff\xc0") + 5, struct.pack(">HH", 16000, 16000)), HUGE),

@@ -60,6 +60,22 @@ def test_training_is_resized_crop_and_flip(split, size):
     assert_same_pixels(load(split, "random_crop", size), expected)
 
 
+@pytest.mark.parametrize("size", [33, 224])
+def test_bicubic_is_pillows(tmp_path, size):
+    (tmp_path / "train/a").mkdir(parents=True)
+    for number, shape in enumerate(SHAPES):
+        # Pillow also clips between its two passes, which levels in the middle never need.
+        noise(*shape, number).point(lambda level: 64 + level // 2).save(tmp_path / f"train/a/{number}.png")
+    theirs = transforms.Resize((size, size), transforms.InterpolationMode.BICUBIC)
+    for mine, (image, _) in zip(
+        load(tmp_path / "train", "resize", size, bicubic=True),
+        datasets.ImageFolder(tmp_path / "train", theirs),
+        strict=True,
+    ):
+        # The negative weights make the first pass's rounding count up to 1.25 times.
+        assert (mine - levels(image)).abs().max() <= 0.5 + 0.5 * 1.25 + 0.01
+
+
 def features(boxes):
     top, left, height, width = boxes.T[:4]
     return top, left, height, width, height * width, width / height, top + height, left + width, top - left

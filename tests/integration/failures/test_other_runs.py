@@ -44,12 +44,63 @@ def refusal(data, folder, *more, **options):
             "--image-size was 32, and is now 48; --augment was standard, and is now none",
         ),
         (["--zero-init-residual"], "were random, and are now random, with --zero-init-residual"),
-        (["--init-weights", "checkpoint-1.safetensors"], "are now --init-weights checkpoint-1.safetensors"),
+        (["--init-weights", "checkpoint-1.safetensors"], "were random, and are now a file with"),
     ],
 )
-def test_other_settings_are_not_a_finished_run(demo_data, folder, flags, words):
-    error = refusal(demo_data, folder, *TWO, *flags)
-    assert words in error and "its own --checkpoint-format" in error
+def test_other_settings_are_another_run(demo_data, folder, flags, words):
+    for more in (TWO, ["--epochs", 3], [*TWO, "--allow-changes"]):
+        error = refusal(demo_data, folder, *more, *flags)
+        assert words in error and "its own --checkpoint-format" in error and "--allow-changes" in error
+
+
+def test_allowed_changes_are_recorded_and_old_scores_do_not_compete(demo_data, folder):
+    flags = ["--epochs", 3, "--lr", 1e-9, "--save-best", "best", "--record", "r.json"]
+    train(demo_data, folder, *flags, "--allow-changes")
+    written = json.loads((folder / "r.json").read_text())
+    assert [(change["name"], change["now"]) for change in written["changes"]] == [("--lr", "1e-09")]
+    assert [epoch.get("before_changes") for epoch in written["epochs"]] == [True, True, None]
+    assert written["best"]["epoch"] == 3
+    assert "Best epoch: 3" in train(demo_data, folder, *flags).out
+
+
+def test_other_validation_images_are_another_run(demo_data, folder):
+    data = shutil.copytree(demo_data, folder / "data")
+    image = data / "val/images/val_0.JPEG"
+    image.write_bytes(image.read_bytes() + b"\0")
+    assert "the checksum of the validation set's images was" in refusal(data, folder, "--epochs", 3)
+
+
+def test_a_file_past_the_sample_is_noticed(demo_data, tmp_path):
+    data = shutil.copytree(demo_data, tmp_path / "data")
+    images = sorted((data / "train").rglob("*.JPEG"))
+    for image in images[:-1]:
+        os.truncate(image, (80 << 20) // len(images))
+    train(data, tmp_path, "--epochs", 1)
+    found = set()
+    for image in images[:12]:
+        sound = image.read_bytes()
+        image.write_bytes(sound[:-1] + b"x")
+        found.add(refusal(data, tmp_path, *TWO).split(": ")[3].split(" was ")[0])
+        image.write_bytes(sound)
+    assert "the checksum of all training images" in found
+
+
+def test_runs_do_not_share_a_folder_of_events(demo_data, tmp_path):
+    for name, epochs in ("a", 1), ("b", 1), ("a", 2), ("b", 2):
+        train(
+            demo_data,
+            tmp_path,
+            "--log-dir",
+            "logs",
+            "--checkpoint-format",
+            name + "{epoch}",
+            "--epochs",
+            epochs,
+        )
+    (second,) = tmp_path.glob("logs/run-*")
+    for events in (tmp_path / "logs", second):
+        one, other = events.glob("events.*")
+        assert one.suffix == other.suffix and (one.suffix == "." + second.name) == (events == second)
 
 
 def test_first_weights_go_by_their_content(demo_data, finished, tmp_path):
@@ -71,7 +122,6 @@ def test_a_replaced_image_is_other_data(demo_data, folder):
         assert "already finished" in train(data, folder, *TWO, "--train-dir", same).out
     shutil.copy(data / "val/images/val_0.JPEG", max((data / "train").rglob("*.JPEG")))
     assert "the checksum of the training set's images was" in refusal(data, folder, *TWO)
-    assert "warning: the checksum of the training set's images was" in train(data, folder, "--epochs", 3).err
 
 
 def test_fewer_epochs_do_not_retrain_over_a_longer_run(demo_data, tmp_path):
@@ -125,7 +175,9 @@ def test_a_second_live_run_is_refused_and_a_dead_one_is_not_in_the_way(demo_data
             demo_data, tmp_path / "elsewhere", *FOREVER, *spelt_otherwise, ranks=2, expect=2
         ).errors
         assert f"another run, process {first.pid} on" in error
-        train(demo_data, tmp_path, "--epochs", 1, "--checkpoint-format", "other-{epoch}")
+        other = ["--epochs", 1, "--checkpoint-format", "other-{epoch}"]
+        assert "its own --save-weights" in train(demo_data, tmp_path, *other, expect=2).errors[0]
+        train(demo_data, tmp_path, *other, "--save-weights", "other")
         assert first.poll() is None
         first.kill()  # It stays a zombie, since nothing waits for it yet.
         result = train(demo_data, tmp_path, *FOREVER, "--time-limit", "0.01s", expect=75)
@@ -156,7 +208,7 @@ def beating(lock, owner):
 
 
 def test_a_run_on_another_node_counts_while_its_lock_changes(demo_data, tmp_path):
-    with training(demo_data, tmp_path, *FOREVER) as suspended:
+    with training(demo_data, tmp_path, *FOREVER, "--save-weights", "") as suspended:
         wait_for_training(tmp_path)
         os.kill(rank_pids(tmp_path)[0], signal.SIGSTOP)
         lock = lock_in(tmp_path)

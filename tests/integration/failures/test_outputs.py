@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import TINY, TRAINER, environment, record, run, trainer
+from harness import TINY, TRAINER, environment, record, run, splits, trainer
 
 TRAIN = [*TINY, "--train-dir", "train.pack", "--val-dir", "val", "--epochs", 2]
 EVAL = ["eval", "--no-cuda", "--threads", 1, "--weights", "w.st", "--val-dir", "val"]
@@ -134,3 +134,22 @@ def test_a_tilde_is_the_home_folder(demo_data, tmp_path):
 def test_an_output_folder_among_the_classes_gets_a_warning(demo_data):
     warnings = trainer([*TINY, "--train-dir", ".", "--dry-run"], demo_data / "train").err
     assert "--log-dir makes the folder logs in ." in warnings and "--checkpoint-format" not in warnings
+
+
+@pytest.mark.parametrize(
+    "flag", ["--save-weights", "--save-best", "--record", "--mllog", "--timeline-filename"]
+)
+def test_an_output_replaces_only_its_own_kind_and_keeps_the_mode(demo_data, tmp_path, flag):
+    def write(name, **options):
+        own = ["--checkpoint-format", name + "{epoch}", "--epochs", 1, flag, "out"]
+        return trainer([*TINY, *splits(demo_data), *own], tmp_path, **options)
+
+    out = tmp_path / "out"
+    out.write_text('{"my": "notes"}')
+    assert "not such a file of trainer's" in write("a", expect=2).errors[0]
+    assert out.read_text() == '{"my": "notes"}'
+    out.write_text("")
+    out.chmod(0o640)
+    write("a")
+    write("b")
+    assert out.stat().st_size > 0 and out.stat().st_mode & 0o777 == 0o640

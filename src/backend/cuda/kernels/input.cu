@@ -7,29 +7,36 @@ namespace {
 struct Normalization {
   float gain[3];
   float offset[3];
+  bool is_cubic;
 };
 
-/// Computes PIL's bilinear filter along one axis. The stored pixels from `first` up to `end` make one resized
-/// pixel.
-struct BilinearFilter {
+/// Computes PIL's bilinear or bicubic filter along one axis. The stored pixels from `first` up to `end` make
+/// one resized pixel.
+struct Filter {
   int first, end;
   float center, slope;
+  bool is_cubic;
 
-  __device__ BilinearFilter(int stored, int resized, int position) {
+  __device__ Filter(int stored, int resized, int position, bool is_cubic) : is_cubic(is_cubic) {
     // The whole pixels are split off exactly, so that precision does not fall across a large image.
     const std::uint64_t doubled = (2ULL * position + 1) * stored;
     const int whole = doubled / (2 * resized);
     const float fraction = static_cast<float>(doubled % (2 * resized)) / (2 * resized);
-    const float radius = fmaxf(static_cast<float>(stored) / resized, 1);
+    const float scale = fmaxf(static_cast<float>(stored) / resized, 1);
+    const float radius = is_cubic ? 2 * scale : scale;
     first = whole + static_cast<int>(floorf(fraction - radius + 0.5F));
     end = whole + static_cast<int>(floorf(fraction + radius + 0.5F));
     if (first < 0) first = 0;
     if (end > stored) end = stored;
     center = (whole - first) + fraction - 0.5F;
-    slope = 1 / radius;
+    slope = 1 / scale;
   }
 
-  __device__ float weight(int pixel) const { return fmaxf(1 - fabsf((pixel - first) - center) * slope, 0); }
+  __device__ float weight(int pixel) const {
+    const float x = fabsf((pixel - first) - center) * slope;
+    if (!is_cubic) return fmaxf(1 - x, 0);
+    return x < 1 ? (1.5F * x - 2.5F) * x * x + 1 : fminf(((2.5F - 0.5F * x) * x - 4) * x + 2, 0);
+  }
 };
 
 /// Returns the normalised colour of the input's pixel (x, y).
@@ -37,9 +44,9 @@ __device__ Floats<3> input_pixel(const std::uint8_t* __restrict__ pixels, const 
                                  int size, const Normalization& normalization) {
   Floats<3> result{};
   if (sample.erased.contains(x, y)) return result;
-  const BilinearFilter rows(sample.height, sample.resized_height, sample.top + y);
-  const BilinearFilter columns(sample.width, sample.resized_width,
-                               sample.left + (sample.flip ? size - 1 - x : x));
+  const Filter rows(sample.height, sample.resized_height, sample.top + y, normalization.is_cubic);
+  const Filter columns(sample.width, sample.resized_width, sample.left + (sample.flip ? size - 1 - x : x),
+                       normalization.is_cubic);
   float total = 0;
   for (int row = rows.first; row < rows.end; ++row) {
     const std::uint8_t* line = pixels + sample.offset + 3 * row * sample.width;
@@ -52,7 +59,8 @@ __device__ Floats<3> input_pixel(const std::uint8_t* __restrict__ pixels, const 
     }
   }
   const float share = 1 / total;
-  for (int c = 0; c < 3; ++c) result[c] = result[c] * share * normalization.gain[c] + normalization.offset[c];
+  for (int c = 0; c < 3; ++c)
+    result[c] = fminf(fmaxf(result[c] * share, 0), 255) * normalization.gain[c] + normalization.offset[c];
   return result;
 }
 
@@ -82,10 +90,11 @@ __global__ void resample(const std::uint8_t* __restrict__ pixels, const Sample* 
 }  // namespace
 
 void transform_input(Queue queue, const Batch& batch, const Tensor& output, Target* targets) {
-  Normalization normalization{};
+  const Preprocessing& preprocessing = batch.preprocessing;
+  Normalization normalization{{}, {}, preprocessing.interpolation == Interpolation::bicubic};
   for (int c = 0; c < 3; ++c) {
-    normalization.gain[c] = 1 / (255 * pixel_deviation[c]);
-    normalization.offset[c] = -pixel_mean[c] / pixel_deviation[c];
+    normalization.gain[c] = 1 / (255 * preprocessing.deviation[c]);
+    normalization.offset[c] = -preprocessing.mean[c] / preprocessing.deviation[c];
   }
   Grid grid = thread_each(output.shape.pixels());
   grid.blocks.y = output.images;
