@@ -58,7 +58,8 @@ std::optional<Places> find_all(const Dataset& whole, const Checksums& contents, 
   if (named.empty() || std::ranges::max(named) >= whole.size() ||
       whole.subset(named).fingerprint() != holdout.fingerprint)
     return std::nullopt;
-  return named;
+  // Files that were numbered anew have the old names and other images.
+  return std::ranges::includes(named, same_bytes) ? std::optional(named) : std::nullopt;
 }
 
 Holdout describe(const Dataset& whole, const Checksums& contents, double fraction, Places places) {

@@ -96,7 +96,7 @@ def test_another_model_is_refused(demo_data, folder):
 def test_another_list_of_classes_is_refused(demo_data, folder):
     other = shutil.copytree(demo_data / "train", folder / "other")
     min(other.iterdir()).rename(other / "zebra")
-    assert_refused(demo_data, folder, "another list of classes", "--train-dir", other, "--val-dir", other)
+    assert_refused(demo_data, folder, "another list of classes", "--train-dir", other, "--val-dir", "")
 
 
 def test_a_finished_run_says_so(demo_data, finished, folder):
@@ -106,18 +106,12 @@ def test_a_finished_run_says_so(demo_data, finished, folder):
     assert results(folder) == results(finished)
 
 
-def test_init_weights_that_another_runs_checkpoint_displaces_get_a_warning(demo_data, finished, folder):
-    given = shutil.copy(finished / "weights.safetensors", folder / "given")
-    result = train(demo_data, folder, "--epochs", 4, "--init-weights", given)
-    assert f"warning: --init-weights {given} is not used" in result.err
-
-
 def test_fine_tuning_resumes_without_a_warning(demo_data, finished, tmp_path):
     tune = ["--epochs", 1, "--init-weights", finished / "weights.safetensors"]
     for _ in range(2):
         train(demo_data, tmp_path, *tune, *ONE_STEP, expect=75)
     result = train(demo_data, tmp_path, *tune)
-    assert "the checkpoint began with it" in result.out and "warning" not in result.err
+    assert "Resuming from" in result.out and "warning" not in result.err
 
 
 def test_fewer_epochs_do_not_overwrite_a_run_that_is_past_them(demo_data, folder):
@@ -179,7 +173,7 @@ def test_ranks_that_divide_keep_the_batch_the_rate_and_the_order(demo_data, tmp_
 def test_adasum_keeps_its_rate_on_fewer_ranks(demo_data, tmp_path):
     same = ["--epochs", 1, "--warmup-epochs", 0, "--use-adasum"]
     train(demo_data, tmp_path, *same, *ONE_STEP, ranks=2, expect=75)
-    assert "the arithmetic changes from here on" in train(demo_data, tmp_path, *same).err
+    assert "make the arithmetic depend, was 2, and is now 1" in train(demo_data, tmp_path, *same).out
     assert newest_state(tmp_path)["learning_rate"] == 0.0125
 
 
@@ -192,15 +186,16 @@ def test_a_global_batch_resumes_on_ranks_that_it_could_not_have_started_on(demo_
 def test_ranks_that_do_not_divide_say_what_changes(demo_data, tmp_path):
     train(demo_data, tmp_path, "--epochs", 1, *ONE_STEP, ranks=2, expect=75)
     result = train(demo_data, tmp_path, "--epochs", 1, ranks=3)
-    assert "global batch goes from 16 to 24, and the peak rate from 0.025 to 0.0375" in result.err
+    assert "global batch was 16, and is now 24" in result.out
+    assert "peak rate was 0.025, and is now 0.0375" in result.out
     assert newest_state(tmp_path)["epochs"][0]["training"]["images"] == 16 + 4 * 24
 
 
 def test_changed_flags_and_data_are_named(demo_data, folder):
     fewer = shutil.copytree(demo_data / "train", folder / "fewer")
     next(fewer.rglob("*.JPEG")).unlink()
-    result = train(demo_data, folder, "--epochs", 4, "--base-lr", 0.5e-2, "--train-dir", fewer)
-    assert "--base-lr was 0.0125 in the checkpoint, and is 0.005" in result.err
+    result = train(demo_data, folder, "--epochs", 4, "--base-lr", 0.5e-2, "--train-dir", fewer, expect=2)
+    assert "--base-lr was 0.0125, and is now 0.005" in result.err
     assert "training set's fingerprint was" in result.err
 
 
@@ -209,13 +204,13 @@ def test_a_checkpoint_of_format_1_resumes(demo_data, tmp_path):
     fixture = ROOT / "tests" / "fixtures" / "checkpoint-format-1.safetensors"
     shutil.copy(fixture, checkpoint(tmp_path, "midway-a"))
     # At a rate of 0, the weights that are read come out again.
-    result = train(demo_data, tmp_path, "--epochs", 2, "--base-lr", 0)
+    result = train(demo_data, tmp_path, "--epochs", 2, "--base-lr", 0, "--allow-changes")
     assert "epoch 2, after step 1" in result.out
 
     old, new = state(fixture), newest_state(tmp_path)
     assert (new["run"], new["steps"]) == (old["run"], 32)
     assert new["epochs"][0].items() >= old["epochs"][0].items()
-    assert result.err.count("warning") == 1 and "--base-lr was" in result.err
+    assert [change["name"] for change in new["changes"]] == ["--base-lr"]
     assert new["epochs"][1]["training"]["images"] == 128
     saved = load_file(tmp_path / "weights.safetensors")
     for name, tensor in load_file(fixture).items():

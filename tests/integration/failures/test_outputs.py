@@ -96,7 +96,7 @@ def test_a_dry_run_checks_the_outputs_and_makes_no_folder(demo_data, tmp_path):
 
 def test_links_are_written_through(demo_data, tmp_path):
     (tmp_path / "scratch").mkdir()
-    (tmp_path / "scratch/w").write_text("old")
+    (tmp_path / "scratch/w").touch()
     links = {"w.st": "scratch/w", "r.json": "scratch/r", "t.pack": "scratch/t", "chain": "r.json"}
     for name, target in links.items():
         (tmp_path / name).symlink_to(target)
@@ -131,9 +131,9 @@ def test_a_tilde_is_the_home_folder(demo_data, tmp_path):
     assert (tmp_path / "home/run/1").exists() and (tmp_path / "home/w.st").exists()
 
 
-def test_an_output_folder_among_the_classes_gets_a_warning(demo_data):
-    warnings = trainer([*TINY, "--train-dir", ".", "--dry-run"], demo_data / "train").err
-    assert "--log-dir makes the folder logs in ." in warnings and "--checkpoint-format" not in warnings
+def test_an_output_folder_among_the_classes_is_refused(demo_data):
+    for command, words in ("train", "--log-dir would make the folder logs"), ("bench", "--results-dir would"):
+        assert words in trainer([command, *TINY, "--train-dir", "."], demo_data / "train", expect=2).errors[0]
 
 
 @pytest.mark.parametrize(

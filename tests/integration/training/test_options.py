@@ -154,7 +154,12 @@ def in_pytorch(model, recipe, batches=None):
     torch.set_num_threads(1)
     model = copy.deepcopy(model).double().train(not recipe.frozen).requires_grad_(not recipe.frozen)
     model.fc.requires_grad_()
-    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(recipe.ema), use_buffers=True)
+
+    def warmed_up(averages, weights, count):
+        # The count includes the first weights.
+        get_ema_multi_avg_fn(min(recipe.ema, int(count) / (9 + int(count))))(averages, weights, count)
+
+    average = AveragedModel(model, multi_avg_fn=warmed_up, use_buffers=True)
     average.update_parameters(model)
     pixels, labels = make_batch(recipe.size)
     normalize = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
@@ -250,7 +255,7 @@ OPTIONS = {
     "poly": (Recipe(), {"schedule": "poly"}),
     "clipping": (Recipe(rate=0.1), {"max_norm": 0.3}),
     "head_rate": (Recipe(), {"head_factor": 0.3}),
-    "ema": (Recipe(), {"ema": 0.7}),
+    "ema": (Recipe(), {"ema": 0.2}),
     "frozen": (Recipe(rate=0.002), {"frozen": True}),
     # Only a changing rate shows whether it is applied before the momentum.
     "lars_cosine": (replace(LARS, model="tiny-basic", decays_vectors=False), {"schedule": "cosine"}),

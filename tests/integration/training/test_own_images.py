@@ -82,7 +82,7 @@ def test_the_backbone_stays_to_the_bit_on_three_ranks(demo_data, tmp_path, excha
     ]
     trainer([*flags, "--epochs", 1, "--save-weights", "start.safetensors"], tmp_path)
     frozen = ["--freeze", "backbone", "--epochs", 2, "--ema", 0.5, "--save-weights", "end.safetensors"]
-    trainer([*flags, *frozen, *exchange], tmp_path, ranks=3)
+    trainer([*flags, *frozen, *exchange, "--allow-changes"], tmp_path, ranks=3)
     start, end = (load_file(tmp_path / f"{name}.safetensors") for name in ("start", "end"))
     moved = {
         name for name in start if start[name].is_floating_point() and not torch.equal(start[name], end[name])
@@ -111,30 +111,35 @@ def test_a_share_of_each_class_is_held_out_and_eval_finds_it_again(job, tmp_path
     assert record(tmp_path / "packed")["evaluation"]["loss"] == record(tmp_path)["evaluation"]["loss"]
 
 
-def test_no_held_out_image_is_trained_on_and_the_seed_chooses_them(job, tmp_path):
+def test_no_held_out_image_is_trained_on_in_any_stage(job, tmp_path):
     files = held_out(job, tmp_path / "eval", job / "photos")
-    shutil.copytree(job / "photos", tmp_path / "photos")
+    for copy in "photos", "kept":
+        shutil.copytree(job / "photos", tmp_path / copy)
     for file in files:
-        noise(9, 9).save(tmp_path / "photos" / file)
-    flags = [
-        *CPU,
-        *FINE_TUNING,
-        "--init-weights",
-        job / "published.safetensors",
-        "--save-weights",
-        "w.safetensors",
-    ]
-    trainer(flags, tmp_path)
-    assert (tmp_path / "w.safetensors").read_bytes() == (job / "mine.safetensors").read_bytes()
+        (tmp_path / "kept" / file).unlink()
+    flags = [*CPU, *FINE_TUNING, "--init-weights", job / "published.safetensors", "--save-weights", "w"]
+    trainer([*flags, "--train-dir", "kept", "--val-fraction", 0], tmp_path)
+    assert torch.equal(
+        load_file(tmp_path / "w")["fc.weight"], load_file(job / "mine.safetensors")["fc.weight"]
+    )
 
-    trainer([*flags, "--seed", 1, "--checkpoint-format", "other{epoch}"], tmp_path)
-    assert held_out(tmp_path, tmp_path / "eval", tmp_path / "photos", weights="w.safetensors") != files
+    for number in range(20):
+        noise(9, 9, number).save(tmp_path / f"photos/dog, large/new{number}.png")
+    second = [*flags, "--seed", 1, "--checkpoint-format", "other{epoch}", "--save-weights", "second"]
+    assert (
+        "without holding any out" in trainer([*second, "--init-weights", "w"], tmp_path, expect=2).errors[0]
+    )
+    trainer([*second, "--init-weights", job / "mine.safetensors"], tmp_path, ranks=2)
+    assert held_out(tmp_path, tmp_path / "eval", tmp_path / "photos", weights="second") == files
 
 
 def test_eval_refuses_to_guess_the_held_out_images(job, tmp_path):
     shutil.copytree(job / "photos", tmp_path / "photos")
+    files = held_out(job, tmp_path / "eval", job / "photos")
     for number in range(5):
-        noise(9, 9).save(tmp_path / f"photos/dog, large/new{number}.png")
+        noise(9, 9, number).save(tmp_path / f"photos/dog, large/new{number}.png")
+    assert held_out(job, tmp_path / "eval", tmp_path / "photos") == files
+    (tmp_path / "photos" / files[0]).unlink()
     (error,) = infer("eval", job, tmp_path, "--train-dir", "photos", expect=2).errors
     assert "has changed since" in error
     (error,) = infer(

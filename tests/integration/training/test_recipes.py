@@ -63,8 +63,8 @@ def test_a_recipe_resumes_to_the_same_bits_and_names_what_changes(demo_data, tmp
 
     (error,) = train(demo_data, tmp_path, *flags, "--stem", "standard", expect=2).errors
     assert "is a checkpoint with --stem small, not standard" in error
-    warnings = train(demo_data, tmp_path, *flags, "--epochs", 3, "--nesterov=false").err
-    assert "--epochs was 2" in warnings and "--nesterov was true" in warnings
+    changes = train(demo_data, tmp_path, *flags, "--epochs", 3, "--nesterov=false", "--allow-changes").out
+    assert "paces the schedule, was 2" in changes and "--nesterov was true" in changes
 
 
 def test_a_checkpoint_from_before_an_option_had_its_default(demo_data, tmp_path):
@@ -74,7 +74,7 @@ def test_a_checkpoint_from_before_an_option_had_its_default(demo_data, tmp_path)
     (error,) = train(demo_data, tmp_path, "--stem", "small", expect=2).errors
     assert "--stem standard, not small" in error
     assert train(demo_data, tmp_path, "--dry-run").err == ""
-    assert "--nesterov was false" in train(demo_data, tmp_path, "--dry-run", "--nesterov").err
+    assert "--nesterov was false" in train(demo_data, tmp_path, "--dry-run", "--nesterov", expect=2).err
 
 
 def plan(data, folder, *flags, program=TRAINER):

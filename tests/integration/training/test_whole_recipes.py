@@ -98,10 +98,7 @@ def test_a_small_start_is_training_at_that_size_and_the_full_size_must_fit_befor
 def test_the_average_is_what_is_validated_saved_scored_and_exported(demo_data, tmp_path):
     flags = ["--epochs", 2, "--val-crop", 0.7, "--val-image-size", 24, "--test-flip", *FEW_STEPS]
     train(demo_data, tmp_path / "plain", *flags)
-    assert (
-        "% of the average of --ema 0.9 is still the first"
-        in train(demo_data, tmp_path, *flags, "--ema", 0.9).err
-    )
+    train(demo_data, tmp_path, *flags, "--ema", 0.9)
     checkpoint = load_file(tmp_path / "checkpoint-2.safetensors")
     assert torch.equal(
         checkpoint["fc.weight"], load_file(tmp_path / "plain/weights.safetensors")["fc.weight"]
@@ -123,7 +120,8 @@ def test_the_average_is_what_is_validated_saved_scored_and_exported(demo_data, t
 def test_an_average_that_is_asked_for_later_starts_from_the_weights(demo_data, tmp_path):
     train(demo_data, tmp_path, "--epochs", 1, *FEW_STEPS)
     before = load_file(tmp_path / "weights.safetensors")
-    assert "--ema was 0" in train(demo_data, tmp_path, "--epochs", 2, "--ema", 0.999999, *FEW_STEPS).err
+    later = ["--epochs", 2, "--ema", 0.999, "--base-lr", 0, "--allow-changes", *FEW_STEPS]
+    assert "--ema was 0" in train(demo_data, tmp_path, *later).out
     torch.testing.assert_close(load_file(tmp_path / "weights.safetensors")["fc.weight"], before["fc.weight"])
 
 
