@@ -8,7 +8,6 @@
 namespace trainer {
 namespace {
 
-constexpr std::size_t max_record_mib = 64;
 constexpr std::size_t max_epochs = 100'000;
 
 /// Checks what the types cannot: that accuracies are fractions, and that rates can be divided by.
@@ -71,6 +70,13 @@ void upgrade(Record& record) {
 
 }  // namespace
 
+void require_few_records(std::size_t files, const std::filesystem::path& path) {
+  constexpr std::size_t most_files = 250'000;
+  if (files > most_files)
+    throw InputError(fmt::format("the search is past the limit of {} JSON files at {}; name a smaller folder",
+                                 most_files, path.string()));
+}
+
 void write_record(const std::filesystem::path& path, const Record& record) {
   write_file(path, to_json_text(record, 1) + "\n");
 }
@@ -94,7 +100,7 @@ Record parse_record(std::string_view bytes, bool keeps_text) {
 
 std::optional<Record> try_read_record(const std::filesystem::path& path) {
   try {
-    return parse_record(MappedFile(path).text(), /*keeps_text=*/true);
+    return parse_record(read_file(path, max_record_mib), /*keeps_text=*/true);
   } catch (const InputError&) {
     return std::nullopt;
   }

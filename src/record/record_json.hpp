@@ -8,6 +8,11 @@
 
 namespace trainer {
 
+inline constexpr std::size_t max_record_mib = 64;
+
+/// Throws InputError if a search of `path` has come to more JSON files than any folder of records has.
+void require_few_records(std::size_t files, const std::filesystem::path& path);
+
 /// The bytes are JSON, but of something else.
 class NotARecord : public InputError {
  public:

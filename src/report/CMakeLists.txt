@@ -5,7 +5,8 @@ trainer_library(report
   SOURCES
     records/record_set.cpp records/run.cpp
     analysis/analysis.cpp analysis/comparison.cpp analysis/curve.cpp analysis/findings.cpp
-    analysis/history.cpp analysis/job_sizing.cpp analysis/measurements.cpp analysis/number_format.cpp
+    analysis/history.cpp analysis/job_sizing.cpp analysis/measurements.cpp analysis/noise.cpp
+    analysis/number_format.cpp
     analysis/regression.cpp analysis/slow_nodes.cpp analysis/step_time_model.cpp analysis/training_ranking.cpp
     render/chart.cpp render/comparison_section.cpp render/csv.cpp render/figures.cpp render/html.cpp render/latex.cpp
     render/markdown.cpp render/page.cpp render/pdf.cpp render/proposal.cpp render/screen_section.cpp

@@ -23,8 +23,8 @@ void print_message(std::string_view kind, std::string_view message) {
 RecordSet load_and_warn(const std::vector<fs::path>& paths, const std::vector<fs::path>& excluded,
                         const std::string& set) {
   RecordSet records = load_records(paths, excluded, set);
-  for (const auto& [file, reason] : records.skipped)
-    print_message("warning", fmt::format("skipped {}: {}", file, reason));
+  for (const SkippedFile& skipped : records.skipped)
+    print_message("warning", fmt::format("skipped {}: {}", skipped.file, skipped.reason));
   return records;
 }
 
@@ -59,15 +59,14 @@ RecordSet read_sets(const ReportOptions& options, std::vector<std::string>& name
 }
 
 ExitCode run(const ReportOptions& options) {
-  const double tolerance = options.tolerance.value_or(default_tolerance);
   Request request{.goal = options.goal, .title = options.title};
-  if (options.history) request.history_tolerance = tolerance;
+  if (options.history) request.history_tolerance = options.tolerance.value_or(default_tolerance);
   std::vector<fs::path> baseline;
   if (options.baseline) baseline.push_back(*options.baseline);
   const RecordSet records = options.compared.empty() ? read_records(options.paths, baseline)
                                                      : read_sets(options, request.compared_sets);
   if (options.baseline)
-    request.regression = check_regression(read_records(baseline, options.paths), records, tolerance);
+    request.regression = check_regression(read_records(baseline, options.paths), records, options.tolerance);
 
   const fs::path folder = options.output.empty() ? "." : options.output;
   require_writable(folder / "report.html", "-o");
@@ -75,6 +74,11 @@ ExitCode run(const ReportOptions& options) {
   write_report(report, folder);
   print_line(fmt::format("{}\nReport: {}", report.summary, printable((folder / "report.html").string())));
   if (!request.regression || request.regression->passed()) return ExitCode::done;
+  if (!request.regression->failed()) {
+    throw InputError(
+        "too few runs to tell whether the unclear points are slower or only noisy; repeat them, or give "
+        "--tolerance");
+  }
   print_message("error", "regression against the baseline; the report names the points");
   return ExitCode::failed;
 }

@@ -6,6 +6,7 @@
 
 #include "config/flag_parser.hpp"
 #include "config/syntax.hpp"
+#include "report/analysis/regression.hpp"
 #include "support/error.hpp"
 #include "support/paths.hpp"
 #include "support/progress.hpp"
@@ -84,7 +85,8 @@ FlagParser make_parser(ReportOptions& options) {
       "Examples:\n"
       "  scaling-report results -o report\n"
       "  scaling-report results/new --baseline results/accepted --tolerance 3%\n\n"
-      "Exit codes: 0 done; 1 a regression against --baseline, or a failure; 2 bad usage or no records.");
+      "Exit codes: 0 done; 1 a regression against --baseline, or a failure; 2 bad usage, no records, "
+      "or too few repeats to tell.");
   parser.add_repeated_positional(
       "PATH", "Run records, or folders to search for *.json",
       [&](const std::string& text, Source) { options.paths.emplace_back(expand_home(text)); });
@@ -95,13 +97,13 @@ FlagParser make_parser(ReportOptions& options) {
       "Options", "--baseline", "PATH",
       "Earlier records to compare with; exit 1 if a point is now slower, missing or failed, or a node is bad",
       [&](const std::string& text, Source) { options.baseline = expand_home(text); });
-  parser.add_action(
-      "Options", "--tolerance", "SHARE",
-      fmt::format("How far a point may fall below --baseline, or move in --history, as 5% or 0.05 [{:g}%]",
-                  100 * default_tolerance),
-      [&](const std::string& text, Source) {
-        options.tolerance = syntax::share(0).parse("--tolerance", text);
-      });
+  parser.add_action("Options", "--tolerance", "SHARE",
+                    fmt::format("How far a point may fall below --baseline, or move in --history, as 5% or "
+                                "0.05; noise allows more [{:g}%]",
+                                100 * default_tolerance),
+                    [&](const std::string& text, Source) {
+                      options.tolerance = syntax::share(0).parse("--tolerance", text);
+                    });
   parser.add_action("Options", "--compare", "NAME=DIR",
                     "Put sets of records side by side, with ratios to the first; may be repeated",
                     [&](const std::string& text, Source) { add_compared_set(text, options.compared); });

@@ -28,8 +28,6 @@ struct ReportOptions {
   std::optional<SizingGoal> goal;  ///< It is set once any of its flags is given.
 };
 
-constexpr double default_tolerance = 0.05;
-
 /// Prints the help or the version, and returns nothing, if that was asked for. Throws InputError.
 std::optional<ReportOptions> parse_options(const std::vector<std::string>& arguments);
 

@@ -1,15 +1,20 @@
 #include "report/report.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
 #include "report/render/document.hpp"
 #include "report/render/figures.hpp"
 #include "report/render/outputs.hpp"
+#include "support/error.hpp"
 #include "support/files.hpp"
 
 namespace trainer::report {
 namespace {
+
+namespace fs = std::filesystem;
 
 void add_figure_files(const Figures& figures, RenderedReport& report) {
   for (const Figure& figure : figures) {
@@ -18,24 +23,42 @@ void add_figure_files(const Figures& figures, RenderedReport& report) {
   }
 }
 
-/// A user's copy has another name, and a user's own file has other first bytes.
-bool is_from_a_report(const std::filesystem::directory_entry& entry) {
-  constexpr std::array stems{"throughput", "speedup", "efficiency", "phases",   "plan",    "loss",
-                             "accuracy",   "energy",  "screen",     "links",    "burn-in", "compare",
-                             "ratios",     "history", "scaling",    "proposal", "training"};
-  const std::string name = entry.path().stem();
-  const bool has_own_name = std::ranges::any_of(stems, [&](std::string_view stem) {
-    return name.starts_with(stem) && name.size() <= stem.size() + 3 &&
-           name.find_first_not_of("-0123456789", stem.size()) == std::string::npos;
-  });
-  if (!has_own_name || !entry.is_regular_file()) return false;
-  const std::map<std::string, std::string_view> signatures{{".svg", svg_signature},
-                                                           {".pdf", pdf_signature},
-                                                           {".tex", latex_signature},
-                                                           {".html", html_signature},
-                                                           {".csv", training_csv_signature}};
-  const auto signature = signatures.find(entry.path().extension());
-  return signature != signatures.end() && MappedFile(entry).text().starts_with(signature->second);
+/// Returns the names of the files that only some reports have.
+std::vector<std::string> optional_files() {
+  constexpr std::array plots{"throughput", "speedup",  "efficiency", "phases", "plan",
+                             "loss",       "accuracy", "energy",     "screen", "links",
+                             "burn-in",    "compare",  "ratios",     "history"};
+  std::vector<std::string> names{"proposal.html", "training.csv"};
+  for (std::size_t i = 0; i < max_plotted; ++i) {
+    names.push_back("scaling" + file_suffix(i) + ".tex");
+    for (const char* plot : plots) {
+      for (const char* extension : {".svg", ".pdf"}) names.push_back(plot + file_suffix(i) + extension);
+    }
+  }
+  return names;
+}
+
+/// Tells by its contents whether a report of any release wrote the file.
+bool is_from_a_report(const fs::path& file) {
+  if (!fs::is_regular_file(file)) return false;
+  if (file.extension() == ".md") {
+    constexpr std::size_t most_bytes = 256 << 20;
+    const std::string text = read_file_start(file, most_bytes);
+    return text.find("\n## Provenance\n\nMade from ") != std::string::npos &&
+           text.find(throughput_definition) != std::string::npos;
+  }
+  constexpr std::string_view first_html_signature = R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Scaling report</title>)";
+  constexpr std::array signatures{svg_signature,         pdf_signature,         latex_signature,
+                                  html_signature,        first_html_signature,  summary_signature,
+                                  scaling_csv_signature, training_csv_signature};
+  const std::string start = read_file_start(file, 512);
+  return std::ranges::any_of(signatures, [&](std::string_view text) { return start.starts_with(text); });
 }
 
 }  // namespace
@@ -64,11 +87,16 @@ RenderedReport make_report(const RecordSet& records, const Request& request) {
   return report;
 }
 
-void write_report(const RenderedReport& report, const std::filesystem::path& folder) {
+void write_report(const RenderedReport& report, const fs::path& folder) {
+  for (const auto& [name, contents] : report.files) {
+    if (const fs::path file = folder / name; fs::exists(file) && !is_from_a_report(file)) {
+      throw InputError(fmt::format(
+          "{} is not from a report, and would be replaced; move it, or give another -o", file.string()));
+    }
+  }
   for (const auto& [name, contents] : report.files) write_file(folder / name, contents);
-  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
-    if (!report.files.contains(entry.path().filename()) && is_from_a_report(entry))
-      std::filesystem::remove(entry);
+  for (const std::string& name : optional_files()) {
+    if (!report.files.contains(name) && is_from_a_report(folder / name)) fs::remove(folder / name);
   }
 }
 

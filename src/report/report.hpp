@@ -17,7 +17,8 @@ struct RenderedReport {
 /// `records` must have at least one run. The same input gives the same bytes.
 RenderedReport make_report(const RecordSet& records, const Request& request = {});
 
-/// Writes the files, and removes those of an earlier report that this one lacks.
+/// Writes the files, and removes those of an earlier report that this one lacks. Throws InputError,
+/// before it writes any, if one would replace a file that no report made.
 void write_report(const RenderedReport& report, const std::filesystem::path& folder);
 
 }  // namespace trainer::report

@@ -32,6 +32,7 @@ std::vector<fs::path> json_files(const fs::path& path) try {
   for (const fs::directory_entry& entry :
        fs::recursive_directory_iterator(path, fs::directory_options::skip_permission_denied)) {
     if (entry.path().extension() == ".json") files.push_back(entry.path());
+    require_few_records(files.size(), path);
   }
   std::ranges::sort(files);
   return files;
@@ -72,7 +73,7 @@ void add_rows(const fs::path& path, TextRows& table) {
   std::vector<TrainingJob> jobs;
   for (const fs::path& file : json_files(path)) {
     try {
-      const Record record = parse_record(MappedFile(file).text());
+      const Record record = parse_record(read_file(file, max_record_mib));
       if (record.command == name_of(Command::train))
         jobs.push_back(describe_training(record, file, file == path ? file : file.lexically_relative(path)));
     } catch (const NotARecord&) {

@@ -58,9 +58,9 @@ TEST(Record, OfEveryReleaseKeepsAllItsFields) {
   int records = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(FIXTURES)) {
     if (entry.path().extension() != ".json") continue;
-    const MappedFile file(entry);
-    const nlohmann::json stored = nlohmann::json::parse(file.text()).flatten();
-    const nlohmann::json kept = json::tree_of(parse_record(file.text())).flatten();
+    const std::string text = read_file(entry, max_record_mib);
+    const nlohmann::json stored = nlohmann::json::parse(text).flatten();
+    const nlohmann::json kept = json::tree_of(parse_record(text)).flatten();
     for (const auto& [field, value] : stored.items())
       EXPECT_EQ(kept.value(field, nlohmann::json()), value) << entry << field;
     ++records;

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <random>
 
 #include "report/analysis/analysis.hpp"
 #include "report/analysis/findings.hpp"
@@ -46,11 +47,21 @@ Run with_outcome(Run run, RunOutcome outcome) {
   return run;
 }
 
+Runs repeats(long nodes, const std::vector<double>& speeds, Runs others = {}) {
+  for (const double speed : speeds) others.push_back(weak({nodes, nodes, 1}, speed));
+  return others;
+}
+
+/// Sizes a job that takes an hour at this speed.
+JobSizing sized_for(const Runs& runs, long speed) {
+  return {make_curves(runs).at(0), {.epochs = 1, .images = 3600 * speed, .hours = 1}};
+}
+
 std::string words(const Runs& runs) { return to_text({findings_of(make_curves(runs).at(0))}); }
 
-std::vector<Verdict> verdicts(const Runs& before, const Runs& after) {
+std::vector<Verdict> verdicts(const Runs& before, const Runs& after, std::optional<double> tolerance = 0.05) {
   std::vector<Verdict> result;
-  for (const PointComparison& pair : check_regression({before}, {after}, 0.05).comparisons)
+  for (const PointComparison& pair : check_regression({before}, {after}, tolerance).comparisons)
     result.push_back(pair.verdict);
   return result;
 }
@@ -136,6 +147,64 @@ TEST(JobSizing, GivesOnlyALowerBoundFromOneNode) {
   EXPECT_THAT(sizing.verdict(), HasSubstr("At least 3 nodes (projected with perfect scaling"));
 }
 
+TEST(JobSizing, AsksForNoSizeThatWastesTheMachine) {
+  const JobSizing sizing = sized_for(repeats(1, {90, 100, 110}, repeats(2, {110, 122, 140})), 500);
+  EXPECT_EQ(sizing.chosen.size, 1);
+  EXPECT_DOUBLE_EQ(sizing.budget_hours(), 5 * 1.2);
+  EXPECT_FALSE(sizing.is_in_time());
+  EXPECT_LT(sizing.answer.value().efficiency, 0.61);
+  EXPECT_THAT(sizing.verdict(), AllOf(HasSubstr("takes longer than was asked"),
+                                      HasSubstr("only 2 points, so its error is unknown")));
+}
+
+TEST(JobSizing, ProjectsOnlyAsFarAsTheWorstRepeatsStayEfficient) {
+  // An image costs 1.04 times as much on 4 nodes at worst, and so 1.25 times on 19.75.
+  const JobSizing sizing = sized_for(repeats(1, {100, 104}, repeats(2, {204}, repeats(4, {400, 416}))), 5000);
+  EXPECT_EQ(sizing.chosen.size, 19);
+  EXPECT_NEAR(sizing.chosen.efficiency_range.min, 1 / 1.24, 1e-9);
+  EXPECT_THAT(sizing.verdict(), HasSubstr("beyond the largest run, of 4 nodes, and could be 81% to 100%"));
+}
+
+TEST(JobSizing, DoublesTwoPointsAtMostAndProjectsNoMoreThanTheIdeal) {
+  const JobSizing sizing = sized_for(repeats(1, {100}, repeats(2, {230})), 2000);
+  EXPECT_EQ(sizing.chosen.size, 4);
+  EXPECT_DOUBLE_EQ(sizing.chosen.images_per_second, 400);
+  EXPECT_EQ(sizing.answer.value().size, 20);
+}
+
+TEST(Regression, JudgesByTheSpreadOfTheRepeats) {
+  const auto verdict = [](const std::vector<double>& before, const std::vector<double>& after) {
+    return verdicts(repeats(1, before), repeats(1, after), std::nullopt).at(0);
+  };
+  EXPECT_EQ(verdict({92, 100, 108}, {86, 91, 101}), Verdict::ok);
+  EXPECT_EQ(verdict({90, 100, 101}, {91, 92, 93}), Verdict::ok);
+  EXPECT_EQ(verdict({99, 100, 101}, {92, 93, 94}), Verdict::slower);
+  EXPECT_EQ(verdict({90, 100, 110}, {63, 70, 77}), Verdict::slower);
+  EXPECT_EQ(verdict({50, 100, 101}, {79, 80, 81}), Verdict::slower);
+  EXPECT_EQ(verdict({99, 100, 101}, {79, 80, 81, 99, 100, 101}), Verdict::slower);
+  EXPECT_EQ(verdict({30, 100, 200}, {20, 50, 150}), Verdict::unclear);
+  EXPECT_EQ(verdict({100}, {90}), Verdict::unclear);
+  EXPECT_EQ(verdict({100}, {80}), Verdict::slower);
+}
+
+TEST(Regression, SeldomFailsASweepOnNoiseAndSeldomMissesALoss) {
+  std::mt19937 random(1);
+  std::normal_distribution<double> noise(1, 0.05);
+  const auto sweep = [&](double speed) {
+    RecordSet records;
+    for (long run = 0; run < 30; ++run)
+      records.runs.push_back(weak({1, 1, 1 + run / 3}, speed * noise(random)));
+    return records;
+  };
+  int false_alarms = 0, misses = 0;
+  for (int trial = 0; trial < 100; ++trial) {
+    false_alarms += check_regression(sweep(100), sweep(100), std::nullopt).passed() ? 0 : 1;
+    misses += check_regression(sweep(100), sweep(85), std::nullopt).passed() ? 1 : 0;
+  }
+  EXPECT_LE(false_alarms, 5);
+  EXPECT_LE(misses, 5);
+}
+
 TEST(Regression, AllowsTheToleranceAndNoMore) {
   const Runs before{weak({1, 1, 1}, 100), weak({1, 1, 2}, 200)};
   EXPECT_THAT(verdicts(before, {weak({1, 1, 1}, 95), weak({1, 1, 2}, 189.9), weak({1, 1, 4}, 1)}),
@@ -160,6 +229,11 @@ TEST(Regression, ReadsOnlyAnUnambiguousTolerance) {
   EXPECT_DOUBLE_EQ(parse_tolerance("0.05"), 0.05);
   for (const char* bad : {"5", "", "%", "-1%", "100%", "nan", "5%%"})
     EXPECT_THROW(parse_tolerance(bad), InputError) << bad;
+}
+
+TEST(Text, HasOnlyLettersThatLatexKnows) {
+  EXPECT_THAT(to_latex({}, "é Ł 猫 ф 😀 2×"),
+              HasSubstr(R"(é Ł (U+732B)\hspace{0pt} (U+0444)\hspace{0pt} (U+1F600)\hspace{0pt} 2$\times$)"));
 }
 
 TEST(Text, RoundsToThreeDigits) {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 #include "report/analysis/number_format.hpp"
@@ -44,22 +43,22 @@ CurveAnalysis analyse_curve(const Curve& curve, const RecordSet& records,
 
 Findings regression_findings(const RegressionCheck& regression) {
   std::map<PointComparison::Verdict, long> verdicts;
-  for (const PointComparison& comparison : regression.comparisons) ++verdicts[comparison.verdict];
-  const std::string text = fmt::format("{}, with a tolerance of {:g}% on each point's median.",
-                                       format_tally(verdicts), 100 * regression.tolerance);
-  Findings findings{regression.passed() ? Finding{"No regression against the baseline:", text, Tone::good}
-                                        : Finding{"Regression against the baseline:", text, Tone::bad}};
+  double hidden = regression.tolerance;
+  for (const PointComparison& comparison : regression.comparisons) {
+    ++verdicts[comparison.verdict];
+    hidden = std::max(hidden, comparison.noise.value_or(0));
+  }
+  std::string text = fmt::format("{}, with a tolerance of {:g}% on each point's median.",
+                                 format_tally(verdicts), 100 * regression.tolerance);
+  if (hidden > regression.tolerance)
+    text += " The spread of the repeats allows up to " + format_percent(hidden, 1) +
+            "; more of them would narrow that.";
+  Findings findings{regression.passed()   ? Finding{"No regression against the baseline:", text, Tone::good}
+                    : regression.failed() ? Finding{"Regression against the baseline:", text, Tone::bad}
+                                          : Finding{"No verdict against the baseline:", text, Tone::warning}};
   for (const std::string& mismatch : regression.mismatches)
     findings.push_back({"Nothing matches the baseline's work:", mismatch, Tone::bad});
   return findings;
-}
-
-/// Users copy it into a shell, and a record can hold any text.
-std::string as_shell_word(const std::string& text) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::string_view(",.-_").find(letter) != std::string_view::npos;
-  };
-  return std::ranges::all_of(text, is_plain) ? text : shell_quoted(text);
 }
 
 Findings screen_findings(const Analysis& analysis) {

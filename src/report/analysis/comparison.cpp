@@ -6,6 +6,7 @@
 #include <set>
 
 #include "report/analysis/number_format.hpp"
+#include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace trainer::report {
@@ -36,8 +37,10 @@ std::vector<ComparedLine> lines_of_set(const Measurements& measurements, const s
     if (point.work.key.workload.set != set || point.work.unit != comparison.unit) continue;
     if (lines.empty() || lines.back().work != point.work) lines.push_back({set, point.work});
     const long size = comparison.size_unit == "node" ? std::max(point.layout.nodes, 1L) : point.compute_units;
-    double& best = lines.back().values[size];
-    best = std::max(best, median_value(repeats));
+    const double median = median_value(repeats);
+    if (median <= lines.back().values[size]) continue;
+    lines.back().values[size] = median;
+    lines.back().ranges[size] = range_of(repeats);
   }
   for (std::size_t i = 0; lines.size() > 1 && i < lines.size(); ++i)
     lines[i].name += fmt::format(" ({})", i + 1);
@@ -58,7 +61,13 @@ void add_ratios(ComparedLine& line, const std::vector<ComparedLine>& first_set) 
 
 std::vector<Comparison> compare_sets(const Measurements& measurements, const std::vector<std::string>& sets) {
   std::set<std::string> units;
-  for (const BenchmarkKey& work : works_of(measurements)) units.insert(work.unit);
+  const std::vector<BenchmarkKey> works = works_of(measurements);
+  // Each is held against all of the first set's, and gets a column.
+  if (constexpr std::size_t most_works = 1000; works.size() > most_works) {
+    throw InputError(fmt::format("--compare has {} kinds of work, past the limit of {}; name smaller folders",
+                                 works.size(), most_works));
+  }
+  for (const BenchmarkKey& work : works) units.insert(work.unit);
   std::vector<Comparison> comparisons;
   for (const std::string& unit : units) {
     Comparison comparison{unit, choose_size_unit(measurements, unit)};
@@ -95,6 +104,9 @@ Findings findings_of(const Comparison& comparison) {
     const auto [size, ratio] = *line.ratios.rbegin();
     std::string text = fmt::format("{} times the {} on {}", format_number(ratio), comparison.unit,
                                    format_count(size, comparison.size_unit));
+    const auto ours = line.ranges.at(size), theirs = reference.ranges.at(size);
+    if (ours.min <= theirs.max && theirs.min <= ours.max && (ours.min < ours.max || theirs.min < theirs.max))
+      text += ", where their repeats overlap";
     const auto [least, most] =
         std::ranges::minmax_element(line.ratios, {}, [](const auto& entry) { return entry.second; });
     if (line.ratios.size() > 1)

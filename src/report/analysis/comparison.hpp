@@ -16,6 +16,7 @@ struct ComparedLine {
   std::string name;
   BenchmarkKey work;
   std::map<long, double> values;  ///< At each size this is the median of the fastest layout.
+  std::map<long, Range> ranges;   ///< These are of that layout's repeats.
   /// This is the index of the first set's line that is most like this one. The first set's own lines have
   /// none.
   std::optional<std::size_t> reference;

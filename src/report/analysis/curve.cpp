@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "report/analysis/number_format.hpp"
+#include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace trainer::report {
@@ -132,6 +133,9 @@ std::vector<Curve> make_curves(std::span<const Run> runs) {
   }
   std::vector<Curve> curves;
   for (const auto& [key, layouts] : groups) {
+    if (constexpr std::size_t most_layouts = 5000; layouts.size() > most_layouts)
+      throw InputError(
+          fmt::format("a curve is past the limit of {} layouts; name fewer records", most_layouts));
     Curve& curve = curves.emplace_back(Curve{key, {}});
     for (const auto& [layout, repeats] : layouts) curve.points.push_back(summarise_repeats(repeats));
     mark_fastest(curve.points);

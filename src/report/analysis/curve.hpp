@@ -15,6 +15,10 @@ constexpr double efficiency_threshold = 0.8;
 
 constexpr long imagenet_images = 1'281'167;
 
+struct Range {
+  double min = 0, max = 0;
+};
+
 struct ShareOfPeak {
   double share = 0;
   std::string source;
@@ -39,6 +43,12 @@ struct Point {
   double speedup_over(const Point& baseline) const { return median / baseline.median; }
   double efficiency_against(const Point& baseline) const {
     return speedup_over(baseline) * baseline.compute_units / compute_units;
+  }
+  /// Sets the slowest and the fastest repeats of both points against each other.
+  Range efficiency_range_against(const Point& baseline) const {
+    if (this == &baseline) return {1, 1};
+    const double share = static_cast<double>(baseline.compute_units) / compute_units;
+    return {share * min / baseline.max, share * max / baseline.min};
   }
   /// The margin keeps an efficiency of exactly the threshold from failing on rounding.
   bool is_inefficient_against(const Point& baseline) const {

@@ -6,7 +6,10 @@
 #include <algorithm>
 #include <cmath>
 #include <ctime>
+#include <functional>
 #include <iomanip>
+#include <queue>
+#include <set>
 #include <span>
 #include <sstream>
 #include <tuple>
@@ -26,11 +29,27 @@ std::optional<double> parse_utc(const std::string& text) {
   return static_cast<double>(timegm(&time));
 }
 
-double median_of_runs(DatedRuns runs) {
-  std::vector<double> values;
-  for (const DatedMeasurement& run : runs) values.push_back(run.value);
-  return median_of(std::move(values));
-}
+/// Keeps the lower and the upper half of its values in two heaps.
+class RunningMedian {
+ public:
+  void add(double value) {
+    lower_.push(value);
+    upper_.push(lower_.top());
+    lower_.pop();
+    if (upper_.size() == lower_.size()) return;
+    lower_.push(upper_.top());
+    upper_.pop();
+  }
+
+  /// There must be a value.
+  double value() const {
+    return lower_.size() > upper_.size() ? lower_.top() : (lower_.top() + upper_.top()) / 2;
+  }
+
+ private:
+  std::priority_queue<double> lower_;
+  std::priority_queue<double, std::vector<double>, std::greater<>> upper_;
+};
 
 /// The median step from one run to the next is about one standard deviation, and a few real changes do not
 /// move it.
@@ -52,7 +71,8 @@ std::vector<std::string> changes_between(const Run& before, const Run& after) {
                                     old_value.empty() ? "none" : old_value));
   };
   const auto only_in = [](std::vector<std::string> ours, const std::vector<std::string>& theirs) {
-    std::erase_if(ours, [&](const std::string& item) { return std::ranges::count(theirs, item) > 0; });
+    const std::set<std::string_view> shared(theirs.begin(), theirs.end());
+    std::erase_if(ours, [&](const std::string& item) { return shared.contains(item); });
     return join_distinct(ours, 4);
   };
   const auto compare_lists = [&](std::string_view name, const std::vector<std::string>& old_list,
@@ -70,19 +90,20 @@ std::vector<std::string> changes_between(const Run& before, const Run& after) {
 std::vector<Level> find_levels(DatedRuns runs, double tolerance) {
   const double threshold = std::max(tolerance, noise_of(runs));
   std::vector<Level> levels{{}};
-  for (std::size_t i = 1; i < runs.size(); ++i) {
-    const std::size_t first = levels.back().first;
-    const double level = median_of_runs(runs.subspan(first, i - first));
+  RunningMedian median;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const double level = i == 0 ? runs[0].value : levels.back().median;
     // The latest run has no next one to confirm it.
     const double change = runs[i].value / level - 1,
                  next_change = runs[std::min(i + 1, runs.size() - 1)].value / level - 1;
-    if (std::min(change, next_change) <= threshold && std::max(change, next_change) >= -threshold) continue;
-    levels.back().end = i;
-    levels.push_back({.first = i, .changes = changes_between(*runs[i - 1].run, *runs[i].run)});
+    if (std::min(change, next_change) > threshold || std::max(change, next_change) < -threshold) {
+      levels.push_back({.first = i, .changes = changes_between(*runs[i - 1].run, *runs[i].run)});
+      median = {};
+    }
+    median.add(runs[i].value);
+    levels.back().end = i + 1;
+    levels.back().median = median.value();
   }
-  levels.back().end = runs.size();
-  for (Level& level : levels)
-    level.median = median_of_runs(runs.subspan(level.first, level.end - level.first));
   return levels;
 }
 
@@ -108,9 +129,9 @@ std::vector<History> make_histories(const Measurements& measurements, double tol
   std::vector<History> histories;
   for (const auto& [point, repeats] : measurements) {
     History history{point};
-    for (const auto& [value, run] : repeats) {
-      if (const std::optional<double> seconds = parse_utc(run->record.started_at))
-        history.runs.push_back({*seconds, value, run});
+    for (const Measurement& repeat : repeats) {
+      if (const std::optional<double> seconds = parse_utc(repeat.run->record.started_at))
+        history.runs.push_back({*seconds, repeat.value, repeat.run});
     }
     if (history.runs.empty()) continue;
     // Runs of the same second go by name, since the order by speed would make a trend of them.

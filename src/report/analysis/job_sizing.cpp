@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <iterator>
 #include <map>
 
 #include "record/record.hpp"
@@ -104,6 +105,26 @@ bool can_run(const Curve& curve, const Point& largest, long largest_size, long s
   return !curve.key.is_strong_scaling || (ranks > 0 && largest.global_batch % ranks == 0);
 }
 
+/// Holds the model's efficiency at `size` to what the measured sizes allow, and gives its range.
+std::pair<double, Range> bound_efficiency(double modelled, long size,
+                                          const std::map<long, SizeEstimate>& measured) {
+  const auto next = measured.upper_bound(size);
+  const SizeEstimate& below = std::prev(next)->second;
+  if (next != measured.end()) {
+    const SizeEstimate& above = next->second;
+    const auto [least, most] = std::minmax(below.efficiency, above.efficiency);
+    return {std::clamp(modelled, least, most),
+            {std::min(below.efficiency_range.min, above.efficiency_range.min),
+             std::max(below.efficiency_range.max, above.efficiency_range.max)}};
+  }
+  // At worst an image's cost goes on rising in a straight line, as it does with a ring's latency.
+  const long first_size = measured.begin()->first;
+  const double cost = std::max(1 / below.efficiency_range.min, 1.0);
+  const double worst = 1 / (1 + (cost - 1) * (size - first_size) / std::max(below.size - first_size, 1L));
+  const double efficiency = std::min({modelled, below.efficiency, 1.0});
+  return {efficiency, {std::min(worst, efficiency), std::min(below.efficiency_range.max, 1.0)}};
+}
+
 }  // namespace
 
 std::optional<long> default_images(const Curve& curve) {
@@ -122,6 +143,10 @@ JobSizing::JobSizing(const Curve& curve, const SizingGoal& wanted, std::span<con
   const Point& last = *measured.rbegin()->second;
   if (!goal.images) goal.images = default_images(curve);
   fitted_points = measured.size();
+  largest_measured = last_size;
+  left_out = curve.key.workload.data.empty()
+                 ? "start-up, validation, checkpoints and, on random data, the reading of images"
+                 : "start-up, validation and checkpoints";
   if (!curve.key.workload.on_gpus()) cores_per_node = last.units_per_node();
   const double images = static_cast<double>(goal.epochs) * *goal.images;
 
@@ -129,11 +154,17 @@ JobSizing::JobSizing(const Curve& curve, const SizingGoal& wanted, std::span<con
   std::map<long, SizeEstimate> shown;
   for (const auto& [size, point] : measured) {
     points.push_back(point);
-    shown[size] = {size, static_cast<double>(point->global_batch), point->median,
-                   images / point->median / 3600};
+    shown[size] = {size,
+                   static_cast<double>(point->global_batch),
+                   point->median,
+                   images / point->median / 3600,
+                   point->efficiency_against(*first),
+                   point->efficiency_range_against(*first),
+                   std::min(point->runs.size(), first->runs.size())};
     if (point->energy) shown[size].kwh = *point->energy->joules_per_image * images / joules_per_kwh;
   }
-  fastest = shown.at(first_size);
+  const std::map<long, SizeEstimate> known = shown;
+  chosen = fastest = shown.at(first_size);
   lower_bound = std::ceil(first_size * fastest.hours / goal.hours);
   fitted_from = curve.describe_point(*first);
   const Run& median_run = *last.runs[last.runs.size() / 2];
@@ -161,7 +192,14 @@ JobSizing::JobSizing(const Curve& curve, const SizingGoal& wanted, std::span<con
   };
   const long largest_known = std::max(last_size, benchmarked_nodes * per_node);
 
+  // A fit through fewer than three sizes has no error by which to judge it.
+  const long largest_trusted = !caveat.empty() ? last_size : fitted_points < 3 ? 2 * largest_known : max_size;
   const auto consider = [&](const SizeEstimate& estimate) {
+    const double efficiency = estimate.size > last_size ? estimate.efficiency_range.min : estimate.efficiency;
+    const bool is_better = is_in_time() ? estimate.hours <= goal.hours && estimate.size < chosen.size
+                                        : estimate.hours < chosen.hours;
+    if (is_better && efficiency >= efficiency_threshold - 1e-12 && estimate.size <= largest_trusted)
+      chosen = estimate;
     if (estimate.hours < fastest.hours) fastest = estimate;
     if (estimate.hours <= goal.hours && (!answer || estimate.size < answer->size)) answer = estimate;
   };
@@ -171,12 +209,14 @@ JobSizing::JobSizing(const Curve& curve, const SizingGoal& wanted, std::span<con
     if (measured.contains(size) || !can_run(curve, last, last_size, size)) continue;
     const double growth = static_cast<double>(size) / last_size;
     const double batch = last.global_batch * (curve.key.is_strong_scaling ? 1 : growth);
-    const double speed = batch / step_seconds(size);
-    const SizeEstimate estimate{size, batch, speed, images / speed / 3600, true};
+    const double ideal_speed = first->median * size / first_size;
+    const auto [efficiency, range] = bound_efficiency(batch / step_seconds(size) / ideal_speed, size, known);
+    const double speed = efficiency * ideal_speed;
+    const SizeEstimate estimate{size, batch, speed, images / speed / 3600, efficiency, range, 0, true};
     consider(estimate);
     if (size == 2 * last_size || size == 4 * last_size || size == largest_known) shown[size] = estimate;
   }
-  shown[chosen().size] = chosen();
+  for (const SizeEstimate& estimate : {chosen, answer.value_or(fastest)}) shown[estimate.size] = estimate;
   for (const auto& [size, estimate] : shown) estimates.push_back(estimate);
 }
 
@@ -185,33 +225,56 @@ std::string JobSizing::question() const {
                      format_count(*goal.images, "image"), format_count(goal.hours, "hour"));
 }
 
+std::string JobSizing::describe_doubt(const SizeEstimate& estimate) const {
+  const std::string range =
+      format_percent(estimate.efficiency_range.min) + " to " + format_percent(estimate.efficiency_range.max);
+  if (!estimate.projected) {
+    if (estimate.runs == 1) return "That rests on a single run, so its error is unknown.";
+    if (estimate.size == estimates.front().size)
+      return "That is the smallest size, and the median of " + format_count(estimate.runs, "run") + ".";
+    return "The repeats allow " + range + (estimate.efficiency > 1.005 ? ", and over 100% is suspect." : ".");
+  }
+  if (estimate.size < largest_measured) return "The measured sizes around it allow " + range + ".";
+  // One measured size shows no loss that could go on growing.
+  std::string text = "That is projected beyond the largest run, of " + format_count(largest_measured, unit) +
+                     (fitted_points > 1 ? ", and could be " + range + "." : ".");
+  if (fitted_points < 3)
+    text += " The fit has only " + format_count(fitted_points, "point") + ", so its error is unknown.";
+  return text + caveat;
+}
+
 std::string JobSizing::verdict() const {
-  const auto cost = [&](const SizeEstimate& estimate) {
-    return fmt::format("{} ({}): {}, {} {}-hours", format_count(estimate.size, unit),
+  const auto describe = [&](const SizeEstimate& estimate) {
+    return fmt::format("{} ({}): {}, {} {}-hours, at {} efficiency against {}. {}",
+                       format_count(estimate.size, unit),
                        estimate.projected ? "projected" : "at the measured speed",
                        format_seconds(estimate.hours * 3600), format_number(estimate.hours * estimate.size),
-                       unit);
+                       unit, format_percent(estimate.efficiency), fitted_from, describe_doubt(estimate));
   };
-  if (answer) return cost(*answer) + "." + (answer->projected ? caveat : "");
+  if (is_in_time()) return describe(chosen);
+  const std::string text =
+      fmt::format("{} It takes longer than was asked, but no faster size is known to keep {} efficiency. ",
+                  describe(chosen), format_percent(efficiency_threshold));
+  if (answer) return text + "Finishing in time would take " + describe(*answer);
   if (!model) {
-    return fmt::format("At least {} (projected with perfect scaling from {}, which would take {}).{}",
-                       format_count(lower_bound, unit), fitted_from, format_seconds(fastest.hours * 3600),
-                       caveat);
+    return text + fmt::format("At least {} (projected with perfect scaling) would be needed.{}",
+                              format_count(lower_bound, unit), caveat);
   }
-  return fmt::format("Out of reach at up to {} times the largest measured size. The quickest is {}.{}",
-                     max_extrapolation, cost(fastest), caveat);
+  return text + fmt::format("Out of reach at up to {} times the largest measured size.", max_extrapolation) +
+         (fastest.size == chosen.size ? "" : " The quickest is " + describe(fastest));
 }
 
 std::string JobSizing::describe_budget() const {
-  const SizeEstimate& size = chosen();
   std::string text = fmt::format("{} {}-hours", format_number(budget_hours()), unit);
   if (cores_per_node > 0)
     text += fmt::format(", or {} core-hours", format_number(budget_hours() * cores_per_node));
-  text += fmt::format(". That is {} × {} × {} ({}), plus a margin of {:g}%.", format_count(goal.runs, "run"),
-                      format_count(size.size, unit), format_seconds(size.hours * 3600),
-                      size.projected ? "projected" : "at the measured speed", 100 * goal.margin);
-  if (size.kwh) text += fmt::format(" Each run takes {} kWh.", format_number(*size.kwh));
-  return answer ? text : text + " At that size a run takes longer than was asked.";
+  text += fmt::format(
+      ". That is {} × {} × {} ({}, with {} efficiency and a batch of {}), plus a margin of {:g}% for {}.",
+      format_count(goal.runs, "run"), format_count(chosen.size, unit), format_seconds(chosen.hours * 3600),
+      chosen.projected ? "projected" : "at the measured speed", format_percent(chosen.efficiency),
+      format_count(chosen.global_batch, ""), 100 * goal.margin, left_out);
+  if (chosen.kwh) text += fmt::format(" Each run takes {} kWh.", format_number(*chosen.kwh));
+  return is_in_time() ? text : text + " At that size a run takes longer than was asked.";
 }
 
 }  // namespace trainer::report

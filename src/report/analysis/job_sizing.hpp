@@ -29,6 +29,10 @@ struct SizeEstimate {
   double global_batch = 0;
   double images_per_second = 0;
   double hours = 0;
+  double efficiency = 1;  ///< It is against the smallest measured size.
+  /// It spans the repeats. Beyond the largest size it goes from no further loss to one that keeps growing.
+  Range efficiency_range;
+  std::size_t runs = 0;  ///< This many measured it, or the smallest size if those are fewer.
   bool projected = false;
   std::optional<double> kwh;  ///< Only a measured size with an energy counter has it.
 };
@@ -42,12 +46,14 @@ struct JobSizing {
 
   /// Returns text such as "90 epochs of 1,281,167 images in 24 hours".
   std::string question() const;
-  /// Returns a sentence or two, which say whether the answer is measured, projected or only a lower bound.
+  /// Gives the size to ask for with its efficiency and doubt, and what the goal would take if that is too
+  /// slow.
   std::string verdict() const;
-  /// Returns the size that the budget is for, which is the answer if there is one.
-  const SizeEstimate& chosen() const { return answer ? *answer : fastest; }
+  /// Returns a sentence on how well the estimate is known.
+  std::string describe_doubt(const SizeEstimate& estimate) const;
+  bool is_in_time() const { return chosen.hours <= goal.hours; }
   /// Returns the node- or GPU-hours of all runs, with the margin.
-  double budget_hours() const { return goal.runs * chosen().size * chosen().hours * (1 + goal.margin); }
+  double budget_hours() const { return goal.runs * chosen.size * chosen.hours * (1 + goal.margin); }
   std::string describe_budget() const;
 
   SizingGoal goal;          ///< Its `images` is always set.
@@ -55,15 +61,20 @@ struct JobSizing {
   std::string fitted_from;  ///< This describes the point at which the model's x is 1.
   /// A model needs two sizes or a benchmark, because one node says nothing about the network.
   std::optional<StepTimeModel> model;
-  /// These are the measured sizes, two doublings beyond them and the answer, in order of size.
+  /// These are the measured sizes, two doublings beyond them and the sizes below, in order of size.
   std::vector<SizeEstimate> estimates;
-  std::optional<SizeEstimate> answer;  ///< This is the smallest size that meets the goal.
+  /// The budget is for this. Of the sizes that are known to be efficient, it is the smallest that meets the
+  /// goal, or else the fastest.
+  SizeEstimate chosen;
+  std::optional<SizeEstimate> answer;  ///< This is the smallest size in time, at any cost.
   SizeEstimate fastest;                ///< No size that was considered is faster.
   std::size_t fitted_points = 0;
+  long largest_measured = 0;
   double cores_per_node = 0;   ///< It is 0 on GPUs.
   double lower_bound = 0;      ///< Perfect scaling would need this size.
   long benchmarked_nodes = 0;  ///< The largest allreduce benchmark in use had this many nodes.
-  std::string caveat;
+  std::string caveat;          ///< It says that nothing has measured the network, if so.
+  std::string left_out;        ///< It says what the times do not cover.
 };
 
 }  // namespace trainer::report

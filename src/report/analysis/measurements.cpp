@@ -1,5 +1,7 @@
 #include "report/analysis/measurements.hpp"
 
+#include <algorithm>
+
 #include "report/analysis/number_format.hpp"
 #include "support/text.hpp"
 
@@ -12,10 +14,11 @@ void add_screen(const Run& run, Measurements& all) {
   workload.processor = workload.instruction_set = workload.precision = "";
   for (const auto& [hardware, speed] : run.record.screen->hardware)
     all[{{{workload, false, static_cast<double>(run.batch)}, hardware, "images/s a rank"}}].push_back(
-        {speed, &run});
+        {speed, &run, run.record.number("tolerance")});
   if (const std::optional<double> rate = run.record.screen->link_bytes_per_second) {
     const Workload links{.command = workload.command, .cluster = workload.cluster, .set = workload.set};
-    all[{{{links}, describe_split(run.layout), "link GB/s"}}].push_back({*rate / 1e9, &run});
+    all[{{{links}, describe_split(run.layout), "link GB/s"}}].push_back(
+        {*rate / 1e9, &run, run.record.number("link_tolerance")});
   }
 }
 
@@ -69,6 +72,11 @@ double median_value(const std::vector<Measurement>& measurements) {
   values.reserve(measurements.size());
   for (const Measurement& measurement : measurements) values.push_back(measurement.value);
   return median_of(std::move(values));
+}
+
+Range range_of(const std::vector<Measurement>& measurements) {
+  const auto [least, most] = std::ranges::minmax(measurements, {}, &Measurement::value);
+  return {least.value, most.value};
 }
 
 const BenchmarkKey* closest_work(const BenchmarkKey& work, const std::vector<BenchmarkKey>& candidates) {

@@ -38,6 +38,7 @@ struct PointKey {
 struct Measurement {
   double value = 0;
   const Run* run = nullptr;
+  double own_tolerance = 0;  ///< A screen lets a sound node be this much slower.
 };
 
 using Measurements = std::map<PointKey, std::vector<Measurement>>;
@@ -46,6 +47,7 @@ using Measurements = std::map<PointKey, std::vector<Measurement>>;
 Measurements collect_measurements(const RecordSet& records);
 
 double median_value(const std::vector<Measurement>& measurements);
+Range range_of(const std::vector<Measurement>& measurements);
 
 /// Returns the first of the candidates with the same unit that differs least from `work`, or null if there is
 /// none.

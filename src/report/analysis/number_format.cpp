@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
+
+#include "support/text.hpp"
 
 namespace trainer::report {
 
@@ -42,6 +45,13 @@ std::string format_seconds(double seconds) {
   if (seconds < 120) return format_number(seconds) + " s";
   if (seconds < 3600) return format_number(seconds / 60) + " min";
   return format_number(seconds / 3600) + " h";
+}
+
+std::string as_shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::string_view(",.-_/=:+%@").find(letter) != std::string_view::npos;
+  };
+  return !text.empty() && std::ranges::all_of(text, is_plain) ? text : shell_quoted(text);
 }
 
 }  // namespace trainer::report

@@ -31,4 +31,7 @@ std::string format_change(double ratio);
 /// Chooses a unit that suits the time: "12.0 ms", "1.50 s", "12.0 min", "26.0 h".
 std::string format_seconds(double seconds);
 
+/// Quotes the text unless a shell would read it as it is, since users copy commands from the page.
+std::string as_shell_word(const std::string& text);
+
 }  // namespace trainer::report

@@ -8,22 +8,40 @@
 
 namespace trainer::report {
 
+constexpr double default_tolerance = 0.05;
+
 /// Compares one layout of one work in the baseline and in the new runs.
 struct PointComparison {
-  enum class Verdict { ok, added, slower, missing, failed, slow_node, bad_node };
+  enum class Verdict {
+    ok,
+    added,
+    slower,
+    missing,
+    failed,
+    slow_node,
+    bad_node,
+    missing_node,
+    other_nodes,
+    unclear
+  };
 
-  bool passed() const { return verdict == Verdict::ok || verdict == Verdict::added; }
+  bool passed() const {
+    return verdict == Verdict::ok || verdict == Verdict::added || verdict == Verdict::other_nodes;
+  }
 
   std::string workload;
   std::string unit;
   RunLayout layout;
   std::optional<double> before, after;  ///< These are medians.
+  std::optional<double> noise;          ///< Chance may lower the median by this share.
   Verdict verdict = Verdict::ok;
-  std::vector<std::string> hosts;  ///< These are the slow or bad nodes.
+  std::vector<std::string> hosts;  ///< These are the slow, bad or missing nodes.
 };
 
 struct RegressionCheck {
   bool passed() const;
+  /// It is false if all that did not pass is unclear.
+  bool failed() const;
 
   double tolerance = 0;
   std::vector<PointComparison> comparisons;
@@ -31,10 +49,11 @@ struct RegressionCheck {
   std::vector<std::string> mismatches;
 };
 
-/// Passes only if every point of `baseline` was measured again, at most `tolerance` (a fraction) slower, no
-/// layout has more failed or unfinished runs than it had, and no node is slow or bad. Throws InputError if
-/// `baseline` has no point.
-RegressionCheck check_regression(const RecordSet& baseline, const RecordSet& records, double tolerance);
+/// Passes only if every point of `baseline` was measured again, at most `tolerance` (a fraction) or the noise
+/// slower, no layout has more failed or unfinished runs than it had, and no node is slow, bad or lost. Throws
+/// InputError if `baseline` has no point, or may have lost one with a file that could not be read.
+RegressionCheck check_regression(const RecordSet& baseline, const RecordSet& records,
+                                 std::optional<double> tolerance);
 
 std::string_view name_of(PointComparison::Verdict verdict);
 

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <map>
 #include <set>
 #include <tuple>
 
 #include "report/analysis/number_format.hpp"
+#include "support/checksum.hpp"
 #include "support/text.hpp"
 
 namespace trainer::report {
@@ -22,28 +25,46 @@ bool runs_differ(const Runs& runs, Projection of) {
   return std::ranges::any_of(runs, [&](const Run* run) { return of(*run) != of(*runs.front()); });
 }
 
-bool continues(const Run& later, const Run& earlier) {
-  const auto number = [](const Run& run) { return run.record.progress.value_or(TrainingProgress()).run; };
-  const auto scores = [](const EpochSummary& of) {
-    return std::tie(of.epoch, of.train_loss, of.train_top1, of.val_loss, of.val_top1);
-  };
-  const std::vector<EpochSummary>&first = earlier.record.epochs, &all = later.record.epochs;
-  const bool is_same_run =
-      !number(later).empty() && number(later) == number(earlier) && later.name == earlier.name;
-  const bool has_come_further = !first.empty() && all.size() > first.size();
-  return (is_same_run || has_come_further) &&
-         std::ranges::equal(first, std::span(all).first(first.size()), {}, scores, scores);
+/// Returns a hash of the scores of the run's first 0, 1, 2 and so on epochs.
+std::vector<std::uint64_t> hashes_of_beginnings(const Run& run) {
+  std::vector<std::uint64_t> hashes{0};
+  for (const EpochSummary& of : run.record.epochs) {
+    const std::array scores{1.0 * of.epoch, of.train_loss.value_or(-1), of.train_top1.value_or(-1),
+                            of.val_loss.value_or(-1), of.val_top1.value_or(-1)};
+    hashes.push_back(checksum(std::as_bytes(std::span(scores)), hashes.back()));
+  }
+  return hashes;
 }
 
-/// Returns the others too, the longest and then the newest first.
+/// Runs whose scores can be compared have the same text. A record without a fingerprint is from a release in
+/// which the seed chose the held-out images.
+std::string identify_validation(const Run& run) {
+  const Record& record = run.record;
+  if (record.identity && !record.identity->validation_images.empty())
+    return record.identity->validation_images;
+  const double held_out = record.number("val_fraction");
+  return fmt::format("{} {} {}", validation_images_of(run), held_out,
+                     held_out > 0 ? record.text("seed") : "");
+}
+
+/// A run is continued by one that begins with its epochs, and has more or is the same by number and name.
+/// Returns the others, the longest and then the newest first.
 Runs without_continued(Runs runs) {
   std::ranges::stable_sort(runs, std::greater{}, [](const Run* run) {
     return std::pair<std::size_t, std::string_view>(run->record.epochs.size(), run->record.started_at);
   });
   Runs kept;
+  std::set<std::uint64_t> continued;
   for (const Run* run : runs) {
-    if (std::ranges::none_of(kept, [run](const Run* later) { return continues(*later, *run); }))
-      kept.push_back(run);
+    const std::string number = run->record.progress.value_or(TrainingProgress()).run;
+    const std::string own_name = number + '\n' + run->name;
+    const std::vector<std::uint64_t> hashes = hashes_of_beginnings(*run);
+    if (continued.contains(hashes.back()) || continued.contains(checksum(own_name, hashes.back()))) continue;
+    kept.push_back(run);
+    for (std::size_t epochs = 0; epochs < hashes.size(); ++epochs) {
+      if (epochs > 0 && epochs + 1 < hashes.size()) continued.insert(hashes[epochs]);
+      if (!number.empty()) continued.insert(checksum(own_name, hashes[epochs]));
+    }
   }
   return kept;
 }
@@ -88,7 +109,20 @@ Finding describe_cost(const Run& run, double seconds) {
           text};
 }
 
+/// A lead within twice the standard error of a difference between two accuracies says little.
+std::string describe_chance(const TrainingRanking& ranking) {
+  const long images = validation_images_of(*ranking.runs.front());
+  if (images == 0) return "";
+  const double best = best_epoch_of(*ranking.runs.front()).val_top1.value();
+  const double second = best_epoch_of(*ranking.runs.at(1)).val_top1.value_or(0);
+  const double chance = 2 * std::sqrt((best * (1 - best) + second * (1 - second)) / images);
+  return fmt::format(" On {} its lead of {:.1f} points {}.", format_count(images, "validation image"),
+                     100 * (best - second), best - second <= chance ? "may be chance" : "is beyond chance");
+}
+
 }  // namespace
+
+long validation_images_of(const Run& run) { return run.record.data.value_or(DataSummary()).val_images; }
 
 const EpochSummary& best_epoch_of(const Run& run) {
   const EpochSummary* const best = best_epoch(run.record.epochs);
@@ -146,8 +180,11 @@ std::vector<TrainingRanking> rank_trainings(std::span<const Run> runs) {
   }
   std::vector<TrainingRanking> rankings;
   for (const auto& [data, group] : groups) {
-    Runs kept = without_continued(group);
-    if (!kept.front()->record.epochs.empty()) rankings.push_back(rank_by_accuracy(std::move(kept)));
+    std::map<std::string, Runs> by_validation;
+    for (const Run* run : without_continued(group)) by_validation[identify_validation(*run)].push_back(run);
+    for (auto& [validation, rivals] : by_validation) {
+      if (!rivals.front()->record.epochs.empty()) rankings.push_back(rank_by_accuracy(std::move(rivals)));
+    }
   }
   return rankings;
 }
@@ -157,10 +194,11 @@ Findings findings_of(const TrainingRanking& ranking) {
   const EpochSummary& best = best_epoch_of(winner);
   Findings findings;
   if (ranking.is_search()) {
-    findings.push_back({fmt::format("Best of {}:", format_count(ranking.runs.size(), "training")),
-                        fmt::format("{}, with {} top-1 in epoch {}.", ranking.describe(winner),
-                                    format_percent(best.val_top1.value(), 1), best.epoch),
-                        Tone::good});
+    findings.push_back(
+        {fmt::format("Best of {}:", format_count(ranking.runs.size(), "training")),
+         fmt::format("{}, with {} top-1 in epoch {}.{}", ranking.describe(winner),
+                     format_percent(best.val_top1.value(), 1), best.epoch, describe_chance(ranking)),
+         Tone::good});
   }
   if (const std::optional<double> seconds = cost_to_best_epoch(winner).seconds)
     findings.push_back(describe_cost(winner, *seconds));

@@ -10,6 +10,8 @@
 
 namespace trainer::report {
 
+/// Returns 0 if the record does not say.
+long validation_images_of(const Run& run);
 /// Returns the first epoch with the run's highest validation top-1, or an empty one if none was validated.
 const EpochSummary& best_epoch_of(const Run& run);
 /// Returns an empty epoch if the run has none.
@@ -18,7 +20,8 @@ const EpochSummary& last_epoch_of(const Run& run);
 /// Returns what the run took up to best_epoch_of(), which is nothing if it has no such epoch.
 TrainingCost cost_to_best_epoch(const Run& run);
 
-/// The trainings that had the same images, whatever their model, settings and hardware.
+/// The trainings that had the same data and were scored on the same images, whatever their model, settings
+/// and hardware.
 struct TrainingRanking {
   std::vector<const Run*> runs;        ///< The best comes first. A run that failed may have no epochs.
   std::vector<std::string> differing;  ///< These are the keys of the settings that the runs do not share.

@@ -29,6 +29,7 @@ struct RecordFile {
   std::string name;
   std::optional<Run> run;
   std::string problem;
+  bool is_foreign = false;
 };
 
 struct RecordFinder {
@@ -36,6 +37,7 @@ struct RecordFinder {
   void visit(const fs::path& path, const fs::path& name) {
     // A path may be named twice, and links may form a loop.
     if (!visited.insert(resolve(path)).second) return;
+    require_few_records(files.size() + 1, path);
     std::error_code error;
     if (!fs::is_directory(path, error)) return files.push_back({path, name});
 
@@ -65,9 +67,11 @@ void read_all(std::vector<RecordFile>& files) {
       RecordFile& file = files[i];
       try {
         if (!file.problem.empty()) continue;
-        const MappedFile bytes(file.path);
-        if (!bytes.text().starts_with(summary_signature))
-          file.run = summarize_record(parse_record(bytes.text()));
+        const std::string bytes = read_file(file.path, max_record_mib);
+        if (!bytes.starts_with(summary_signature)) file.run = summarize_record(parse_record(bytes));
+      } catch (const NotARecord& error) {
+        file.problem = error.what();
+        file.is_foreign = true;
       } catch (const InputError& error) {
         file.problem = error.what();
       }
@@ -126,7 +130,7 @@ RecordSet load_records(const std::vector<fs::path>& paths, const std::vector<fs:
       file.run->workload.set = set;
       records.add(std::move(*file.run));
     } else if (!file.problem.empty()) {
-      records.skipped.push_back({printable(file.name), printable(file.problem)});
+      records.skipped.push_back({printable(file.name), printable(file.problem), file.is_foreign});
     }
   }
   return records;

@@ -12,6 +12,7 @@ namespace trainer::report {
 struct SkippedFile {
   std::string file;
   std::string reason;
+  bool is_foreign = false;  ///< It is sound JSON of something else, so no run was lost with it.
 };
 
 /// Every summary.json starts with this, so that a report among the records is not taken for one of them.

@@ -210,8 +210,7 @@ Figures sizing_figure(const JobSizing& sizing, const std::string& suffix) {
   Axis x{.title = sizing.unit == "GPU" ? "GPUs" : "Nodes", .logarithmic = true};
   for (const SizeEstimate& estimate : sizing.estimates) {
     DataPoint data_point{static_cast<double>(estimate.size), estimate.hours};
-    if (sizing.answer && sizing.answer->size == estimate.size)
-      data_point.label = format_count(estimate.size, sizing.unit);
+    if (sizing.chosen.size == estimate.size) data_point.label = format_count(estimate.size, sizing.unit);
     (estimate.projected ? projected : measured).data_points.push_back(data_point);
     if (!estimate.projected) projection_line.data_points.clear();
     projection_line.data_points.push_back({data_point.x, data_point.y});

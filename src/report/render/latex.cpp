@@ -3,10 +3,34 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <bit>
+
 namespace trainer::report {
 namespace {
 
-/// Brackets would start an argument after a line's end, and two hyphens would become a dash.
+/// pdflatex stops at a letter that its fonts lack, so such a letter becomes its code point.
+std::string spell_out_foreign_letters(std::string_view text) {
+  constexpr std::string_view known =
+      "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ"
+      "ĆćČčĞğİıŁłŃńŐőŒœŘřŚśŞşŠšŰűŹźŻżŽž—…";
+  std::string result;
+  while (!text.empty()) {
+    const int bytes = std::max(std::countl_one(static_cast<unsigned char>(text[0])), 1);
+    const std::string_view letter = text.substr(0, bytes);
+    text.remove_prefix(letter.size());
+    if (bytes == 1 || known.find(letter) != std::string_view::npos) {
+      result += letter;
+      continue;
+    }
+    int code = letter[0] & 0x7f >> bytes;
+    for (const char byte : letter.substr(1)) code = code << 6 | (byte & 0x3f);
+    result += fmt::format("(U+{:04X})\\hspace{{0pt}}", code);
+  }
+  return result;
+}
+
+/// Brackets would start an argument after a line's end, and hyphens and quotes would form ligatures.
 std::string escape_latex(std::string_view text) {
   const std::string escaped = replace_all(text, {{"\\", R"(\textbackslash{})"},
                                                  {"{", R"(\{)"},
@@ -23,10 +47,13 @@ std::string escape_latex(std::string_view text) {
                                                  {"|", R"(\textbar{})"},
                                                  {"[", "{[}"},
                                                  {"]", "{]}"},
+                                                 {"`", "{`}"},
+                                                 {"'", "{'}"},
+                                                 {"\"", R"(\texttt{\symbol{34}})"},
                                                  {"--", "-{}-"},
                                                  {"×", R"($\times$)"}});
   // Three hyphens in a row have left two.
-  return replace_all(escaped, {{"--", "-{}-"}, {"–", "--"}});
+  return spell_out_foreign_letters(replace_all(escaped, {{"--", "-{}-"}, {"–", "--"}}));
 }
 
 std::string latex_row(std::vector<std::string> cells) {

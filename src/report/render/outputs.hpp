@@ -16,6 +16,11 @@ struct ReportPage {
   Document summary;  ///< These findings and tables go to standard output.
 };
 
+/// Every report.md has this text, which tells it from a user's.
+constexpr std::string_view throughput_definition =
+    "Throughput is all ranks' images over the wall time of whole training steps, with the wait for data and "
+    "without warm-up.";
+
 ReportPage lay_out_report(const Analysis& analysis);
 
 /// Returns a summary of the first curve that prints on one page. There must be a curve.
@@ -23,6 +28,10 @@ Document proposal_page(const Analysis& analysis);
 
 /// Returns the curve's table in LaTeX, with a caption that says what was measured.
 std::string proposal_latex(const Curve& curve);
+
+/// These are scaling.csv's first columns.
+constexpr std::string_view scaling_csv_signature =
+    "curve,status,scaling,nodes,ranks,threads_per_rank,cores,gpus,";
 
 /// Returns a row for each point, then one for each run that is on no curve. It holds no projections.
 std::string to_csv(std::span<const Curve> curves, std::span<const Run> runs);

@@ -175,10 +175,9 @@ class ReportBuilder {
     add(sizing_table(sizing));
     add(Paragraph{fmt::format(
         "Projections are not measurements. They come from a model of one step, where x is the size as a "
-        "multiple of {}: {}. {} Times leave out start-up, validation and checkpoints{}.{} Size another job "
+        "multiple of {}: {}. {} Times leave out {}.{} Size another job "
         "with --epochs, --images and --hours.",
-        sizing.fitted_from, sizing.model->formula(), describe_fit(sizing),
-        curve.key.workload.data.empty() ? ", and on random data the reading of images" : "",
+        sizing.fitted_from, sizing.model->formula(), describe_fit(sizing), sizing.left_out,
         curve.key.is_strong_scaling
             ? ""
             : " The batch grows with the machine, and a very large one may need more epochs.")});
@@ -233,9 +232,7 @@ class ReportBuilder {
     const std::vector<const Run*> runs = records_.all_runs();
     add(Heading{2, "Provenance"});
     add(Paragraph{
-        "Made from " + format_count(runs.size(), "run record") +
-        ". Throughput is all ranks' images over the wall time of whole training steps, with the wait for "
-        "data and without warm-up." +
+        "Made from " + format_count(runs.size(), "run record") + ". " + std::string(throughput_definition) +
         (analysis_.is_scaling_study() ? " Efficiency is the speed-up divided by the growth in cores or GPUs."
                                       : "")});
     const Table provenance = provenance_table(runs);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "report/analysis/number_format.hpp"
 #include "report/render/document.hpp"
 #include "report/render/figures.hpp"
@@ -45,9 +47,20 @@ std::vector<const Point*> thinned(std::vector<const Point*> points) {
 
 std::string describe_method(const Curve& curve) {
   const std::vector<const Point*> with_energy = points_with_energy(curve);
+  std::size_t fewest_runs = curve.main_baseline().runs.size();
+  double spread = 0;
+  for (const Point* point : points_from(curve, curve.main_baseline())) {
+    fewest_runs = std::min(fewest_runs, point->runs.size());
+    spread = std::max(spread, point->spread());
+  }
+  const std::string repeats =
+      join({fewest_runs == 1 ? "not all were repeated"
+                             : "each is the median of at least " + format_count(fewest_runs, "run"),
+            spread > 0 ? "repeats range over up to " + format_percent(spread) : ""},
+           ", and ");
   return fmt::format(
-      "{}; {}. Speeds are medians of whole training steps; speed-up and efficiency are against {}.{}",
-      curve.describe_scaling(), describe_workload(curve.key.workload),
+      "{}; {}. Speeds are of whole training steps; {}. Speed-up and efficiency are against {}.{}",
+      curve.describe_scaling(), describe_workload(curve.key.workload), repeats,
       curve.describe_point(curve.main_baseline()),
       with_energy.empty() ? "" : " Energy covers " + with_energy.front()->energy->covers + ".");
 }
@@ -56,8 +69,16 @@ std::string describe_method(const Curve& curve) {
 
 Document proposal_page(const Analysis& analysis) {
   const auto& [curve, sizing, findings] = analysis.curves.at(0);
+  Highlights highlights = highlights_of(curve);
+  if (sizing) {
+    const SizeEstimate& asked = sizing->chosen;
+    highlights.insert(highlights.begin(),
+                      {format_count(asked.size, sizing->unit),
+                       fmt::format("asked for, at {} efficiency ({})", format_percent(asked.efficiency),
+                                   asked.projected ? "projected" : "measured")});
+  }
   Document page{Heading{1, analysis.request.title.empty() ? "Scaling summary" : analysis.request.title},
-                Paragraph{describe_method(curve)}, highlights_of(curve)};
+                Paragraph{describe_method(curve)}, highlights};
   if (Figures figures = scaling_figures(curve, ""); !figures.empty()) page.emplace_back(std::move(figures));
   page.emplace_back(speedup_table(curve, thinned(points_from(curve, curve.main_baseline()))));
   if (sizing)
@@ -66,12 +87,13 @@ Document proposal_page(const Analysis& analysis) {
 
   // Whoever passes the page on should know of these, although there is no room for their texts.
   std::vector<std::string> warnings;
-  for (const Findings& some : {findings, analysis.general_findings}) {
+  for (const Findings& some : {analysis.leading_findings, findings, analysis.general_findings}) {
     for (const Finding& finding : some) {
       if (finding.tone >= Tone::warning) warnings.push_back(finding.lead.substr(0, finding.lead.size() - 1));
     }
   }
-  if (!warnings.empty()) page.emplace_back(Paragraph{"The full report warns: " + join(warnings, ". ") + "."});
+  if (!warnings.empty())
+    page.emplace_back(Paragraph{"The full report warns: " + join_distinct(warnings, 12) + "."});
   return page;
 }
 

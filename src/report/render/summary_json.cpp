@@ -45,13 +45,17 @@ Json json_of(const Curve& curve, const Point& point) {
 }
 
 Json json_of(const JobSizing& sizing) {
-  const SizeEstimate& size = sizing.chosen();
+  const SizeEstimate& size = sizing.chosen;
   return {{"epochs", sizing.goal.epochs},
           {"images", *sizing.goal.images},
           {"unit", sizing.unit},
           {"size", size.size},
           {"hours", size.hours},
-          {"in_time", sizing.answer.has_value()},
+          {"in_time", sizing.is_in_time()},
+          {"size_in_time", sizing.answer ? Json(sizing.answer->size) : Json()},
+          {"efficiency", size.efficiency},
+          {"efficiency_min", size.efficiency_range.min},
+          {"efficiency_max", size.efficiency_range.max},
           {"projected", size.projected},
           {"kwh", or_null(size.kwh)},
           {"runs", sizing.goal.runs},
@@ -69,6 +73,7 @@ Json json_of(const RegressionCheck& regression) {
                   {"unit", comparison.unit},
                   {"before", or_null(comparison.before)},
                   {"after", or_null(comparison.after)},
+                  {"noise", or_null(comparison.noise)},
                   {"verdict", name_of(comparison.verdict)},
                   {"hosts", comparison.hosts}});
     json["points"].push_back(point);
@@ -176,8 +181,8 @@ std::string to_summary_json(const Analysis& analysis) {
       json["left_out"].push_back(
           {{"record", run->file}, {"status", name_of(run->outcome)}, {"error", run->record.error.c_str()}});
   }
-  for (const auto& [file, reason] : analysis.records.skipped)
-    json["left_out"].push_back({{"record", file}, {"status", "skipped"}, {"error", reason}});
+  for (const SkippedFile& skipped : analysis.records.skipped)
+    json["left_out"].push_back({{"record", skipped.file}, {"status", "skipped"}, {"error", skipped.reason}});
   return json.dump(1) + "\n";
 }
 

@@ -96,17 +96,19 @@ Table sizing_table(const JobSizing& sizing) {
                           {"Images/s"},
                           {"Time"},
                           {gpus ? "GPU-hours" : "Node-hours"},
+                          {"Efficiency"},
                           {"kWh"},
                           {"Speed is"}}};
   for (const SizeEstimate& estimate : sizing.estimates) {
-    const bool chosen = sizing.answer && sizing.answer->size == estimate.size;
-    table.rows.push_back({{format_count(estimate.size, ""), format_count(estimate.global_batch, ""),
-                           format_number(estimate.images_per_second), format_seconds(estimate.hours * 3600),
-                           format_number(estimate.hours * estimate.size), number_or_blank(estimate.kwh),
-                           std::string(estimate.projected ? "projected" : "measured")},
-                          chosen               ? Tone::good
-                          : estimate.projected ? Tone::muted
-                                               : Tone::plain});
+    const bool chosen = sizing.chosen.size == estimate.size;
+    table.rows.push_back(
+        {{format_count(estimate.size, ""), format_count(estimate.global_batch, ""),
+          format_number(estimate.images_per_second), format_seconds(estimate.hours * 3600),
+          format_number(estimate.hours * estimate.size), format_percent(estimate.efficiency),
+          number_or_blank(estimate.kwh), std::string(estimate.projected ? "projected" : "measured")},
+         chosen               ? Tone::good
+         : estimate.projected ? Tone::muted
+                              : Tone::plain});
   }
   return without_empty_columns(std::move(table));
 }
@@ -116,8 +118,9 @@ Table comparison_table(std::span<const PointComparison> comparisons) {
                           {"Baseline " + comparisons.front().unit},
                           {"Now"},
                           {"Change"},
+                          {"Noise"},
                           {"Verdict"},
-                          {"Slow or bad nodes", left}}};
+                          {"Nodes", left}}};
   for (const PointComparison& comparison : comparisons) {
     const std::string change =
         comparison.before && comparison.after ? format_change(*comparison.after / *comparison.before) : "";
@@ -126,6 +129,7 @@ Table comparison_table(std::span<const PointComparison> comparisons) {
           number_or_blank(comparison.before),
           number_or_blank(comparison.after),
           change,
+          percent_or_blank(comparison.noise),
           {std::string(name_of(comparison.verdict)), comparison.passed() ? Tone::good : Tone::bad},
           join_distinct(comparison.hosts, 8)}});
   }
@@ -199,7 +203,7 @@ Table left_out_table(std::span<const Run* const> runs) {
 
 Table skipped_table(std::span<const SkippedFile> skipped) {
   Table table{.columns = {{"Skipped file", left}, {"Why", left}}};
-  for (const auto& [file, reason] : skipped) table.rows.push_back({{file, reason}});
+  for (const SkippedFile& one : skipped) table.rows.push_back({{one.file, one.reason}});
   return table;
 }
 
@@ -227,10 +231,10 @@ Table provenance_table(std::span<const Run* const> runs) {
   add("Run on (UTC)", 8,
       [](const Run& run) { return run.record.started_at.substr(0, run.record.started_at.find('T')); });
   const Run& largest = **std::ranges::max_element(runs, {}, &Run::compute_units);
-  if (!largest.record.provenance.command_line.empty()) {
-    table.rows.push_back({{std::string("Largest run's command"),
-                           printable(join(largest.record.provenance.command_line, " "))}});
-  }
+  std::vector<std::string> words = largest.record.provenance.command_line;
+  for (std::string& word : words) word = as_shell_word(word);
+  if (!words.empty())
+    table.rows.push_back({{std::string("Largest run's command"), printable(join(words, " "))}});
   return table;
 }
 

@@ -82,9 +82,12 @@ std::string describe_time_to_accuracy(const std::optional<TimeToTarget>& target)
 
 Paragraph describe_trainings(const TrainingRanking& ranking) {
   const Workload& workload = ranking.runs.front()->workload;
-  if (std::ranges::all_of(ranking.runs, [&](const Run* run) { return run->workload == workload; }))
-    return {describe_workload(workload) + "."};
-  return {format_count(ranking.runs.size(), "training") + " on " + workload.data + "."};
+  const bool is_alike =
+      std::ranges::all_of(ranking.runs, [&](const Run* run) { return run->workload == workload; });
+  const long images = validation_images_of(*ranking.runs.front());
+  return {(is_alike ? describe_workload(workload)
+                    : format_count(ranking.runs.size(), "training") + " on " + workload.data) +
+          (images > 0 ? "; scored on the same " + format_count(images, "image") + "." : ".")};
 }
 
 Figures training_figures(const TrainingRanking& ranking, const std::string& suffix) {

@@ -320,12 +320,32 @@ def test_bad_usage_gets_one_line_and_writes_nothing(tmp_path, flags, message):
 def test_a_second_report_removes_only_its_own_stale_plots(tmp_path):
     folder = Report(tmp_path, [record(), record(threads=2)]).folder
     shutil.copy(folder / "speedup.svg", folder / "speedup-before.svg")
+    shutil.copy(folder / "speedup.svg", folder / "speedup2.svg")
     (folder / "loss.svg").write_text("<svg/>")
     (tmp_path / "run-0001.json").unlink()
     assert set(Report(tmp_path, []).plots) == {
         "throughput.svg",
         "phases.svg",
         "speedup-before.svg",
+        "speedup2.svg",
         "loss.svg",
     }
     assert (folder / "throughput.pdf").exists() and not (folder / "speedup.pdf").exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["report.md", "report.html", "summary.json", "scaling.csv", "training.csv", "scaling.tex", "loss.svg"],
+)
+def test_a_report_replaces_no_file_of_the_users(tmp_path, name):
+    mine = save(tmp_path / "out", []) / name
+    mine.write_text("# Scaling report\n\n## Findings\n")
+    result = scaling_report(save(tmp_path, [training(1, 2)]), "-o", mine.parent, status=2)
+    assert f"{name} is not from a report" in result.err
+    assert list(mine.parent.iterdir()) == [mine] and mine.read_text().endswith("Findings\n")
+
+
+def test_a_report_replaces_an_earlier_one(tmp_path):
+    shutil.copytree(ROOT / "results/example/report", tmp_path / "report")
+    for _ in range(2):
+        assert "speedup.svg" not in Report(tmp_path, [training(1, 2)]).files

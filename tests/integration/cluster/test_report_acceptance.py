@@ -79,6 +79,34 @@ def test_a_baseline_that_matches_nothing_says_how_it_differs(tmp_path):
     assert "nearest new runs have precision fp32 instead of bf16, batch 4 instead of 2." in report.stdout
 
 
+def test_single_runs_that_differ_a_little_give_no_verdict(tmp_path):
+    flags = ["--baseline", save(tmp_path / "before", [allreduce(2, 1)])]
+    assert "give --tolerance" in Report(tmp_path, [allreduce(2, 1.1)], *flags, status=2).stderr
+    Report(tmp_path, [], *flags, "--tolerance", "5%", status=1)
+
+
+def test_a_point_does_not_pass_because_its_baseline_is_damaged(tmp_path):
+    before = save(tmp_path / "before", [record(), {"name": "no record"}])
+    Report(tmp_path, [record(), record(ranks=2)], "--baseline", before)
+    (before / "cut.json").write_text(json.dumps(record(ranks=2))[:99])
+    assert "may have been in before/cut.json" in Report(tmp_path, [], "--baseline", before, status=2).stderr
+
+
+def test_a_node_that_the_baseline_had_must_be_screened_or_replaced(tmp_path):
+    before = save(tmp_path / "before", [screen(5, {4: "hung"})])
+
+    def last_row(name, content, status):
+        report = Report(tmp_path / name, [content], "--baseline", before, status=status)
+        row = report.summary["verdicts"]["baseline"]["points"][-1]
+        return row["verdict"], row["hosts"]
+
+    replaced = screen(4)
+    replaced["nodes"][0]["host"] = "spare"
+    assert last_row("fewer", screen(3), 1) == ("missing node", ["nid00003"])
+    assert last_row("replaced", replaced, 0) == ("other nodes", ["nid00000"])
+    assert last_row("same", screen(4), 0) == ("ok", [])
+
+
 FAULTS = {7: "slow", 900: "throttles", 2000: "link", 3100: "wrong", 4607: "hung"}
 
 
@@ -185,6 +213,18 @@ def test_a_proposal_has_a_title_a_budget_a_table_and_plots_without_titles(tmp_pa
     plot = run(["pdftotext", "speedup.pdf", "-"], report.folder)
     assert not plot.err and "4.00×" in plot.out and "Speed-up" in plot.out
     assert "Speed-up over" in report.files["speedup.svg"] and "Speed-up over" not in plot.out
+
+
+def test_a_proposal_gives_the_efficiency_and_the_doubt_of_each_size_that_it_names(tmp_path):
+    speeds = {1: [95, 100, 105], 2: [170, 180, 190]}
+    runs = [record(n, n, 8, speed) for n, repeats in speeds.items() for speed in repeats]
+    report = Report(tmp_path, runs, "--epochs", 1, "--images", 3_600_000, "--hours", 1)
+    page = Page(report.files["proposal.html"]).text
+    assert "2 nodes asked for, at 90% efficiency (measured)" in page and "repeats allow 81% to 100%" in page
+    assert "Finishing in time would take" in page and "its error is unknown" in page
+    assert "at least 3 runs, and repeats range over up to 11" in report.files["scaling.tex"]
+    sizing = report.summary["curves"][0]["sizing"]
+    assert (sizing["size"], sizing["in_time"], sizing["efficiency"]) == (2, False, 0.9)
 
 
 def test_a_fit_through_two_points_does_not_give_its_error(tmp_path):

@@ -5,6 +5,7 @@ import json
 import os
 import re
 
+import pytest
 from harness import TINY, run, splits, trainer, wait_until
 from jobs import JOBSCRIPTS, SMALL, Job, records, small_job
 from report_records import save, training
@@ -58,6 +59,23 @@ def test_other_models_compete_but_other_images_do_not(tmp_path):
     assert legend(report.plots["loss-2.svg"]) == ["Run 1: 4 ranks"]
     assert "=<b>mine</b>" in Page(report.files["report.html"]).text
     assert "\n1,'=<b>mine</b>," in report.files["training.csv"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [{"identity": {"validation_images": images}} for images in "aab"],
+        [{"config__val_fraction": 0.1, "config__seed": seed} for seed in (1, 1, 2)],
+    ],
+    ids=["fingerprints", "earlier releases"],
+)
+def test_runs_that_were_scored_on_other_images_of_one_folder_do_not_compete(tmp_path, changes):
+    runs = [training(index + 1, 2, config__lr=index + 1, **change) for index, change in enumerate(changes)]
+    for tried in runs:
+        tried["data"]["val_images"] = 500
+    report = Report(tmp_path, runs)
+    assert [row["place"] for row in csv.DictReader(report.files["training.csv"].splitlines())] == list("121")
+    assert "500 validation images its lead of 2.0 points may be chance" in report.finding("Best of 2")["text"]
 
 
 def test_a_legend_leaves_out_what_most_runs_share(tmp_path):
@@ -129,6 +147,9 @@ def test_status_tells_a_silent_run_and_passes_over_other_files(tmp_path):
     os.utime(path, (0, path.stat().st_mtime - 3600))
     assert status(tmp_path, path)[0][1].startswith("silent for 1:00:")
     assert trainer(["status", "."], tmp_path).err.count("warning") == 1
+    with open(tmp_path / "huge.json", "wb") as sparse:
+        sparse.truncate(1 << 40)
+    assert len(status(tmp_path, ".")) == 1
 
 
 def submit_search(folder, data, array, *flags):
