@@ -1,5 +1,5 @@
 trainer_library(screen
-  SOURCES screen/coordinator.cpp screen/link_test.cpp screen/links.cpp screen/rank_result.cpp
+  SOURCES screen/coordinator.cpp screen/host_list.cpp screen/link_test.cpp screen/links.cpp screen/rank_result.cpp
           screen/screen.cpp screen/screen_record.cpp screen/solo_run.cpp screen/table.cpp screen/verdicts.cpp
   PUBLIC trainer_train)
 

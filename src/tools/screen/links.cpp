@@ -118,9 +118,9 @@ std::optional<Fault> Links::slowness_of(std::size_t node) const {
                                                 *own.best / 1e9, whose, reference / 1e9)};
   };
   if (std::optional<Fault> fault = against(typical_by_hardware_.at(own.hardware), "its peers'")) return fault;
-  const std::optional<ScreenSummary>& baseline = criteria_.baseline;
-  if (!baseline || !baseline->link_bytes_per_second) return std::nullopt;
-  return against(*baseline->link_bytes_per_second, "the baseline's");
+  const std::optional<Baseline>& baseline = criteria_.baseline;
+  if (!baseline || !baseline->medians.link_bytes_per_second) return std::nullopt;
+  return against(*baseline->medians.link_bytes_per_second, "the baseline's");
 }
 
 std::vector<Fault> Links::faults_of(std::size_t node) const {

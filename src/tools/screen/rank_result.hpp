@@ -64,11 +64,19 @@ std::string serialize(const RankResult& result);
 /// Returns nothing if the bytes were damaged on their way.
 std::optional<RankResult> parse_rank_result(const std::string& bytes);
 
+/// What an earlier screen found.
+struct Baseline {
+  ScreenSummary medians;
+  double spread = 0;  ///< Its typical node was this share below its own median for a quarter of the time.
+  std::vector<std::string> sound_hosts;
+  TRAINER_FIELDS(medians, spread, sound_hosts)
+};
+
 /// What a node is held to.
 struct Criteria {
   double tolerance = 0;
   double link_tolerance = 0;
-  std::optional<ScreenSummary> baseline;
+  std::optional<Baseline> baseline;
 };
 
 struct ScreenResult {

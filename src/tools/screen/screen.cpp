@@ -61,7 +61,7 @@ class Screen {
       : config_(config),
         job_(job),
         nodes_(list_nodes(job)),
-        record_(config, job),
+        record_(config, job, nodes_),
         mailbox_(job.ranks.size() > 1 ? make_mpi_mailbox() : nullptr),
         coordinator_(mailbox_.get(), job.ranks.rank(), nodes_, patience_seconds()) {}
 

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "comm/json_messages.hpp"
 #include "record/record_json.hpp"
@@ -12,6 +13,7 @@
 #include "support/text.hpp"
 #include "support/text_file.hpp"
 #include "support/version.hpp"
+#include "tools/screen/host_list.hpp"
 #include "tools/screen/verdicts.hpp"
 
 namespace trainer::screen {
@@ -23,9 +25,9 @@ constexpr double tolerance_on_shared_cores = 0.4;
 constexpr double link_tolerance_on_shared_cores = 0.7;
 
 /// Throws InputError unless --baseline is a finished screen of the same work.
-ScreenSummary read_baseline(const Config& config) {
+Baseline read_baseline(const Config& config) {
   const std::string& path = config.screen.baseline();
-  const std::string text = plain_text(MappedFile(path).text(), path);
+  const std::string text = plain_text(read_file(path, max_record_mib), path);
   Record record;
   try {
     record = parse_record(text);
@@ -42,24 +44,38 @@ ScreenSummary read_baseline(const Config& config) {
     if (change.name != config.device.backend.flag() && change.name != config.device.precision.flag())
       flags.push_back(change.name + " " + change.before);
   }
-  if (flags.empty()) return *record.screen;
+  if (flags.empty()) return baseline_from({record.nodes, *record.screen});
   throw InputError(
       fmt::format("--baseline {} timed other work, with {}; give those flags, or another baseline", path,
                   fmt::join(flags, " ")));
 }
 
 /// Collective.
-std::optional<ScreenSummary> share_baseline(const Config& config, Communicator& ranks) {
+std::optional<Baseline> share_baseline(const Config& config, Communicator& ranks) {
   if (config.screen.baseline().empty()) return std::nullopt;
-  ScreenSummary baseline;
+  Baseline baseline;
   on_root(ranks, [&] { baseline = read_baseline(config); });
   return broadcast_json(ranks, baseline);
 }
 
-void add_absent_hosts(const std::string& list, ScreenResult& result) {
-  for (const std::string& entry : split(list, ',')) {
-    const std::string host(trim(entry));
-    if (host.empty()) continue;
+/// Collective.
+std::vector<std::string> list_absent_hosts(const Option<std::string>& absent, const std::vector<Node>& nodes,
+                                           Communicator& ranks) {
+  std::vector<std::string> hosts;
+  run_collectively(ranks, [&] {
+    hosts = expand_host_list(absent(), absent.flag());
+    const std::set<std::string_view> names(hosts.begin(), hosts.end());
+    for (const Node& node : nodes) {
+      if (names.contains(node.host))
+        throw InputError(
+            fmt::format("{} names {}, which is running this screen; leave it out", absent.flag(), node.host));
+    }
+  });
+  return hosts;
+}
+
+void add_absent_hosts(const std::vector<std::string>& hosts, ScreenResult& result) {
+  for (const std::string& host : hosts) {
     result.nodes.push_back(
         {.host = host, .verdict = NodeVerdict::hung, .reason = "it did not start the program"});
     result.summary.exclude.push_back(host);
@@ -79,10 +95,11 @@ void require_use_of(const ScreenSummary& baseline, const std::vector<ScreenedNod
 
 }  // namespace
 
-ScreenRecord::ScreenRecord(const Config& config, const Job& job)
+ScreenRecord::ScreenRecord(const Config& config, const Job& job, const std::vector<Node>& nodes)
     : config_(config),
       job_(job),
       baseline_(share_baseline(config, job.ranks)),
+      absent_hosts_(list_absent_hosts(config.screen.absent, nodes, job.ranks)),
       file_(config.output, job,
             describe_job({config}, job, 1, {.backend = name_of(config.device.backend())})) {
   if (!job.ranks.is_root()) return;
@@ -118,7 +135,7 @@ ExitCode ScreenRecord::publish(const Results& results) {
 
 ExitCode ScreenRecord::judge_and_print(const Results& results, const Criteria& criteria) {
   ScreenResult result = judge_nodes(results, criteria);
-  add_absent_hosts(config_.screen.absent(), result);
+  add_absent_hosts(absent_hosts_, result);
   record_.note(config_.screen.tolerance, criteria.tolerance);
   record_.note(config_.screen.link_tolerance, criteria.link_tolerance);
   if (record_.layout.oversubscribed) {
@@ -135,7 +152,7 @@ ExitCode ScreenRecord::judge_and_print(const Results& results, const Criteria& c
     print_line(fmt::format("--exclude={}", fmt::join(bad, ",")));
     return ExitCode::failed;
   }
-  if (baseline_) require_use_of(*baseline_, result.nodes);
+  if (baseline_) require_use_of(baseline_->medians, result.nodes);
   return ExitCode::done;
 }
 

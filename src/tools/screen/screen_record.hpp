@@ -8,8 +8,8 @@ namespace trainer::screen {
 /// Gives the verdicts, in the log and in the record. Every rank has one, since any may come to lead.
 class ScreenRecord {
  public:
-  /// Collective. Reads the baseline and writes the first record, or throws SharedError.
-  ScreenRecord(const Config& config, const Job& job);
+  /// Collective. Reads the baseline and the absent hosts and writes the first record, or throws SharedError.
+  ScreenRecord(const Config& config, const Job& job, const std::vector<Node>& nodes);
 
   /// Notes what the ranks found out about their devices, and returns what they are to be held to.
   Criteria criteria_for(const Results& results);
@@ -22,7 +22,8 @@ class ScreenRecord {
 
   const Config& config_;
   const Job& job_;
-  std::optional<ScreenSummary> baseline_;
+  std::optional<Baseline> baseline_;
+  std::vector<std::string> absent_hosts_;
   RecordFile file_;
   Record& record_ = file_.record();
 };

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "support/statistics.hpp"
+#include "support/text.hpp"
 #include "tools/screen/links.hpp"
 
 namespace trainer::screen {
@@ -141,6 +142,8 @@ class Judge {
     if (const std::vector<std::string> cleared = hosts_cleared_by_retests(); !cleared.empty())
       summary.notes.push_back(
           fmt::format("Slow at first, but not in a retest: {}", fmt::join(cleared, ", ")));
+    if (const std::vector<std::string> missing = hosts_only_in_baseline(); !missing.empty())
+      summary.notes.push_back("In the baseline, but not screened now: " + join_distinct(missing, 16));
     if (peers_.size() > 1) {
       summary.notes.push_back(fmt::format(
           "The nodes are mixed, of {} kinds, and each is compared only with its own kind", peers_.size()));
@@ -153,7 +156,7 @@ class Judge {
  private:
   std::optional<double> baseline_of(const std::string& hardware) const {
     if (!criteria_.baseline) return std::nullopt;
-    const std::vector<HardwareSpeed>& kinds = criteria_.baseline->hardware;
+    const std::vector<HardwareSpeed>& kinds = criteria_.baseline->medians.hardware;
     const auto found = std::ranges::find(kinds, hardware, &HardwareSpeed::name);
     return found == kinds.end() ? std::nullopt : std::optional(found->images_per_second_per_rank);
   }
@@ -164,7 +167,10 @@ class Judge {
     if (auto fault = judge_trend(speeds, peers, criteria_.tolerance)) return fault;
     if (auto fault = judge_speed(speeds, peers.speed, "its peers'", criteria_.tolerance)) return fault;
     const std::optional<double> baseline = baseline_of(hardware);
-    return baseline ? judge_speed(speeds, *baseline, "the baseline's", criteria_.tolerance) : std::nullopt;
+    if (!baseline) return std::nullopt;
+    // Its median was taken at another time, so its own noise counts too.
+    return judge_speed(speeds, *baseline, "the baseline's",
+                       1 - (1 - criteria_.tolerance) * (1 - criteria_.baseline->spread));
   }
 
   std::vector<std::string> hosts_cleared_by_retests() const {
@@ -178,6 +184,14 @@ class Judge {
       if (std::ranges::any_of(node.ranks, was_cleared)) hosts.push_back(node.host);
     }
     return hosts;
+  }
+
+  std::vector<std::string> hosts_only_in_baseline() const {
+    if (!criteria_.baseline) return {};
+    std::set<std::string> hosts(criteria_.baseline->sound_hosts.begin(),
+                                criteria_.baseline->sound_hosts.end());
+    for (const Node& node : results_.nodes) hosts.erase(node.host);
+    return {hosts.begin(), hosts.end()};
   }
 
   std::vector<Fault> faults_of(const std::optional<RankResult>& rank) const {
@@ -296,6 +310,20 @@ Results with_shared_gpus_as_errors(Results results) {
 }
 
 }  // namespace
+
+Baseline baseline_from(const ScreenResult& earlier) {
+  Baseline baseline{earlier.summary};
+  std::vector<double> spreads;
+  for (const ScreenedNode& node : earlier.nodes) {
+    if (!node.is_ok()) continue;
+    baseline.sound_hosts.push_back(node.host);
+    const std::vector<double>& speeds = node.images_per_second_over_time;
+    if (!speeds.empty() && median_of(speeds) > 0)
+      spreads.push_back(1 - quantile_of(speeds, 0.25) / median_of(speeds));
+  }
+  if (!spreads.empty()) baseline.spread = median_of(spreads);
+  return baseline;
+}
 
 bool has_slow_rank(const Results& results, const Criteria& criteria) {
   const Judge judge(results, criteria);

@@ -6,6 +6,8 @@
 
 namespace trainer::screen {
 
+Baseline baseline_from(const ScreenResult& earlier);
+
 /// Returns whether any rank has been slow in the first run and in every retest so far.
 bool has_slow_rank(const Results& results, const Criteria& criteria);
 

@@ -165,6 +165,7 @@ def test_a_baseline_holds_a_single_node(tmp_path):
     for flags, words in [
         (["--baseline", "first.json", "--image-size", 48], "timed other work, with --image-size 32"),
         (["--baseline", "first.json", "--threads", 2], "1 x 1 threads, fp32, while these are"),
+        (["--absent", "nid[1-3"], "--absent is no list"),
         (["--baseline", "other.json"], "no record of a finished screen"),
         (["--baseline", "first.json", "--record", "first.json"], "--baseline"),
     ]:

@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "tools/screen/host_list.hpp"
 #include "tools/screen/links.hpp"
 
 namespace trainer::screen {
@@ -147,12 +148,36 @@ TEST(Screen, OnlyABaselineShowsThatAllAreSlow) {
   Results results = sound_nodes(2, 1);
   test_links(results);
   Criteria criteria = usual;
-  criteria.baseline = ScreenSummary{.hardware = {{"cpu", 102}}, .link_bytes_per_second = 1.1e9};
+  criteria.baseline = Baseline{{.hardware = {{"cpu", 102}}, .link_bytes_per_second = 1.1e9}};
   EXPECT_EQ(judge_nodes(results, criteria).summary.exclude, Hosts{});
-  criteria.baseline = ScreenSummary{.hardware = {{"cpu", 125}}, .link_bytes_per_second = 1.1e9};
+  criteria.baseline = Baseline{{.hardware = {{"cpu", 125}}, .link_bytes_per_second = 1.1e9}};
   EXPECT_EQ(judge_nodes(results, criteria).summary.exclude, (Hosts{"n0", "n1"}));
-  criteria.baseline = ScreenSummary{.hardware = {{"cpu", 102}}, .link_bytes_per_second = 2e9};
+  criteria.baseline = Baseline{{.hardware = {{"cpu", 102}}, .link_bytes_per_second = 2e9}};
   EXPECT_EQ(judge_nodes(results, criteria).summary.exclude, (Hosts{"n0", "n1"}));
+}
+
+TEST(Screen, AllowsForTheBaselinesNoiseAndNamesItsOtherNodes) {
+  const Results results = sound_nodes(2, 1);
+  Criteria criteria = usual;
+  ScreenResult earlier{.nodes = {{.host = "n0", .images_per_second_over_time = {90, 100, 125, 130, 135}},
+                                 {.host = "lost"},
+                                 {.host = "bad", .verdict = NodeVerdict::hung}},
+                       .summary = {.hardware = {{"cpu", 125}}}};
+  criteria.baseline = baseline_from(earlier);
+  const ScreenSummary summary = judge_nodes(results, criteria).summary;
+  EXPECT_EQ(summary.exclude, Hosts{});
+  EXPECT_EQ(summary.notes, Hosts{"In the baseline, but not screened now: lost"});
+  earlier.summary.hardware[0].images_per_second_per_rank = 160;
+  criteria.baseline = baseline_from(earlier);
+  EXPECT_EQ(judge_nodes(results, criteria).summary.exclude, (Hosts{"n0", "n1"}));
+}
+
+TEST(Screen, ReadsHostsAsSlurmListsThem) {
+  EXPECT_EQ(expand_host_list("nid[009-010,007], a.b\nnid007,r[1-2]n[9-10]x,", "--absent"),
+            (Hosts{"nid009", "nid010", "nid007", "a.b", "r1n9x", "r1n10x", "r2n9x", "r2n10x"}));
+  for (const char* bad :
+       {"n[1-3", "n1]", "n[]", "n[3-1]", "n[a]", "n[1-]", "n;ls", "n[0-999999999999]", "[0-999][0-999]"})
+    EXPECT_THROW(expand_host_list(bad, "--absent"), InputError) << bad;
 }
 
 TEST(Screen, ALostGpuIsTheNodesFaultUnlessAllNodesLackOne) {
