@@ -41,6 +41,11 @@ std::optional<DemoOptions> parse_options(const std::vector<std::string>& argumen
     return std::nullopt;
   }
   if (options.folder.empty()) throw InputError("DIR is empty; name a new or empty folder");
+  if (constexpr long most_images = 10'000'000; options.images() > most_images) {
+    throw InputError(fmt::format(
+        "{} images are past the limit of {}; lower --classes, --train-per-class or --val-per-class",
+        options.images(), most_images));
+  }
   return options;
 }
 

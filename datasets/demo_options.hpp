@@ -11,6 +11,8 @@
 namespace trainer::demo {
 
 struct DemoOptions {
+  long images() const { return classes * (long{train_per_class} + val_per_class); }
+
   std::filesystem::path folder;
   int classes = 10;
   int train_per_class = 100;

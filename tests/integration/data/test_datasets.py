@@ -82,6 +82,22 @@ def test_demo_data_repeats_and_replaces_only_itself(tmp_path):
     assert make_demo_data(tmp_path / "c", "--classes", "0").code == 2
 
 
+@pytest.mark.parametrize("is_listed", [True, False], ids=["today's", "an earlier release's"])
+@pytest.mark.parametrize("name", ["train/cat.jpg", "val/images/val_0.JPEG", "wnids.txt"])
+def test_demo_data_deletes_nothing_that_was_added_or_changed(tmp_path, name, is_listed):
+    flags = ["--classes", 2, "--train-per-class", 1, "--val-per-class", 1]
+    make_demo_data(tmp_path, *flags)
+    if not is_listed:
+        (tmp_path / ".demo-data").write_text("")
+    (tmp_path / "notes.txt").write_text("mine")
+    assert make_demo_data(tmp_path, *flags).code == 0
+    (tmp_path / name).write_bytes((tmp_path / "val/images/val_1.JPEG").read_bytes())
+    before = contents(tmp_path)
+    result = make_demo_data(tmp_path, *flags)
+    assert result.code == 2 and name in result.err
+    assert contents(tmp_path) == before and "notes.txt" in before
+
+
 def test_demo_data_takes_abbreviations_as_getopt_does(tmp_path):
     result = run([BIN / "make-demo-data", "--c", 2, "--train=3", "--v", 1, "--", "-a"], tmp_path)
     assert result.out == "Generated 8 images of 2 classes in -a\n"
