@@ -28,7 +28,7 @@ struct SweepOptions {
                                                "Strong scaling, with this many images over all ranks"};
   Option<int> from{"--from", syntax::number(1, positive), Command::sweep, Effect::local(),
                    "Leave out the points with fewer cores or GPUs than this"};
-  Option<int> repeats{"--repeats", syntax::number(3, positive), Command::sweep, Effect::local(),
+  Option<int> repeats{"--repeats", syntax::number(3, {1, 1000}), Command::sweep, Effect::local(),
                       "Runs of each point"};
   Option<int> point_seconds{"--point-seconds", syntax::number(300, positive), Command::sweep, Effect::local(),
                             "End a run after this many seconds"};

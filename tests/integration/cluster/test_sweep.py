@@ -43,6 +43,7 @@ def test_a_strong_plan_keeps_the_layouts_that_divide_its_batch(cluster, tmp_path
     ("options", "message"),
     [
         (["--repeats", "0"], "whole number"),
+        (["--repeats", "1001"], "whole number"),
         (["--nodes", "2"], "drop --nodes"),
         (["--cores", "9999"], "this machine offers"),
         (["--from", "9999"], "no point is left"),
@@ -54,6 +55,33 @@ def test_a_strong_plan_keeps_the_layouts_that_divide_its_batch(cluster, tmp_path
 def test_bad_usage_is_refused_before_anything_runs(tmp_path, options, message):
     assert message in run([SWEEP, "--local", *options], tmp_path, expect=2).err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("site_core_per_gpu=8", "sets site_core_per_gpu"),
+        ("site_module() { :; }", "sets site_module"),
+        ("cores_per_node=8", "sets cores_per_node"),
+        ("export SITE_DATA_DIR=/data", "sets SITE_DATA_DIR"),
+        ("site_cxx = CC", "write NAME=VALUE"),
+        ("\ufeffsite_cxx=CC", "write NAME=VALUE"),
+        ("site_cxx=CC\r\n", "Windows line ends"),
+        ("site_cpu_sbatch=(--exclusive", "not valid bash"),
+    ],
+)
+def test_a_mistake_in_a_site_file_is_refused_by_the_sweep_and_by_jobs(tmp_path, text, message):
+    (tmp_path / "site.sh").write_text(text)
+    job = ["bash", "-c", 'source "$0" && prepare_job generic', JOBSCRIPTS / "common.sh"]
+    for command in [SWEEP, "--local", "--dry-run"], job:
+        assert message in run(command, tmp_path, expect=2, env={"TRAINER_SITE": "site.sh"}).err
+
+
+def test_a_site_file_may_have_variables_of_its_own(tmp_path):
+    (tmp_path / "site.sh").write_text(
+        "data_dir=/data\nsite_data_dir=$data_dir\nload_modules() { :; }\nexport SBATCH_GPUS_PER_NODE=4\n"
+    )
+    run([SWEEP, "--local", "--dry-run", "--site", "site.sh"], tmp_path)
 
 
 @pytest.mark.parametrize(
