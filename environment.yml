@@ -16,6 +16,7 @@ dependencies:
   - libwebp-base
   - giflib
   - libarchive
+  - zlib
   - libparquet
   - libutf8proc
   - libhwy

@@ -25,6 +25,7 @@ endif()
 
 if(TRAINER_ARCHIVES)
   find_package(LibArchive 3.3 REQUIRED)
+  find_package(ZLIB REQUIRED)
 endif()
 
 if(TRAINER_PARQUET STREQUAL "AUTO")

@@ -47,7 +47,7 @@ requirements:
     - onednn 3.13.* omp*
     - openmpi 5.0.5.*
   ignore_run_exports:
-    from_package: [xxhash, zlib]
+    from_package: [xxhash]
 
 tests:
   - script:

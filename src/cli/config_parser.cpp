@@ -104,6 +104,8 @@ void ConfigParser::fill_in_defaults() {
   }
   if (!data.val_labels().empty() && data.val_dir().empty())
     throw InputError("--val-labels is about validation images; give --val-dir");
+  if (!data.label_column().empty() && data.val_labels().empty())
+    throw InputError("--label-column is about a list of labels; give --val-labels");
   fill_if_empty(data.root_dir, environment("TMPDIR").value_or("/tmp"));
   fill_if_empty(config_.output.results_dir, environment("TRAINER_RESULTS_DIR").value_or("results"));
   const std::optional<long> job = slurm_job_id();

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <strings.h>
 
 #include <toml++/toml.h>
 #include <algorithm>
@@ -33,6 +34,7 @@ struct StrictToml {
     std::size_t line = 0;
     std::string name;
     bool is_single_quoted = false;
+    bool is_yes_or_no = false;
 
     /// The key in `text` is not the name, since a name may come twice, and the later one then counts.
     std::string key() const { return "line-" + std::to_string(line); }
@@ -82,6 +84,11 @@ std::string_view without_comment(std::string_view value) {
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != npos; }
 
+bool is_one_of(std::string_view word, std::initializer_list<const char*> words) {
+  return std::ranges::any_of(
+      words, [&](const char* known) { return strcasecmp(std::string(word).c_str(), known) == 0; });
+}
+
 std::string strict_value(std::string_view value, std::size_t line) {
   if (value.starts_with("“") || value.starts_with("‘")) throw LineError(line, "use plain quotes, \" or '");
   if (value.starts_with('\'') || value.starts_with("\"\"\"")) return std::string(value);
@@ -90,7 +97,14 @@ std::string strict_value(std::string_view value, std::size_t line) {
   const std::string_view word = without_comment(value);
   if (word.empty()) return "{}";
   if (word.starts_with('[') && word.find(']') == npos) return std::string(value);  // The list goes on below.
-  if (word.find(" --") != npos || word.ends_with('\\'))
+  if (word == "None" || word == "~" || is_one_of(word, {"null", "nil", "nan", ".nan", "<na>", "na"}))
+    throw LineError(line, fmt::format("{} is no value; leave the line out, or put the word in quotes", word));
+  if (word.find_first_of("|>&*!{") == 0)
+    throw LineError(
+        line,
+        "YAML's blocks, anchors, tags and braces are not read; write the value itself, or put it in quotes");
+  if (contains(word, " --") || contains(word, " ;") || contains(word, " //") || word.ends_with(';') ||
+      word.ends_with(',') || word.ends_with('\\'))
     throw LineError(line, "more follows its value; put one setting on a line");
   std::ostringstream quoted;
   quoted << std::quoted(word);
@@ -107,13 +121,20 @@ StrictToml make_strict(const std::vector<std::string>& lines) {
     const std::string_view start = line.substr(std::min(line.find_first_not_of("-\"'"), line.size()));
     if (!open_quote.empty() || start.empty() || std::isalpha(static_cast<unsigned char>(start[0])) == 0) {
       // This is no setting's first line, so it is the library's to judge.
-      if (!open_quote.empty() || line.find_first_of("#;") != 0) text += line;
+      if (!open_quote.empty() || (line.find_first_of("#;") != 0 && line != "---")) text += line;
       if (contains(line, open_quote)) open_quote = {};
     } else {
       const std::string_view name = start.substr(0, start.find_first_of(" \t=:"));
       std::string_view value = trim(start.substr(name.size()));
-      if (value.starts_with('=') || value.starts_with(':')) value = trim(value.substr(1));
-      strict.settings.push_back({number, std::string(trim(name, "\"'")), value.starts_with('\'')});
+      if (value.starts_with('=') || value.starts_with(':')) {
+        value = trim(value.substr(1));
+        // To YAML this is null, whereas a bare name turns a toggle on.
+        if (value.empty() || value.starts_with('#'))
+          throw LineError(number, fmt::format("{0} needs a value, as in {0} = VALUE", name));
+      }
+      strict.settings.push_back(
+          {number, std::string(trim(name, "\"'")), value.starts_with('\''),
+           is_one_of(without_comment(value), {"true", "false", "yes", "no", "on", "off", "none", "[]"})});
       text += strict.settings.back().key() + " = " + strict_value(value, number);
 
       const std::string_view quote = value.substr(0, 3);
@@ -176,14 +197,16 @@ ConfigEntry entry_of(const StrictToml::Setting& setting, const toml::node& node)
   if (value && value->find('$') != std::string::npos && !setting.is_single_quoted)
     throw InputError(
         "variables are not expanded here; give this one as a flag, or put it in 'single quotes'");
-  return {setting.name, value};
+  return {setting.name, value, setting.is_yes_or_no};
 }
 
 toml::table parse_flat(const StrictToml& strict) {
   try {
     toml::table table = toml::parse(strict.text);
+    std::set<std::string, std::less<>> keys;
+    for (const StrictToml::Setting& setting : strict.settings) keys.insert(setting.key());
     for (const auto& [key, node] : table) {
-      if (std::ranges::count(strict.settings, key.str(), &StrictToml::Setting::key) == 0)
+      if (!keys.contains(key.str()))
         throw LineError(node.source().begin.line,
                         "write each setting as NAME = VALUE, with no sections or braces");
     }
@@ -201,7 +224,7 @@ toml::table parse_flat(const StrictToml& strict) {
 
 std::string read_config_file(const std::string& file, const std::function<void(const ConfigEntry&)>& apply) {
   const fs::path path = locate(expand_home(file));
-  const std::vector<std::string> lines = read_lines(path);
+  const std::vector<std::string> lines = read_lines(path, /*most_mebibytes=*/8);
   std::size_t line = 0;
   try {
     const StrictToml strict = make_strict(lines);

@@ -11,6 +11,7 @@ namespace trainer {
 struct ConfigEntry {
   std::string name;                  ///< The flag without its leading dashes.
   std::optional<std::string> value;  ///< A list's elements are joined by commas.
+  bool is_yes_or_no = false;         ///< The value is a word such as false, off or none, without quotes.
 };
 
 /// Calls `apply` with each setting of `file`, which is a path or a shipped recipe's name, in order. Throws

@@ -2,10 +2,11 @@ trainer_library(data
   SOURCES dataset.cpp file_survey.cpp holdout.cpp image_order.cpp image_sample.cpp loader.cpp pack.cpp random_loader.cpp
           overlap.cpp sample_reader.cpp split_checks.cpp staging.cpp transform.cpp trivial_augment.cpp
           images/decode.cpp images/image_header.cpp images/jpeg.cpp images/pixel_editor.cpp images/shrink.cpp
-          storage/annotations.cpp storage/class_names.cpp storage/file_names.cpp storage/folders.cpp
-          storage/image_files.cpp storage/index.cpp storage/pack_format.cpp storage/read_ahead.cpp storage/tree.cpp
+          storage/annotations.cpp storage/class_names.cpp storage/csv_reader.cpp storage/file_names.cpp
+          storage/folders.cpp storage/image_files.cpp storage/index.cpp storage/label_values.cpp
+          storage/pack_format.cpp storage/read_ahead.cpp storage/tree.cpp
           archives/archive_source.cpp archives/archive_tree.cpp archives/archive_walk.cpp
-          archives/labelled_images.cpp archives/parquet_source.cpp archives/source_files.cpp
+          archives/labelled_images.cpp archives/parquet_source.cpp archives/shard_names.cpp archives/source_files.cpp
   PUBLIC trainer_model trainer_support
   PRIVATE trainer_archive JPEG::JPEG OpenMP::OpenMP_CXX ${UTF8PROC_LIBRARY} ${CMAKE_DL_LIBS})
 target_include_directories(trainer_data SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})

@@ -11,8 +11,10 @@ namespace trainer {
 /// Returns a line with the first and last classes that have images, and those with the fewest and the most.
 std::string describe_classes(const Index& index);
 
-/// Warns of a training split with empty classes or only one, with splits for classes, or with names that look
-/// the same.
+/// Throws InputError if the classes look like the shares of a data set, or two of them like one.
+void require_distinct_classes(const Index& index, const std::filesystem::path& split);
+
+/// The same for a split to train on, which also needs two classes with images.
 void require_plausible_classes(const Index& index, const std::filesystem::path& split);
 
 }  // namespace trainer

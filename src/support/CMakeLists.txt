@@ -7,7 +7,8 @@ target_include_directories(trainer_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} 
 
 # It is apart so that scaling-report need not load libarchive.
 if(TRAINER_ARCHIVES)
-  trainer_library(archive SOURCES archive_reader.cpp PUBLIC trainer_support PRIVATE LibArchive::LibArchive)
+  trainer_library(archive SOURCES archive_reader.cpp PUBLIC trainer_support
+                  PRIVATE LibArchive::LibArchive ZLIB::ZLIB)
 else()
   trainer_library(archive SOURCES no_archive_reader.cpp PUBLIC trainer_support)
 endif()

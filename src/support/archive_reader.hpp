@@ -40,7 +40,8 @@ class ArchiveReader {
   ArchiveReader(ArchiveReader&& other) noexcept;
   ~ArchiveReader();
 
-  /// Goes on to the next entry, and returns nothing at the end.
+  /// Goes on to the next entry, and returns nothing at the end, which it checks. Tars that were joined with
+  /// `cat` are read as one.
   std::optional<ArchiveEntry> next();
   /// Returns the current entry's content, or nothing if it is longer than `most`. Memory grows only with the
   /// bytes that are really there.

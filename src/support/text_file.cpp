@@ -35,15 +35,14 @@ std::string_view trim(std::string_view text, std::string_view characters) {
 
 std::string plain_text(std::string_view bytes, const std::string& name) {
   const bool is_utf16 = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  const std::optional<std::string> text =
-      is_utf16 ? convert_encoding(bytes, "UTF-16", "UTF-8") : std::string(bytes);
-  if (!text)
+  const std::optional<std::string> converted = is_utf16 ? convert_encoding(bytes, "UTF-16", "UTF-8") : "";
+  if (!converted)
     throw InputError(name + " begins as UTF-16, but is damaged or goes on otherwise; save it as UTF-8");
   using Replacement = std::pair<std::string_view, char>;
   constexpr std::array<Replacement, 4> replacements{
       {{"\r\n", '\n'}, {"\r", '\n'}, {"\xef\xbb\xbf", ' '}, {"\xc2\xa0", ' '}}};
   std::string plain;
-  for (std::string_view rest = *text; !rest.empty();) {
+  for (std::string_view rest = is_utf16 ? std::string_view(*converted) : bytes; !rest.empty();) {
     const auto* found = std::find_if(replacements.begin(), replacements.end(),
                                      [&](const Replacement& pair) { return rest.starts_with(pair.first); });
     plain += found == replacements.end() ? rest[0] : found->second;
@@ -52,12 +51,13 @@ std::string plain_text(std::string_view bytes, const std::string& name) {
   return plain;
 }
 
-std::vector<std::string> read_lines(const std::string& path) {
-  constexpr std::size_t largest = 8 << 20;
-  const MappedFile file(path);
-  const std::string text = file.text().size() > largest ? "" : plain_text(file.text(), path);
-  if (file.text().size() > largest || text.find('\0') != std::string::npos)
-    throw InputError(fmt::format("{} is not a short text file; check the path", path));
+std::vector<std::string> read_lines(const std::string& path, std::size_t most_mebibytes) {
+  constexpr std::ptrdiff_t most_lines = 4'000'000;
+  const std::string text = plain_text(read_file(path, most_mebibytes), path);
+  if (text.find('\0') != std::string::npos)
+    throw InputError(fmt::format("{} is not a text file; check the path, or save it as UTF-8", path));
+  if (std::ranges::count(text, '\n') > most_lines)
+    throw InputError(fmt::format("{} is past the limit of {} lines; check the path", path, most_lines));
   std::vector<std::string> lines = split(text, '\n');
   for (std::string& line : lines) line = std::string(trim(line));
   return lines;

@@ -1,6 +1,7 @@
 // Reads text files in the forms that common editors and shells save.
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,7 +20,7 @@ std::string plain_text(std::string_view bytes, const std::string& name);
 std::optional<std::string> convert_encoding(std::string_view bytes, const char* from, const char* to);
 
 /// Returns the trimmed lines of the file's plain_text(). Throws InputError if the file is unreadable, binary
-/// or larger than 8 MiB.
-std::vector<std::string> read_lines(const std::string& path);
+/// or past `most_mebibytes` or four million lines.
+std::vector<std::string> read_lines(const std::string& path, std::size_t most_mebibytes = 64);
 
 }  // namespace trainer

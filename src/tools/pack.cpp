@@ -3,9 +3,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "checkpoint/run_lock.hpp"
 #include "data/archives/source_files.hpp"
 #include "data/split_checks.hpp"
+#include "data/storage/file_names.hpp"
 #include "launch/launcher.hpp"
 #include "support/files.hpp"
 #include "support/paths.hpp"
@@ -25,15 +28,36 @@ void require_safe_pack_path(const PackCommandOptions& options) {
     throw InputError(fmt::format("{} exists and is not a pack; name another file", options.file()));
 }
 
+/// An empty folder usually means that a copy was interrupted, but a split for scoring may well lack a class.
+std::unique_ptr<PackSource> with_all_classes(std::unique_ptr<PackSource> source,
+                                             const SourceRequest& request) {
+  const std::string split =
+      split_in(request.split.empty() ? source->location().filename().string() : request.split);
+  const std::vector<std::size_t> counts = source->index().images_per_class();
+  const auto empty = std::ranges::find(counts, 0);
+  if (empty != counts.end() && split != "val" && split != "test") {
+    leave_out(request.listing,
+              fmt::format("{} class(es) of {} have no images, such as {}", std::ranges::count(counts, 0),
+                          source->location().string(), source->index().classes()[empty - counts.begin()]),
+              "add them or remove the folders");
+  }
+  return source;
+}
+
 std::unique_ptr<PackSource> open_source(const SourceRequest& request, ReadAhead::Options reads) {
   const SourceFiles files = find_source_files(request);
-  if (!files.paths.empty())
-    return (is_parquet(files.paths.front()) ? open_parquet : open_archives)(files, request);
+  if (!files.paths.empty() && is_parquet(files.paths.front())) return open_parquet(files, request);
+  if (request.listing.labels.empty() && !request.listing.label_column.empty())
+    throw InputError(
+        "--label-column is about parquet files or a list of labels; give --labels, or leave it out");
+  if (!files.paths.empty()) return with_all_classes(open_archives(files, request), request);
   const std::filesystem::path folder =
       request.split.empty() ? request.path : find_split_folder(FoldersOnDisk(), request.path, request);
-  Dataset dataset = Dataset::open_with_own_classes(folder, {request.labels});
+  Dataset dataset = Dataset::open_with_own_classes(folder, request.listing);
   reads.threads = affordable_reads(reads.threads, sample_images(dataset, 4, {}).traits.mean_file_bytes);
-  return std::make_unique<DatasetSource>(std::move(dataset), reads);
+  const bool is_pack = dataset.is_packed();
+  std::unique_ptr<PackSource> source = std::make_unique<DatasetSource>(std::move(dataset), reads);
+  return is_pack ? std::move(source) : with_all_classes(std::move(source), request);
 }
 
 std::string describe_shrinking(const PackCounts& packed, int max_side) {
@@ -60,11 +84,14 @@ void pack(const PackCommandOptions& options, const Job& job) {
   std::filesystem::path path = options.source();
   if (!path.has_filename()) path = path.parent_path();
   const std::unique_ptr<PackSource> source = open_source(
-      {path, options.split(), options.labels(), check_for_stop},
+      {path,
+       options.split(),
+       {options.labels(), options.label_column(), options.skip_bad_images()},
+       check_for_stop},
       {.threads = options.io_threads(), .on_thread_start = [&job] { job.world.cpus().bind_this_thread(); }});
   const Index& index = source->index();
   print_line(describe_classes(index));
-  require_plausible_classes(index, source->location());
+  require_distinct_classes(index, source->location());
   remove_partial_files(options.file());
 
   PackCounts packed;

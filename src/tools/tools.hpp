@@ -31,8 +31,10 @@ struct PackCommandOptions {
                             "The split to take from a source that holds several, such as train or val"};
   Option<std::string> labels{"--labels", syntax::path("FILE", PathUse::input_file), Command::pack,
                              Effect::local(), "A list of names and labels, for images without class folders"};
+  Option<std::string> label_column{"--label-column", syntax::text("NAME"), Command::pack, Effect::local(),
+                                   "The column of --labels or of parquet files that holds the class"};
   Option<bool> skip_bad_images{"--skip-bad-images", syntax::toggle(), Command::pack, Effect::local(),
-                               "Leave out images that cannot be decoded"};
+                               "Leave out images that cannot be decoded or are missing"};
   Option<std::optional<int>> max_side{
       "--max-side", syntax::optional_number<int>({8, max_jpeg_side}), Command::pack, Effect::local(),
       "Shrink larger images to this many pixels on their longer side, which changes them"};

@@ -1,7 +1,7 @@
 #include <map>
 
+#include "data/split_checks.hpp"
 #include "data/splits.hpp"
-#include "data/storage/annotations.hpp"
 
 namespace trainer {
 namespace {
@@ -31,9 +31,27 @@ class Tree : public SplitTest {
 };
 
 TEST_F(Tree, ClutterIsIgnoredAndExtensionsHaveAnyCase) {
-  touch({"t/b/images/1.JPEG", "t/b/2.Png", "t/a/x/y/3.jpg", "t/B/4.JpG", "t/a/a_boxes.txt", "t/.DS_Store",
-         "t/b/images/._1.JPEG", "t/.ipynb_checkpoints/5.jpg", "t/a/.ipynb_checkpoints/3-checkpoint.jpg",
-         "t/__MACOSX/a/6.jpg", "t/a/Thumbs.db", "t/preview.png", "t/a/7.jpg.part"});
+  touch({"t/b/images/1.JPEG",
+         "t/b/2.Png",
+         "t/a/x/y/3.jpg",
+         "t/B/4.JpG",
+         "t/a/a_boxes.txt",
+         "t/.DS_Store",
+         "t/b/images/._1.JPEG",
+         "t/.ipynb_checkpoints/5.jpg",
+         "t/a/.ipynb_checkpoints/3-checkpoint.jpg",
+         "t/__MACOSX/a/6.jpg",
+         "t/a/Thumbs.db",
+         "t/preview.png",
+         "t/a/@eaDir/3.jpg/THUMB.jpg",
+         "t/#recycle/a/7.jpg",
+         "t/B/4.CR2",
+         "t/B/4.JpG.json",
+         "t/B/MD5SUMS",
+         "t/b.tar",
+         "t/B/B.tar",
+         "t/labels.csv.gz",
+         "t/mean.npy"});
   EXPECT_EQ(labels("t/"), (Labels{{"4.JpG", 0}, {"3.jpg", 1}, {"1.JPEG", 2}, {"2.Png", 2}}));
 }
 
@@ -70,7 +88,7 @@ TEST_F(Tree, AnnotationsMustMatchTheImages) {
   };
   EXPECT_TRUE(with("", "no line gives a class to images/0.JPEG"));
   EXPECT_TRUE(with("0.JPEG a\n", "no line gives a class to images/1.JPEG"));
-  EXPECT_TRUE(with("0.JPEG a\n1.JPEG a\n2.JPEG a\n", "names 2.JPEG, which is missing"));
+  EXPECT_TRUE(with("0.JPEG a\n1.JPEG a\n2.JPEG a\n", "lacks, such as 2.JPEG"));
   EXPECT_TRUE(with("0.JPEG a\r\n\r\n1.JPEG\r\n", "line 3 gives 1.JPEG no class"));
   EXPECT_TRUE(with("0.JPEG,a\n1.JPEG,,0,0\n", "line 2 gives 1.JPEG no class"));
   EXPECT_TRUE(with("0.JPEG a\n1.JPEG a\n0.JPEG b\n", "line 3 gives 0.JPEG a second class"));
@@ -78,45 +96,43 @@ TEST_F(Tree, AnnotationsMustMatchTheImages) {
   EXPECT_TRUE(with("0.JPEG a\n1.JPEG a\n", "puts b/0.JPEG in class a"));
 }
 
-TEST(Annotations, ReadTheSameHoweverTheyWereSaved) {
-  using namespace std::string_literals;
-  const std::string plain = "0.JPEG\tn1\t0\t32\n1.JPEG\tn2\t4\t5\n";
-  std::string utf16 = "\xff\xfe";
-  for (const char letter : plain) utf16 += {letter, '\0'};
-  for (const std::string& text : {
-           plain,
-           utf16,
-           "\xef\xbb\xbf"s + plain,
-           plain + plain,
-           "0.JPEG\tn1\r\n1.JPEG\tn2\r\n"s,
-           "0.JPEG\tn1\r1.JPEG\tn2"s,
-           "\n  0.JPEG   n1 0 32 \n \t\n1.JPEG \t n2 \t4\n\n"s,
-           "file,class\n# 0.JPEG is odd\n\"0.JPEG\",\"n1\",0\n1.JPEG; n2;4\n"s,
-           "images/0.JPEG\xc2\xa0n1\nimages\\1.JPEG\tn2\n"s,
-       }) {
-    EXPECT_EQ(parse_annotations(text), (Annotations{{"0.JPEG", "n1"}, {"1.JPEG", "n2"}})) << text;
+TEST_F(Tree, ImagesAreLeftOutOnlyOnRequest) {
+  const std::vector<std::pair<Names, const char*>> cases{
+      {{"a/9.HEIC", "a/8.jpg.1", "b/7.jpg.part", "b/0a1b"}, "4 file(s) look like images"},
+      {{"c.tar", "d.7z", "a/more.zip.crdownload"}, "3 archive(s) lie among the images"},
+      {{"8.jpg", "9.jpg"}, "2 images are in no class folder"}};
+  for (const auto& [names, words] : cases) {
+    fs::remove_all(root / "t");
+    touch({"t/a/1.jpg", "t/b/2.jpg"});
+    for (const std::string& name : names) put("t/" + name);
+    EXPECT_TRUE(refused("t", words));
+    EXPECT_EQ(Dataset::open(root / "t", {}, {.skip_bad_images = true}).size(), 2U);
   }
-  EXPECT_EQ(parse_annotations("my dog.jpg\tborder collie\t1"),
-            (Annotations{{"my dog.jpg", "border collie"}}));
 }
 
-TEST(Annotations, MayHaveAnyColumnsAndNamesWithoutExtensions) {
-  for (const char* text : {
-           "1 n1\n2 n2\n",
-           "n1,1.JPEG\nn2,2.JPEG\n",
-           "label;id\nn1;1\nn2;2\n",
-           ",image_id,label\n0,1,n1\n1,2,n2\n",
-           "filename,width,class\n1.JPEG,2,n1\n2.JPEG,1,n2\n",
-           "The validation labels\n1.JPEG\tn1\t0\n2.JPEG\tn2\t0\n",
-           "ImageId,PredictionString\n1,n1 0 1 2 3 n1 4 5 6 7 \n2,n2 0 1 2 3\n",
-       }) {
-    EXPECT_EQ(parse_annotations(text, {"1.JPEG", "2.JPEG"}),
-              (Annotations{{"1.JPEG", "n1"}, {"2.JPEG", "n2"}}))
-        << text;
-  }
-  EXPECT_EQ(parse_annotations("my dog.jpg collie\n\"a,b.jpg\",\"tench, Tinca\"\nc,d.jpg,x",
-                              {"my dog.jpg", "a,b.jpg", "c,d.jpg"}),
-            (Annotations{{"my dog.jpg", "collie"}, {"a,b.jpg", "tench, Tinca"}, {"c,d.jpg", "x"}}));
+TEST_F(Tree, ClassesToTrainOnAreSeveralAndDistinct) {
+  const auto train_on = [&](const Names& folders) {
+    fs::remove_all(root / "t");
+    for (const std::string& folder : folders) put("t/" + folder + "/1.jpg");
+    require_plausible_classes(Dataset::open(root / "t").index(), "t");
+  };
+  const std::vector<std::pair<Names, const char*>> wrong{
+      {{"a/images"}, "only one class, a, so there is nothing to learn; name the folder"},
+      {{"photos/a", "photos/b"}, "did you mean t/photos?"},
+      {{"2023/a", "2023/b", "2024/a", "2024/b"}, "splits of a data set; name one, such as t/2023"},
+      {{"east/a", "east/b", "east/c", "west/a", "west/b"}, "splits of a data set"},
+      {{"fold1/a", "fold1/b", "fold2/a", "fold2/b", "fold3/a", "fold3/b", "fold4/a"}, "splits of a data set"},
+      {{"test", "val"}, "splits of a data set"},
+      {{"caf\u00e9", "cafe\u0301"}, "differ only in"},
+      {{"Sea_lion", "sea lion"}, "differ only in"},
+      {{"ox", "ox "}, "differ only in"}};
+  for (const auto& [folders, words] : wrong)
+    EXPECT_TRUE(refuses([&, &given = folders] { train_on(given); }, words));
+  for (const Names& folders : std::vector<Names>{{"A", "a"},
+                                                 {"freight_train", "steam_train"},
+                                                 {"a/cam1", "a/cam2", "b/cam1", "b/cam2"},
+                                                 {"a/x", "a/y", "b/x", "b/y", "c/x", "c/y", "d/x", "d/y"}})
+    EXPECT_NO_THROW(train_on(folders)) << folders[0];
 }
 
 TEST_F(Tree, MistakesAreNamed) {

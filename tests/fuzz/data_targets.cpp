@@ -129,9 +129,10 @@ bool parse_pack(std::string_view input) {
 }  // namespace
 
 std::vector<FuzzTarget> data_targets() {
-  const std::vector<std::string> annotations{
-      "0.JPEG\tn1\t0\t3\n1.JPEG\tn2", "\xef\xbb\xbf\"a b.png\", \"c\"\r\n# d\r\ne/f.jpg  g\r",
-      ",label,id\n1,n1 1 2 3 4,0\n2,n2,7\n", "a b.png c\nd 0.JPEG", "\xff\xfe.\0.\0j\0p\0g\0;\0k\0"s};
+  const std::vector<std::string> annotations{"0.JPEG\tn1\t0\t3\t5\t9\n1.JPEG\tn2\t1\t2\t3\t4",
+                                             "\xef\xbb\xbf\"a b.png\", \"c\"\r\n# d\r\ne/f.jpg  g\r",
+                                             ",label,id\n1,n1 1 2 3 4,0\n2,n2,7\n", "a b.png c\nd 0.JPEG",
+                                             "\xff\xfe.\0.\0j\0p\0g\0;\0k\0"s};
   return {{"image", image_skeletons(), parse_image, 30'000},
           {"bitmap", small_bitmaps(), parse_bitmap, 5'000},
           {"annotations", annotations, parse_annotation_lines, 3'000},

@@ -6,6 +6,8 @@
 #include <map>
 #include <tuple>
 
+#include "data/archives/shard_names.hpp"
+#include "data/storage/annotations.hpp"
 #include "data/storage/file_names.hpp"
 #include "data/storage/tree.hpp"
 #include "support/progress.hpp"
@@ -20,15 +22,20 @@ std::string_view folder_prefix(std::string_view path) { return path.substr(0, pa
 
 /// Says where the entries of one archive go in the tree.
 struct Destination {
+  static bool is_loose(std::string_view path) {
+    const std::string_view top = path.substr(0, path.find('/'));
+    return top == path || top == flat_folder;
+  }
+
   std::string place(const std::string& path) const {
-    const std::string_view top = std::string_view(path).substr(0, path.find('/'));
-    if (top == path || top == flat_folder) return of_loose_files + path;
-    return (top == stem ? beside : of_folders) + path;
+    if (is_loose(path)) return of_loose_files + path;
+    return (path.starts_with(stem + "/") ? beside : of_folders) + path;
   }
 
   std::string stem;  ///< A folder of the archive's own name needs no other around it.
   // These are prefixes.
   std::string beside, of_folders, of_loose_files;
+  bool is_shard = false;
 };
 
 std::vector<Destination> plan_destinations(const std::vector<NestedArchive>& archives, const fs::path& root) {
@@ -36,8 +43,11 @@ std::vector<Destination> plan_destinations(const std::vector<NestedArchive>& arc
   std::map<Folder, std::vector<std::string>> names;
   for (const auto& [parent, path] : archives)
     names[{parent, folder_prefix(path)}].emplace_back(file_name(path));
-  std::map<Folder, bool> holds_splits;
-  for (const auto& [folder, siblings] : names) holds_splits[folder] = are_mostly_splits(siblings);
+  std::map<Folder, bool> holds_splits, holds_shards;
+  for (const auto& [folder, siblings] : names) {
+    holds_splits[folder] = are_mostly_splits(siblings);
+    holds_shards[folder] = are_shard_names(siblings);
+  }
 
   std::vector<Destination> destinations;
   for (const auto& [parent, path] : archives) {
@@ -54,7 +64,8 @@ std::vector<Destination> plan_destinations(const std::vector<NestedArchive>& arc
       destinations.push_back({stem, of_split, of_split, of_split});
     } else {
       // This may be a class such as bullet_train.
-      destinations.push_back({stem, beside, of_split, beside + stem + "/"});
+      destinations.push_back(
+          {stem, beside, of_split, beside + stem + "/", holds_shards.at({parent, folder_prefix(path)})});
     }
   }
   return destinations;
@@ -75,15 +86,36 @@ ArchiveTree::ArchiveTree(const std::vector<fs::path>& files, const SourceRequest
   Progress progress("Listing", total / megabyte);
   ArchiveWalk walk;
   std::vector<Link> links;
+  std::set<std::size_t> with_samples;
+  std::string last;
   walk.walk(files, [&](const ArchiveWalk::Visit& visit) {
     request.check_for_stop();
     progress.show(std::min(walk.position(), total) / megabyte, "MB");
+    // WebDataset keeps KEY.json next to KEY.jpg.
+    const std::string& path = visit.entry.path;
+    if (path.ends_with(".json") || has_image_extension(path)) {
+      const bool is_note = path.ends_with(".json");
+      if (without_extension(path) == without_extension(last) && is_note != last.ends_with(".json"))
+        with_samples.insert(visit.archive);
+      last = path;
+    }
     add(visit, walk, links);
     return true;
   });
 
   const std::vector<Destination> destinations = plan_destinations(walk.archives(), root_);
-  for (Member& member : members_) member.path = destinations[member.archive].place(member.path);
+  std::map<std::size_t, std::vector<std::string>> nested;
+  for (const auto& [parent, path] : walk.archives()) {
+    if (parent) nested[*parent].push_back(root_ / destinations[*parent].place(path));
+  }
+  for (const auto& [parent, paths] : nested) require_all_shards(paths, request.listing);
+  for (Member& member : members_) {
+    const Destination& destination = destinations[member.archive];
+    const bool is_loose_image = member.kind == Member::Kind::image && Destination::is_loose(member.path);
+    if (is_loose_image && (destination.is_shard || with_samples.contains(member.archive)))
+      shards_.insert(destination.of_loose_files);
+    member.path = destination.place(member.path);
+  }
   for (auto& [member, target] : links) {
     member.path = destinations[member.archive].place(member.path);
     target = destinations[member.archive].place(target);
@@ -94,7 +126,7 @@ ArchiveTree::ArchiveTree(const std::vector<fs::path>& files, const SourceRequest
 
 void ArchiveTree::add(const ArchiveWalk::Visit& visit, ArchiveWalk& walk, std::vector<Link>& links) {
   using enum ArchiveEntry::Kind;
-  constexpr std::uint64_t longest_list = 256 << 20, longest_label = 1024;
+  constexpr std::uint64_t longest_list = longest_list_mebibytes << 20, longest_label = 1024;
   const ArchiveEntry& entry = visit.entry;
   const std::string_view name = file_name(entry.path);
   Member member{entry.path, visit.number, static_cast<std::uint32_t>(visit.archive)};

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -41,6 +42,8 @@ class ArchiveTree final : public Folders {
   /// Returns the members with this path. Several archives may each have one.
   std::span<const Member> members_at(std::string_view path) const;
   const std::string& text_of(const Member& member) const { return texts_[member.number]; }
+  /// Returns whether this prefix is that of a folder which holds a shard's loose images, and so is no class.
+  bool is_shard(const std::string& prefix) const { return shards_.contains(prefix); }
 
  private:
   struct Link {
@@ -54,6 +57,7 @@ class ArchiveTree final : public Folders {
   std::filesystem::path root_;
   std::vector<Member> members_;
   std::vector<std::string> texts_;
+  std::set<std::string> shards_;
 };
 
 }  // namespace trainer

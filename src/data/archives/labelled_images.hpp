@@ -21,8 +21,9 @@ class LabelledImages {
   std::size_t size() const { return places_.size(); }
 
   /// Returns the images class by class, as folders would have them, and fills `places` to match. Classes that
-  /// were not declared are sorted, and by value if they are numbers.
-  Index sorted(std::vector<std::size_t>& places) const;
+  /// were not declared are sorted, and by value if they are numbers. Throws InputError, which names the
+  /// `source`, if an image has no class or several.
+  Index sorted(std::vector<std::size_t>& places, const std::string& source) const;
 
  private:
   int number_of(std::string_view label);

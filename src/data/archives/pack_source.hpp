@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "data/storage/index.hpp"
+#include "data/storage/tree.hpp"
 
 namespace trainer {
 
@@ -35,8 +36,8 @@ class PackSource {
 
 struct SourceRequest {
   std::filesystem::path path;
-  std::string split;             ///< It is empty if the source has only one.
-  std::filesystem::path labels;  ///< It is empty if the source has its own.
+  std::string split;  ///< It is empty if the source has only one.
+  ListingOptions listing;
   /// It is called often while the source is listed, and may throw to cancel that.
   std::function<void()> check_for_stop = [] {};
 };

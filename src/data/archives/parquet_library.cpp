@@ -5,6 +5,7 @@
 #include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
 
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -68,6 +69,10 @@ class ColumnCursor {
     };
     if (type() == parquet::Type::INT64) return text_of(next<parquet::Int64Type>());
     if (type() == parquet::Type::INT32) return text_of(next<parquet::Int32Type>());
+    if (type() == parquet::Type::BOOLEAN) return text_of(next<parquet::BooleanType>());
+    // pandas turns whole numbers into these once a column has had a gap.
+    if (type() == parquet::Type::DOUBLE) return text_of(next<parquet::DoubleType>());
+    if (type() == parquet::Type::FLOAT) return text_of(next<parquet::FloatType>());
     const std::string_view text = next_bytes();
     return text.empty() ? std::nullopt : std::optional<std::string>(text);
   }
@@ -82,7 +87,8 @@ class ColumnCursor {
 
 class ArrowTable final : public ParquetTable {
  public:
-  ArrowTable(const char* path, std::int64_t memory_limit) : pool_(memory_limit) {
+  ArrowTable(const char* path, const std::string& label_column, std::int64_t memory_limit)
+      : pool_(memory_limit) {
     parquet::ReaderProperties properties(&pool_);
     // Otherwise a whole row group's images would be read at once.
     properties.enable_buffered_stream();
@@ -90,7 +96,7 @@ class ArrowTable final : public ParquetTable {
     properties.set_page_checksum_verification(true);
     file_ = parquet::ParquetFileReader::OpenFile(path, /*memory_map=*/false, properties);
     open_images();
-    open_labels();
+    open_labels(label_column);
   }
 
   std::int64_t rows() const override { return file_->metadata()->num_rows(); }
@@ -108,7 +114,7 @@ class ArrowTable final : public ParquetTable {
     const int column = schema.ColumnIndex(name);
     if (column < 0 || schema.Column(column)->max_repetition_level() > 0) return std::nullopt;
     const parquet::Type::type type = schema.Column(column)->physical_type();
-    const bool is_number = type == parquet::Type::INT64 || type == parquet::Type::INT32;
+    const bool is_number = type != parquet::Type::INT96 && type != parquet::Type::FIXED_LEN_BYTE_ARRAY;
     if (type != parquet::Type::BYTE_ARRAY && !(may_be_number && is_number)) return std::nullopt;
     return ColumnCursor(*file_, column);
   }
@@ -121,40 +127,68 @@ class ArrowTable final : public ParquetTable {
     return std::move(description["info"]["features"]);
   }
 
-  /// Returns the usual names, and then those of the columns whose feature has this type.
-  std::vector<std::string> candidates(std::vector<std::string> names, const char* type) const {
+  /// Returns the columns with usual names, or if there are none, those whose feature has this type.
+  template <typename CanOpen>
+  std::vector<std::string> candidates(std::vector<std::string> names, const char* type,
+                                      const CanOpen& can_open) const {
+    std::erase_if(names, std::not_fn(can_open));
+    if (!names.empty()) return names;
     const nlohmann::ordered_json described = features();
     for (const auto& [name, feature] : described.items()) {
-      if (feature.contains("_type") && feature.at("_type") == type) names.push_back(name);
+      if (feature.contains("_type") && feature.at("_type") == type && can_open(name)) names.push_back(name);
     }
     return names;
   }
 
-  void open_images() {
-    for (const std::string& name : candidates({"image", "img", "jpg", "png"}, "Image")) {
-      for (const std::string& column : {name + ".bytes", name}) {
-        const std::optional<ColumnCursor> images = open_column(column);
-        if (!images) continue;
-        images_.emplace(*images);
-        if (const std::optional<ColumnCursor> paths = open_column(name + ".path")) paths_.emplace(*paths);
-        return;
-      }
-    }
-    throw std::runtime_error("it has no column of images, such as one called image");
+  static std::string listed(const std::vector<std::string>& names) {
+    std::string text;
+    for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
+    return text;
   }
 
-  void open_labels() {
-    const nlohmann::ordered_json described = features();
-    for (const std::string& name : candidates({"label", "labels", "cls", "class"}, "ClassLabel")) {
-      const std::optional<ColumnCursor> labels = open_column(name, /*may_be_number=*/true);
-      if (!labels) continue;
-      labels_.emplace(*labels);
-      label_column_ = name;
-      if (described.contains(name) && described.at(name).contains("names"))
-        described.at(name).at("names").get_to(class_names_);
-      return;
+  void open_images() {
+    const auto open = [&](const std::string& name) {
+      const std::optional<ColumnCursor> bytes = open_column(name + ".bytes");
+      return bytes ? bytes : open_column(name);
+    };
+    const std::vector<std::string> names =
+        candidates({"image", "img", "jpg", "png"}, "Image",
+                   [&](const std::string& name) { return open(name).has_value(); });
+    if (names.empty()) throw std::runtime_error("it has no column of images, such as one called image");
+    if (names.size() > 1 && names[0] != "image")
+      throw AmbiguousColumns("the images could be in any of the columns " + listed(names) +
+                             "; call one of them image");
+    if (const std::optional<ColumnCursor> images = open(names[0])) images_.emplace(*images);
+    if (const std::optional<ColumnCursor> paths = open_column(names[0] + ".path")) paths_.emplace(*paths);
+  }
+
+  void open_labels(const std::string& chosen) {
+    const auto can_open = [&](const std::string& name) {
+      return open_column(name, /*may_be_number=*/true).has_value();
+    };
+    std::vector<std::string> names{chosen};
+    if (chosen.empty()) names = candidates({"label", "labels", "cls", "class"}, "ClassLabel", can_open);
+    if (names.size() > 1) {
+      throw AmbiguousColumns("the class could be in any of the columns " + listed(names) +
+                             "; choose one with --label-column");
     }
-    throw std::runtime_error("it has no column with one class a row, such as one called label");
+    const std::optional<ColumnCursor> labels =
+        open_column(names.empty() ? "label" : names[0], /*may_be_number=*/true);
+    if (!labels) {
+      const parquet::schema::GroupNode& columns = *file_->metadata()->schema()->group_node();
+      std::vector<std::string> others;
+      for (int column = 0; column < columns.field_count(); ++column) {
+        if (can_open(columns.field(column)->name())) others.push_back(columns.field(column)->name());
+      }
+      throw AmbiguousColumns(
+          "it has no column " + (chosen.empty() ? "label" : chosen) +
+          " with one class a row; give --label-column one of those it has: " + listed(others));
+    }
+    labels_.emplace(*labels);
+    label_column_ = names[0];
+    const nlohmann::ordered_json described = features();
+    if (described.contains(label_column_) && described.at(label_column_).contains("names"))
+      described.at(label_column_).at("names").get_to(class_names_);
   }
 
   BoundedPool pool_;
@@ -166,8 +200,8 @@ class ArrowTable final : public ParquetTable {
 
 }  // namespace
 
-ParquetTable* trainer_open_parquet(const char* path, std::int64_t memory_limit) {
-  return new ArrowTable(path, memory_limit);
+ParquetTable* trainer_open_parquet(const char* path, const char* label_column, std::int64_t memory_limit) {
+  return new ArrowTable(path, label_column, memory_limit);
 }
 
 }  // namespace trainer

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,12 @@ namespace trainer {
 struct ParquetRow {
   std::optional<std::string> label;  ///< A number is given in decimal.
   std::string path;                  ///< This is the name that the image once had, if the file keeps it.
+};
+
+/// The file is sound, but does not say which of its columns to take. The message has the fix in it.
+class AmbiguousColumns : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 /// A table of images and labels, as Hugging Face's `datasets` library writes it. Labels and images are read
@@ -31,6 +38,8 @@ class ParquetTable {
 };
 
 /// The caller owns the table, which fails rather than allocate more than `memory_limit` bytes at once.
-extern "C" ParquetTable* trainer_open_parquet(const char* path, std::int64_t memory_limit);
+/// `label_column` is empty unless the user chose one.
+extern "C" ParquetTable* trainer_open_parquet(const char* path, const char* label_column,
+                                              std::int64_t memory_limit);
 
 }  // namespace trainer

@@ -38,7 +38,10 @@ void require_plausible(std::uint64_t unpacked_bytes, std::uint64_t limit) {
 class ParquetSource final : public PackSource {
  public:
   ParquetSource(std::vector<fs::path> files, const SourceRequest& request)
-      : files_(std::move(files)), source_(request.path) {
+      : files_(std::move(files)),
+        versions_(files_),
+        source_(request.path),
+        label_column_(request.listing.label_column) {
     std::optional<LabelledImages> images;
     std::vector<std::string> names;
     Progress progress("Listing", files_.size());
@@ -47,7 +50,8 @@ class ParquetSource final : public PackSource {
         if (!images) {
           names = table.class_names();
           images.emplace(distinct(names));
-          print_line(fmt::format("Taking the labels from the column {}", table.label_column()));
+          label_column_ = table.label_column();
+          print_line(fmt::format("Taking the labels from the column {}", label_column_));
         }
         if (table.class_names() != names)
           throw std::runtime_error("its classes are not those of the other files");
@@ -58,7 +62,7 @@ class ParquetSource final : public PackSource {
     if (images.value().size() == 0)
       throw InputError(fmt::format("{} has no rows; check the source", source_.string()));
     std::vector<std::size_t> rows;
-    index_ = images->sorted(rows);
+    index_ = images->sorted(rows, source_);
     image_in_row_.resize(rows.size());
     for (std::size_t image = 0; image < rows.size(); ++image) image_in_row_[rows[image]] = image;
   }
@@ -70,6 +74,7 @@ class ParquetSource final : public PackSource {
   }
 
   void read_files(const std::function<void(StoredFile)>& take) const override {
+    versions_.require_unchanged();
     std::size_t row = 0;
     for (const fs::path& file : files_) {
       with_table(file, [&](ParquetTable& table, std::uint64_t limit) {
@@ -83,6 +88,7 @@ class ParquetSource final : public PackSource {
         }
       });
     }
+    versions_.require_unchanged();
   }
 
  private:
@@ -90,11 +96,15 @@ class ParquetSource final : public PackSource {
   void with_table(const fs::path& file, const Use& use) const {
     try {
       const std::uint64_t limit = most_unpacked_bytes(fs::file_size(file));
-      use(*std::unique_ptr<ParquetTable>(open_table_(file.c_str(), static_cast<std::int64_t>(limit))), limit);
+      use(*std::unique_ptr<ParquetTable>(
+              open_table_(file.c_str(), label_column_.c_str(), static_cast<std::int64_t>(limit))),
+          limit);
     } catch (const Error&) {
       throw;
     } catch (const std::bad_alloc&) {
       throw;
+    } catch (const AmbiguousColumns& problem) {
+      throw InputError(fmt::format("cannot use {}: {:.500}", file.string(), problem.what()));
     } catch (const std::exception& problem) {
       throw InputError(fmt::format("cannot use {}: {:.300}; give whole parquet files of images and labels",
                                    file.string(), problem.what()));
@@ -111,7 +121,7 @@ class ParquetSource final : public PackSource {
       const auto [label, path] = table.next_row();
       const std::optional<int> value = class_number(label.value_or(""));
       // A test split has the label -1.
-      if (!label || label == "-1" || (!names.empty() && (!value || *value >= std::ssize(names))))
+      if (!label || (!names.empty() && (!value || *value >= std::ssize(names))))
         throw std::runtime_error(fmt::format("its row {} has no class", number));
       require_plausible(unpacked += bytes_per_row + path.size() + label->size(), limit);
       images.add(path.empty() ? fmt::format("{}/{}", file.stem().string(), number) : path,
@@ -130,7 +140,9 @@ class ParquetSource final : public PackSource {
 
   OpenTable open_table_ = load_parquet_library();
   std::vector<fs::path> files_;
+  FileVersions versions_;
   fs::path source_;
+  std::string label_column_;
   Index index_;
   std::vector<std::size_t> image_in_row_;  ///< Rows are counted through all files.
 };
@@ -138,7 +150,8 @@ class ParquetSource final : public PackSource {
 }  // namespace
 
 std::unique_ptr<PackSource> open_parquet(const SourceFiles& files, const SourceRequest& request) {
-  if (!request.labels.empty()) throw InputError("parquet files have their own labels; leave out --labels");
+  if (!request.listing.labels.empty())
+    throw InputError("parquet files have their own labels; leave out --labels");
   if (!request.split.empty() && !files.match_split) {
     throw InputError(
         fmt::format("{} has no file that is named after the split {}; check it, or leave out --split",

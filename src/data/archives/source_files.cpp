@@ -2,17 +2,18 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <deque>
-#include <fstream>
 #include <set>
 
+#include "data/archives/shard_names.hpp"
 #include "data/storage/file_names.hpp"
 #include "data/storage/pack_format.hpp"
 #include "data/storage/tree.hpp"
 #include "support/error.hpp"
-#include "support/progress.hpp"
+#include "support/files.hpp"
 
 namespace trainer {
 namespace {
@@ -23,10 +24,12 @@ using namespace std::string_view_literals;
 /// Kaggle's ImageNet has its splits four folders down, and may be unpacked into one more.
 constexpr int deepest_split = 5;
 
-std::string first_bytes(const fs::path& file) {
-  std::string bytes(512, '\0');
-  std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes));
-  return bytes;
+/// The time of the last change to the inode also shows a write after which the old time was put back.
+std::string version_of(const fs::path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) return "";
+  return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                     status.st_ctim.tv_nsec);
 }
 
 /// Returns "val" for "validation" and so on, and any other name as it is.
@@ -45,30 +48,43 @@ InputError lacks_split(const SourceRequest& request, const std::string& instead)
       fmt::format("{} has no split called {}; {}", request.path.string(), request.split, instead));
 }
 
-/// Returns the paths of the archives and parquet files relative to `root`, unless images outnumber them.
-std::vector<std::string> list_packable_files(const fs::path& root) {
+/// The paths are relative to the folder that was listed.
+struct PackableFiles {
+  std::vector<std::string> taken;
+  std::vector<std::string> left_out;  ///< These may hold images too.
+};
+
+/// Finds the archives or the parquet files, unless images outnumber them.
+PackableFiles list_packable_files(const fs::path& root) {
   constexpr std::size_t enough_images = 10'000;
-  std::vector<std::string> archives, tables;
-  std::size_t images = 0;
-  for (std::deque<fs::path> queue{""}; !queue.empty() && images < enough_images; queue.pop_front()) {
+  std::vector<std::string> archives, tables, images, others;
+  for (std::deque<fs::path> queue{""}; !queue.empty() && images.size() < enough_images; queue.pop_front()) {
     const fs::path& folder = queue.front();
     const FolderListing listing = FoldersOnDisk().list(folder.empty() ? root : root / folder);
-    images += listing.images.size();
+    for (const std::string& name : listing.images) images.push_back(folder / name);
     for (const std::string& name : listing.left_out) {
-      if (can_be_packed(name)) (has_parquet_extension(name) ? tables : archives).push_back(folder / name);
+      // img2dataset puts a table of notes beside each shard.
+      if (has_parquet_extension(name) &&
+          std::ranges::binary_search(listing.left_out, fmt::format("{}.tar", without_extension(name))))
+        continue;
+      if (is_any_archive(name))
+        (has_parquet_extension(name) ? tables
+         : can_be_packed(name)       ? archives
+                                     : others)
+            .push_back(folder / name);
     }
     if (std::distance(folder.begin(), folder.end()) == deepest_split) continue;
     for (const std::string& name : listing.folders) queue.push_back(folder / name);
   }
-  std::vector<std::string>& files = tables.size() >= archives.size() ? tables : archives;
-  if (files.size() <= images) return {};
-  if (const std::size_t others = images + std::min(tables.size(), archives.size()); others > 0) {
-    print_warning(
-        fmt::format("taking the {} files such as {}, and leaving out {} image(s) or archive(s) of another "
-                    "kind beside them",
-                    files.size(), (root / files.front()).string(), others));
-  }
-  std::ranges::sort(files);
+  const bool are_tables = tables.size() >= archives.size();
+  PackableFiles files{are_tables ? tables : archives, are_tables ? archives : tables};
+  if (files.taken.size() <= images.size()) return {};
+  // Pictures for a README may lie anywhere beside tables. Beside archives, they may be a class that was
+  // unpacked.
+  const bool has_preview = images.size() == 1 && file_name(images[0]) == images[0];
+  if (!are_tables && !has_preview) others.insert(others.end(), images.begin(), images.end());
+  files.left_out.insert(files.left_out.end(), others.begin(), others.end());
+  std::ranges::sort(files.taken);
   return files;
 }
 
@@ -124,15 +140,28 @@ bool is_wrapper(const Folders& folders, const fs::path& folder, const SourceRequ
   if (folder.filename() == flat_folder) return false;
   const auto exists = [&](const fs::path& file) { return folders.read_text(file).has_value(); };
   return !folders_with_images(folders, folder).empty() || !split_in(folder.filename().string()).empty() ||
-         !request.labels.empty() || std::ranges::any_of(label_files(folder), exists);
+         !request.listing.labels.empty() || std::ranges::any_of(label_files(folder), exists);
 }
 
 }  // namespace
 
-bool is_parquet(const fs::path& file) { return first_bytes(file).starts_with("PAR1"); }
+FileVersions::FileVersions(std::vector<fs::path> files) : files_(std::move(files)) {
+  for (const fs::path& file : files_) versions_.push_back(version_of(file));
+}
+
+void FileVersions::require_unchanged() const {
+  for (std::size_t file = 0; file < files_.size(); ++file) {
+    if (version_of(files_[file]) == versions_[file]) continue;
+    throw InputError(fmt::format("{} changed while it was being packed; run this again once it is whole",
+                                 files_[file].string()));
+  }
+}
+
+bool is_parquet(const fs::path& file) { return read_file_start(file, 4) == "PAR1"; }
 
 bool is_archive_or_parquet(const fs::path& file) {
-  const std::string bytes = first_bytes(file);
+  std::string bytes = read_file_start(file, 512);
+  bytes.resize(512);
   if (bytes.starts_with(pack_magic)) return false;
   for (const std::string_view magic :
        {"PAR1"sv, "PK"sv, "\x1f\x8b"sv, "BZh"sv, "\xfd\x37zXZ"sv, "\x28\xb5\x2f\xfd"sv}) {
@@ -150,7 +179,8 @@ SourceFiles find_source_files(const SourceRequest& request) {
             !wanted.empty() && (is_parquet(request.path) ? split_of_table(name) : split_in(name)) == wanted};
   }
 
-  std::vector<std::string> files = list_packable_files(request.path);
+  PackableFiles packable = list_packable_files(request.path);
+  std::vector<std::string>& files = packable.taken;
   const bool are_tables = !files.empty() && has_parquet_extension(files.front());
   const auto split_of = [&](const std::string& file) {
     return are_tables ? split_of_table(file) : split_in(file);
@@ -164,11 +194,20 @@ SourceFiles find_source_files(const SourceRequest& request) {
     if (wanted.empty() && splits.size() > 1) throw needs_split(request.path, {splits.begin(), splits.end()});
     if (!wanted.empty() && !splits.contains(wanted))
       throw lacks_split(request, fmt::format("choose one of {}", fmt::join(splits, ", ")));
-    if (!wanted.empty())
+    if (!wanted.empty()) {
       std::erase_if(files, [&](const std::string& file) { return split_of(file) != wanted; });
+      std::erase_if(packable.left_out, [&](const std::string& file) { return split_of(file) != wanted; });
+    }
   }
-  SourceFiles found{.match_split = are_splits && !wanted.empty()};
-  for (const std::string& file : files) found.paths.push_back(request.path / file);
+  if (!packable.left_out.empty()) {
+    leave_out(request.listing,
+              fmt::format("{} file(s) such as {} are unfinished, or of another kind than {}",
+                          packable.left_out.size(), (request.path / packable.left_out[0]).string(), files[0]),
+              "fetch, convert or remove them");
+  }
+  for (std::string& file : files) file = request.path / file;
+  require_all_shards(files, request.listing);
+  SourceFiles found{{files.begin(), files.end()}, are_splits && !wanted.empty()};
   return found;
 }
 

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "data/archives/pack_source.hpp"
@@ -21,8 +22,21 @@ struct SourceFiles {
   bool match_split = false;
 };
 
+/// Notes which versions of some files are there, for a reader that goes through them twice.
+class FileVersions {
+ public:
+  explicit FileVersions(std::vector<std::filesystem::path> files);
+  /// Throws InputError if one has been replaced or written since.
+  void require_unchanged() const;
+
+ private:
+  std::vector<std::filesystem::path> files_;
+  std::vector<std::string> versions_;
+};
+
 /// Returns the source itself if it is an archive or parquet, or else those within it, without the files that
-/// are named after other splits. Throws InputError if there are several splits and the request names none.
+/// are named after other splits. Throws InputError if there are several splits and the request names none,
+/// or if shards are missing or would be left out.
 SourceFiles find_source_files(const SourceRequest& request);
 
 /// Returns the folder at or below `root` that holds the split. It passes through the folders that only wrap

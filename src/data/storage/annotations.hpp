@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <map>
 #include <string>
@@ -8,14 +9,24 @@
 
 namespace trainer {
 
+/// This is room for five million rows.
+inline constexpr std::size_t longest_list_mebibytes = 256;
+
 /// Maps each file name to its class.
 using Annotations = std::map<std::string, std::string, std::less<>>;
 
-/// Reads a list with a name and a class on each line, however an editor or a spreadsheet saved it. The class
-/// is the column that a header calls so, else the one after the name, else the one before. A name may have
-/// folders before it, and may lack its extension if it is among the file names in `images`. Lines that name
-/// no image are passed over, so the caller must see that every image has a class. Throws FormatError, with
-/// the line's number, if an image has no class or two.
-Annotations parse_annotations(std::string_view text, const std::vector<std::string_view>& images = {});
+struct LabelColumn {
+  std::string name;  ///< This is its title, or else its number from 1. It is empty unless the user chose one.
+  /// The list is of a format whose class comes after the name, unless a header says otherwise.
+  bool follows_name = false;
+};
+
+/// Reads a table with a row for each image, however an editor, a spreadsheet or pandas saved it. `images` has
+/// the file names that it should be about. A name in the table may have folders before it, and may lack its
+/// extension. The result may have other images too, though not those that the table puts in another split,
+/// and the caller must see that each of its own is there. Throws FormatError if the column of classes is in
+/// doubt, or an image has no class or two.
+Annotations parse_annotations(std::string_view text, const std::vector<std::string_view>& images,
+                              const LabelColumn& column = {});
 
 }  // namespace trainer

@@ -10,6 +10,7 @@
 #include <memory>
 #include <system_error>
 
+#include "data/storage/annotations.hpp"
 #include "data/storage/file_names.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -59,7 +60,7 @@ FolderListing FoldersOnDisk::list(const std::filesystem::path& folder) const {
 
 std::optional<std::string> FoldersOnDisk::read_text(const std::filesystem::path& file) const {
   if (std::error_code unreachable; !std::filesystem::exists(file, unreachable)) return std::nullopt;
-  return std::string(MappedFile(file).text());
+  return read_file(file, longest_list_mebibytes);
 }
 
 }  // namespace trainer

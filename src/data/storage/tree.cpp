@@ -34,14 +34,16 @@ struct FileCount {
 /// All paths in here are relative to the split.
 class TreeIndexer {
  public:
-  TreeIndexer(const Folders& folders, fs::path root) : folders_(folders), root_(std::move(root)) {}
+  TreeIndexer(const Folders& folders, fs::path root, const ListingOptions& options)
+      : folders_(folders), root_(std::move(root)), options_(options) {}
 
-  Index index(const fs::path& labels) {
+  Index index() {
     read_top_level();
-    Index index =
-        labels.empty() ? index_by_layout() : index_annotated(labels, MappedFile(labels).text(), true);
+    const fs::path& labels = options_.labels;
+    Index index = labels.empty() ? index_by_layout()
+                                 : index_annotated(labels, read_file(labels, longest_list_mebibytes), true);
     if (index.size() == 0) refuse_empty_split("a folder that has one folder of images a class");
-    warn_of_files_left_out();
+    require_nothing_left_out();
     return index;
   }
 
@@ -52,33 +54,58 @@ class TreeIndexer {
     for (const std::string& name : top.folders)
       walk(name, [&](std::string_view image) { index.add(image, 0); });
     if (index.size() == 0) refuse_empty_split("a folder of images");
-    warn_of_files_left_out();
+    require_nothing_left_out();
     return index;
   }
 
  private:
   using Visit = std::function<void(std::string_view image)>;
 
-  void warn_of_files_left_out() const {
+  void require_nothing_left_out() const {
     if (unread_.count > 0) {
-      print_warning(
-          fmt::format("leaving out {} file(s) that look like images of another format, such as {}; convert "
-                      "or rename them",
-                      unread_.count, (root_ / unread_.first).string()));
+      leave_out(options_,
+                fmt::format("{} file(s) look like images of a format that is not read, such as {}",
+                            unread_.count, (root_ / unread_.first).string()),
+                "convert, rename or remove them");
     }
-    if (archives_.count > 0) {
-      print_warning(
-          fmt::format("leaving out {} archive(s), such as {}; unpack any whose images belong to the split",
-                      archives_.count, (root_ / archives_.first).string()));
+    if (not_unpacked_.count > 0) {
+      leave_out(options_,
+                fmt::format("{} archive(s) lie among the images, such as {}", not_unpacked_.count,
+                            (root_ / not_unpacked_.first).string()),
+                "unpack or remove them");
     }
   }
 
   FolderListing list(const std::string& prefix) {
-    FolderListing listing =
-        folders_.list(prefix.empty() ? root_ : root_ / prefix.substr(0, prefix.size() - 1));
-    for (const std::string& name : listing.left_out)
-      (can_be_packed(name) ? archives_ : unread_).add(prefix + name);
+    const fs::path folder = prefix.empty() ? root_ : root_ / prefix.substr(0, prefix.size() - 1);
+    FolderListing listing = folders_.list(folder);
+    if (!listing.left_out.empty()) count_left_out(listing, folder.filename(), prefix);
     return listing;
+  }
+
+  /// A camera's raw file beside its JPEG, or an archive beside what it held, is no loss.
+  void count_left_out(const FolderListing& listing, const std::string& folder_name,
+                      const std::string& prefix) {
+    std::set<std::string_view> present(listing.folders.begin(), listing.folders.end());
+    for (const std::string& image : listing.images) present.insert(without_extension(image));
+    const std::string split = prefix.empty() ? split_in(folder_name) : "";
+    for (const std::string& name : listing.left_out) {
+      if (can_be_packed(name)) ++archives_;
+      const std::size_t extension = archive_extension_size(name);
+      const std::string stem(extension > 0 ? name.substr(0, name.size() - extension)
+                                           : without_extension(name));
+      if (present.contains(stem)) continue;
+      if (is_any_archive(name)) {
+        const bool is_origin =
+            stem == folder_name || stem.ends_with("_img_" + split) || stem.ends_with("_devkit_t12");
+        if (!is_origin || present.empty()) not_unpacked_.add(prefix + name);
+      } else if (!prefix.empty() ||
+                 !(name.ends_with(".npy") || name.ends_with(".svg") || name.ends_with(".ico")) ||
+                 present.empty()) {
+        // At the top, those are a split's labels, features or logo.
+        unread_.add(prefix + name);
+      }
+    }
   }
 
   /// Reads the split's own folder, with its flat_folder merged in.
@@ -118,9 +145,12 @@ class TreeIndexer {
         return index_annotated(file.lexically_normal(), *text, false);
     }
     Index index = index_class_folders();
-    if (index.size() > 0) {
-      print_warning(fmt::format("leaving out {} image(s) that are in no class folder, such as {}",
-                                loose_images_.size(), (root_ / loose_images_.front()).string()));
+    // One picture may be a preview. More are likely left by sorting that stopped halfway.
+    if (index.size() > 0 && loose_images_.size() > 1) {
+      leave_out(options_,
+                fmt::format("{} images are in no class folder, such as {}", loose_images_.size(),
+                            (root_ / loose_images_.front()).string()),
+                "sort or remove them");
     }
     return index;
   }
@@ -159,9 +189,10 @@ class TreeIndexer {
       std::vector<std::string_view> names;
       names.reserve(found.size());
       for (const auto& [path, folder_class] : found) names.push_back(file_name(path));
-      annotations = parse_annotations(text, names);
+      annotations =
+          parse_annotations(text, names, {options_.label_column, file.filename() == annotations_name});
     } catch (const FormatError& error) {
-      throw mismatch(error.what());
+      throw InputError(fmt::format("{}: {}", file.string(), error.what()));
     }
 
     std::set<std::string_view> listed_classes;
@@ -189,9 +220,10 @@ class TreeIndexer {
       }
     }
     if (missing.count > 0) {
-      if (!is_given) throw mismatch(fmt::format("it names {}, which is missing", missing.first));
-      print_warning(fmt::format("{} names {} image(s) that {} lacks, such as {}", file.string(),
-                                missing.count, root_.string(), missing.first));
+      leave_out(options_,
+                fmt::format("{} names {} image(s) that {} lacks, such as {}", file.string(), missing.count,
+                            root_.string(), missing.first),
+                "add them or remove their lines");
     }
     const Names classes(names.begin(), names.end());
     Index index(classes);
@@ -201,7 +233,7 @@ class TreeIndexer {
   }
 
   [[noreturn]] void refuse_empty_split(std::string_view wanted) const {
-    if (archives_.count > loose_images_.size())
+    if (archives_ > loose_images_.size())
       throw InputError(
           fmt::format("{} holds archives and not images; {}", root_.string(), advise_packing(root_)));
     if (!loose_images_.empty()) {
@@ -219,19 +251,27 @@ class TreeIndexer {
 
   const Folders& folders_;
   const fs::path root_;
+  const ListingOptions& options_;
   Names loose_images_;
   std::multimap<std::string, std::string> class_folders_;  ///< The key is the class name.
-  FileCount unread_, archives_;
+  FileCount unread_, not_unpacked_;
+  std::size_t archives_ = 0;
 };
 
 }  // namespace
 
-Index index_tree(const Folders& folders, const fs::path& root, const ListingOptions& options) {
-  return TreeIndexer(folders, root).index(options.labels);
+void leave_out(const ListingOptions& options, const std::string& problem, std::string_view fix) {
+  if (!options.skip_bad_images)
+    throw InputError(fmt::format("{}; {}, or give --skip-bad-images to do without them", problem, fix));
+  print_warning(problem + "; doing without them");
 }
 
-Index index_unlabelled_tree(const Folders& folders, const fs::path& root, const ListingOptions& /*options*/) {
-  return TreeIndexer(folders, root).index_unlabelled();
+Index index_tree(const Folders& folders, const fs::path& root, const ListingOptions& options) {
+  return TreeIndexer(folders, root, options).index();
+}
+
+Index index_unlabelled_tree(const Folders& folders, const fs::path& root, const ListingOptions& options) {
+  return TreeIndexer(folders, root, options).index_unlabelled();
 }
 
 std::vector<fs::path> label_files(const fs::path& root) {

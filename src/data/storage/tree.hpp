@@ -23,18 +23,20 @@ class MissingLabels : public InputError {
 struct ListingOptions {
   std::filesystem::path labels;  ///< A list of labels on disk, for images without class folders.
   std::string label_column;
-  bool skip_bad_images = false;
+  bool skip_bad_images = false;  ///< It lets files that may hold images, and rows without one, be left out.
 };
+
+/// Throws InputError, which states the `problem` and its `fix`, unless the options let images be left out.
+void leave_out(const ListingOptions& options, const std::string& problem, std::string_view fix);
 
 /// Lists the images under `root`, reading each folder once. An image's class is its top folder, not counting
 /// the flat_folder. Images without such a folder take their class from the first of label_files() that
 /// exists. With `labels`, which is a file on disk, all take it from there. Classes are sorted by name, and
-/// some may be empty. Warns of files that it leaves out, and throws InputError.
+/// some may be empty. Throws InputError, also if it would leave out images.
 Index index_tree(const Folders& folders, const std::filesystem::path& root,
                  const ListingOptions& options = {});
 
-/// Lists all images under `root`, in whatever folders, without labels. It warns and throws as index_tree()
-/// does.
+/// Lists all images under `root`, in whatever folders, without labels. It throws as index_tree() does.
 Index index_unlabelled_tree(const Folders& folders, const std::filesystem::path& root,
                             const ListingOptions& options = {});
 

@@ -1,5 +1,6 @@
 """`trainer pack` reads data sets as they are distributed, and refuses archives that lie."""
 
+import gzip
 import io
 import os
 import random
@@ -21,6 +22,12 @@ FORMS = {
     "zip": ("zip -qr set.zip set", "set.zip --split train", "set.zip --split val"),
     "tar.gz": ("tar czf set.tgz ./set", "set.tgz --split train", "set.tgz --split validation"),
     "a tar each": ("tar cf a.tar -C set train; tar cJf b -C set/val .", "a.tar", "b"),
+    "joined and padded": (
+        """for n in 01 23; do (cd set/train; tar cz *[$n]) >>a.tgz; done; head -c 999 /dev/zero >>a.tgz
+        tar cf b.tar -b 2048 -C set val""",
+        "a.tgz",
+        "b.tar",
+    ),
     "named tars": (
         "mkdir d; tar cf d/train.tar -C set/train .; tar cf d/val.tar -C sorted/val .",
         "d --split train",
@@ -118,6 +125,7 @@ def published(in_class_folders, tmp_path_factory):
     [
         ("shards --split train", "shards --split val"),
         ("hub --split train", "hub/data --split val"),
+        ("hub/data --split train", "two.parquet --label-column label"),
         ("hub/data --split train", "plain.parquet"),
     ],
 )
@@ -154,6 +162,8 @@ def refusal(folder, *arguments):
         ("hub --split test", "its row 0 has no class"),
         ("plain.parquet --split train", "no file that is named after the split train"),
         ("plain.parquet --labels x", "have their own labels"),
+        ("two.parquet", "columns label, class; choose one with --label-column"),
+        ("two.parquet --label-column genus", "no column genus"),
         ("text.parquet", "no column of images"),
         ("bomb.parquet", "far more than the file could hold"),
     ],
@@ -215,6 +225,12 @@ def nested(depth):
     return tar_of(("a/1.jpg", b"x") if depth == 0 else ("inner.tar", nested(depth - 1)))
 
 
+def with_wrong_checksum(tar):
+    packed = bytearray(gzip.compress(tar))
+    packed[-8] ^= 1
+    return bytes(packed)
+
+
 TWO = [("a/1.jpg", b"x"), ("b/2.jpg", b"x")]
 BAD = {
     "parent": (lambda: tar_of(*TWO, ("a/../../1.jpg", b"x")), 'names a path outside itself, "a/../../1.jpg"'),
@@ -233,6 +249,30 @@ BAD = {
     "bomb": (lambda: zip_of(("a/1.jpg", bytes(200 << 20))), "far more than images of its size could"),
     "tar cut between entries": (lambda: tar_of(*TWO)[:1024], "is cut short"),
     "inner tar cut short": (lambda: tar_of(("a.tar", tar_of(*TWO)[:1024])), "a.tar in bad is cut short"),
+    "tail of zeros": (lambda: tar_of(*TWO)[:1024].ljust(20480, b"\0"), "ends in 19456 bytes of zeros"),
+    "hole of zeros": (lambda: tar_of(TWO[0]) + bytes(1 << 16) + tar_of(TWO[1]), "a stretch of zeros"),
+    "only zeros": (lambda: tar_of(*TWO, ("c.tar", bytes(10240))), "c.tar in bad holds nothing but zeros"),
+    "gzip's checksum": (lambda: with_wrong_checksum(tar_of(*TWO)), "incorrect data check"),
+    "inner checksum": (lambda: tar_of(("a.tgz", with_wrong_checksum(tar_of(*TWO)))), "incorrect data check"),
+    "gzip cut short": (lambda: gzip.compress(tar_of(*TWO))[:-4], "cut short"),
+    "shards as classes": (
+        lambda: tar_of(*((f"s{n}.tar", tar_of(("1.jpg", b"x"))) for n in (0, 1))),
+        "like a shard",
+    ),
+    "samples as a class": (
+        lambda: tar_of(("a.tar", tar_of(("1.jpg", b"x"), ("1.json", b"{}")))),
+        "like a shard",
+    ),
+    "shard missing": (
+        lambda: tar_of(("s0.tar", tar_of(TWO[0])), ("s2.tar", tar_of(TWO[1]))),
+        "such as number 1",
+    ),
+    "sample twice": (lambda: tar_of(("1.jpg", b"x"), ("1.cls", b"0"), ("1.jpg", b"y")), "is there twice"),
+    "sample unread": (
+        lambda: tar_of(("1.jpg", b"x"), ("1.cls", b"0"), ("2.cls", b"0")),
+        "1 label(s) have no image",
+    ),
+    "sample unlabelled": (lambda: tar_of(("1.jpg", b"x"), ("1.cls", b"nan")), "has no class"),
     "zip cut short": (lambda: zip_of(*TWO)[:-30], "cut short"),
     "name twice": (lambda: tar_of(*TWO, TWO[0]), "bad/a/1.jpg is there twice"),
     "label missing": (
@@ -246,7 +286,7 @@ BAD = {
     "two splits among others": (
         lambda: tar_of(
             *(
-                (f"{name}.tar", tar_of(*TWO) if name[0] == "t" else tar_of())
+                (f"{name}.tar", tar_of(*TWO) if name[0] == "t" else tar_of(("README", b"x")))
                 for name in ("train", "test", "a", "b")
             )
         ),
@@ -280,8 +320,10 @@ def test_names_links_and_clutter_are_as_in_the_folder(demo_data, tmp_path):
     (tmp_path / "set/a/hard.jpg").hardlink_to(tmp_path / "set/a b/2.jpg")
     (tmp_path / "set/a/soft.jpg").symlink_to("x/3.jpg")
     run(["bash", "-ec", "zip -qr set.zip set; tar cf set.tar set; tar --posix -cjf set.tbz2 set"], tmp_path)
+    (tmp_path / "set/a/5.heic").unlink()
     for archive in ("set.zip", "set.tar", "set.tbz2"):
-        assert "leaving out 1 file(s)" in trainer(["pack", archive, "p"], tmp_path, env={"LC_ALL": "C"}).err
+        result = trainer(["pack", archive, "p", "--skip-bad-images"], tmp_path, env={"LC_ALL": "C"})
+        assert "1 file(s) look like images" in result.err
         assert probe("list", tmp_path / "p").stdout == probe("list", tmp_path / "set").stdout != ""
 
 
@@ -294,11 +336,12 @@ def test_training_on_an_archive_gives_the_command_that_packs_it(demo_data, tmp_p
         assert "Packed 128 images" in trainer(shlex.split(error.split(": trainer ")[-1]), tmp_path).out
 
 
-def test_a_class_without_images_gets_a_warning_in_packing_and_in_training(demo_data, tmp_path):
+def test_a_class_without_images_is_packed_only_on_request(demo_data, tmp_path):
     (tmp_path / "empty").mkdir()
     run(["tar", "cf", "set.tar", "empty", "-C", demo_data / "train", "."], tmp_path)
-    for command in (["pack", "set.tar", "p"], [*TINY, "--train-dir", "p", "--dry-run"]):
-        assert "such as empty, have no images" in trainer(command, tmp_path).err
+    assert "have no images, such as empty" in refusal(tmp_path, "set.tar")
+    trainer(["pack", "set.tar", "p", "--skip-bad-images"], tmp_path)
+    assert "such as empty, have no images" in trainer([*TINY, "--train-dir", "p", "--dry-run"], tmp_path).err
 
 
 def test_class_tars_may_sound_like_splits_and_a_class_beside_them_is_missed(demo_data, tmp_path):
@@ -312,8 +355,9 @@ def test_class_tars_may_sound_like_splits_and_a_class_beside_them_is_missed(demo
         "test_tube": "1.jpg",
     }.items():
         (tmp_path / f"set/{name}.tar").write_bytes(tar_of((path, image)))
-    result = trainer(["pack", "set", "p"], tmp_path)
-    assert "each: bullet_train, bus, car, test_tube" in result.out and "leaving out 1 image(s)" in result.err
+    assert "1 file(s) such as set/unpacked/1.jpg" in refusal(tmp_path, "set")
+    result = trainer(["pack", "set", "p", "--skip-bad-images"], tmp_path)
+    assert "each: bullet_train, bus, car, test_tube" in result.out
 
 
 def test_a_pack_of_format_2_still_trains(tmp_path):

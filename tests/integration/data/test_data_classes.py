@@ -1,4 +1,4 @@
-"""The classes are those that the user meant, or the log says otherwise."""
+"""The classes are those that the user meant, or the run is refused."""
 
 import csv
 import shutil
@@ -44,33 +44,22 @@ def test_start_up_prints_the_classes_and_a_sound_set_gets_no_warning(demo_data, 
 
 
 @pytest.mark.parametrize(
-    ("paths", "code", "words"),
+    ("paths", "words"),
     [
-        (
-            "t/photos/a/1.jpg t/photos/b/1.jpg",
-            0,
-            "only one class, photos, so every prediction will be right; did you mean t/photos?",
-        ),
-        ("t/a/1.jpg t/a/2.jpg", 0, "only one class, a"),
-        ("t/Train/a/1.jpg t/Test/a/1.jpg", 2, "/t/Train"),
-        ("t/seg_train/a/1.jpg t/seg_test/a/1.jpg t/seg_pred/1.jpg", 2, "/t/seg_train"),
-        (
-            "t/2023/a/1.jpg t/2023/b/1.jpg t/2024/a/1.jpg t/2024/b/1.jpg",
-            0,
-            "splits of a data set; did you mean t/2023?",
-        ),
-        ("t/caf\u00e9/1.jpg t/cafe\u0301/1.jpg", 0, "in different Unicode forms"),
-        (
-            "t/a/1.jpg t/b/1.jpg t/b/2.HEIC t/b/3.jpg.1 t/b/0a1b t/b/1.jpg.json t/README",
-            0,
-            "leaving out 3 file(s)",
-        ),
-        ("t/a/1.jpg t/b/1.jpg t/c.tar t/d.zip", 0, "leaving out 2 archive(s)"),
+        ("t/photos/a/1.jpg t/photos/b/1.jpg", "did you mean t/photos?"),
+        ("t/Train/a/1.jpg t/Test/a/1.jpg", "/t/Train"),
+        ("t/seg_train/a/1.jpg t/seg_test/a/1.jpg t/seg_pred/1.jpg", "/t/seg_train"),
     ],
 )
-def test_a_folder_that_looks_like_a_mistake_is_named(put, tmp_path, paths, code, words):
+def test_a_folder_that_looks_like_a_mistake_is_refused(put, tmp_path, paths, words):
     put(*paths.split())
-    assert words in trainer([*PLAN, "--train-dir", "t"], tmp_path, expect=code).err
+    assert words in trainer([*PLAN, "--train-dir", "t"], tmp_path, expect=2).err
+
+
+def test_one_class_can_be_packed_and_timed(put, tmp_path):
+    put("t/a/1.jpg", "t/a/2.jpg")
+    trainer(["pack", "t", "p"], tmp_path)
+    trainer(["bench", *PLAN, "--train-dir", "p"], tmp_path)
 
 
 def test_classes_that_only_sound_like_splits_are_classes(put, tmp_path):
@@ -132,14 +121,14 @@ def test_kaggles_imagenet_works_as_it_comes(put, tmp_path):
     }
 
 
-def test_val_labels_may_list_more_images_but_not_fewer(put, tmp_path):
+def test_val_labels_must_list_the_images_that_are_there(put, tmp_path):
     put("t/cat/1.jpg", "t/dog/2.jpg", "v/1.jpg", "v/2.png")
     trainer([*TRAIN, "--train-dir", "t"], tmp_path)
-    (tmp_path / "labels").write_text("id,label\n1,dog\n2,cat\n3,cat\n")
-    result, labels = evaluate(tmp_path, "w.st", "v", "--val-labels", "labels")
-    assert labels == {"1.jpg": 1, "2.png": 0} and "names 1 image(s) that" in result.err
+    (tmp_path / "labels").write_text("id,by,pet\n1,x,dog\n2,y,cat\n3,x,cat\n")
+    listed = ["--val-labels", "labels", "--label-column", "pet"]
+    assert evaluate(tmp_path, "w.st", "v", *listed, "--skip-bad-images")[1] == {"1.jpg": 1, "2.png": 0}
+    flags = [*PLAN, "--train-dir", "t", "--val-dir", "v", *listed]
+    assert "names 1 image(s) that" in trainer(flags, tmp_path, expect=2).err
     put("v/4.jpg")
-    (error,) = trainer(
-        [*PLAN, "--train-dir", "t", "--val-dir", "v", "--val-labels", "labels"], tmp_path, expect=2
-    ).errors
+    (error,) = trainer(flags, tmp_path, expect=2).errors
     assert "no line gives a class to 4.jpg" in error

@@ -37,6 +37,8 @@ plain = pyarrow.table(
     {"img": [path.read_bytes() for path, _ in images], "class": [names[n] for _, n in images]}
 )
 pyarrow.parquet.write_table(plain, "plain.parquet", compression="zstd")
+numbers = pyarrow.array([float(n) for _, n in images])
+pyarrow.parquet.write_table(plain.append_column("label", numbers), "two.parquet")
 pyarrow.parquet.write_table(pyarrow.table({"text": ["no images"], "label": [0]}), "text.parquet")
 bomb = pyarrow.table({"image": [bytes(200 << 20)], "label": [0]})
 pyarrow.parquet.write_table(bomb, "bomb.parquet", compression="zstd", use_dictionary=False)

@@ -35,6 +35,7 @@ class Trainer(CMakePackage, CudaPackage):  # type: ignore[misc]
     depends_on("onednn@3: cpu_runtime=omp")
     depends_on("tomlplusplus@3")
     depends_on("utf8proc")
+    depends_on("zlib-api")
     depends_on("libpng@1.6:", when="+codecs")
     depends_on("libtiff@4.5: +jpeg +zlib", when="+codecs")
     depends_on("libwebp +libwebpdemux", when="+codecs")
