@@ -1,7 +1,6 @@
 #include "data/split_checks.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -65,14 +64,19 @@ bool look_like_shares(const std::vector<std::string>& classes, const std::vector
   return are_sources || (common.size() + 1 >= classes.size() && !std::ranges::all_of(common, names_a_source));
 }
 
-/// Returns what is left of a name without Unicode's forms and the blanks around it. With `ignores_case`,
-/// capitals and underscores are gone too, except from the shortest names, such as the letters A and a.
+/// Returns what is left of a name without Unicode's forms, leading zeros and the blanks around it. With
+/// `ignores_case`, capitals, the kind of gap between words and a full stop are gone too, except from the
+/// shortest names, such as the letters A and a.
 std::string spelling_of(const std::string& name, bool ignores_case) {
-  const std::string plain = normalized_name(std::string(trim(name)));
+  std::string plain = normalized_name(std::string(trim(name)));
+  if (const std::optional<int> number = class_number(plain); number && ignores_case)
+    return std::to_string(*number);
   if (!ignores_case || utf8_length(plain) < 3) return plain;
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> folded(
       utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(plain.c_str())), std::free);
-  return replace_all(folded ? reinterpret_cast<const char*>(folded.get()) : plain, {{"_", " "}});
+  if (folded) plain = reinterpret_cast<const char*>(folded.get());
+  if (plain.ends_with('.')) plain.pop_back();
+  return join(split(replace_all(plain, {{"_", " "}, {"\t", " "}, {"\n", " "}}), ' '), " ");
 }
 
 void check_classes(const std::vector<std::string>& classes, const std::vector<Subfolders>& subfolders,
@@ -93,7 +97,7 @@ void check_classes(const std::vector<std::string>& classes, const std::vector<Su
     const auto [first, is_new] = seen.emplace(spelling_of(name, ignores_case), name);
     if (is_new) continue;
     throw InputError(
-        fmt::format("the classes {:?} and {:?} of {} differ only in capitals, blanks or Unicode form; merge "
+        fmt::format("the classes {:?} and {:?} of {} differ only in spelling or Unicode form; merge "
                     "them, or rename one",
                     first->second, name, split.string()));
   }
@@ -121,7 +125,7 @@ std::string describe_classes(const Index& index) {
     names[3] = "...";
   }
   return fmt::format("Found {} {}, with {}: {}", counts.size(), counts.size() == 1 ? "class" : "classes",
-                     sizes, fmt::join(names, ", "));
+                     printable(sizes), printable(join(names, ", ")));
 }
 
 void require_distinct_classes(const Index& index, const std::filesystem::path& split) {

@@ -125,6 +125,8 @@ TEST_F(Tree, ClassesToTrainOnAreSeveralAndDistinct) {
       {{"test", "val"}, "splits of a data set"},
       {{"caf\u00e9", "cafe\u0301"}, "differ only in"},
       {{"Sea_lion", "sea lion"}, "differ only in"},
+      {{"cat", "cat."}, "differ only in"},
+      {{"01", "1"}, "differ only in"},
       {{"ox", "ox "}, "differ only in"}};
   for (const auto& [folders, words] : wrong)
     EXPECT_TRUE(refuses([&, &given = folders] { train_on(given); }, words));

@@ -53,6 +53,7 @@ TEST(Annotations, KeepNamesAndReadWholeNumbers) {
   EXPECT_EQ(read_table("1.jpg,0.0\n2.jpg,1.2e+01\n3.jpg,007"), classes_are("0", "12", "007"));
   EXPECT_EQ(read_table("1.jpg;0,0\n2.jpg;1,0\n3.jpg;1"), classes_are("0", "1", "1"));
   EXPECT_EQ(read_table("1.jpg,1.0\n2.jpg,1.5\n3.jpg,2.0"), classes_are("1.0", "1.5", "2.0"));
+  EXPECT_EQ(read_table("1.jpg,\u00e9\n2.jpg,e\u0301\n3.jpg,e"), classes_are("\u00e9", "\u00e9", "e"));
   EXPECT_EQ(read_table("1.jpg,-1\n2.jpg,1\n3.jpg,1"), classes_are("-1", "1", "1"));
   EXPECT_EQ(read_table("1.jpg,?\n2.jpg,!\n3.jpg,none"), classes_are("?", "!", "none"));
 }
@@ -120,7 +121,7 @@ TEST_F(Archives, MayNotChangeBetweenTheirTwoReadings) {
   put("set/b/2.jpg");
   const auto archive = [&](const char* classes) {
     const std::string command = "cd '" + root.string() + "' && tar cf new.tar -C set " + classes;
-    ASSERT_EQ(std::system(command.c_str()), 0);
+    ASSERT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
     fs::rename(root / "new.tar", root / "set.tar");
   };
   archive("a b");

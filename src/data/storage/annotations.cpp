@@ -63,6 +63,7 @@ class LabelTable {
  public:
   LabelTable(std::string_view text, const std::vector<std::string_view>& images, const LabelColumn& wanted)
       : text_(text), images_(images), wanted_(wanted) {
+    numbers_.reserve(2 * images.size());
     for (std::size_t image = 0; image < images.size(); ++image) numbers_[images[image]] = image;
     for (std::size_t image = 0; image < images.size(); ++image)
       numbers_.emplace(without_extension(images[image]), image);
@@ -123,8 +124,7 @@ class LabelTable {
     for_each_record(survey_.delimiter, [&](Cells& cells, std::size_t line) {
       if (line <= header_line_ || is_comment(cells)) return true;
       cells.resize(std::max({cells.size(), header_.size(), survey_.first_row.size()}));
-      visit(cells, line);
-      return true;
+      return visit(cells, line);
     });
   }
 
@@ -205,7 +205,7 @@ class LabelTable {
     std::set<std::size_t> with_extensions;
     std::size_t most = 0;
     for_each_row([&](const Cells& cells, std::size_t /*line*/) {
-      for (std::size_t column = 0; column < cells.size() && most < enough_images; ++column) {
+      for (std::size_t column = 0; column < cells.size(); ++column) {
         if (!names_image(cells[column])) continue;
         std::set<std::size_t>& images = found[column];
         const std::optional<std::size_t> image = image_in(cells[column]);
@@ -214,6 +214,7 @@ class LabelTable {
         most = std::max(most, images.size());
         if (has_image_extension(cells[column])) with_extensions.insert(column);
       }
+      return most < enough_images;
     });
     const auto merit = [&](const auto& entry) {
       const auto& [column, images] = entry;
@@ -227,9 +228,10 @@ class LabelTable {
 
   /// Returns whether the row is about an image, which need not be one of ours.
   bool is_about_image(const Cells& cells) const {
-    const std::string name = name_column_ < cells.size() ? cells[name_column_] : "";
-    return names_image(name) ||
-           (is_filled(name) && name != title_of(name_column_) && (!has_extensions_ || is_other_image(name)));
+    if (name_column_ >= cells.size()) return false;
+    const std::string& name = cells[name_column_];
+    return names_image(name) || (is_filled(name) && name != title_of(name_column_) && name != "Total" &&
+                                 (!has_extensions_ || is_other_image(name)));
   }
 
   std::string describe_columns(const std::vector<std::size_t>& columns) const {
@@ -262,18 +264,19 @@ class LabelTable {
     std::vector<Column> columns;
     std::size_t rows = 0;
     for_each_row([&](const Cells& cells, std::size_t /*line*/) {
-      if (!is_about_image(cells)) return;
+      if (!is_about_image(cells)) return true;
       ++rows;
       columns.resize(std::max(columns.size(), cells.size()));
       for (std::size_t at = 0; at < cells.size(); ++at) {
         Column& column = columns[at];
         const int number = class_number(cells[at]).value_or(-2);
         column.filled += is_filled(cells[at]) ? 1 : 0;
-        column.numbers += number >= 0 ? 1 : 0;
+        column.numbers += is_digits(cells[at].substr(0, 1)) ? 1 : 0;
         column.bits += number == 0 || number == 1 ? 1 : 0;
         column.counting += number - 1 == column.last ? 1 : 0;
         column.last = number;
       }
+      return true;
     });
     std::vector<std::size_t> titled, others;
     for (std::size_t at = 0; at < columns.size(); ++at) {
@@ -291,7 +294,8 @@ class LabelTable {
     const bool has_box =
         header_.empty() && others.size() == 5 && others[0] == next && columns[others[4]].bits < rows &&
         columns[next].numbers == 0 &&
-        std::all_of(&others[1], &others[1] + 4, [&](std::size_t at) { return columns[at].numbers == rows; });
+        std::all_of(
+            &others[1], &others[1] + 4, [&](std::size_t at) { return 2 * columns[at].numbers > rows; });
     if (others.empty() || (titled.empty() && (wanted_.follows_name || has_box))) return next;
     const bool is_one_hot =
         std::ranges::all_of(others, [&](std::size_t at) { return columns[at].bits == rows; });
@@ -321,7 +325,6 @@ class LabelTable {
     };
     std::vector<Row> rows;
     LabelValues labels;
-    std::set<std::string> own_splits;
     std::multimap<std::string, std::pair<std::string, std::string>> absent;  // The key is their split.
     for_each_row([&](Cells& cells, std::size_t line) {
       cells.resize(std::max({cells.size(), label_column + 1, name_column_ + 1}));
@@ -331,7 +334,7 @@ class LabelTable {
       if (is_other_header)
         throw FormatError(
             fmt::format("line {} begins a table with other columns; give all rows the same", line));
-      if (!is_about_image(cells)) return;
+      if (!is_about_image(cells)) return true;
       if (trusts_titles_ && std::any_of(cells.begin() + std::ssize(header_), cells.end(), is_filled)) {
         throw FormatError(fmt::format(
             "line {} has more cells than the header; put quotes around a cell that holds the delimiter",
@@ -340,10 +343,10 @@ class LabelTable {
       const std::string label = without_boxes(cells[label_column]);
       if (const std::optional<std::size_t> image = image_in(cells[name_column_])) {
         rows.push_back({std::string(images_[*image]), labels.emplace(label, "").first, line});
-        own_splits.insert(split_of(cells, label_column));
       } else if (is_filled(label)) {
         absent.emplace(split_of(cells, label_column), std::pair(base_name(cells[name_column_]), label));
       }
+      return true;
     });
 
     name_classes(labels);
@@ -357,8 +360,16 @@ class LabelTable {
       if (annotations.emplace(name, label->second).first->second != label->second)
         throw FormatError(fmt::format("line {} gives {} a second class; remove one", line, name));
     }
+    if (absent.empty()) return annotations;
+
+    std::set<std::string> own_splits{""};
+    for_each_row([&](const Cells& cells, std::size_t /*line*/) {
+      if (name_column_ < cells.size() && image_in(cells[name_column_]))
+        own_splits.insert(split_of(cells, label_column));
+      return true;
+    });
     for (const auto& [split, row] : absent) {
-      if (split.empty() || own_splits.contains(split)) annotations.insert(row);
+      if (own_splits.contains(split)) annotations.insert(row);
     }
     return annotations;
   }

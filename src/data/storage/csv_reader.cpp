@@ -17,9 +17,10 @@ bool CsvReader::next(std::vector<std::string>& cells) {
   while (cells.size() < most_cells) {
     skip_blanks();
     cells.push_back(rest_.starts_with('"') ? read_quoted() : read_bare());
+    const bool has_gap = rest_.starts_with(' ') || rest_.starts_with('\t');
     skip_blanks();
     if (rest_.empty()) return true;
-    if (delimiter_ == ' ' && rest_[0] != '\n') continue;
+    if (delimiter_ == ' ' && has_gap && rest_[0] != '\n') continue;
     const char end = rest_[0];
     rest_.remove_prefix(1);
     if (end == '\n') return true;

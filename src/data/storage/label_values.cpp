@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "data/storage/byte_stream.hpp"
+#include "data/storage/class_names.hpp"
 #include "support/text.hpp"
 #include "support/text_file.hpp"
 
@@ -68,8 +69,11 @@ void name_classes(LabelValues& labels) {
   require_single_classes(labels);
   const bool are_characters =
       std::ranges::count_if(labels, is_punctuation, &LabelValues::value_type::first) > 1;
-  for (auto& [label, name] : labels)
-    name = marks_missing_value(label) || (!are_characters && (label == "?" || label == "-")) ? "" : label;
+  for (auto& [label, name] : labels) {
+    const bool is_missing = marks_missing_value(label) || (!are_characters && (label == "?" || label == "-"));
+    const std::string composed = normalized_name(label);
+    name = is_missing ? "" : labels.contains(composed) ? composed : label;
+  }
 
   const bool are_numbers = std::ranges::all_of(
       labels, [](const auto& pair) { return pair.second.empty() || as_whole_number(pair.second); });

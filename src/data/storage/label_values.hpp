@@ -11,7 +11,8 @@ namespace trainer {
 using LabelValues = std::map<std::string, std::string, std::less<>>;
 
 /// Fills in the classes. That of a label which marks a missing value, such as NA or -1, is empty. If all
-/// others are whole numbers, 7.0 is the class 7. Throws FormatError if labels list several classes.
+/// others are whole numbers, 7.0 is the class 7. Unicode's forms of one name are one class. Throws
+/// FormatError if labels list several classes.
 void name_classes(LabelValues& labels);
 
 }  // namespace trainer
