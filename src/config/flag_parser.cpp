@@ -224,6 +224,10 @@ class FlagParser::Implementation {
       if (std::ranges::count(ignored_, name) == 0) refuse_unknown(name);
     } else if (flag->is_toggle) {
       flag->act(syntax::toggle().parse(name, entry.value.value_or("")) ? "true" : "false", source);
+    } else if (entry.is_yes_or_no && options_.contains(name) &&
+               options_.at(name)->declaration().path_use != PathUse::none) {
+      throw InputError(fmt::format("{} takes a path, not {}; give one, or leave the line out", entry.name,
+                                   entry.value.value_or("")));
     } else if (entry.value) {
       flag->act(*entry.value, source);
     } else {

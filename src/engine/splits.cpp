@@ -184,7 +184,8 @@ Splits open_splits(const SplitRequest& request, const HeadClasses& head, const E
   Splits splits{.reads = request.read_ahead};
   const auto open_training = [&] {
     Dataset dataset = Dataset::open(options.train_dir(), {}, {.skip_bad_images = options.skip_bad_images()});
-    require_plausible_classes(dataset.index(), options.train_dir());
+    if (request.config.command == Command::train)
+      require_plausible_classes(dataset.index(), options.train_dir());
     return dataset;
   };
   const auto open_validation = [&] {
