@@ -28,6 +28,7 @@ trainer_test(unit
           model/resnet_test.cpp launch/cores_test.cpp launch/memory_limit_test.cpp config/run_spec_test.cpp
           record/record_test.cpp backend/arena_plan_test.cpp backend/cpu/cpu_plan_test.cpp
           backend/cpu/inner_product_test.cpp backend/cpu/muon_layout_test.cpp comm/buckets_test.cpp comm/plan_test.cpp
+          weights/class_list_test.cpp weights/weights_file_test.cpp
           weights/safetensors_test.cpp checkpoint/checkpoint_names_test.cpp report/arithmetic_test.cpp
           report/run_test.cpp engine/memory_plan_test.cpp engine/step_test.cpp train/replan_test.cpp
           train/resume_test.cpp train/schedule_test.cpp train/time_left_test.cpp tools/doctor/binding_test.cpp

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "support/checksum.hpp"
 #include "support/files.hpp"
+#include "weights/integrity.hpp"
 #include "weights/torch_file.hpp"
 
 namespace trainer {
@@ -67,22 +67,8 @@ constexpr const char* format_version = "1";
 constexpr const char* version_key = "checkpoint_version";
 constexpr const char* state_key = "checkpoint_state";
 constexpr const char* split_key = "deal";
-constexpr const char* tensors_key = "tensors_checksum";
-constexpr const char* metadata_checksum_key = "metadata_checksum";
-
-std::string checksum_of(const std::map<std::string, TensorView>& tensors) {
-  std::uint64_t sum = 0;
-  for (const auto& [name, tensor] : tensors) sum = checksum(tensor.bytes, checksum(name, sum));
-  return fmt::format("{:016x}", sum);
-}
-
-std::string checksum_of(const Metadata& metadata) {
-  std::uint64_t sum = 0;
-  for (const auto& [key, value] : metadata) {
-    if (key != metadata_checksum_key) sum = checksum(value, checksum(key, sum));
-  }
-  return fmt::format("{:016x}", sum);
-}
+/// This is twice the state of the largest model and head.
+constexpr std::size_t largest_checkpoint_mebibytes = 64 << 10;
 
 /// A run that was not tuned has zeros and empty names.
 Json tuning_to_json(const std::optional<Tuning>& tuning) {
@@ -101,22 +87,19 @@ std::optional<Tuning> tuning_from_json(const Json& json) {
 }
 
 /// The metadata's own checksum comes first, so that damage is never mistaken for another run's file.
-TensorFile open_checkpoint(const std::filesystem::path& path, const MappedFile& mapped,
-                           const ModelCard& card) {
+Metadata open_checkpoint(const std::filesystem::path& path, const ModelCard& card) {
   const auto refuse = [&](const std::string& what) {
     return InputError(
         fmt::format("{} is {}. It was left as it is; move it away or choose another "
                     "--checkpoint-format",
                     path.string(), what));
   };
-  if (is_torch_file(mapped.bytes())) throw refuse("a PyTorch pickle, whose name does not say its epoch");
-  TensorFile file = parse_safetensors(mapped.bytes());
-  Metadata& metadata = file.metadata;
+  if (begins_as_torch_file(path)) throw refuse("a PyTorch pickle, whose name does not say its epoch");
+  Metadata metadata = read_safetensors_metadata(path);
   if (!metadata.contains(version_key) && !metadata.contains(state_key)) {
     throw refuse("not a checkpoint (to start from its weights, use --init-weights)");
   }
-  if (metadata[metadata_checksum_key] != checksum_of(metadata))
-    throw MalformedFile("its header fails its checksum");
+  verify_metadata_checksum(metadata);
   if (metadata[version_key] != format_version) {
     throw refuse(
         fmt::format("a checkpoint of format {}, which needs a newer trainer", metadata[version_key]));
@@ -132,7 +115,7 @@ TensorFile open_checkpoint(const std::filesystem::path& path, const MappedFile& 
     if (metadata.emplace(key, classes).first->second != classes)
       throw refuse("a checkpoint of another list of classes");
   }
-  return file;
+  return metadata;
 }
 
 }  // namespace
@@ -179,16 +162,15 @@ void write_checkpoint(const std::filesystem::path& path, const Network& network,
   TensorFile& file = tensors.file();
   file.metadata[version_key] = format_version;
   file.metadata[state_key] = serialize(checkpoint.state);
-  file.metadata[tensors_key] = checksum_of(file.tensors);
-  file.metadata[metadata_checksum_key] = checksum_of(file.metadata);
+  add_tensors_checksum(file);
+  add_metadata_checksum(file.metadata);
   write_safetensors(path, file);
 }
 
 std::optional<RunOrigin> peek_at_run(const std::filesystem::path& path) {
   try {
-    const MappedFile mapped(path);
-    if (is_torch_file(mapped.bytes())) return RunOrigin{.began_in_script = true};
-    const RunState state = parse_run_state(parse_safetensors(mapped.bytes()).metadata[state_key]);
+    if (begins_as_torch_file(path)) return RunOrigin{.began_in_script = true};
+    const RunState state = parse_run_state(read_safetensors_metadata(path)[state_key]);
     return RunOrigin{state.run, state.earlier_epochs > 0};
   } catch (const InputError&) {
     return std::nullopt;
@@ -196,16 +178,17 @@ std::optional<RunOrigin> peek_at_run(const std::filesystem::path& path) {
 }
 
 RunState read_run_state(const std::filesystem::path& path, const ModelCard& card) {
-  const MappedFile mapped(path);
-  return parse_run_state(open_checkpoint(path, mapped, card).metadata[state_key]);
+  return parse_run_state(open_checkpoint(path, card)[state_key]);
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path, const Network& network, const ModelCard& card) {
-  const MappedFile mapped(path);
-  TensorFile file = open_checkpoint(path, mapped, card);
-  if (file.metadata[tensors_key] != checksum_of(file.tensors))
-    throw MalformedFile("its tensors fail their checksum");
-  Checkpoint checkpoint{parse_run_state(file.metadata[state_key])};
+  const std::string state = open_checkpoint(path, card)[state_key];
+  const std::string bytes = read_file(path, largest_checkpoint_mebibytes);
+  TensorFile file = parse_safetensors(text_bytes(bytes));
+  if (file.metadata[state_key] != state)
+    throw InputError(path.string() + " changed while it was read; try again when it is complete");
+  verify_tensors_checksum(file);
+  Checkpoint checkpoint{parse_run_state(state)};
   for (const StateEntry& entry : state_entries) {
     if (entry.buffer == Buffer::weights || has_tensors(file, entry))
       checkpoint.buffers[entry.buffer] = import_tensors(network, file, entry);

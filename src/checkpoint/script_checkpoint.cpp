@@ -66,9 +66,9 @@ std::int64_t count_steps(TorchFile& file) {
 
 Checkpoint read_script_checkpoint(const std::filesystem::path& path, int epochs, const Network& network) {
   try {
-    const MappedFile mapped(path);
+    const std::string bytes = read_weights_file(path);
     Checkpoint checkpoint{.state = {.earlier_epochs = epochs}};
-    TorchFile file(mapped.bytes());
+    TorchFile file(text_bytes(bytes));
     const PickleObject& groups = entry_of(entry_of(file.root(), "optimizer"), "param_groups");
     if (groups.items.size() != 1) throw MalformedFile("its optimiser has several groups of parameters");
     const PickleObject& group = groups.at(0);

@@ -115,10 +115,11 @@ std::vector<CommandEntry> command_table() {
            inference_help({{"--train-dir",
                             "Without --val-dir, score the images that --val-fraction held out of this"}}))},
       {Command::predict, "Labels images with class names and probabilities",
-       on_ranks(run_inference, "Labels images with class names and probabilities.",
-                "Example:\n  srun -n 4 trainer predict --weights best.safetensors --images new "
-                "--predictions new.csv --top-k 3",
-                inference_help({{"--predictions", "Write file,class,probability as CSV"}}))},
+       on_ranks(
+           run_inference, "Labels images with class names and probabilities.",
+           "Example:\n  srun -n 4 trainer predict --weights best.safetensors --images new "
+           "--predictions new.csv --top-k 3",
+           inference_help({{"--predictions", "Write file,class,probability as CSV; - is standard output"}}))},
       {Command::export_weights, "Turns a checkpoint into plain weights",
        alone(export_weights,
              "Turns a checkpoint into weights that torchvision loads. With --ema they are the average.",

@@ -34,9 +34,15 @@ std::size_t buffer_bytes(const RunPlan& plan) { return plan.network().flat_size(
 
 bool writes_checkpoints(const Resources& resources) { return resources.spec.command == Command::train; }
 
-/// Rank 0 copies the whole training state, of which rank_bytes() has counted one buffer.
-std::size_t checkpoint_bytes(const Resources& resources, const RunPlan& plan) {
-  return writes_checkpoints(resources) ? (plan.backend.state.size() - 1) * buffer_bytes(plan) : 0;
+/// Returns what only rank 0 needs, for its outputs. For a checkpoint it copies the whole training state, of
+/// which rank_bytes() has counted one buffer.
+std::size_t output_bytes(const Resources& resources, const RunPlan& plan) {
+  if (writes_checkpoints(resources)) return (plan.backend.state.size() - 1) * buffer_bytes(plan);
+  const RunSpec& spec = resources.spec;
+  if (spec.output.predictions().empty() && spec.output.confusion_matrix().empty()) return 0;
+  // A prediction is copied as it is gathered and sorted, and may become an entry of the confusion matrix.
+  constexpr std::size_t prediction_bytes = 96;
+  return resources.data.images() * spec.evaluation.top_k() * prediction_bytes;
 }
 
 /// Counts the files and the decoded images on their way to a batch. The two loaders never work at once.
@@ -65,7 +71,7 @@ MemoryBudget node_budget(const Resources& resources) {
   }
   budget.limit.source += fmt::format(" for {} rank(s) on {}", self.local_size, self.host);
   budget.needed = [&resources, ranks = self.local_size](const RunPlan& plan) {
-    return ranks * (process_overhead_bytes + rank_bytes(resources, plan)) + checkpoint_bytes(resources, plan);
+    return ranks * (process_overhead_bytes + rank_bytes(resources, plan)) + output_bytes(resources, plan);
   };
   budget.how_to_get_more = "ask for more memory (--mem=0 is the whole node's)";
   return budget;
@@ -91,7 +97,7 @@ std::optional<MemoryBudget> process_budget(const Resources& resources, const Run
         fmt::format("{} leaves {} MB, but this model needs over {} MB at any batch size; raise that limit",
                     limit.source, limit.bytes >> 20, least >> 20));
   }
-  const std::size_t fixed = stacks + (resources.job.ranks.is_root() ? checkpoint_bytes(resources, plan) : 0);
+  const std::size_t fixed = stacks + (resources.job.ranks.is_root() ? output_bytes(resources, plan) : 0);
   // A run can do without these, so they only lower what is usable.
   constexpr std::size_t generated_kernels_bytes = 96 << 20;
   const std::size_t slack = std::min(generated_kernels_bytes + threads * thread_heap_bytes(), limit.bytes);

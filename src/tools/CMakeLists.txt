@@ -10,7 +10,7 @@ trainer_library(sweep
 
 trainer_library(tools
   SOURCES allreduce.cpp bench.cpp export.cpp pack.cpp status.cpp io.cpp
-          inference/confusion_matrix.cpp inference/inference.cpp inference/predictions.cpp
+          inference/confusion_matrix.cpp inference/inference.cpp inference/predictions.cpp inference/table_output.cpp
           doctor/backends.cpp doctor/binding.cpp doctor/checklist.cpp doctor/checks.cpp doctor/network.cpp
   PUBLIC trainer_screen trainer_sweep
   PRIVATE trainer_conformance trainer_cpu)

@@ -71,8 +71,7 @@ Checkpoint find_start(const Resources& resources, const JobSize& job, Checkpoint
   require_no_script_checkpoints(spec.checkpoints);
   Checkpoint start{new_run(spec, job)};
   // Rank 0 draws the weights for all, since another node's mathematics library could round differently.
-  start.buffers[Buffer::weights] =
-      first_weights(spec.model, spec.training.seed(), resources.card, build_network(resources.card));
+  start.buffers[Buffer::weights] = first_weights(spec, resources.card);
   return start;
 }
 

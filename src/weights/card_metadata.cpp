@@ -7,8 +7,8 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "model/batch.hpp"
 #include "weights/safetensors.hpp"
+#include "weights/saved_settings.hpp"
 
 namespace trainer {
 namespace {
@@ -56,6 +56,21 @@ void read_list(const Metadata& metadata, const char* key, List& list) {
   }
 }
 
+template <typename Choice>
+void read_choice(const Metadata& metadata, const char* key, Choice& value) {
+  if (!metadata.contains(key)) return;
+  const std::optional<Choice> named = parse_enum<Choice>(metadata.at(key));
+  if (!named) throw MalformedFile(fmt::format("its metadata has an impossible {}", key));
+  value = *named;
+}
+
+void read_channels(const Metadata& metadata, const char* key, float least, PerChannel& value) {
+  if (!metadata.contains(key)) return;
+  const std::optional<PerChannel> channels = channels_in(parse_setting(metadata.at(key)), least);
+  if (!channels) throw MalformedFile(fmt::format("its metadata has an impossible {}", key));
+  value = *channels;
+}
+
 }  // namespace
 
 Metadata card_metadata(const ModelCard& card) {
@@ -67,6 +82,8 @@ Metadata card_metadata(const ModelCard& card) {
                     {"num_classes", std::to_string(card.num_classes)},
                     {"mean", fmt::format("{}", card.preprocessing.mean)},
                     {"std", fmt::format("{}", card.preprocessing.deviation)},
+                    {"interpolation", name_of(card.preprocessing.interpolation)},
+                    {"decode", name_of(card.decode)},
                     {"val_image_size", std::to_string(card.validation.image_size)},
                     {"val_crop", fmt::format("{}", card.validation.crop)},
                     {"test_flip", fmt::format("{}", card.validation.flips)}};
@@ -90,15 +107,17 @@ Metadata class_metadata(const std::vector<std::string>& classes) {
   return {{"classes", text}, {"class_bytes", exact_class_list(classes)}};
 }
 
+bool is_card_metadata(const Metadata& metadata) {
+  return metadata.contains("model") && metadata.contains("image_size") && metadata.contains("classes");
+}
+
 void read_card_metadata(const Metadata& metadata, ModelCard& card) {
-  if (!metadata.contains("model") || !metadata.contains("image_size") || !metadata.contains("classes"))
-    return;
   read_number(metadata, "image_size", 8, 4096, card.image_size);
-  const std::string augment_name = text_in(metadata, "augment");
-  const std::optional<Augment> augment =
-      augment_name.empty() ? Augment::standard : parse_enum<Augment>(augment_name);
-  if (!augment) throw MalformedFile("its metadata has an impossible augment");
-  card.augment = *augment;
+  read_choice(metadata, "augment", card.augment);
+  read_choice(metadata, "decode", card.decode);
+  read_choice(metadata, "interpolation", card.preprocessing.interpolation);
+  read_channels(metadata, "mean", 0, card.preprocessing.mean);
+  read_channels(metadata, "std", least_deviation, card.preprocessing.deviation);
   card.classes = classes_in(metadata);
 
   card.validation = default_validation_input(card.image_size, card.augment);

@@ -17,7 +17,8 @@ Metadata card_metadata(const ModelCard& card);
 /// `class_bytes` has each as a list of bytes.
 Metadata class_metadata(const std::vector<std::string>& classes);
 
-/// Fills in what the tensors cannot tell, if the metadata is ours. Throws MalformedFile.
+bool is_card_metadata(const Metadata& metadata);
+/// Fills in what the tensors cannot tell. Throws MalformedFile.
 void read_card_metadata(const Metadata& metadata, ModelCard& card);
 
 }  // namespace trainer

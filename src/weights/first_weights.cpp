@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "data/storage/class_names.hpp"
 #include "model/initialize.hpp"
 #include "support/checksum.hpp"
 #include "support/progress.hpp"
@@ -12,54 +11,63 @@
 namespace trainer {
 namespace {
 
-/// Folders 0 to N - 1 sort as text, in which 10 comes before 2. This gives each the row of the head that has
-/// its number, and returns whether any row moved.
-bool follow_numbered_classes(std::vector<float>& weights, const ModelCard& card, const Network& network) {
-  std::vector<int> numbers;
-  numbers.reserve(card.classes.size());
-  for (const std::string& name : card.classes) numbers.push_back(class_number(name).value_or(-1));
-  std::vector<int> outputs(card.num_classes);
-  std::iota(outputs.begin(), outputs.end(), 0);
-  if (numbers == outputs || !std::ranges::is_permutation(numbers, outputs)) return false;
+std::string identify_file(std::span<const std::byte> bytes) {
+  return fmt::format("a file with checksum {:016x}", checksum(bytes));
+}
 
-  for (const Parameter& parameter : network.parameters) {
-    if (!is_in_head(parameter.role)) continue;
-    const auto rows = weights.begin() + parameter.range.offset;
-    const std::vector<float> before(rows, rows + parameter.range.size);
-    const std::size_t width = before.size() / numbers.size();
-    for (std::size_t row = 0; row < numbers.size(); ++row)
-      std::copy_n(&before[numbers[row] * width], width, rows + row * width);
-  }
-  return true;
+/// The run took its preprocessing and its identity from earlier readings, and listing the images lay between.
+void require_unchanged(const WeightsFile& file, const RunSpec& spec) {
+  const auto follows = [](const auto& option, const auto& stated) {
+    return option.is_given() || option() == stated;
+  };
+  const PixelOptions& pixels = spec.pixels;
+  const auto& [mean, deviation, interpolation] = file.card().preprocessing;
+  if (identify_file(file.bytes()) == spec.identity.first_weights && follows(pixels.mean, mean) &&
+      follows(pixels.deviation, deviation) && follows(pixels.interpolation, interpolation) &&
+      follows(pixels.decode, file.card().decode))
+    return;
+  throw InputError(fmt::format("{} changed while the run started; try again when it is complete",
+                               spec.model.init_weights()));
+}
+
+/// Returns the file's output for each of the run's, as far as that is known.
+std::vector<int> rows_to_keep(const WeightsFile& file, const RunSpec& spec, const ModelCard& card) {
+  const HeadClasses head = file.head_classes();
+  if (head.outputs == 0 || file.leaves_open(spec.evaluation.classes)) return {};
+  if (head.names != card.classes || file.card().num_classes != card.num_classes)
+    return find_outputs(card.classes, head);
+  // The outputs that no class has are kept too.
+  std::vector<int> all(card.num_classes);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
 }
 
 }  // namespace
 
-std::vector<float> first_weights(const ModelOptions& options, std::uint64_t seed, const ModelCard& card,
-                                 const Network& network) {
-  const auto draw = [&] {
-    return initial_weights(network, seed, options.zero_init_residual() ? LastScale::zero : LastScale::one);
-  };
-  if (options.init_weights().empty()) return draw();
+std::vector<float> first_weights(const RunSpec& spec, const ModelCard& card) {
+  const ModelOptions& options = spec.model;
+  const Network network = build_network(card);
+  std::vector<float> fresh = initial_weights(network, spec.training.seed(),
+                                             options.zero_init_residual() ? LastScale::zero : LastScale::one);
+  if (options.init_weights().empty()) return fresh;
 
   const WeightsFile file(options.init_weights());
-  if (file.needs_new_head(network)) {
-    std::vector<float> weights = file.load_with_new_head(network, draw());
-    const int outputs = file.card().num_classes;
+  require_unchanged(file, spec);
+  file.require_settled({&spec.pixels.mean, &spec.pixels.deviation, &spec.pixels.interpolation});
+  const std::vector<int> outputs = rows_to_keep(file, spec, card);
+  std::vector<float> weights = file.load_with_rows(network, outputs, std::move(fresh));
+
+  const auto kept = std::ssize(outputs) - std::ranges::count(outputs, no_output);
+  const int theirs = file.card().num_classes;
+  if (kept == 0) {
+    print_line(fmt::format("Starting from {} with a new head: it has {}, and this run {}{}",
+                           options.init_weights(),
+                           theirs == 0 ? "none to keep" : fmt::format("{} classes", theirs), card.num_classes,
+                           theirs == card.num_classes ? " that are not known to be the same" : ""));
+  } else if (kept < std::ssize(card.classes)) {
     print_line(
-        fmt::format("Starting from {} with a new head: it has {}, and this run {}", options.init_weights(),
-                    outputs == 0 ? "none to keep" : fmt::format("{} classes", outputs), card.num_classes));
-    return weights;
-  }
-  std::vector<float> weights = file.load(network);
-  const std::vector<std::string>& classes = file.card().classes;
-  if (classes.empty() && follow_numbered_classes(weights, card, network)) {
-    print_line(fmt::format("The classes are numbers, so class N starts from output N of {}",
-                           options.init_weights()));
-  } else if (!classes.empty() &&
-             !std::ranges::equal(classes, card.classes, {}, normalized_name, normalized_name)) {
-    print_warning(fmt::format("the head of {} has the right size and is kept, but it learned other classes",
-                              options.init_weights()));
+        fmt::format("Starting from {}, whose head has rows for {} of the {} classes; the others get new ones",
+                    options.init_weights(), kept, card.classes.size()));
   }
   return weights;
 }
@@ -67,11 +75,8 @@ std::vector<float> first_weights(const ModelOptions& options, std::uint64_t seed
 std::string identify_first_weights(const ModelOptions& options) {
   if (options.init_weights().empty())
     return options.zero_init_residual() ? "random, with --zero-init-residual" : "random";
-  try {
-    return fmt::format("a file with checksum {:016x}", checksum(MappedFile(options.init_weights()).bytes()));
-  } catch (const InputError&) {
-    return "";
-  }
+  if (std::error_code error; !std::filesystem::exists(options.init_weights(), error) && !error) return "";
+  return identify_file(text_bytes(read_weights_file(options.init_weights())));
 }
 
 }  // namespace trainer

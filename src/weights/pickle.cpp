@@ -6,6 +6,7 @@
 #include <bit>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "weights/safetensors.hpp"
 
@@ -14,14 +15,19 @@ namespace {
 
 using Kind = PickleObject::Kind;
 
-/// No opcode costs over some 100 bytes. ResNet101 with its optimiser takes 40,000 of them.
-constexpr std::size_t max_opcodes = 1'000'000;
+/// No opcode costs over some 100 bytes. ResNet101 with its optimiser takes 40,000 of them, and a log of each
+/// step some 10 a step.
+constexpr std::size_t max_opcodes = 20'000'000;
+/// Python fills lists and dicts a thousand items at a time, so only a tuple needs more of the stack.
+constexpr std::size_t max_stack = 1'000'000;
 
 /// These have the names that Python's pickletools gives them.
 enum class Opcode : std::uint8_t {
   mark = '(',
   empty_tuple = ')',
   stop = '.',
+  pop_one = '0',
+  pop_mark = '1',
   binbytes = 'B',
   short_binbytes = 'C',
   binfloat = 'G',
@@ -55,12 +61,16 @@ enum class Opcode : std::uint8_t {
   newtrue = 0x88,
   newfalse = 0x89,
   long1 = 0x8a,
+  long4 = 0x8b,
   short_binunicode = 0x8c,
   empty_set = 0x8f,
   additems = 0x90,
+  frozenset = 0x91,
+  newobj_ex = 0x92,
   stack_global = 0x93,
   memoize = 0x94,
   frame = 0x95,
+  bytearray8 = 0x96,
 };
 
 void require_sound_pickle(bool condition) {
@@ -69,17 +79,19 @@ void require_sound_pickle(bool condition) {
 
 class Unpickler {
  public:
-  Unpickler(std::string_view& bytes, std::span<const std::string_view> allowed_names,
+  Unpickler(std::string_view& bytes, std::span<const std::string_view> known_names,
             std::deque<PickleObject>& objects)
-      : rest_(bytes), allowed_names_(allowed_names), objects_(objects) {}
+      : rest_(bytes), known_names_(known_names), objects_(objects) {}
 
   const PickleObject* run() {
-    for (std::size_t count = 0; count < max_opcodes; ++count) {
+    for (std::size_t count = 0; count < max_opcodes && stack_.size() <= max_stack; ++count) {
       const auto opcode = static_cast<Opcode>(number<std::uint8_t>());
       if (opcode == Opcode::stop) return pop();
       apply(opcode);
     }
-    throw MalformedFile("its pickle holds far more objects than any network's weights");
+    throw MalformedFile(fmt::format(
+        "its pickle holds far more objects than weights need, past the limit of {} opcodes, or {} in a tuple",
+        max_opcodes, max_stack));
   }
 
  private:
@@ -90,6 +102,8 @@ class Unpickler {
       case proto: take(1); return;
       case frame: take(8); return;
       case mark: return marks_.push_back(stack_.size());
+      case pop_one: pop(); return;
+      case pop_mark: pop_last(close_mark()); return;
 
       case none: return push({});
       case newfalse: return push_integer(0);
@@ -98,18 +112,20 @@ class Unpickler {
       case binint2: return push_integer(number<std::uint16_t>());
       case binint: return push_integer(number<std::int32_t>());
       case long1: return push_long(take(number<std::uint8_t>()));
+      case long4: return push_long(take(number<std::uint32_t>()));
       case binfloat: return push_real(__builtin_bswap64(number<std::uint64_t>()));
       case short_binbytes: case short_binstring: case short_binunicode:
         return push({.kind = Kind::text, .text = take(number<std::uint8_t>())});
       case binbytes: case binstring: case binunicode:
         return push({.kind = Kind::text, .text = take(number<std::uint32_t>())});
+      case bytearray8: return push({.kind = Kind::text, .text = take(number<std::uint64_t>())});
 
       case empty_dict: return push({.kind = Kind::dict});
       case empty_list: case empty_set: case empty_tuple: return push({.kind = Kind::list});
       case tuple1: return wrap(Kind::list, 1);
       case tuple2: return wrap(Kind::list, 2);
       case tuple3: return wrap(Kind::list, 3);
-      case tuple: return wrap(Kind::list, close_mark());
+      case frozenset: case tuple: return wrap(Kind::list, close_mark());
       case append: return extend(Kind::list, 1);
       case additems: case appends: return extend(Kind::list, close_mark());
       case setitem: return extend(Kind::dict, 2);
@@ -124,7 +140,8 @@ class Unpickler {
       case global: return push_name_from_lines();
       case stack_global: return push_name_from_stack();
       case newobj: case reduce: return push_call();
-      case build: pop(); return;  // An object's attributes hold no weights.
+      case newobj_ex: pop(); return push_call();
+      case build: return set_attributes();
       case binpersid: return wrap(Kind::persistent_id, 1);
       default: require_sound_pickle(false);
     }
@@ -193,8 +210,18 @@ class Unpickler {
 
   void extend(Kind kind, std::size_t count) {
     const std::vector<const PickleObject*> items = pop_last(count);
+    // An object that is filled so is of a subclass of dict or list.
+    if (top()->kind == Kind::call) *top() = {.kind = kind};
     require_sound_pickle(top()->kind == kind && (kind != Kind::dict || count % 2 == 0));
     top()->items.insert(top()->items.end(), items.begin(), items.end());
+  }
+
+  /// Other objects' attributes are passed over, since a module's tensors do not say what it does with them.
+  void set_attributes() {
+    PickleObject* const attributes = pop();
+    const bool is_namespace = top()->kind == Kind::call && top()->text.ends_with("Namespace");
+    if (is_namespace && attributes->kind == Kind::dict)
+      *top() = {.kind = Kind::dict, .items = std::exchange(attributes->items, {})};
   }
 
   void remember(std::size_t key) { memo_[key] = top(); }
@@ -216,29 +243,21 @@ class Unpickler {
 
   void push_name(std::string_view module, std::string_view name) {
     constexpr std::size_t longest = 100;
-    // Protocol 2 has Python 2's name for this module.
-    if (module == "__builtin__") module = "builtins";
-    std::string whole = fmt::format("{}.{}", module.substr(0, longest), name.substr(0, longest));
-    const auto allowed = std::ranges::find(allowed_names_, whole);
-    if (allowed == allowed_names_.end()) {
-      std::ranges::replace_if(whole, [](char c) { return c < ' ' || c > '~'; }, '?');
-      throw MalformedFile(fmt::format("its pickle names {}, and trainer runs no code from a file", whole));
-    }
-    push({.kind = Kind::name, .text = *allowed});
+    const std::string whole = fmt::format("{}.{}", module.substr(0, longest), name.substr(0, longest));
+    const auto known = std::ranges::find(known_names_, whole);
+    push({.kind = Kind::name, .text = known == known_names_.end() ? name : *known});
   }
 
   void push_call() {
     const PickleObject* const arguments = pop();
     const PickleObject* const callee = pop();
-    require_sound_pickle(callee->kind == Kind::name && arguments->kind == Kind::list);
-    // These two are made empty, and filled as a dict is.
-    if (callee->text == "collections.OrderedDict" || callee->text == "collections.defaultdict")
-      return push({.kind = Kind::dict});
+    require_sound_pickle(arguments->kind == Kind::list);
+    if (callee->text == "OrderedDict" || callee->text == "defaultdict") return push({.kind = Kind::dict});
     push({.kind = Kind::call, .text = callee->text, .items = {arguments}});
   }
 
   std::string_view& rest_;
-  std::span<const std::string_view> allowed_names_;
+  std::span<const std::string_view> known_names_;
   std::deque<PickleObject>& objects_;
   std::vector<PickleObject*> stack_;
   std::vector<std::size_t> marks_;
@@ -273,7 +292,7 @@ const PickleObject* PickleObject::find(std::string_view key) const {
   return nullptr;
 }
 
-Pickle::Pickle(std::string_view& bytes, std::span<const std::string_view> allowed_names)
-    : root_(Unpickler(bytes, allowed_names, objects_).run()) {}
+Pickle::Pickle(std::string_view& bytes, std::span<const std::string_view> known_names)
+    : root_(Unpickler(bytes, known_names, objects_).run()) {}
 
 }  // namespace trainer

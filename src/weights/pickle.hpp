@@ -17,7 +17,8 @@ struct PickleObject {
   Kind kind = Kind::none;
   std::int64_t integer = 0;  ///< A bool is 0 or 1.
   double real = 0;
-  std::string_view text;  ///< A string or bytes, or what a name or a call names, as "module.name".
+  /// A string or bytes, or what a name or a call names: "module.name" if that is known, and else "name".
+  std::string_view text;
   /// The elements of a list, tuple or set, or a dict's keys and values in turn. A call has one item, its
   /// arguments, and so has a persistent id.
   std::vector<const PickleObject*> items;
@@ -35,8 +36,8 @@ struct PickleObject {
 class Pickle {
  public:
   /// Parses the pickle at the front of `bytes`, which must outlive this object, and removes it from the view.
-  /// Takes bounded memory. Throws MalformedFile, also if the pickle names anything but `allowed_names`.
-  Pickle(std::string_view& bytes, std::span<const std::string_view> allowed_names);
+  /// Takes bounded memory. Throws MalformedFile. A Namespace becomes a dict of its attributes.
+  Pickle(std::string_view& bytes, std::span<const std::string_view> known_names);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 

@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little);
 using Json = nlohmann::json;
 
 constexpr std::size_t length_bytes = sizeof(std::uint64_t);
-/// This leaves room for the names of some 100,000 classes.
+/// This is the safetensors library's limit.
 constexpr std::uint64_t largest_header = 100'000'000;
 constexpr const char* metadata_key = "__metadata__";
 
@@ -34,14 +34,26 @@ std::uint64_t whole_number(const Json& json) {
   return json.get<std::uint64_t>();
 }
 
-TensorView parse_tensor(const std::string& name, const Json& entry, std::span<const std::byte> data) {
+/// Counts the characters that begin a value.
+std::size_t count_values(std::string_view json) {
+  std::size_t count = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size(); i += json[i] == '\\' ? 2 : 1) {
+    if (json[i] == '"') in_string = !in_string;
+    if (!in_string && (json[i] == ',' || json[i] == '[' || json[i] == '{')) ++count;
+  }
+  return count;
+}
+
+/// The tensor gets its bytes only if `data` has all `data_size` of them.
+TensorView parse_tensor(const std::string& name, const Json& entry, std::span<const std::byte> data,
+                        std::uint64_t data_size) {
   const std::string subject = "its tensor '" + name.substr(0, 200) + "' ";
   TensorView tensor{entry.at("dtype").get<std::string>(), {}, {}};
   const std::uint64_t begin = whole_number(entry.at("data_offsets").at(0));
   const std::uint64_t end = whole_number(entry.at("data_offsets").at(1));
-  if (begin > end || end > data.size())
-    throw MalformedFile(subject + "lies past the end, so it is cut short");
-  tensor.bytes = data.subspan(begin, end - begin);
+  if (begin > end || end > data_size) throw MalformedFile(subject + "lies past the end, so it is cut short");
+  if (data.size() == data_size) tensor.bytes = data.subspan(begin, end - begin);
 
   std::uint64_t bytes = element_bytes(tensor.dtype);
   bool possible = bytes != 0;
@@ -49,27 +61,28 @@ TensorView parse_tensor(const std::string& name, const Json& entry, std::span<co
     possible = possible && !__builtin_mul_overflow(bytes, whole_number(extent), &bytes);
     tensor.shape.push_back(static_cast<std::int64_t>(whole_number(extent)));
   }
-  if (!possible || bytes != tensor.bytes.size()) {
+  if (!possible || bytes != end - begin) {
     throw MalformedFile(subject + "has a size that does not fit its type and shape");
   }
   return tensor;
 }
 
-}  // namespace
-
-TensorFile parse_safetensors(std::span<const std::byte> bytes) {
-  if (bytes.size() < length_bytes) throw MalformedFile("it is empty or cut short");
+std::uint64_t header_length(std::span<const std::byte> start, std::uint64_t file_size) {
+  if (start.size() < length_bytes) throw MalformedFile("it is empty or cut short");
   std::uint64_t length = 0;
-  std::memcpy(&length, bytes.data(), length_bytes);
-  if (length > std::min<std::uint64_t>(largest_header, bytes.size() - length_bytes)) {
+  std::memcpy(&length, start.data(), length_bytes);
+  if (length > std::min(largest_header, file_size - length_bytes))
     throw MalformedFile("it is cut short or not in the safetensors format");
-  }
+  return length;
+}
+
+/// `bytes` are the first of a file of `file_size`, and must hold its header.
+TensorFile parse_start(std::span<const std::byte> bytes, std::uint64_t file_size) {
+  const std::uint64_t length = header_length(bytes, bytes.size());
   const std::string_view header(reinterpret_cast<const char*>(bytes.data()) + length_bytes, length);
-  // Each of these begins a value, and every value costs memory. Real headers have about ten a tensor.
-  constexpr std::ptrdiff_t most_values = 1'000'000;
-  if (std::ranges::count_if(header, [](char c) { return c == ',' || c == '[' || c == '{'; }) > most_values) {
-    throw MalformedFile("its header lists impossibly many values");
-  }
+  // Every value costs memory. Real headers have about ten a tensor.
+  constexpr std::size_t most_values = 1'000'000;
+  if (count_values(header) > most_values) throw MalformedFile("its header lists impossibly many values");
 
   TensorFile file;
   try {
@@ -78,13 +91,27 @@ TensorFile parse_safetensors(std::span<const std::byte> bytes) {
       if (name == metadata_key) {
         entry.get_to(file.metadata);
       } else {
-        file.tensors[name] = parse_tensor(name, entry, bytes.subspan(length_bytes + length));
+        file.tensors[name] = parse_tensor(name, entry, bytes.subspan(length_bytes + length),
+                                          file_size - length_bytes - length);
       }
     }
   } catch (const Json::exception&) {
     throw MalformedFile("its header is damaged or not that of a safetensors file");
   }
   return file;
+}
+
+}  // namespace
+
+TensorFile parse_safetensors(std::span<const std::byte> bytes) { return parse_start(bytes, bytes.size()); }
+
+std::map<std::string, std::string> read_safetensors_metadata(const std::filesystem::path& path) {
+  std::string start = read_file_start(path, length_bytes);
+  std::error_code error;
+  const std::uint64_t size = std::filesystem::file_size(path, error);
+  if (error) throw InputError("cannot read " + path.string() + ": " + error.message());
+  start = read_file_start(path, length_bytes + header_length(text_bytes(start), size));
+  return parse_start(text_bytes(start), size).metadata;
 }
 
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {

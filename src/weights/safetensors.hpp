@@ -31,8 +31,15 @@ class MalformedFile : public InputError {
   using InputError::InputError;
 };
 
+inline std::span<const std::byte> text_bytes(const std::string& file) {
+  return std::as_bytes(std::span(file));
+}
+
 /// Checks every size and offset against `bytes`, and takes bounded memory whatever the header claims.
 TensorFile parse_safetensors(std::span<const std::byte> bytes);
+
+/// Reads only the header, and checks it as parse_safetensors() does. Throws InputError if it cannot be read.
+std::map<std::string, std::string> read_safetensors_metadata(const std::filesystem::path& path);
 
 /// Replaces `path` atomically.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file);

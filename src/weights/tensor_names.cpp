@@ -104,6 +104,17 @@ void flatten_head(Tensors& tensors) {
   });
 }
 
+/// Self-supervised and metric learning put heads of their own beside the ResNet's layers. An `fc` among them
+/// may well take their output, so it goes too. Other strangers stay, since they may act within the backbone.
+void drop_other_heads(Tensors& tensors) {
+  const std::regex other_head(
+      R"(^(?!layer\d)[^.]*(head|proj|proto|predict|classif|linear|logit|mlp|neck|embed|queue|fc[^.]))",
+      std::regex::icase);
+  const auto in_other_head = [&](const auto& named) { return std::regex_search(named.first, other_head); };
+  if (!tensors.contains("conv1.weight") || std::erase_if(tensors, in_other_head) == 0) return;
+  std::erase_if(tensors, [](const auto& named) { return named.first.starts_with("fc."); });
+}
+
 }  // namespace
 
 TensorFile with_torchvision_names(TensorFile file) {
@@ -116,6 +127,7 @@ TensorFile with_torchvision_names(TensorFile file) {
   rename_all(file.tensors, [&](const std::string& name) {
     return name.starts_with(prefix) ? name.substr(prefix.size()) : "";
   });
+  drop_other_heads(file.tensors);
   flatten_head(file.tensors);
   return file;
 }

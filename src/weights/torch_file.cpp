@@ -6,25 +6,20 @@
 #include <utility>
 
 #include "support/archive_reader.hpp"
+#include "support/files.hpp"
 
 namespace trainer {
 namespace {
 
 using namespace std::string_view_literals;
 
-/// These are all the names that a file may hold. Each stands for data, and none is ever called.
+/// Tensors are made of these. Whatever else a file names is passed over, and nothing is ever called.
 // clang-format off
-constexpr std::array names_of_data{
+constexpr std::array names_of_tensors{
     "torch._utils._rebuild_tensor_v2"sv, "torch._utils._rebuild_parameter"sv,
     "torch.DoubleStorage"sv, "torch.FloatStorage"sv, "torch.HalfStorage"sv, "torch.BFloat16Storage"sv,
     "torch.LongStorage"sv, "torch.IntStorage"sv, "torch.ShortStorage"sv, "torch.CharStorage"sv,
-    "torch.ByteStorage"sv, "torch.BoolStorage"sv,
-    "collections.OrderedDict"sv, "collections.defaultdict"sv,
-    // Training scripts save their flags, schedules and scores beside the weights.
-    "argparse.Namespace"sv, "collections.Counter"sv, "torch.Size"sv, "torch.device"sv, "pathlib.PosixPath"sv,
-    "builtins.dict"sv, "builtins.list"sv, "builtins.set"sv, "_codecs.encode"sv, "numpy.dtype"sv,
-    "numpy.ndarray"sv, "numpy.core.multiarray.scalar"sv, "numpy._core.multiarray.scalar"sv,
-    "numpy.core.multiarray._reconstruct"sv, "numpy._core.multiarray._reconstruct"sv};
+    "torch.ByteStorage"sv, "torch.BoolStorage"sv, "torch.ComplexFloatStorage"sv, "torch.ComplexDoubleStorage"sv};
 // clang-format on
 
 struct StorageType {
@@ -33,7 +28,7 @@ struct StorageType {
   std::size_t element_bytes;
 };
 
-constexpr std::array<StorageType, 10> storage_types{{{"torch.DoubleStorage", "F64", 8},
+constexpr std::array<StorageType, 12> storage_types{{{"torch.DoubleStorage", "F64", 8},
                                                      {"torch.FloatStorage", "F32", 4},
                                                      {"torch.HalfStorage", "F16", 2},
                                                      {"torch.BFloat16Storage", "BF16", 2},
@@ -42,7 +37,9 @@ constexpr std::array<StorageType, 10> storage_types{{{"torch.DoubleStorage", "F6
                                                      {"torch.ShortStorage", "I16", 2},
                                                      {"torch.CharStorage", "I8", 1},
                                                      {"torch.ByteStorage", "U8", 1},
-                                                     {"torch.BoolStorage", "BOOL", 1}}};
+                                                     {"torch.BoolStorage", "BOOL", 1},
+                                                     {"torch.ComplexFloatStorage", "C64", 8},
+                                                     {"torch.ComplexDoubleStorage", "C128", 16}}};
 
 void require_sound_tensor(bool condition) {
   if (!condition) throw MalformedFile("a tensor does not fit its storage, so it is damaged or cut short");
@@ -125,6 +122,10 @@ bool is_torch_file(std::span<const std::byte> bytes) {
   return !has_json && (is_pickle || text.starts_with("PK\3\4"));
 }
 
+bool begins_as_torch_file(const std::filesystem::path& path) {
+  return is_torch_file(text_bytes(read_file_start(path, 16)));
+}
+
 TorchFile::TorchFile(std::span<const std::byte> bytes) : budget_(3 * bytes.size() + (4 << 20)) {
   if (!as_chars(bytes).starts_with("PK")) {
     open_pickles(as_chars(bytes));
@@ -152,22 +153,22 @@ void TorchFile::open_zip(std::span<const std::byte> bytes) {
     if (name.starts_with("data/")) storages_[name.substr(5)] = kept;
   }
   if (!pickle) throw MalformedFile("it is a zip, but not one that torch.save wrote");
-  pickle_.emplace(*pickle, names_of_data);
+  pickle_.emplace(*pickle, names_of_tensors);
 }
 
 void TorchFile::open_pickles(std::string_view bytes) {
   // A magic number, a version and a description of the machine come first.
-  for (int i = 0; i < 3; ++i) const Pickle skipped(bytes, names_of_data);
-  pickle_.emplace(bytes, names_of_data);
+  for (int i = 0; i < 3; ++i) const Pickle skipped(bytes, names_of_tensors);
+  pickle_.emplace(bytes, names_of_tensors);
   std::map<std::string_view, std::size_t> element_bytes;
   for (const PickleObject& object : pickle_->objects()) {
-    if (object.kind != PickleObject::Kind::persistent_id) continue;
+    if (object.kind != PickleObject::Kind::persistent_id || object.at(0).at(0).text != "storage") continue;
     const StorageId id(object);
     spend(id.key.size());
     element_bytes[id.key] = id.type.element_bytes;
   }
 
-  const Pickle keys(bytes, names_of_data);
+  const Pickle keys(bytes, names_of_tensors);
   for (const PickleObject* key : keys.root().items) {
     spend(key->as_text().size());
     std::uint64_t elements = 0;
@@ -220,8 +221,10 @@ void TorchFile::collect(const PickleObject& dict, const std::string& prefix, int
   for (std::size_t i = 0; i < dict.items.size(); i += 2) {
     const PickleObject& key = dict.at(i);
     const PickleObject& value = dict.at(i + 1);
-    spend(bytes_per_name + prefix.size() + key.text.size());
-    if (key.kind != PickleObject::Kind::text) continue;
+    spend(1);
+    if (key.kind != PickleObject::Kind::text || (!is_tensor(value) && value.kind != PickleObject::Kind::dict))
+      continue;
+    spend((is_tensor(value) ? bytes_per_name : 0) + prefix.size() + key.text.size());
     const std::string name = prefix + std::string(key.text);
     if (is_tensor(value)) file.tensors[name] = tensor(value);
     collect(value, name + ".", depth + 1, file);

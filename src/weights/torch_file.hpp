@@ -17,6 +17,8 @@ namespace trainer {
 
 /// Returns whether the bytes begin as a file of torch.save() does.
 bool is_torch_file(std::span<const std::byte> bytes);
+/// Reads only the first bytes. Throws InputError.
+bool begins_as_torch_file(const std::filesystem::path& path);
 
 /// Takes memory in proportion to the file, whatever that claims. All members throw MalformedFile.
 class TorchFile {
@@ -47,7 +49,7 @@ inline constexpr const char* classifier_bias_name = "fc.bias";
 
 /// Returns the file's ResNet under torchvision's names. It translates those of Hugging Face's transformers,
 /// and drops what wrappers such as DistributedDataParallel, torch.compile and Lightning add. Tensors outside
-/// the network's wrapper are left out, and so are a moving average of it and a head of several layers.
+/// the network's wrapper are left out, and so are a moving average of it and any head but one linear `fc`.
 /// Throws MalformedFile if that leaves two networks.
 TensorFile with_torchvision_names(TensorFile file);
 

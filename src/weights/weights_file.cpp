@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <regex>
 
 #include "model/resnet.hpp"
 #include "support/progress.hpp"
+#include "weights/integrity.hpp"
+#include "weights/saved_settings.hpp"
 
 namespace trainer {
 namespace {
@@ -18,6 +21,10 @@ std::vector<std::int64_t> shape_of(const TensorFile& file, const std::string& na
 
 bool has_head(const TensorFile& file) {
   return file.tensors.contains(classifier_name) || file.tensors.contains(classifier_bias_name);
+}
+
+MalformedFile cannot_follow(const std::string& setting) {
+  return MalformedFile(fmt::format("it comes with {}, which trainer cannot follow", setting));
 }
 
 void prefer_moving_average(TensorFile& file) {
@@ -41,61 +48,130 @@ std::size_t count_differences(const TensorFile& file, const Network& network) {
 
 }  // namespace
 
-WeightsFile::WeightsFile(const std::filesystem::path& path) : path_(path), mapped_(path) {
+std::string read_weights_file(const std::filesystem::path& path) {
+  constexpr std::size_t most_mebibytes = 16 << 10;
+  return read_file(path, most_mebibytes);
+}
+
+WeightsFile::WeightsFile(const std::filesystem::path& path) : path_(path) {
   try {
-    file_ = read_tensors();
-    prefer_moving_average(file_);
-    std::erase_if(file_.tensors, [](const auto& named) { return is_bookkeeping(named.first); });
-    file_ = with_torchvision_names(std::move(file_));
-    if (file_.tensors.empty()) throw MalformedFile("it holds no named tensors");
-    identify();
-    read_card_metadata(file_.metadata, card_);
+    read_contents();
   } catch (const MalformedFile& problem) {
-    throw refusal(problem, pickled_ || !is_torch_file(mapped_.bytes())
-                               ? ""
-                               : "give a whole file from torch.save(model.state_dict(), FILE)");
+    const bool is_unread_pickle = file_.tensors.empty() && is_torch_file(bytes());
+    throw refusal(problem,
+                  is_unread_pickle ? "give a whole file from torch.save(model.state_dict(), FILE)" : "");
+  }
+}
+
+void WeightsFile::read_contents() {
+  file_ = read_tensors();
+  bool has_checksum = false;
+  try {
+    has_checksum = verify_any_checksums(file_);
+  } catch (const MalformedFile& problem) {
+    throw refusal(problem,
+                  "copy it again, or if you changed it yourself, drop the checksums from its metadata");
+  }
+  const bool is_ours = is_card_metadata(file_.metadata);
+  nlohmann::json settings = pickled_ ? settings_in(pickled_->root()) : nlohmann::json::object();
+  if (!is_ours) settings.update(settings_in(file_));
+
+  prefer_moving_average(file_);
+  std::erase_if(file_.tensors, [](const auto& named) { return is_bookkeeping(named.first); });
+  file_ = with_torchvision_names(file_);
+  if (file_.tensors.empty()) throw MalformedFile("it holds no named tensors");
+  if (!has_checksum) require_no_unwritten_part(file_, bytes());
+  identify();
+
+  if (is_ours) {
+    read_card_metadata(file_.metadata, card_);
+    if (std::ssize(card_.classes) <= card_.num_classes) return;
+    card_.classes.clear();
+    questions_["--classes"] = "more classes than its head has outputs";
+    return;
+  }
+  // What the file itself says comes first.
+  nlohmann::json all = settings_beside(path_, card_.num_classes);
+  all.update(settings);
+  try {
+    questions_ = read_foreign_card(all, card_);
+  } catch (const MalformedFile& problem) {
+    throw refusal(
+        problem,
+        "take weights of a model that --model lists, or move away a config.json that is another model's");
   }
 }
 
 TensorFile WeightsFile::read_tensors() {
-  if (is_torch_file(mapped_.bytes())) {
-    pickled_.emplace(mapped_.bytes());
+  if (begins_as_torch_file(path_)) {
+    bytes_ = read_weights_file(path_);
+    pickled_.emplace(bytes());
     return pickled_->tensors_in(pickled_->root());
   }
   // torchvision's first published weights are in this format, which PyTorch itself no longer loads safely.
-  if (mapped_.text().substr(0, 262).ends_with("ustar")) {
+  if (read_file_start(path_, 262).ends_with("ustar")) {
     throw refusal(MalformedFile("it is a tar, as PyTorch wrote before 2017"),
                   "take torchvision's current file, or load it and save it again");
   }
-  return parse_safetensors(mapped_.bytes());
+  // A large file of another kind is refused before it is read.
+  read_safetensors_metadata(path_);
+  bytes_ = read_weights_file(path_);
+  return parse_safetensors(bytes());
+}
+
+HeadClasses WeightsFile::head_classes() const {
+  HeadClasses head{card_.classes, static_cast<std::size_t>(card_.num_classes), path_.string()};
+  if (!is_card_metadata(file_.metadata)) head.aliases.resize(head.names.size());
+  head.is_of_weights = true;
+  return head;
+}
+
+void WeightsFile::require_settled(std::initializer_list<const AnyOption*> options) const {
+  for (const AnyOption* option : options) {
+    if (option->is_given() || !leaves_open(*option)) continue;
+    throw refusal(cannot_follow(questions_.at(option->flag())), fmt::format("give {}", option->flag()));
+  }
+}
+
+void WeightsFile::require_no_open_question() const {
+  if (!questions_.empty())
+    throw refusal(cannot_follow(questions_.begin()->second), "save its state_dict() without that");
 }
 
 void WeightsFile::require_head() const {
-  if (has_head(file_)) return;
   // Any other fault of the file comes first.
-  if (!is_known_model_) load(build_network({.model = card_.model, .stem = card_.stem, .num_classes = 1}));
+  if (!is_known_model_)
+    load(build_network(
+        {.model = card_.model, .stem = card_.stem, .num_classes = std::max(card_.num_classes, 1)}));
+  if (has_head(file_)) return;
   throw refusal(MalformedFile(fmt::format("it has no tensor {}", classifier_name)),
                 "train a head for it with --init-weights");
 }
 
 std::vector<float> WeightsFile::load(const Network& network) const { return load(network, file_); }
 
-bool WeightsFile::needs_new_head(const Network& network) const {
-  const HeadLayer& head = network.head();
-  if (!has_head(file_)) return true;
-  return card_.num_classes != head.classes() &&
-         shape_of(file_, classifier_name) ==
-             std::vector<std::int64_t>{card_.num_classes, head.input.shape.channels} &&
-         shape_of(file_, classifier_bias_name) == std::vector<std::int64_t>{card_.num_classes};
-}
-
-std::vector<float> WeightsFile::load_with_new_head(const Network& network,
-                                                   const std::vector<float>& fresh) const {
+std::vector<float> WeightsFile::load_with_rows(const Network& network, const std::vector<int>& outputs,
+                                               std::vector<float> fresh) const {
   TensorFile file = file_;
+  // The file's own head is read as part of a network with a head of that size.
+  Network own = network;
+  std::vector<float> given;
+  if (has_head(file_)) {
+    own = build_network({.model = card_.model, .stem = card_.stem, .num_classes = card_.num_classes});
+    given = load(own);
+  }
   for (const Parameter& parameter : network.parameters) {
     if (!is_in_head(parameter.role)) continue;
     const auto values = std::span(fresh).subspan(parameter.range.offset, parameter.range.size);
     file.tensors[parameter.name] = {"F32", parameter.shape, std::as_bytes(values)};
+    const auto& theirs = std::ranges::find(own.parameters, parameter.name, &Parameter::name)->range;
+    const std::size_t width = values.size() / parameter.shape[0];
+    // A head of another width belongs to another model, which load() reports.
+    if (theirs.size != width * card_.num_classes) continue;
+    for (std::size_t row = 0; row < outputs.size() && !given.empty(); ++row) {
+      if (outputs[row] != no_output)
+        std::copy_n(&given[theirs.offset + outputs[row] * width], width, &values[row * width]);
+    }
   }
   return load(network, file);
 }
@@ -150,12 +226,27 @@ std::optional<ModelCard> peek_at_weights(const std::filesystem::path& path) {
   }
 }
 
+void require_weights_name(const std::filesystem::path& path, std::string_view flag) {
+  const std::regex other_format(
+      R"(\.(onnx|ort|pt|pth|pt2|pte|ptl|bin|ckpt|pkl|pickle|torchscript|ts|jit|h5|hdf5|keras|pb|tflite|engine|trt|plan|mlmodel|)"
+      R"(mlpackage|gguf|msgpack|np[yz]|mat|xml|json|csv|tar|zip|t?gz|bz2|xz|zst))",
+      std::regex::icase);
+  const std::string extension = path.extension().string();
+  if (!std::regex_match(extension, other_format)) return;
+  throw InputError(
+      fmt::format("{} is {}, but the weights are written as safetensors and not as {}; name it {}, and "
+                  "convert that in PyTorch if need be",
+                  flag, path.string(), extension,
+                  std::filesystem::path(path).replace_extension(".safetensors").string()));
+}
+
 void write_weights(const std::filesystem::path& path, const ModelCard& card, std::vector<float> weights,
                    std::int64_t steps, Metadata more) {
   HostState buffers;
   buffers[Buffer::weights] = std::move(weights);
   TensorExport tensors(build_network(card), card, std::move(buffers), steps);
   tensors.file().metadata.merge(more);
+  add_tensors_checksum(tensors.file());
   remove_partial_files(path);
   write_safetensors(path, tensors.file());
 }

@@ -1,5 +1,6 @@
 # The parsers are compiled again here, with the sanitizers, and without the rest of their libraries.
 set(parsers weights/pickle.cpp weights/safetensors.cpp weights/tensor_names.cpp weights/torch_file.cpp
+            weights/saved_settings.cpp
             data/archives/archive_source.cpp data/archives/archive_tree.cpp data/archives/archive_walk.cpp
             data/archives/labelled_images.cpp data/archives/source_files.cpp data/images/image_header.cpp
             data/archives/shard_names.cpp data/storage/csv_reader.cpp data/storage/label_values.cpp

@@ -1,6 +1,7 @@
 #include "archives.hpp"
 #include "support/checksum.hpp"
 #include "target.hpp"
+#include "weights/saved_settings.hpp"
 #include "weights/torch_file.hpp"
 
 namespace trainer {
@@ -35,6 +36,7 @@ bool parse_torch_file(std::string_view input) {
   const auto bytes = std::as_bytes(std::span(input));
   return is_torch_file(bytes) && accepts<MalformedFile>([&] {
            TorchFile file(bytes);
+           settings_in(file.root());
            for (const auto& [name, tensor] : with_torchvision_names(file.tensors_in(file.root())).tensors) {
              checksum(tensor.bytes);
              double elements = 1;
@@ -47,10 +49,7 @@ bool parse_torch_file(std::string_view input) {
 }  // namespace
 
 std::vector<FuzzTarget> torch_targets() {
-  const std::string runs_a_command =
-      "\x80\x02"
-      "cposix\nsystem\nU\x04true\x85R.";
-  return {{"pickles", {as_pickles(saved_object)}, parse_torch_file, 3'000, {as_pickles(runs_a_command)}},
+  return {{"pickles", {as_pickles(saved_object)}, parse_torch_file, 3'000},
           {"torch's zip",
            {zip_of({{"w/data.pkl", saved_object}, {"w/data/0", storage}})},
            parse_torch_file,

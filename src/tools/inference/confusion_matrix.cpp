@@ -21,21 +21,29 @@ ConfusionMatrix::ConfusionMatrix(std::span<const Prediction> predictions, const 
   std::erase_if(rows_, [](const Row& row) { return row.images == 0; });
 }
 
-std::string ConfusionMatrix::to_csv() const {
-  std::set<int> columns;
+void ConfusionMatrix::write_csv(const LineSink& sink) const {
+  std::set<int> outputs;
   for (const Row& row : rows_) {
-    columns.insert(row.label);
-    for (const auto& [output, count] : row.predicted) columns.insert(output);
+    outputs.insert(row.label);
+    for (const auto& [output, count] : row.predicted) outputs.insert(output);
   }
+  const std::vector<int> columns(outputs.begin(), outputs.end());
   std::vector<std::string> cells{"class", "images", "top1"};
   for (const int output : columns) cells.push_back(class_name(names_, output));
-  std::string csv = csv_line(cells);
+  sink(csv_line(cells));
   for (const Row& row : rows_) {
-    cells = {names_[row.label], std::to_string(row.images), fmt::format("{:.6f}", row.top1())};
-    for (const int output : columns) cells.push_back(std::to_string(row.count_of(output)));
-    csv += csv_line(cells);
+    std::string line = fmt::format("{},{},{:.6f}", quote_csv(names_[row.label]), row.images, row.top1());
+    auto next = row.predicted.begin();
+    for (const int output : columns) {
+      line += ',';
+      if (next != row.predicted.end() && next->first == output) {
+        line += std::to_string((next++)->second);
+      } else {
+        line += '0';
+      }
+    }
+    sink(line + '\n');
   }
-  return csv;
 }
 
 std::string ConfusionMatrix::describe_classes() const {

@@ -15,8 +15,8 @@ class ConfusionMatrix {
   /// Each image has one prediction. `images` must outlive the matrix.
   ConfusionMatrix(std::span<const Prediction> predictions, const Dataset& images);
 
-  /// Returns class,images,top1 and then a column for each class that has images or was predicted.
-  std::string to_csv() const;
+  /// Writes class,images,top1 and then a column for each class that has images or was predicted.
+  void write_csv(const LineSink& sink) const;
   /// Returns a table of the classes with the lowest accuracy, and the mean over all classes.
   std::string describe_classes() const;
 

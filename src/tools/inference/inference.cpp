@@ -1,47 +1,24 @@
 #include <fmt/format.h>
 
-#include <set>
+#include <algorithm>
 
 #include "comm/collective.hpp"
 #include "support/progress.hpp"
-#include "support/text_file.hpp"
 #include "tools/inference/confusion_matrix.hpp"
 #include "tools/inference/predictions.hpp"
 #include "tools/tools.hpp"
 #include "train/validation.hpp"
+#include "weights/class_list.hpp"
 #include "weights/weights_file.hpp"
 
 namespace trainer {
 namespace {
 
-std::vector<std::string> read_class_names(const std::string& path, const ModelCard& card) {
-  std::vector<std::string> names = read_lines(path);
-  while (!names.empty() && names.back().empty()) names.pop_back();
-  std::set<std::string_view> seen;
-  for (const std::string& name : names) {
-    if (name.empty() || !seen.insert(name).second) {
-      throw InputError(
-          fmt::format("{}, line {}: it is empty or repeats a name; --classes needs one folder name for each "
-                      "output of the head, in order",
-                      path, &name - names.data() + 1));
-    }
-  }
-  const std::size_t expected = card.classes.empty() ? card.num_classes : card.classes.size();
-  if (names.size() != expected) {
-    throw InputError(
-        fmt::format("{} has {} names, but the weights have {} classes; give --classes a line for each", path,
-                    names.size(), expected));
-  }
-  return names;
-}
-
 HeadClasses read_head(const EvaluationOptions& options, const WeightsFile& file) {
-  const ModelCard& card = file.card();
   file.require_head();
-  const auto outputs = static_cast<std::size_t>(card.num_classes);
-  if (options.classes().empty()) return {card.classes, outputs, options.weights()};
-  return {read_class_names(options.classes(), card), outputs, options.classes(),
-          /*may_have_descriptions=*/true};
+  HeadClasses own = file.head_classes();
+  if (options.classes().empty()) return own;
+  return renamed(own, read_class_list(options.classes(), own.names.empty() ? own.outputs : own.names.size()));
 }
 
 void require_usable_card(const Config& config, const ModelCard& card) {
@@ -57,18 +34,38 @@ void require_usable_card(const Config& config, const ModelCard& card) {
   }
 }
 
-void write_predictions(const Resources& resources, const HeadClasses& head,
-                       const std::vector<Prediction>& predictions) {
+void require_tables_within_limits(const Resources& resources) {
+  constexpr std::size_t most_predictions = 100'000'000, most_cells = 1'000'000'000;
   const Config& config = resources.spec;
   const Dataset& images = resources.data.validation.value();
-  if (const std::string& path = config.output.predictions(); !path.empty()) {
-    write_file(path, config.command == Command::predict
-                         ? named_predictions_csv(predictions, config.evaluation.top_k(), images, head.names)
-                         : numbered_predictions_csv(predictions, images));
+  if (!config.output.predictions().empty() && images.size() * config.evaluation.top_k() > most_predictions) {
+    throw InputError(fmt::format(
+        "{} images with --top-k {} are past the limit of {} predictions; lower it, or divide the images",
+        images.size(), config.evaluation.top_k(), most_predictions));
+  }
+  if (config.output.confusion_matrix().empty()) return;
+  const std::vector<std::size_t> counts = images.index().images_per_class();
+  const std::size_t rows = counts.size() - std::ranges::count(counts, 0U);
+  if (rows * std::min<std::size_t>(resources.card.num_classes, rows + images.size()) > most_cells) {
+    throw InputError(fmt::format(
+        "a confusion matrix of {} classes is past the limit of {} cells; give --predictions instead", rows,
+        most_cells));
+  }
+}
+
+void write_predictions(const Resources& resources, const HeadClasses& head,
+                       const std::vector<Prediction>& predictions, TableOutput& table) {
+  const Config& config = resources.spec;
+  const Dataset& images = resources.data.validation.value();
+  if (!config.output.predictions().empty()) {
+    table.write([&](const LineSink& sink) {
+      if (config.command == Command::eval) return write_numbered_predictions(predictions, images, sink);
+      write_named_predictions(predictions, config.evaluation.top_k(), images, head.names, sink);
+    });
   }
   if (const std::string& path = config.output.confusion_matrix(); !path.empty()) {
     const ConfusionMatrix matrix(predictions, images);
-    write_file(path, matrix.to_csv());
+    TableOutput(path).write([&](const LineSink& sink) { matrix.write_csv(sink); });
     print_line(matrix.describe_classes() + "Confusion matrix: " + path);
   }
 }
@@ -87,7 +84,7 @@ void print_evaluation(const Recorder& recorder, const std::string& predictions) 
            : "without labels"));
 }
 
-void run_weights(Session& session, const HeadClasses& head) {
+void run_weights(Session& session, const HeadClasses& head, TableOutput& table) {
   Resources& resources = session.resources();
   const OutputOptions& output = resources.spec.output;
   PredictionCollector collector(session.replica().plan().card.num_classes, resources.spec.evaluation.top_k());
@@ -106,7 +103,7 @@ void run_weights(Session& session, const HeadClasses& head) {
 
   resources.watchdog.begin({"writing the results"});
   const std::vector<Prediction> predictions = collector.gather(resources.job.ranks);
-  on_root(resources.job.ranks, [&] { write_predictions(resources, head, predictions); });
+  on_root(resources.job.ranks, [&] { write_predictions(resources, head, predictions, table); });
   recorder.record().evaluation = summary;
   recorder.record().data.value().skipped_images = result.skipped_images;
   recorder.finish(Status::completed);
@@ -116,6 +113,7 @@ void run_weights(Session& session, const HeadClasses& head) {
 }  // namespace
 
 ExitCode run_inference(const Config& flags, const Job& job) {
+  TableOutput table(flags.output.predictions());
   // Only rank 0 fills these three.
   std::optional<WeightsFile> file;
   ModelCard card;
@@ -123,6 +121,8 @@ ExitCode run_inference(const Config& flags, const Job& job) {
   on_root(job.ranks, [&] {
     card = file.emplace(flags.evaluation.weights()).card();
     head = read_head(flags.evaluation, *file);
+    file->require_settled({&flags.evaluation.classes, &flags.pixels.mean, &flags.pixels.deviation,
+                           &flags.pixels.interpolation, &flags.data.image_size, &flags.validation.crop});
     require_usable_card(flags, card);
     if (flags.command == Command::predict && head.names.empty())
       print_warning(fmt::format(
@@ -135,13 +135,14 @@ ExitCode run_inference(const Config& flags, const Job& job) {
     std::vector<float> weights;
     resources.watchdog.begin({"reading the weights"});
     on_root(job.ranks, [&] {
+      require_tables_within_limits(resources);
       weights = file->load(plan.network());
       file.reset();
     });
     Session session(resources, plan);
     session.recorder().run([&] {
       session.replica().broadcast(Buffer::weights, std::move(weights));
-      run_weights(session, head);
+      run_weights(session, head, table);
     });
   });
   return ExitCode::done;

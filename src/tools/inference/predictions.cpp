@@ -55,25 +55,26 @@ std::string class_name(const std::vector<std::string>& names, int output) {
   return output < std::ssize(names) ? names[output] : std::to_string(output);
 }
 
-std::string numbered_predictions_csv(std::span<const Prediction> predictions, const Dataset& images) {
-  std::string csv = "file,label,prediction\n";
+void write_numbered_predictions(std::span<const Prediction> predictions, const Dataset& images,
+                                const LineSink& sink) {
+  sink("file,label,prediction\n");
   for (const auto& [image, output, probability] : predictions) {
     const std::string label = images.index().has_labels() ? std::to_string(images.label(image)) : "";
-    csv += fmt::format("{},{},{}\n", csv_path(images.name(image)), label, output);
+    sink(fmt::format("{},{},{}\n", csv_path(images.name(image)), label, output));
   }
-  return csv;
 }
 
-std::string named_predictions_csv(std::span<const Prediction> predictions, int top_k, const Dataset& images,
-                                  const std::vector<std::string>& names) {
-  std::string csv = "file,class,probability";
-  for (int k = 2; k <= top_k; ++k) csv += fmt::format(",class_{0},probability_{0}", k);
+void write_named_predictions(std::span<const Prediction> predictions, int top_k, const Dataset& images,
+                             const std::vector<std::string>& names, const LineSink& sink) {
+  std::string line = "file,class,probability";
+  for (int k = 2; k <= top_k; ++k) line += fmt::format(",class_{0},probability_{0}", k);
+  sink(line + '\n');
   for (; !predictions.empty(); predictions = predictions.subspan(top_k)) {
-    csv += '\n' + csv_path(images.name(predictions.front().image));
+    line = csv_path(images.name(predictions.front().image));
     for (const Prediction& one : predictions.first(top_k))
-      csv += fmt::format(",{},{:.6f}", quote_csv(class_name(names, one.output)), one.probability);
+      line += fmt::format(",{},{:.6f}", quote_csv(class_name(names, one.output)), one.probability);
+    sink(line + '\n');
   }
-  return csv + '\n';
 }
 
 }  // namespace trainer

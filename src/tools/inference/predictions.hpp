@@ -7,6 +7,7 @@
 
 #include "comm/communicator.hpp"
 #include "data/dataset.hpp"
+#include "tools/inference/table_output.hpp"
 
 namespace trainer {
 
@@ -35,11 +36,12 @@ class PredictionCollector {
 /// Returns the name of the head's output, or its number if `names` ends before it.
 std::string class_name(const std::vector<std::string>& names, int output);
 
-/// Returns file,label,prediction for one prediction an image. The label is empty if the images have none.
-std::string numbered_predictions_csv(std::span<const Prediction> predictions, const Dataset& images);
+/// Writes file,label,prediction for one prediction an image. The label is empty if the images have none.
+void write_numbered_predictions(std::span<const Prediction> predictions, const Dataset& images,
+                                const LineSink& sink);
 
-/// Returns file,class,probability, and then class_2,probability_2 and so on up to `top_k`.
-std::string named_predictions_csv(std::span<const Prediction> predictions, int top_k, const Dataset& images,
-                                  const std::vector<std::string>& names);
+/// Writes file,class,probability, and then class_2,probability_2 and so on up to `top_k`.
+void write_named_predictions(std::span<const Prediction> predictions, int top_k, const Dataset& images,
+                             const std::vector<std::string>& names, const LineSink& sink);
 
 }  // namespace trainer

@@ -1,6 +1,7 @@
 """The classes are those that the user meant, or the run is refused."""
 
 import csv
+import json
 import shutil
 
 import pytest
@@ -84,9 +85,15 @@ def test_numbered_folders_are_the_outputs_of_published_weights(put, tmp_path):
     trainer([*TRAIN, "--train-dir", "named"], tmp_path)
     given = load_file(tmp_path / "w.st")
     save_file(given, tmp_path / "published.st")
-    for weights in ("published.st", "w.st"):
-        assert evaluate(tmp_path, weights, "numbered")[1] == {f"{n}/1.jpg": n for n in range(12)}
+    in_order = {f"{n}/1.jpg": n for n in range(12)}
+    assert evaluate(tmp_path, "w.st", "numbered")[1] == in_order
+    # Weights without names may have learned these folders in the order of text.
+    scoring = ["eval", "--no-cuda", "--weights", "published.st", "--val-dir", "numbered"]
+    assert "with --classes" in trainer(scoring, tmp_path, expect=2).errors[0]
+    (tmp_path / "numbers").write_text("\n".join(map(str, range(12))))
+    assert evaluate(tmp_path, "published.st", "numbered", "--classes", "numbers")[1] == in_order
 
+    (tmp_path / "config.json").write_text(json.dumps({"label_names": list(map(str, range(12)))}))
     tuning = ["--init-weights", "published.st", "--base-lr", 0, "--checkpoint-format", "tuned-{epoch}"]
     trainer([*TRAIN, "--train-dir", "numbered", *tuning], tmp_path)
     order = sorted(range(12), key=str)
@@ -115,7 +122,8 @@ def test_kaggles_imagenet_works_as_it_comes(put, tmp_path):
     trainer([*TRAIN, *splits(tmp_path / base)], tmp_path)
     assert record(tmp_path)["data"]["val_images"] == 2
     assert evaluate(tmp_path, "w.st", "val")[1] == {"v_1.JPEG": 1, "v_2.JPEG": 0}
-    assert evaluate(tmp_path, "w.st", "val", "--classes", "LOC_synset_mapping.txt")[1] == {
+    save_file(load_file(tmp_path / "w.st"), tmp_path / "published.st")
+    assert evaluate(tmp_path, "published.st", "val", "--classes", "LOC_synset_mapping.txt")[1] == {
         "v_1.JPEG": 0,
         "v_2.JPEG": 1,
     }

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import io
+import json
 import os
 import pickle
 import shutil
@@ -15,6 +16,7 @@ import torch
 from harness import ROOT, TRAINER, record, run, trainer
 from huggingface_hub import hf_hub_download
 from jobs import needs
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from survival import state, train
 
@@ -53,8 +55,19 @@ def as_views(tensors):
     }
 
 
+class RunsACommand:
+    def __reduce__(self):
+        return os.system, ("touch ran",)
+
+
 def with_extras(tensors):
     extras = {
+        "objects": [
+            torch.nn.CrossEntropyLoss(torch.ones(4)),
+            RunsACommand(),
+            collections.deque([1]),
+            frozenset("a"),
+        ],
         "args": argparse.Namespace(lr=0.1),
         "best": np.float64(0.5),
         "steps": collections.Counter([30, 60]),
@@ -73,6 +86,7 @@ SAVED = {
     "views": (as_views, {}),
     "protocol 5": (with_extras, {"pickle_protocol": 5}),
     "extras": (with_extras, {}),
+    "long log": (lambda w: {"model": w, "log": {str(i): {"loss": i / 2} for i in range(200_000)}}, {}),
     "parameters in fp64": (lambda w: {name: torch.nn.Parameter(it.double()) for name, it in w.items()}, {}),
     "compiled and parallel": (lambda w: {"state_dict": prefixed("module._orig_mod.", w), "epoch": 3}, {}),
     "Lightning": (lambda w: {"state_dict": prefixed("model.", w) | {"criterion.weight": torch.ones(4)}}, {}),
@@ -85,7 +99,7 @@ def test_what_torch_saves_scores_as_safetensors_do(demo_data, trained, tmp_path,
     (tensors, loss), (wrap, options) = trained, SAVED[form]
     torch.save(wrap(tensors), tmp_path / "w", **options)
     trainer(evaluation(demo_data), tmp_path)
-    assert record(tmp_path)["evaluation"]["loss"] == loss
+    assert record(tmp_path)["evaluation"]["loss"] == loss and not (tmp_path / "ran").exists()
 
 
 def as_sequential(tensors):
@@ -112,7 +126,7 @@ def test_weights_without_a_head_get_one_and_tell_the_model(demo_data, tmp_path, 
         for name, it in load_file(tmp_path / "first/weights.safetensors").items()
         if name[:3] != "fc."
     }
-    save_file(prefixed("backbone.", rename(given)), tmp_path / "w")
+    save_file(prefixed("backbone.", rename(given) | {"projector.0.weight": torch.ones(2, 2)}), tmp_path / "w")
     tuning = [
         *CPU,
         "--train-dir",
@@ -135,17 +149,49 @@ def test_weights_without_a_head_get_one_and_tell_the_model(demo_data, tmp_path, 
 def test_microsofts_resnet50_scores_as_timms(demo_data, tmp_path):
     """Both publish the same weights, under their own names."""
     losses = []
+    (tmp_path / "classes").write_text("\n".join(f"n{number:08}" for number in range(1000)))
     for name in ("microsoft/resnet-50", "timm/resnet50.a1_in1k"):
         trainer(
-            evaluation(demo_data, "--weights", hf_hub_download(name, "model.safetensors")), tmp_path / name
+            evaluation(
+                demo_data,
+                "--weights",
+                hf_hub_download(name, "model.safetensors"),
+                "--classes",
+                tmp_path / "classes",
+            ),
+            tmp_path / name,
         )
         losses.append(record(tmp_path / name)["evaluation"]["loss"])
     assert losses[0] == losses[1]
 
 
-class RunsACommand:
-    def __reduce__(self):
-        return os.system, ("touch ran",)
+def test_a_checkpoints_classes_and_preprocessing_are_followed(demo_data, trained, tmp_path):
+    (tensors, loss), order = trained, [3, 0, 2, 1]
+    shuffled = tensors | {name: tensors[name][order] for name in ("fc.weight", "fc.bias")}
+    names = [f"n{number:08}" for number in order]
+    settings = argparse.Namespace(class_names=names, mean=(0.5, 0.25, 0.5), img_size=48)
+    torch.save({"model": shuffled, "args": settings, "scores": {"std": [0.1, 0.1, 0.1]}}, tmp_path / "w")
+    trainer(["export", "w", "plain"], tmp_path)
+    with safe_open(tmp_path / "plain", "pt") as file:
+        card = file.metadata()
+    assert json.loads(card["classes"]) == names and card["val_image_size"] == "48"
+    assert (card["mean"], card["std"]) == ("[0.5, 0.25, 0.5]", "[0.229, 0.224, 0.225]")
+
+    torch.save(
+        {"model": shuffled, "class_to_idx": {name: names.index(name) for name in sorted(names)}},
+        tmp_path / "w",
+    )
+    trainer(evaluation(demo_data), tmp_path)
+    assert record(tmp_path)["evaluation"]["loss"] == pytest.approx(loss, rel=1e-5)
+
+    torch.save({"model": shuffled, "classes": np.array(names)}, tmp_path / "w")
+    assert "give --classes" in trainer(evaluation(demo_data), tmp_path, expect=2).errors[0]
+    (tmp_path / "names.json").write_text(json.dumps(names))
+    trainer(
+        evaluation(demo_data, "--classes", tmp_path / "names.json", "--weights", tmp_path / "w"),
+        tmp_path / "listed",
+    )
+    assert record(tmp_path / "listed")["evaluation"]["loss"] == pytest.approx(loss, rel=1e-5)
 
 
 def saved(value, **options):
@@ -166,11 +212,11 @@ def damaged(content):
 
 
 BAD = {
-    "function": (
-        lambda w: saved({"model": w, "x": RunsACommand()}),
-        "names posix.system, and trainer runs no code",
+    "bare pickle": (lambda w: pickle.dumps(RunsACommand(), 4), "is not what torch.save writes"),
+    "look-alike": (
+        lambda w: saved({"state_dict": w, "arch": "resnetblur50"}),
+        '"resnetblur50", which only resembles',
     ),
-    "bare pickle": (lambda w: pickle.dumps(RunsACommand(), 4), "names posix.system"),
     "whole model": (lambda w: saved(torch.nn.Linear(2, 2)), "torch.save(model.state_dict(), FILE)"),
     "cut short": (lambda w: saved(w)[:-100], "cut short"),
     "old and cut short": (lambda w: saved(w, _use_new_zipfile_serialization=False)[:-4], "cut short"),

@@ -66,14 +66,16 @@ def test_published_weights_are_kept_exactly_under_a_new_head(demo_data, publishe
         assert torch.equal(tensor, given[name].float()), name
 
 
-def test_a_head_of_the_right_size_is_kept(demo_data, trained, tmp_path):
+def test_a_class_keeps_its_row_of_the_head_by_name(demo_data, trained, tmp_path):
     other = shutil.copytree(demo_data / "train", tmp_path / "other")
     min(other.iterdir()).rename(other / "zebra")
     flags = ["--stem", "small", "--init-weights", trained / "weights.safetensors"]
-    result = train(demo_data, tmp_path, *FROZEN, *flags, "--train-dir", other, "--val-dir", other)
-    assert "is kept, but it learned other classes" in result.err
+    result = train(demo_data, tmp_path, *FROZEN, *flags, "--train-dir", other, "--val-dir", "")
+    assert "has rows for 3 of the 4 classes" in result.out
     ours, given = (load_file(folder / "weights.safetensors") for folder in (tmp_path, trained))
-    assert torch.equal(ours["fc.weight"], given["fc.weight"])
+    for name in ("fc.weight", "fc.bias"):
+        assert torch.equal(ours[name][:3], given[name][1:])
+        assert not any(torch.equal(ours[name][3], row) for row in given[name])
 
 
 MISMATCHES = {
@@ -149,6 +151,26 @@ def test_eval_on_gpus_is_eval_on_cpus(demo_data, trained, tmp_path):
     assert ours == pytest.approx(theirs, rel=1e-4)
 
 
+def test_predictions_go_to_standard_output_alone(demo_data, trained, tmp_path):
+    given = (trained / "weights.safetensors", demo_data / "val", tmp_path)
+    evaluate(*given)
+    result = evaluate(*given, "--predictions", "-", "--confusion-matrix", "m.csv", ranks=2)
+    assert result.out == (tmp_path / "p.csv").read_text() and "32 images  " in result.err
+    assert not (tmp_path / "-").exists()
+
+
+def test_every_reader_refuses_a_damaged_checkpoint(demo_data, trained, tmp_path):
+    whole = (trained / "checkpoint-1.safetensors").read_bytes()
+    for content in (whole[:-1] + bytes([whole[-1] ^ 1]), whole.replace(b"n00000001", b"n00000009")):
+        (tmp_path / "w.st").write_bytes(content)
+        for result in (
+            train(demo_data, tmp_path, "--stem", "small", "--init-weights", "w.st", expect=2),
+            evaluate("w.st", demo_data / "val", tmp_path, expect=2),
+            trainer(["export", "w.st", "plain"], tmp_path, expect=2),
+        ):
+            assert "checksum" in result.errors[0]
+
+
 def test_labels_follow_the_weights_classes_and_names_stay_whole(demo_data, trained, tmp_path):
     last = max((demo_data / "train").iterdir())
     names = ['a, "b".JPEG', "bad.JPEG", "c\nd.JPEG"]
@@ -164,11 +186,11 @@ def test_labels_follow_the_weights_classes_and_names_stay_whole(demo_data, train
     shutil.copy(next(last.rglob("*.JPEG")), tmp_path / "some/=cmd/e.JPEG")
     (error,) = evaluate(weights, "some", tmp_path, expect=2).errors
     assert "is of class =cmd" in error
-    (tmp_path / "names.txt").write_text(f"{last.name}\r\nother\r\n=cmd\r\nlast\r\n\r\n", "utf-8-sig")
+    (tmp_path / "names.txt").write_text(f"other\r\nother\r\n=cmd\r\n{last.name}\r\n\r\n", "utf-8-sig")
     evaluate(weights, "some", tmp_path, "--skip-bad-images", "--classes", "names.txt")
     assert {row[:2] for row in predictions(tmp_path)} >= {
         ("./=cmd/e.JPEG", 2),
-        (f"{last.name}/{names[0]}", 0),
+        (f"{last.name}/{names[0]}", 3),
     }
 
 
@@ -180,10 +202,11 @@ def test_published_weights_predict_as_in_torchvision(demo_data, published, tmp_p
     for index, image in enumerate(images):
         (tmp_path / f"data/{index // 4}").mkdir(parents=True, exist_ok=True)
         image.save(tmp_path / f"data/{index // 4}/{index}.png")
-    result = evaluate(
-        published, "data", tmp_path, "--image-size", 64, "--augment", "none", "--batch-size", 3, ranks=2
-    )
-    assert result.err.count("does not name its 1000 classes") == 1
+    flags = ["--image-size", 64, "--augment", "none", "--batch-size", 3]
+    (error,) = evaluate(published, "data", tmp_path, *flags, expect=2).errors
+    assert "does not name its 1000 classes" in error and "--classes" in error
+    (tmp_path / "numbers.txt").write_text("\n".join(map(str, range(1000))))
+    evaluate(published, "data", tmp_path, *flags, "--classes", "numbers.txt", ranks=2)
 
     model = torchvision.models.resnet18().eval()
     model.load_state_dict(load_file(published))
@@ -203,13 +226,13 @@ def test_published_weights_predict_as_in_torchvision(demo_data, published, tmp_p
         (["--predictions", "./w.st"], "would overwrite w.st"),
         (["--predictions", "w.st/p.csv"], "point --predictions"),
         (["--model", "resnet18"], "it is for --model tiny --stem small"),
-        (["--classes", "names.txt"], "names.txt, line 3"),
+        (["--classes", "names.txt"], "class n00000001 output 0, but in w.st it is output 1"),
         (["--classes", "few.txt"], "has 1 names, but the weights have 4 classes"),
     ],
 )
 def test_eval_refuses(demo_data, trained, tmp_path, flags, words):
     shutil.copy(trained / "weights.safetensors", tmp_path / "w.st")
-    (tmp_path / "names.txt").write_text("cat\ndog\ncat\n")
+    (tmp_path / "names.txt").write_text("n00000001\ndog\ncat\nfox\n")
     (tmp_path / "few.txt").write_text("cat")
     (error,) = evaluate("w.st", demo_data / "val", tmp_path, *flags, ranks=2, expect=2).errors
     assert words in error
