@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "weights/integrity.hpp"
 #include "weights/weights_file.hpp"
 
 namespace trainer {
@@ -17,7 +18,10 @@ Metadata epoch_metadata(const EpochSummary& epoch) {
 
 bool holds_epoch(const std::filesystem::path& path, const EpochSummary& epoch) {
   try {
-    return std::ranges::includes(parse_safetensors(MappedFile(path).bytes()).metadata, epoch_metadata(epoch));
+    const std::string bytes = read_weights_file(path);
+    const TensorFile file = parse_safetensors(text_bytes(bytes));
+    verify_any_checksums(file);
+    return std::ranges::includes(file.metadata, epoch_metadata(epoch));
   } catch (const InputError&) {
     return false;
   }

@@ -113,7 +113,7 @@ std::optional<Checkpoint> CheckpointStore::find_newest() {
         are_of_one_run(candidate, *past_the_end))
       break;
     try {
-      Checkpoint checkpoint = is_torch_file(MappedFile(candidate.path).bytes())
+      Checkpoint checkpoint = begins_as_torch_file(candidate.path)
                                   ? read_script_checkpoint(candidate.path, candidate.epoch, network_)
                                   : read_checkpoint(candidate.path, network_, card_);
       if (checkpoint.state.epoch() > config_.training.epochs()) {  // It was renamed.

@@ -12,6 +12,7 @@
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/paths.hpp"
+#include "weights/weights_file.hpp"
 
 namespace trainer {
 namespace {
@@ -104,14 +105,12 @@ void require_no_folder_among_classes(const Config& config) {
 }
 
 bool is_own_weights(const fs::path& path) {
-  std::uint64_t size = 0;
-  read_file_start(path, sizeof size).copy(reinterpret_cast<char*>(&size), sizeof size);
-  if (size > std::min<std::uint64_t>(fs::file_size(path), 128 << 20)) return false;
-  const std::string header = read_file_start(path, sizeof size + size);
-  const auto has = [&](const char* key) {
-    return header.find(fmt::format("\"{}\":", key)) != std::string::npos;
-  };
-  return has("image_size") && has("classes") && !has("checkpoint_state");
+  try {
+    const Metadata metadata = read_safetensors_metadata(path);
+    return is_card_metadata(metadata) && !metadata.contains("checkpoint_state");
+  } catch (const MalformedFile&) {
+    return false;
+  }
 }
 
 /// An output may replace only an empty file, or an earlier one of its own kind.
@@ -179,6 +178,10 @@ void require_safe_outputs(const Config& config) {
   require_no_folder_among_classes(config);
   require_own_record(config);
   for (const GivenPath& output : outputs) {
+    if (output.path == "-")
+      throw InputError(fmt::format("{} cannot go to standard output; name a file", output.flag));
+    if (output.flag == config.model.save_weights.flag() || output.flag == config.model.save_best.flag())
+      require_weights_name(output.path, output.flag);
     require_own_kind(output, config);
     require_writable(output.path, output.flag);
   }

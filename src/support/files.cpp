@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <linux/limits.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -157,24 +156,6 @@ void remove_partial_files(const fs::path& path) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_of(target), ignored)) {
     if (entry.path().filename().string().starts_with(prefix)) fs::remove(entry, ignored);
   }
-}
-
-MappedFile::MappedFile(const fs::path& path) {
-  // O_NONBLOCK keeps a named pipe from hanging the job.
-  const FileDescriptor file(path, O_RDONLY | O_NONBLOCK);
-  const auto refuse = [&](const std::string& problem) {
-    throw InputError(fmt::format("cannot read {}: {}; check the path", path.string(), problem));
-  };
-  struct stat status{};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0) refuse(describe(errno));
-  if (!S_ISREG(status.st_mode)) refuse("it is not a file");
-  size_ = status.st_size;
-  if (size_ > 0) data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (data_ == MAP_FAILED) refuse(describe(errno));
-}
-
-MappedFile::~MappedFile() {
-  if (data_ != nullptr) munmap(data_, size_);
 }
 
 }  // namespace trainer

@@ -70,20 +70,4 @@ void require_writable(const std::filesystem::path& path, std::string_view flag);
 /// Deletes the temporary files left by killed writers of `path`. No other process may be writing it.
 void remove_partial_files(const std::filesystem::path& path);
 
-/// Maps a whole file read-only. The constructor throws InputError if the file cannot be read.
-class MappedFile {
- public:
-  explicit MappedFile(const std::filesystem::path& path);
-  ~MappedFile();
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-
-  std::span<const std::byte> bytes() const { return {static_cast<const std::byte*>(data_), size_}; }
-  std::string_view text() const { return {static_cast<const char*>(data_), size_}; }
-
- private:
-  void* data_ = nullptr;
-  std::size_t size_ = 0;
-};
-
 }  // namespace trainer

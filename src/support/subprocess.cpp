@@ -75,7 +75,7 @@ CapturedOutput capture_output(const Argv& command, std::string_view input) {
   if (out.get() < 0 || pwrite(in.get(), input.data(), input.size(), 0) != std::ssize(input))
     throw_system_error("make a file in memory");
   const int status = spawn_and_wait(command, {{STDIN_FILENO, in.get()}, {STDOUT_FILENO, out.get()}});
-  return {status, std::string(MappedFile(fmt::format("/proc/self/fd/{}", out.get())).text())};
+  return {status, read_file_start(fmt::format("/proc/self/fd/{}", out.get()), SIZE_MAX)};
 }
 
 SignalTrap::SignalTrap(std::initializer_list<int> signals) {

@@ -1,8 +1,8 @@
 // Tells whether a file of tensors is as it was written. checkpoint/checkpoint.hpp defines the checksums.
 #pragma once
 
+#include "weights/card_metadata.hpp"
 #include "weights/safetensors.hpp"
-#include "weights/seen_images.hpp"
 
 namespace trainer {
 

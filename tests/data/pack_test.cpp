@@ -12,7 +12,7 @@ namespace {
 
 using Packing = SplitTest;
 
-std::string content(const fs::path& path) { return std::string(MappedFile(path).text()); }
+std::string content(const fs::path& path) { return read_file(path, 64); }
 
 TEST_F(Packing, GivesTheBitsOfTheFolders) {
   const Dataset folders = make_split(300);

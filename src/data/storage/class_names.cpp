@@ -20,10 +20,10 @@ namespace {
 using ClassList = std::vector<std::string>;
 
 constexpr std::size_t imagenet_classes = 1000;
-constexpr const char* digits = "0123456789";
+constexpr const char* decimal_digits = "0123456789";
 
 bool is_number(const std::string& name) { return class_number(name).has_value(); }
-bool has_digit(const std::string& name) { return name.find_first_of(digits) != std::string::npos; }
+bool has_digit(const std::string& name) { return name.find_first_of(decimal_digits) != std::string::npos; }
 bool is_complete(const std::vector<int>& outputs) { return std::ranges::count(outputs, no_output) == 0; }
 
 /// Returns what two spellings of a name have in common.
@@ -103,7 +103,7 @@ std::string natural_key(std::string_view name) {
   constexpr std::size_t width = 20;
   std::string key;
   while (!name.empty()) {
-    const std::size_t length = std::min(name.find_first_not_of(digits), name.size());
+    const std::size_t length = std::min(name.find_first_not_of(decimal_digits), name.size());
     if (length == 0) {
       key += static_cast<char>(std::tolower(static_cast<unsigned char>(name.front())));
     } else {
