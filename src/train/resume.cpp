@@ -87,6 +87,13 @@ Changes list_changes(const RunState& saved, const RunSpec& spec, const JobSize& 
   return changes;
 }
 
+/// A requeued job may get another kind of node, on which the same flags choose another precision.
+bool is_left_to_device(const Difference& change, const DeviceOptions& options) {
+  if (change.name != options.precision.flag() || options.precision.is_given()) return false;
+  return options.gpu_mixed_precision() || options.prefer_mixed_precision() ||
+         change.before.ends_with("16") == change.now.ends_with("16");
+}
+
 std::string in_words(const Difference& change) {
   return fmt::format("{0} {1} {2}, and {3} now {4}", change.name,
                      change.name.ends_with("first weights") ? "were" : "was", shown(change.before),
@@ -176,7 +183,12 @@ RunState new_run(const RunSpec& spec, const JobSize& job) {
 
 RunState resume_run(RunState saved, const std::filesystem::path& path, const RunSpec& spec,
                     const JobSize& job) {
-  const Changes changes = list_changes(saved, spec, job);
+  Changes changes = list_changes(saved, spec, job);
+  const auto by_device = std::ranges::stable_partition(
+      changes, [&](const Difference& change) { return !is_left_to_device(change, spec.device); });
+  const Changes side_effects(by_device.begin(), by_device.end());
+  changes.erase(by_device.begin(), by_device.end());
+  require_usable_moments(changes, spec);
   if (!changes.empty()) set_scores_aside(saved);
   if (!changes.empty() && (!spec.checkpoints.allow_changes() || saved.is_finished(spec))) {
     std::vector<std::string> words;
@@ -188,8 +200,9 @@ RunState resume_run(RunState saved, const std::filesystem::path& path, const Run
   }
   if (saved.is_finished(spec)) return saved;
 
-  require_usable_moments(changes, spec);
-  for (const Difference& change : changes) note_change(change, saved);
+  for (const Changes& list : {changes, side_effects}) {
+    for (const Difference& change : list) note_change(change, saved);
+  }
   if (is_from_script(saved)) {
     const RunState fresh = new_run(spec, job);
     std::tie(saved.run, saved.split, saved.warms_up_average) =

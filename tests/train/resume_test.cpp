@@ -68,8 +68,9 @@ TEST(Resuming, ComparesThePrecisionInEffect) {
   explicit_bf16.device.precision.set(Precision::bf16);
   const RunState saved = new_run(resolved(mixed, Precision::bf16), {});
   EXPECT_EQ(refusal_of(saved, resolved(explicit_bf16)), "");
-  EXPECT_THAT(refusal_of(saved, resolved(mixed, Precision::fp16)),
-              HasSubstr("--precision was bf16, and is now fp16"));
+  EXPECT_EQ(resume_run(saved, "", resolved(mixed, Precision::fp16), {}).changes.at(0).now, "fp16");
+  EXPECT_THAT(refusal_of(saved, resolved(Config(Command::train))),
+              HasSubstr("--precision was bf16, and is now fp32"));
 }
 
 TEST(Resuming, InfersThePrecisionOfACheckpointThatSavedOnlyTheFlags) {
@@ -84,7 +85,7 @@ TEST(Resuming, InfersThePrecisionOfACheckpointThatSavedOnlyTheFlags) {
   saved.recipe["--mixed-precision"] = "true";
   EXPECT_EQ(refusal_of(saved, in_bf16), "");
   saved.loss_scale.scale = 1024;
-  EXPECT_THAT(refusal_of(saved, in_bf16), HasSubstr("was fp16"));
+  EXPECT_EQ(resume_run(saved, "", in_bf16, {}).changes.at(0).before, "fp16");
 }
 
 }  // namespace

@@ -67,7 +67,8 @@ class FaultyBackend final : public Backend, Compute, Parameters, Profiler {
     }
     const Mix mix = fault_ == Fault::ignores_mix ? Mix{} : batch.mix;
     activations_[0] =
-        reference::input({batch.pixels, samples_.data(), batch.size, false, mix}, layer.output.shape.width);
+        reference::input({batch.pixels, samples_.data(), batch.size, false, mix, batch.preprocessing},
+                         layer.output.shape.width);
   }
 
   void forward(const ConvLayer& layer, Pass pass) override {

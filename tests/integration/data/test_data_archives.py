@@ -364,5 +364,5 @@ def test_a_pack_of_format_2_still_trains(tmp_path):
     """The fixture's images lie in another order than its index has. It is never to be made anew."""
     pack = ROOT / "tests/fixtures/format-2.pack"
     assert pack.read_bytes()[8] == 2
-    outcome(tmp_path, ["--train-dir", pack, "--val-dir", pack, "--batch-size", 4])
-    assert record(tmp_path)["data"] == {"train_images": 4, "val_images": 4, "classes": 2, "skipped_images": 0}
+    trainer([*TRAIN, "--train-dir", pack, "--batch-size", 4], tmp_path)
+    assert record(tmp_path)["data"] == {"train_images": 4, "val_images": 0, "classes": 2, "skipped_images": 0}

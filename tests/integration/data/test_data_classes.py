@@ -68,16 +68,12 @@ def test_classes_that_only_sound_like_splits_are_classes(put, tmp_path):
     assert "split" not in trainer([*PLAN, "--train-dir", "t"], tmp_path).err
 
 
-def test_validation_on_training_images_is_pointed_out(demo_data, put, tmp_path):
-    same = trainer([*PLAN, "--train-dir", demo_data / "train", "--val-dir", demo_data / "train"], tmp_path)
-    assert (
-        "are training images too" in same.err and f"did you mean --val-dir {demo_data / 'val'}?" in same.err
-    )
+def test_validation_on_training_images_is_refused(demo_data, put, tmp_path):
+    flags = [*PLAN, "--train-dir", demo_data / "train", "--val-dir"]
+    (error,) = trainer([*flags, demo_data / "train"], tmp_path, expect=2).errors
+    assert "are training images too" in error and f"did you mean --val-dir {demo_data / 'val'}?" in error
     put("v/n00000000/renamed.jpg")
-    assert (
-        "are training images too"
-        in trainer([*PLAN, "--train-dir", demo_data / "train", "--val-dir", "v"], tmp_path).err
-    )
+    assert "are training images too" in trainer([*flags, "v"], tmp_path, expect=2).errors[0]
 
 
 def test_numbered_folders_are_the_outputs_of_published_weights(put, tmp_path):

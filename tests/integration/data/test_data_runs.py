@@ -100,5 +100,5 @@ def test_a_cancelled_pack_leaves_nothing(demo_data, tmp_path):
 
 def test_a_pack_of_format_1_still_trains(tmp_path):
     pack = ROOT / "tests/fixtures/format-1.pack"
-    train(tmp_path, ["--train-dir", pack, "--batch-size", 4])
+    trainer([*TRAIN, "--train-dir", pack, "--batch-size", 4], tmp_path)
     assert record(tmp_path)["data"] == {"train_images": 4, "val_images": 0, "classes": 2, "skipped_images": 0}

@@ -48,6 +48,10 @@ def test_a_gpu_rank_decodes_on_all_its_cores(demo_data, tmp_path, flags, threads
 )
 def test_many_reads_are_under_way_and_change_no_bit(demo_data, undelayed, tmp_path, packed, flags, reads):
     split = undelayed / "train.pack" if packed else demo_data / "train"
+    # A run that resumes ends its survey of the files before it loads any.
+    trainer(
+        [*SHORT, "--train-dir", split, "--time-limit", "0.01s", "--record", "first.json"], tmp_path, expect=75
+    )
     result = trainer([*SHORT, "--train-dir", split, *flags], tmp_path, env=slow(split, 50))
     ((at_once, _),) = counts(result)
     assert reads / 2 < at_once <= reads == record(tmp_path)["config"]["io_threads"]

@@ -106,8 +106,8 @@ def test_a_rank_has_a_thread_for_each_core_and_not_for_each_hardware_thread(gues
 
 
 def test_pinned_threads_have_a_core_each_and_helpers_all_of_the_ranks(guest):
-    # The five helpers are the watchdog, one thread that decodes and three that read.
-    assert masks(guest["pinned"]) == {"0-1": 1, "2-3": 1, "4-5": 1, "6-7": 1, "0-7": 5}
+    # The six helpers are the watchdog, the lock on the record, one thread that decodes and three that read.
+    assert masks(guest["pinned"]) == {"0-1": 1, "2-3": 1, "4-5": 1, "6-7": 1, "0-7": 6}
     first, second = map(masks, guest["two_ranks"].split("process ")[1:])
     for rank, (one_core, other_core, both) in [
         (first, ("0-1", "2-3", "0-3")),

@@ -140,13 +140,14 @@ def test_a_gpu_must_also_hold_the_exchange(tmp_path, dry_run):
 
 @pytest.fixture(scope="module")
 def photographs(tmp_path_factory):
-    """Makes eight JPEGs of 24 megapixels."""
+    """Makes eight JPEGs of 24 megapixels for each split."""
     folder = tmp_path_factory.mktemp("photographs")
     Image.linear_gradient("L").resize((6000, 4000)).convert("RGB").save(folder / "photo", "JPEG")
-    for number in range(8):
-        (folder / f"train/{'ab'[number % 2]}").mkdir(parents=True, exist_ok=True)
-        (folder / f"train/{'ab'[number % 2]}/{number}.jpg").hardlink_to(folder / "photo")
-    return [*TINY, "--train-dir", folder / "train", "--val-dir", folder / "train", "--epochs", 1]
+    for number in range(16):
+        file = folder / ("train" if number < 8 else "val") / "ab"[number % 2] / f"{number}.jpg"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes((folder / "photo").read_bytes() + bytes(number))
+    return [*TINY, "--train-dir", folder / "train", "--val-dir", folder / "val", "--epochs", 1]
 
 
 def test_the_plan_counts_decoding(photographs, tmp_path):

@@ -82,7 +82,7 @@ def test_a_signal_to_one_rank_ends_the_others_validation_too(demo_data, tmp_path
     assert (newest_state(tmp_path)["position"], newest_state(tmp_path)["epochs"]) == (128, [])
 
     for folder in (tmp_path, tmp_path / "undisturbed"):
-        train(demo_data, folder, "--epochs", 2, "--batch-size", 64, ranks=2)
+        train(demo_data, folder, "--epochs", 2, "--batch-size", 64, "--allow-changes", ranks=2)
     assert results(tmp_path) == results(tmp_path / "undisturbed")
 
 

@@ -331,11 +331,11 @@ def test_a_build_that_must_have_cuda_says_what_is_missing(tmp_path):
 
 
 def test_the_batch_that_a_gpus_refusal_offers_is_the_largest_that_fits(demo_data, tmp_path):
-    (tmp_path / "images").mkdir()
-    large_split(demo_data, tmp_path / "images", 4096)
+    for split in "images", "val":
+        large_split(demo_data, tmp_path / split, 4096)
 
     def refusal(training, validation, expect=2, memory_mb=15500):
-        flags = ["--backend", "cuda", "--train-dir", "images", "--val-dir", "images", "--dry-run"]
+        flags = ["--backend", "cuda", "--train-dir", "images", "--val-dir", "val", "--dry-run"]
         flags += ["--batch-size", training, "--val-batch-size", validation, "--memory-limit-mb", 10**6]
         return "".join(trainer(flags, tmp_path, expect=expect, env=emulated(memory_mb=memory_mb)).errors)
 

@@ -97,7 +97,9 @@ def large_split(data, folder, images):
     classes = sorted(path.name for path in (data / "train").iterdir())
     for name in classes:
         (folder / name).mkdir(parents=True)
-        source = next((data / "train" / name).rglob("*.JPEG"))
+        # The bytes after its end keep it from being a copy of another split's image.
+        source = folder / name / ".source"
+        source.write_bytes(next((data / "train" / name).rglob("*.JPEG")).read_bytes() + folder.name.encode())
         for number in range(images // len(classes)):
             last = folder / name / f"{number:06}.JPEG"
             last.hardlink_to(source)

@@ -269,10 +269,10 @@ def test_a_run_continues_the_horovod_scripts_checkpoint(demo_data, tmp_path):
     theirs = {path: path.read_bytes() for path in tmp_path.glob("checkpoint-*")}
 
     flags = [*CPU, "--train-dir", "train", "--image-size", 64, "--augment", "none", "--batch-size", 16]
-    assert "to continue from ./checkpoint-2.pth.tar" in trainer([*flags, "--dry-run"], tmp_path).err
+    assert "the Horovod script left ./checkpoint-2.pth.tar" in trainer(flags, tmp_path, expect=2).err
     flags += ["--checkpoint-format", "checkpoint-{epoch}.pth.tar", "--keep-checkpoints", 1]
-    warnings = trainer([*flags, "--dry-run", "--momentum", 0.5, "--base-lr", 0.1], tmp_path).err
-    assert "--momentum was 0.9 in the checkpoint" in warnings and "at a learning rate of 0.0125" in warnings
+    (error,) = trainer([*flags, "--momentum", 0.5, "--base-lr", 0.1], tmp_path, expect=2).errors
+    assert "--momentum was 0.9" in error and "rate at the end of epoch 2 was 0.0125" in error
     assert "already finished its 2 epoch(s)" in trainer([*flags, "--epochs", 2], tmp_path).out
 
     result = trainer([*flags, "--epochs", 3, "--save-weights", "w"], tmp_path)

@@ -7,7 +7,7 @@ import pytest
 import tomllib
 import torch
 from harness import ROOT, TINY, TRAINER, record, run, splits, trainer
-from survival import newest_state, results, snapshot, state, train
+from survival import large_split, newest_state, results, snapshot, state, train
 
 STEPS = 4  # An epoch, with these flags:
 FEW_STEPS = ["--batch-size", 32]
@@ -95,8 +95,7 @@ def test_the_reference_recipe_is_the_defaults(demo_data, tmp_path):
 
 def test_the_installed_tiny_imagenet_recipe(demo_data, tmp_path, prefix):
     data = tmp_path / "tiny-imagenet"  # A folder of that name does not hide the recipe.
-    for copy in "ab":
-        shutil.copytree(demo_data / "train", data / "train" / copy)
+    large_split(demo_data, data / "train", 256)
     flags = ["--batches-per-allreduce", 64, "--config", "tiny-imagenet"]
     shown = plan(data, tmp_path, *flags, program=prefix / "bin/trainer")
     assert "resnet50 (small stem) at 64 px" in shown

@@ -122,7 +122,7 @@ def test_tensorboard_shows_an_epoch_that_was_done_again_once(demo_data, tmp_path
     flags = [*splits(demo_data), *TINY, "--epochs", 2]
     trainer(flags, tmp_path)
     (tmp_path / "checkpoint-2.safetensors").unlink()
-    trainer([*flags, "--base-lr", 0.5e-2], tmp_path)
+    trainer([*flags, "--base-lr", 0.5e-2, "--allow-changes"], tmp_path)
     events = EventAccumulator(str(tmp_path / "logs")).Reload().Scalars("train/learning_rate")
     assert [event.value for event in events] == pytest.approx([0.0125, 0.005])
 
