@@ -50,7 +50,7 @@ Places choose_by_seed(const Dataset& whole, double fraction, long seed) {
 /// Returns the held-out images if `whole` still has them all, by their bytes or else by their names.
 std::optional<Places> find_all(const Dataset& whole, const Checksums& contents, const Holdout& holdout) {
   ChecksumSet missing(holdout.contents.begin(), holdout.contents.end());
-  const Places same_bytes = places_of(missing, contents);
+  Places same_bytes = places_of(missing, contents);
   for (const std::uint32_t image : same_bytes) missing.erase(contents[image]);
   if (!same_bytes.empty() && missing.empty()) return same_bytes;
 

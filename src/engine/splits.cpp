@@ -157,7 +157,11 @@ void hold_out_validation(Splits& splits, const SplitRequest& request, const Earl
 
 /// Fills in what only the files' bytes can tell.
 void inspect_images(Splits& splits, const SplitRequest& request, const EarlierStage& earlier) {
-  constexpr std::size_t validation_images = 1024;
+  constexpr std::size_t validation_images = 1024, most_training_images = 8192;
+  // The sample stays in the page cache, where it would hide a slow file system from `trainer io`.
+  const std::size_t training_images = request.config.command == Command::io
+                                          ? std::min(splits.images() / 100 + 1, most_training_images)
+                                          : most_training_images;
   ImageTraits& traits = splits.traits;
   const auto sample_of = [&](const std::optional<Dataset>& split, std::size_t count) {
     ImageSample sample = split ? sample_images(*split, count, request.read_ahead) : ImageSample();
@@ -168,7 +172,7 @@ void inspect_images(Splits& splits, const SplitRequest& request, const EarlierSt
     traits.include(sample.traits.grey_range);
     return sample;
   };
-  const ImageSample training = sample_of(splits.training, sampled_training_images);
+  const ImageSample training = sample_of(splits.training, training_images);
   const ImageSample validation = sample_of(splits.validation, validation_images);
   splits.training_checksum = training.checksum();
   splits.validation_checksum = validation.checksum();

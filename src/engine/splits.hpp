@@ -14,9 +14,6 @@
 
 namespace trainer {
 
-/// Rank 0 reads at most this many training images at start-up.
-inline constexpr std::size_t sampled_training_images = 8192;
-
 struct Splits {
   std::optional<Dataset>
       training;  ///< It is empty in `eval` and `predict`, and in a benchmark on random data.

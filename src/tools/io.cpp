@@ -207,8 +207,6 @@ void print_io(const Record& record) {
       io.bound_by == "file system"
           ? "The file system sets the pace; try more --io-threads, trainer pack or --node-local-storage."
           : "The processors set the pace, by decoding; the file system keeps up.");
-  if (record.data.value().train_images <= long{sampled_training_images})
-    print_warning("start-up may have read all of these few images, so a cache can hide a slow file system");
   print_line(describe_energy(record.energy));
 }
 
