@@ -33,16 +33,14 @@ void for_each_file(std::size_t first, std::size_t end, const PassOptions& option
   }
 }
 
-std::uint64_t chain(std::uint64_t sum, std::uint64_t next) { return checksum("", sum ^ next); }
-
-struct FileVersions {
+struct FolderVersion {
   std::uint64_t bytes = 0;
   std::uint64_t to_the_second = 0;  ///< tar and Lustre keep no finer times.
   std::uint64_t exact = 0;
 };
 
-FileVersions versions_of(const Dataset& folder, const PassOptions& options) {
-  FileVersions versions;
+FolderVersion version_of_folder(const Dataset& folder, const PassOptions& options) {
+  FolderVersion version;
   const auto describe = [&](std::size_t image, ByteWriter& writer) {
     struct stat status{};
     if (stat((folder.path() / folder.name(image)).c_str(), &status) != 0) status = {};
@@ -51,24 +49,25 @@ FileVersions versions_of(const Dataset& folder, const PassOptions& options) {
   };
   for_each_file(0, folder.size(), options, describe, [&](ByteReader& reader) {
     const std::uint64_t size = reader.number(), seconds = reader.number(), nanoseconds = reader.number();
-    versions = {versions.bytes + size, chain(chain(versions.to_the_second, size), seconds),
-                chain(versions.exact, nanoseconds)};
+    version = {version.bytes + size, chain_checksums(chain_checksums(version.to_the_second, size), seconds),
+               chain_checksums(version.exact, nanoseconds)};
   });
-  versions.exact = chain(versions.exact, versions.to_the_second);
-  return versions;
+  version.exact = chain_checksums(version.exact, version.to_the_second);
+  return version;
 }
 
 std::uint64_t checksum_of_all(const Dataset& dataset, const PassOptions& options) {
   std::uint64_t sum = 0;
-  for (const std::uint64_t own : read_checksums(dataset, 0, dataset.size(), options)) sum = chain(sum, own);
+  for (const std::uint64_t own : read_checksums(dataset, 0, dataset.size(), options))
+    sum = chain_checksums(sum, own);
   return sum;
 }
 
 SurveyedSplit survey(const Dataset& dataset, const PassOptions& options) {
   constexpr std::uint64_t most_bytes_to_read = 1 << 30;
   if (dataset.has_checksums()) return {checksum_of_all(dataset, options)};
-  const FileVersions versions = versions_of(dataset, options);
-  if (versions.bytes > most_bytes_to_read) return {.times = versions.to_the_second};
+  const FolderVersion version = version_of_folder(dataset, options);
+  if (version.bytes > most_bytes_to_read) return {.times = version.to_the_second};
   return {checksum_of_all(dataset, options), 0};
 }
 
@@ -85,7 +84,8 @@ Checksums read_checksums(const Dataset& dataset, std::size_t first, std::size_t 
 }
 
 std::uint64_t stamp_of(const Dataset& dataset, const PassOptions& options) {
-  return dataset.has_checksums() ? checksum_of_all(dataset, options) : versions_of(dataset, options).exact;
+  return dataset.has_checksums() ? checksum_of_all(dataset, options)
+                                 : version_of_folder(dataset, options).exact;
 }
 
 FileSurvey::FileSurvey(std::vector<Dataset> splits, const ReadAhead::Options& reads)

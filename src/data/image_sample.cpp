@@ -29,7 +29,7 @@ void ImageTraits::include(const std::optional<GreyRange>& range) {
 
 std::uint64_t ImageSample::checksum() const {
   std::uint64_t sum = 0;
-  for (const auto& [image, own] : checksums) sum = trainer::checksum("", sum ^ own);
+  for (const auto& [image, own] : checksums) sum = chain_checksums(sum, own);
   return sum;
 }
 
@@ -71,6 +71,11 @@ ImageSample sample_images(const Dataset& dataset, std::size_t count, ReadAhead::
 int affordable_reads(int wanted, std::size_t mean_file_bytes) {
   constexpr std::size_t most_bytes_in_flight = 16 << 20;
   return static_cast<int>(std::min<std::size_t>(wanted, 1 + most_bytes_in_flight / (mean_file_bytes + 1)));
+}
+
+ReadAhead::Options affordable_reads(ReadAhead::Options wanted, const Dataset& dataset) {
+  wanted.threads = affordable_reads(wanted.threads, sample_images(dataset, 4, {}).traits.mean_file_bytes);
+  return wanted;
 }
 
 }  // namespace trainer

@@ -34,5 +34,7 @@ ImageSample sample_images(const Dataset& dataset, std::size_t count, ReadAhead::
 
 /// Returns `wanted`, or fewer if that many reads of such files would take much memory.
 int affordable_reads(int wanted, std::size_t mean_file_bytes);
+/// The same, for the size of a few of the split's files.
+ReadAhead::Options affordable_reads(ReadAhead::Options wanted, const Dataset& dataset);
 
 }  // namespace trainer

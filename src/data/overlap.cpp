@@ -57,11 +57,16 @@ Checksums known_checksums(const SampledSplit& split) {
 }
 
 std::set<std::size_t> images_among(const Checksums& trained, const SampledSplit& validation) {
-  std::unordered_set<std::uint64_t> known(trained.begin(), trained.end());
-  known.erase(checksum(""));
+  // A pack has millions of checksums, and the sample a thousand.
+  std::unordered_set<std::uint64_t> not_trained;
+  for (const auto& [image, sum] : validation.sample.checksums) not_trained.insert(sum);
+  const std::uint64_t of_bad_image = checksum("");
+  for (const std::uint64_t sum : trained) {
+    if (sum != of_bad_image) not_trained.erase(sum);
+  }
   std::set<std::size_t> shared;
   for (const auto& [image, sum] : validation.sample.checksums) {
-    if (known.contains(sum)) shared.insert(image);
+    if (!not_trained.contains(sum)) shared.insert(image);
   }
   return shared;
 }
@@ -72,31 +77,31 @@ void require_no_overlap(const SampledSplit& training, const SampledSplit& valida
                         const EarlierStage& earlier) {
   const std::size_t compared = validation.sample.checksums.size();
   const auto require_few = [&](const std::set<std::size_t>& shared, double tolerated, const std::string& what,
-                               const std::string& advice) {
+                               const auto& advise) {
     if (shared.size() <= tolerated) return;
     throw InputError(
         fmt::format("validation images are {} (at least {} of the {} that were compared, such as {}), so "
                     "their accuracy would be too high; {}",
-                    what, shared.size(), compared, validation.images.describe(*shared.begin()), advice));
+                    what, shared.size(), compared, validation.images.describe(*shared.begin()), advise()));
   };
   // Published data sets have a few duplicates too.
   const double tolerated = compared / 20.0;
   const Checksums known = known_checksums(training);
   std::set<std::size_t> shared = images_among(known, validation);
-  const std::string what = "training images too",
-                    advice = advise_on_validation(training.images, validation.images);
+  const std::string what = "training images too";
+  const auto advise = [&] { return advise_on_validation(training.images, validation.images); };
   if (known.size() < training.images.size()) {
     // A sample finds only its share of the duplicates, and may meet a few more by chance.
     const double expected = tolerated * known.size() / training.images.size();
-    require_few(shared, expected + 2 * std::sqrt(expected) + 2, what, advice);
+    require_few(shared, expected + 2 * std::sqrt(expected) + 2, what, advise);
     add_namesakes(training.images, validation, shared, compared / 10 + 2);
   }
-  require_few(shared, tolerated, what, advice);
+  require_few(shared, tolerated, what, advise);
   std::set<std::size_t> seen_earlier = images_among(earlier.seen.trained, validation);
   std::erase_if(seen_earlier, [&](std::size_t image) { return shared.contains(image); });
   require_few(seen_earlier, earlier.seen.trained.size() < most_trained ? tolerated : std::min(tolerated, 3.0),
               fmt::format("among those that {} was trained on", earlier.file),
-              "give --val-dir images that it has not seen");
+              [] { return "give --val-dir images that it has not seen"; });
 }
 
 Checksums sample_of_trained(const ImageSample& training, const Checksums& earlier) {

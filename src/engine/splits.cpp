@@ -18,7 +18,7 @@ std::uint64_t sample_checksum(const Dataset& dataset) {
   constexpr std::size_t samples = 8;
   std::uint64_t sum = 0;
   for (std::size_t i = 0; i < samples; ++i)
-    sum = checksum("", sum ^ dataset.image_checksum(i * (dataset.size() - 1) / (samples - 1)));
+    sum = chain_checksums(sum, dataset.image_checksum(i * (dataset.size() - 1) / (samples - 1)));
   return sum;
 }
 
@@ -113,12 +113,6 @@ Dataset open_validation_images(const Config& config, const HeadClasses& head) {
   }
 }
 
-/// A few files show how many reads at once there is memory for.
-ReadAhead::Options affordable(ReadAhead::Options reads, const Dataset& dataset) {
-  reads.threads = affordable_reads(reads.threads, sample_images(dataset, 4, {}).traits.mean_file_bytes);
-  return reads;
-}
-
 /// Collective. Each rank reads a part, and rank 0 gets them all.
 Checksums gather_checksums(const Dataset& dataset, const SplitRequest& request) {
   Communicator& ranks = request.job.ranks;
@@ -127,7 +121,7 @@ Checksums gather_checksums(const Dataset& dataset, const SplitRequest& request) 
   run_long_work(ranks, request.watchdog, "reading the images for --val-fraction", true, [&] {
     std::optional<Progress> unshown;
     PassOptions options = pass_options(request, "read", unshown);
-    options.reads = affordable(options.reads, dataset);
+    options.reads = affordable_reads(options.reads, dataset);
     own = read_checksums(dataset, first_of(ranks.rank()), first_of(ranks.rank() + 1), options);
   });
   for (const std::string& part :

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <memory>
 #include <optional>
 
@@ -52,7 +50,5 @@ void wait_for_survey(const Splits& splits, bool is_needed, Communicator& ranks, 
 
 /// Returns `identity` with the parts that the survey gives. It waits and throws as that does.
 RunIdentity with_survey(RunIdentity identity, const Splits& splits);
-
-inline std::string hexadecimal(std::uint64_t sum) { return fmt::format("{:016x}", sum); }
 
 }  // namespace trainer

@@ -54,7 +54,7 @@ std::unique_ptr<PackSource> open_source(const SourceRequest& request, ReadAhead:
   const std::filesystem::path folder =
       request.split.empty() ? request.path : find_split_folder(FoldersOnDisk(), request.path, request);
   Dataset dataset = Dataset::open_with_own_classes(folder, request.listing);
-  reads.threads = affordable_reads(reads.threads, sample_images(dataset, 4, {}).traits.mean_file_bytes);
+  reads = affordable_reads(reads, dataset);
   const bool is_pack = dataset.is_packed();
   std::unique_ptr<PackSource> source = std::make_unique<DatasetSource>(std::move(dataset), reads);
   return is_pack ? std::move(source) : with_all_classes(std::move(source), request);

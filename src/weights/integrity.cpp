@@ -17,7 +17,7 @@ constexpr const char* metadata_checksum_key = "metadata_checksum";
 std::string checksum_of(const std::map<std::string, TensorView>& tensors) {
   std::uint64_t sum = 0;
   for (const auto& [name, tensor] : tensors) sum = checksum(tensor.bytes, checksum(name, sum));
-  return fmt::format("{:016x}", sum);
+  return hexadecimal(sum);
 }
 
 std::string checksum_of(const Metadata& metadata) {
@@ -25,7 +25,7 @@ std::string checksum_of(const Metadata& metadata) {
   for (const auto& [key, value] : metadata) {
     if (key != metadata_checksum_key) sum = checksum(value, checksum(key, sum));
   }
-  return fmt::format("{:016x}", sum);
+  return hexadecimal(sum);
 }
 
 bool states(const Metadata& metadata, const char* key, const std::string& value) {

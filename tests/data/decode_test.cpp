@@ -142,14 +142,19 @@ TEST(PartialDecoding, ReadsAnyDamagedScanAsAWholeDecodeDoes) {
       if (file[at - 1] == '\xff') continue;
       file.replace(at, 2 + random.below(30), 2 + random.below(30), static_cast<char>(random.below(255)));
       const Region region{20, 40, 30, 80};
+      std::string warning;
       const std::vector<std::uint8_t> partial = pixels_or_none([&] {
         std::vector<std::uint8_t> pixels(std::size_t{3} * region.width * region.height);
-        decode_region(file, inspect_image(file), region, DamageCheck::whole_file,
-                      [&] { return pixels.data(); });
+        warning = decode_region(file, inspect_image(file), region, DamageCheck::whole_file,
+                                [&] { return pixels.data(); });
         return pixels;
       });
       ASSERT_EQ(partial, pixels_or_none([&] { return cut_from_whole(file, region); })) << trial;
       ++(partial.empty() ? refused : decoded);
+      if (partial.empty()) continue;
+      Image whole;
+      decode_image(file, inspect_image(file), whole);
+      EXPECT_EQ(warning, whole.warning) << trial;
     }
   }
   EXPECT_GT(std::min(refused, decoded), 50);
