@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from peers import (
@@ -80,6 +81,7 @@ def at_a_gigabit(*flags: object) -> Measure:
 def compare_scaling(rounds: int, with_horovod: bool) -> None:
     contestants: dict[str, Callable[[], Measure]] = {
         "trainer, two nodes": partial(time_trainer, WORK, launcher=srun(2, 2)),
+        "trainer, two ranks of one node": partial(time_trainer, WORK, launcher=srun(1, 2)),
         "trainer, one node": partial(time_trainer, WORK, launcher=srun(1, 1)),
         "trainer, two nodes at 1 Gbit/s, `--fp16-allreduce`": partial(at_a_gigabit, "--fp16-allreduce"),
         "trainer, two separate jobs": partial(time_separate_jobs, WORK, 2),
@@ -128,6 +130,31 @@ def compare_algorithms() -> None:
         print(f"| {link} | {' | '.join(f'{cell:.0f}' for cell in cells)} |", flush=True)
 
 
+def compare_accuracy(data: Path, seeds: list[int], epochs: int, mode: list[str]) -> None:
+    """Trains on one node, and on two at 1 Gbit/s that share its batch and send only averages."""
+    recipe = ["--config", "tiny-imagenet-fast", "--image-size", 64, "--global-batch-size", 128]
+    recipe += ["--optimizer", "adamw", "--lr", 0.003, "--head-lr-factor", 1, "--wd", 0.1]
+    flags = [*recipe, "--no-cuda", "--threads", 1, "--epochs", epochs]
+    print(f"\n| Seed | Nodes | Seconds | Top-1 | Validation loss |\n{'|---' * 5}|")
+    for seed, nodes in product(seeds, (1, 2)):
+        with tempfile.TemporaryDirectory() as folder, gigabit_links():
+            path = Path(folder) / "record.json"
+            outputs = [
+                "--record",
+                path,
+                "--log-dir",
+                "",
+                "--checkpoint-format",
+                f"{folder}/{{epoch}}.safetensors",
+            ]
+            program = [ROOT / "build/bin/trainer", "--train-dir", data / "train", "--val-dir", data / "val"]
+            output_of([*srun(nodes, nodes), *program, *flags, *outputs, "--seed", seed, *mode * (nodes - 1)])
+            record = json.loads(path.read_text())
+        last = record["epochs"][-1]
+        scores = f"{100 * last['val_top1']:.1f} | {last['val_loss']:.3f}"
+        print(f"| {seed} | {nodes} | {record['wall_seconds']:.0f} | {scores} |", flush=True)
+
+
 def main() -> None:
     parts = ["trainer", "horovod", "allreduce"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -135,9 +162,16 @@ def main() -> None:
     parser.add_argument(
         "--skip", nargs="+", choices=parts, default=[], help="Horovod needs the trainer's runs"
     )
+    parser.add_argument("--data", type=Path, help="only train on DATA/train and DATA/val, over a slow link")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--epochs", type=int, default=8)
     options = parser.parse_args()
     if "MINI_SLURM_DIR" not in os.environ or len(os.sched_getaffinity(0)) < 2:
         sys.exit("needs two cores and the test cluster; start it with scaling.sh")
+    if options.data:
+        mode = ["--average-every", "32", "--outer-momentum", "0.5"]
+        compare_accuracy(options.data.resolve(), options.seeds, options.epochs, mode)
+        return
     if "trainer" not in options.skip:
         compare_scaling(options.rounds, with_horovod="horovod" not in options.skip)
     if "allreduce" not in options.skip:

@@ -35,6 +35,23 @@ class MuonGroup {
   virtual void all_gather(void* shares, std::size_t bytes) = 0;
 };
 
+/// The ranks of a node, which keep one training state in the host's memory, and each update a part of it.
+/// They all have the same Plan.
+class NodeGroup {
+ public:
+  virtual ~NodeGroup() = default;
+
+  /// Returns this rank's gradients, or the node's state. It is null for a buffer that the plan lacks.
+  virtual float* data(Buffer buffer) const = 0;
+  /// Returns whether this rank updates one of Parameter::chunks(). Only of those does its gradient buffer get
+  /// the sums.
+  virtual bool owns(Range chunk) const = 0;
+  // All ranks of the job must make these two calls.
+  virtual void barrier() = 0;
+  /// Returns the sum over a node's ranks, with the same bits on each.
+  virtual double sum(double own) = 0;
+};
+
 /// Everything that fixes a back end's kernels and memory.
 struct Plan {
   Network network;
@@ -55,6 +72,11 @@ struct Plan {
   bool uses_muon = false;
   /// If this is set, it must outlive the back end. Without it this rank computes all of Muon's directions.
   MuonGroup* muon_group = nullptr;
+  /// Only if this is set may an UpdateRule be LARS's while there is a `node_group`.
+  bool uses_lars = false;
+  /// If this is set, it must outlive the back end, which must be the CPU's. All ranks must then write the
+  /// same state together, and swap it together. The caller keeps updates apart from other ranks' passes.
+  NodeGroup* node_group = nullptr;
 
   /// A pass must walk this network's layers.
   const Network& network_in(Mode mode) const {
@@ -65,7 +87,10 @@ struct Plan {
   /// Returns the flat buffers that the back end allocates.
   std::vector<Buffer> buffers() const {
     std::vector<Buffer> all{Buffer::gradients};
-    for (const StateEntry& entry : state) all.push_back(entry.buffer);
+    for (const StateEntry& entry : state) {
+      all.push_back(entry.buffer);
+      if (entry.buffer == Buffer::outer_momentum) all.push_back(Buffer::last_average);
+    }
     return all;
   }
 };

@@ -20,8 +20,10 @@ int widest_stage(const Topology& topology);
 /// A sum over all ranks, which leaves the same bits on each.
 class Allreduce {
  public:
-  /// The constructor is collective.
-  Allreduce(Fabric& fabric, const Topology& topology, AllreduceAlgorithm algorithm);
+  /// The constructor is collective. With `between_nodes`, only ranks with the same local rank sum with each
+  /// other, which needs `hierarchical` and nodes of one size.
+  Allreduce(Fabric& fabric, const Topology& topology, AllreduceAlgorithm algorithm,
+            bool between_nodes = false);
 
   /// The result is never `automatic`.
   AllreduceAlgorithm algorithm() const { return algorithm_; }

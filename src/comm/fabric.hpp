@@ -14,8 +14,8 @@
 
 namespace trainer::comm {
 
-using Kernel =
-    std::variant<FindAbsMax, PackTensors, UnpackTensors, AddTerms, ComputeDots, AddDots, AdasumMerge>;
+using Kernel = std::variant<FindAbsMax, PackTensors, UnpackTensors, AddTerms, AddScaled, ComputeDots, AddDots,
+                            AdasumMerge>;
 
 /// The operations of one task. They are only queued, and take effect one after another.
 class Task {

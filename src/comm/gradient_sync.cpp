@@ -2,6 +2,7 @@
 
 #include <array>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace trainer::comm {
@@ -50,32 +51,96 @@ class LocalUpdate : public GradientSync {
   std::size_t applied_ = 0;
 };
 
+/// Returns the buffers that ranks which train alone send when they meet.
+TrainingState averaged_entries(TrainingState state, const SyncOptions& options) {
+  std::erase_if(state, [&](const StateEntry& entry) {
+    return options.outer_momentum > 0 &&
+           (entry.buffer == Buffer::momentum || entry.buffer == Buffer::outer_momentum);
+  });
+  return state;
+}
+
 /// Lets each rank train alone. When they meet, the training state becomes its mean over the ranks.
+///
+/// With an outer momentum (SlowMo: Wang et al., 2020; DiLoCo: Douillard et al., 2023), the weights travel as
+/// their change d since the last average, which 16 bits hold well enough. With u as Buffer::outer_momentum,
+///   u = outer_momentum * u + mean(d)
+///   weight = last_average + mean(d) + outer_momentum * u
+/// Running statistics take only mean(d). The optimiser's own momentum does not travel, but starts again from
+/// zero.
 class ModelAveraging final : public LocalUpdate {
  public:
-  ModelAveraging(const SyncParts& parts, const ExchangeOptions& options, int period)
+  ModelAveraging(const SyncParts& parts, const SyncOptions& options)
       : LocalUpdate(parts),
-        exchange_(*parts.fabric, parts.ranks.topology(), parts.network, options),
-        period_(period) {}
+        exchange_(*parts.fabric, parts.ranks.topology(), parts.network, options.exchange),
+        averaged_(averaged_entries(parts.state, options)),
+        period_(options.average_every.value()),
+        outer_momentum_(options.outer_momentum) {}
 
   int sync_period() const override { return period_; }
   std::optional<AllreduceAlgorithm> algorithm() const override { return exchange_.algorithm(); }
 
+  void begin_step(const std::optional<UpdateRule>& rule) override {
+    LocalUpdate::begin_step(rule);
+    if (outer_momentum_ > 0 && !std::exchange(has_trained_alone_, true))
+      compute({add_scaled(Buffer::last_average, 0, Buffer::weights, 1)});
+  }
+
   void synchronize_replicas() override {
+    has_trained_alone_ = false;
+    if (outer_momentum_ > 0) compute(add_last_average(1, -1));
     Parameters& parameters = parts().parameters;
     const std::size_t buckets = exchange_.buckets().size();
-    for (const StateEntry& entry : parts().state) {
+    for (const StateEntry& entry : averaged_) {
       for (std::size_t bucket = 0; bucket < buckets; ++bucket)
         exchange_.start(bucket, parameters.data(entry.buffer));
     }
-    for (const StateEntry& entry : parts().state) {
-      for (std::size_t bucket = 0; bucket < buckets; ++bucket) exchange_.wait();
-      parameters.rescale(entry.buffer, exchange_.scale());
-    }
+    for (std::size_t i = 0; i < averaged_.size() * buckets; ++i) exchange_.wait();
+    if (outer_momentum_ > 0) take_outer_step();
+    for (const StateEntry& entry : averaged_)
+      parameters.rescale(entry.buffer, outer_momentum_ > 0 && entry.has_statistics ? 1 : exchange_.scale());
     agree_on_loss_scale();
   }
 
  private:
+  AddScaled add_scaled(Buffer to, float keep, Buffer from, float factor,
+                       std::optional<Range> part = {}) const {
+    const Range range = part.value_or(parts().network.trained());
+    Parameters& parameters = parts().parameters;
+    return {parameters.data(to) + range.offset, keep, parameters.data(from) + range.offset, factor,
+            range.size};
+  }
+
+  /// Returns the kernels that add it to the weights and to their moving average.
+  std::vector<AddScaled> add_last_average(float keep, float factor) const {
+    std::vector<AddScaled> kernels;
+    for (const StateEntry& entry : averaged_) {
+      if (entry.has_statistics)
+        kernels.push_back(add_scaled(entry.buffer, keep, Buffer::last_average, factor));
+    }
+    return kernels;
+  }
+
+  void compute(const std::vector<AddScaled>& kernels) const {
+    parts().fabric->start({"outer momentum"}, [&](Task& task) {
+      for (const AddScaled& kernel : kernels) task.compute(kernel);
+    });
+    parts().fabric->wait();
+  }
+
+  void take_outer_step() const {
+    std::vector<AddScaled> kernels = add_last_average(exchange_.scale(), 1);
+    kernels.insert(kernels.begin(),
+                   add_scaled(Buffer::outer_momentum, outer_momentum_, Buffer::weights, exchange_.scale()));
+    for (const Parameter& parameter : parts().network.parameters) {
+      if (is_statistic(parameter.role) || parameter.range.offset < parts().network.trained().offset) continue;
+      kernels.push_back(
+          add_scaled(Buffer::weights, 1, Buffer::outer_momentum, outer_momentum_, parameter.padded()));
+    }
+    compute(kernels);
+    parts().parameters.rescale(Buffer::momentum, 0);
+  }
+
   /// All ranks take the most cautious state.
   void agree_on_loss_scale() {
     const LossScale own = parts().parameters.loss_scale();
@@ -87,7 +152,10 @@ class ModelAveraging final : public LocalUpdate {
   }
 
   Exchange exchange_;
+  TrainingState averaged_;
   int period_;
+  float outer_momentum_;
+  bool has_trained_alone_ = false;
 };
 
 /// Returns the indices of the buckets that travel during the next forward pass.
@@ -107,7 +175,7 @@ class GradientAllreduce final : public GradientSync {
  public:
   GradientAllreduce(const SyncParts& parts, const SyncOptions& options)
       : parts_(parts),
-        exchange_(*parts.fabric, parts.ranks.topology(), parts.network, options.exchange),
+        exchange_(*parts.fabric, parts.ranks.topology(), parts.network, options.exchange, parts.node),
         late_(choose_late_buckets(parts, options, exchange_.buckets())) {
     for (std::size_t bucket = 0; bucket < exchange_.buckets().size(); ++bucket) {
       if (bucket < late_.offset || bucket >= late_.end()) eager_buckets_.push_back(bucket);
@@ -123,6 +191,7 @@ class GradientAllreduce final : public GradientSync {
   }
 
   void after_forward(int layer) override {
+    sum_node_within(Phase::forward);
     if (!late_in_flight_ || layer + 1 < first_layer_of(late_.end() - 1)) return;
     apply_late_buckets();
     parts_.phases.enter(Phase::forward);
@@ -131,6 +200,7 @@ class GradientAllreduce final : public GradientSync {
   void after_backward(int layer) override {
     while (sent_ < eager_buckets_.size() && first_layer_of(eager_buckets_[sent_]) >= layer)
       send(eager_buckets_[sent_++]);
+    sum_node_within(Phase::backward);
     if (!parts_.parameters.prefers_early_updates()) return;
     const std::size_t applied_before = applied_;
     while (applied_ < sent_ && exchange_.is_ready()) apply(eager_buckets_[applied_++], rule_);
@@ -139,9 +209,11 @@ class GradientAllreduce final : public GradientSync {
 
   void finish_backward() override {
     while (applied_ < eager_buckets_.size()) apply(eager_buckets_[applied_++], rule_);
-    if (late_.size > 0 || !rule_) return;
-    parts_.phases.enter(Phase::optimizer);
-    parts_.parameters.finish_update(*rule_);
+    if (late_.size == 0 && rule_) {
+      parts_.phases.enter(Phase::optimizer);
+      parts_.parameters.finish_update(*rule_);
+    }
+    wait_for_node();
   }
 
   void end_step() override {
@@ -161,6 +233,21 @@ class GradientAllreduce final : public GradientSync {
 
   void send(std::size_t bucket) { exchange_.start(bucket, parts_.parameters.gradients()); }
 
+  void sum_node_within(Phase phase) {
+    if (!exchange_.can_sum_node()) return;
+    parts_.phases.enter(Phase::communication);
+    while (exchange_.can_sum_node()) exchange_.sum_node();
+    parts_.phases.enter(phase);
+  }
+
+  /// The next pass reads the weights that the node's other ranks update, and overwrites the gradients that
+  /// they sum.
+  void wait_for_node() {
+    if (parts_.node == nullptr) return;
+    parts_.phases.enter(Phase::communication);
+    parts_.node->wait_for_all(parts_.node->arrive());
+  }
+
   /// Buckets come back in the order in which they were sent.
   void apply(std::size_t bucket, const std::optional<UpdateRule>& rule) {
     parts_.phases.enter(Phase::communication, static_cast<int>(bucket));
@@ -172,6 +259,7 @@ class GradientAllreduce final : public GradientSync {
   void apply_late_buckets() {
     for (std::size_t bucket = late_.offset; bucket < late_.end(); ++bucket) apply(bucket, late_rule_);
     if (late_rule_) parts_.parameters.finish_update(*late_rule_);
+    wait_for_node();
     late_in_flight_ = false;
   }
 
@@ -194,8 +282,7 @@ class GradientAllreduce final : public GradientSync {
 
 std::unique_ptr<GradientSync> make_gradient_sync(const SyncParts& parts, const SyncOptions& options) {
   if (parts.fabric == nullptr) return std::make_unique<LocalUpdate>(parts);
-  if (options.average_every)
-    return std::make_unique<ModelAveraging>(parts, options.exchange, *options.average_every);
+  if (options.average_every) return std::make_unique<ModelAveraging>(parts, options);
   return std::make_unique<GradientAllreduce>(parts, options);
 }
 
@@ -210,7 +297,9 @@ std::size_t late_gradient_bytes(const SyncParts& parts, const SyncOptions& optio
 
 double summed_bytes_per_step(const SyncParts& parts, const SyncOptions& options) {
   const double bytes = parts.network.trained().size * size_of(options.exchange.wire);
-  return options.average_every ? bytes * parts.state.size() / *options.average_every : bytes;
+  return options.average_every
+             ? bytes * averaged_entries(parts.state, options).size() / *options.average_every
+             : bytes;
 }
 
 }  // namespace trainer::comm

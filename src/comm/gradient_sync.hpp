@@ -55,6 +55,8 @@ struct SyncOptions {
   ExchangeOptions exchange;
   /// If this is set, ranks train alone and average their training state after this many steps.
   std::optional<int> average_every;
+  /// If this is positive, the state must have Buffer::outer_momentum.
+  float outer_momentum = 0;
   bool sync_batch_norm = false;
   /// Clipping and Muon change no weight until all gradients have arrived.
   bool updates_at_once = false;
@@ -68,6 +70,7 @@ struct SyncParts {
   Fabric* fabric;  ///< It is null on one rank.
   Communicator& ranks;
   PhaseListener& phases;
+  SharedNode* node = nullptr;  ///< It is the Plan's node_group.
 };
 
 /// Every rank must call this.

@@ -34,7 +34,7 @@ struct DeviceSpan {
 
 /// A contiguous part of one tensor, small enough for one GPU thread block.
 struct TensorChunk {
-  static constexpr std::size_t max_size = 16384;
+  static constexpr std::size_t max_size = Parameter::chunk_size;
 
   std::size_t flat = 0;  ///< This is its offset in the flat buffer.
   std::size_t wire = 0;  ///< This is its offset in the wire buffer, where chunks are contiguous.
@@ -70,6 +70,15 @@ struct AddTerms {
   DeviceSpan sum;
   const void* from = nullptr;
   int terms = 0;
+};
+
+/// Computes to = keep * to + factor * from.
+struct AddScaled {
+  float* to = nullptr;
+  float keep = 1;
+  const float* from = nullptr;
+  float factor = 1;
+  std::size_t count = 0;
 };
 
 struct DotProducts {

@@ -14,6 +14,17 @@ struct Topology {
   std::vector<int> nodes{0};
 
   int size() const { return static_cast<int>(nodes.size()); }
+  /// Returns the ranks of this rank's node, in order.
+  std::vector<int> node_ranks() const {
+    std::vector<int> ranks;
+    for (int other = 0; other < size(); ++other) {
+      if (nodes[other] == nodes[rank]) ranks.push_back(other);
+    }
+    return ranks;
+  }
+  int local_rank() const {
+    return static_cast<int>(std::count(nodes.begin(), nodes.begin() + rank, nodes[rank]));
+  }
 };
 
 /// A group of ranks that split an array into shards. One member sums each shard.

@@ -28,6 +28,8 @@ void check_communication(const CommunicationOptions& options) {
     exclude(options.average_every, *of_gradients, "ranks that train alone exchange no gradients");
   }
   exclude(options.average_every, options.sync_batch_norm, "ranks that train alone share no statistics");
+  if (options.outer_momentum() > 0 && options.average_every() == 0)
+    throw InputError("--outer-momentum has no effect without --average-every; add that, or drop it");
 }
 
 void drop_idle(AnyOption& idle, const AnyOption& cause, const std::string& refusal) {

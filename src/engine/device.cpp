@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "backend/cpu/cpu.hpp"
 #include "comm/autotune.hpp"
 #include "comm/collective.hpp"
 #include "engine/sync_options.hpp"
+#include "launch/memory_limit.hpp"
 #include "support/checksum.hpp"
 #include "support/environment.hpp"
 #include "support/progress.hpp"
@@ -176,14 +178,30 @@ std::unique_ptr<Device> make_device(const Config& config, const Job& job, int th
 
 }  // namespace
 
-void Device::share_muon(Communicator& ranks) {
-  if (fabric() == nullptr) return;
-  const comm::Topology topology = ranks.topology();
+bool Device::are_nodes_alike(Communicator& ranks) const {
   const DeviceInfo own = info();
   // cuBLASLt chooses its kernels by the GPU and by how many filters a rank has.
-  const std::string kind = fmt::format("{} {} {}", own.model, own.instruction_set,
-                                       std::ranges::count(topology.nodes, topology.nodes[topology.rank]));
-  muon_group_.emplace(*fabric(), topology, all_equal(ranks, checksum(kind)));
+  return all_equal(ranks, checksum(fmt::format("{} {} {}", own.model, own.instruction_set,
+                                               ranks.topology().node_ranks().size())));
+}
+
+void Device::share_muon(Communicator& ranks) {
+  if (fabric() != nullptr) muon_group_.emplace(*fabric(), ranks.topology(), are_nodes_alike(ranks));
+}
+
+std::unique_ptr<comm::SharedNode> share_node(Device& device, Communicator& ranks, const Plan& plan,
+                                             const comm::SyncOptions& sync, int threads) {
+  if (device.kind() != BackendKind::cpu || ranks.size() == 1 || sync.average_every || sync.exchange.adasum)
+    return nullptr;
+  AllreduceAlgorithm algorithm = sync.exchange.algorithm;
+  if (algorithm == AllreduceAlgorithm::automatic)
+    algorithm = default_allreduce(device.fabric()->knows_topology(), comm::widest_stage(ranks.topology()));
+  // Every rank maps all of its node's gradients, which would count against ulimit -v.
+  const bool is_unlimited = process_memory_limit().bytes == std::numeric_limits<std::size_t>::max();
+  if (algorithm == AllreduceAlgorithm::library || !device.are_nodes_alike(ranks) ||
+      !on_all(ranks, is_unlimited))
+    return nullptr;
+  return comm::SharedNode::open(ranks, plan, threads);
 }
 
 std::unique_ptr<Device> choose_device(const Config& config, const Job& job, int threads) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "comm/gradient_sync.hpp"
 #include "comm/job.hpp"
 #include "comm/shared_muon.hpp"
 #include "comm/sync_batch_norm.hpp"
@@ -52,6 +53,8 @@ class Device {
   /// Returns the value for Plan::norm_group.
   NormGroup* norm_group() { return norm_group_ ? &*norm_group_ : nullptr; }
 
+  /// Collective. Returns whether all nodes have the same processors, and as many ranks.
+  bool are_nodes_alike(Communicator& ranks) const;
   /// Collective. Divides Muon's filters among the ranks, if there are several.
   void share_muon(Communicator& ranks);
   /// Returns the value for Plan::muon_group.
@@ -67,6 +70,11 @@ class Device {
 
 /// Collective. Throws SharedError if --backend or --precision cannot be had.
 std::unique_ptr<Device> choose_device(const Config& config, const Job& job, int threads);
+
+/// Collective. Returns null unless the ranks of a node can sum and update in shared memory with this
+/// exchange.
+std::unique_ptr<comm::SharedNode> share_node(Device& device, Communicator& ranks, const Plan& plan,
+                                             const comm::SyncOptions& sync, int threads);
 
 /// Collective. Opens a GPU on every rank, or returns null on every rank if --backend comes to CPUs. Throws
 /// SharedError if a GPU that was asked for or granted cannot be used, or would be shared.

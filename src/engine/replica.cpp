@@ -59,8 +59,12 @@ Replica::Replica(Resources& resources, RunPlan plan, const comm::SyncOptions& sy
     spare_bytes = require_plan_fits(resources, plan_);
     spare_gpu_bytes = require_plan_fits_gpu(resources, plan_);
   });
+  if (plan_.trains())
+    node_ = share_node(*resources.device, ranks, plan_.backend, sync, resources.thread_budget.threads);
   run_collectively(ranks, [&] {
-    backend_ = resources.device->open(plan_.backend, [&resources] { resources.watchdog.heartbeat(); });
+    Plan with_node = plan_.backend;
+    with_node.node_group = node_.get();
+    backend_ = resources.device->open(with_node, [&resources] { resources.watchdog.heartbeat(); });
   });
   load_resident_data(resources, plan_, backend_->compute(), spare_gpu_bytes);
   if (!timeline_path.empty()) {
@@ -149,9 +153,13 @@ void Replica::open_loaders(std::size_t spare_bytes) {
 }
 
 comm::SyncParts Replica::sync_parts() {
-  return {plan_.network(),        plan_.backend.state,
-          backend_->parameters(), resources_.device->fabric(),
-          resources_.job.ranks,   *tracer_};
+  return {plan_.network(),
+          plan_.backend.state,
+          backend_->parameters(),
+          resources_.device->fabric(),
+          resources_.job.ranks,
+          *tracer_,
+          node_.get()};
 }
 
 }  // namespace trainer

@@ -68,6 +68,7 @@ class Replica {
   Resources& resources_;
   RunPlan plan_;
   comm::SyncOptions sync_options_;
+  std::unique_ptr<comm::SharedNode> node_;
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Timeline> timeline_;
   std::unique_ptr<StepListener> tracer_;

@@ -10,11 +10,13 @@ namespace trainer {
 namespace {
 
 /// A run that only evaluates needs no optimiser.
-TrainingState state_for(const BatchSplit& split, const OptimizerOptions& optimizer) {
+TrainingState state_for(const BatchSplit& split, const Config& config) {
+  const OptimizerOptions& optimizer = config.optimizer;
   if (split.batch_size == 0) return {weights_entry};
   TrainingState state{weights_entry, momentum_entry};
   if (uses_adamw(optimizer.kind())) state.push_back(second_moment_entry);
   if (optimizer.ema() > 0) state.push_back(moving_average_entry);
+  if (config.communication.outer_momentum() > 0 && split.ranks > 1) state.push_back(outer_momentum_entry);
   return state;
 }
 
@@ -89,10 +91,11 @@ RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchS
                       .accumulates = split.batches > 1,
                       .label_smoothing = static_cast<float>(resources.spec.optimizer.label_smoothing()),
                       .norm_group = resources.device->norm_group(),
-                      .state = state_for(split, resources.spec.optimizer),
+                      .state = state_for(split, resources.spec),
                       .evaluation_network = build_network(card, card.validation.image_size),
                       .uses_muon = resources.spec.optimizer.kind() == OptimizerKind::muon,
-                      .muon_group = resources.device->muon_group()},
+                      .muon_group = resources.device->muon_group(),
+                      .uses_lars = resources.spec.optimizer.kind() == OptimizerKind::lars},
           .training_loader = plan_loader(resources, card, Mode::training, split.batch_size),
           .validation_loader = plan_loader(resources, card, Mode::evaluation, validation_batch)};
 }

@@ -19,6 +19,8 @@ inline comm::SyncOptions sync_options(const CommunicationOptions& options) {
   if (options.fp16_allreduce()) sync.exchange.wire = comm::DataType::fp16;
   if (options.bf16_allreduce()) sync.exchange.wire = comm::DataType::bf16;
   if (options.average_every() > 0) sync.average_every = options.average_every();
+  sync.outer_momentum = static_cast<float>(options.outer_momentum());
+  if (sync.outer_momentum > 0) sync.exchange.wire = comm::DataType::bf16;
   return sync;
 }
 

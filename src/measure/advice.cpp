@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 
 namespace trainer {
 namespace {
@@ -35,6 +36,23 @@ std::optional<std::string> advise_on_data_wait(const Record& record, long rank, 
   if (timed.timed_steps * timed.step_seconds.mean < least_seconds || share <= 0.1) return std::nullopt;
   return fmt::format("waiting for data takes {:.0f}% of a step on rank {}. {}", 100 * share, rank,
                      remedy_for_data_wait(record, is_bound_by_reads));
+}
+
+std::optional<std::string> advise_on_slow_link(const Record& record, double seconds) {
+  constexpr double least_seconds = 5, ten_gigabits = 1.25e9;
+  const double step = record.throughput.value().step_seconds.mean;
+  const double bytes = record.model.summed_bytes_per_step.value_or(0);
+  if (record.layout.nodes < 2 || record.layout.oversubscribed || record.number("average_every") > 0 ||
+      record.text("sync_batch_norm") == "true" || record.throughput->timed_steps * step < least_seconds ||
+      seconds < step / 3 || bytes / step > ten_gigabits / 2)
+    return std::nullopt;
+  // An average takes about as long as this step would in fp32, and should add at most a tenth.
+  const double period = std::min(10 * step * record.model.gradient_bytes / bytes / (step - seconds), 256.0);
+  return fmt::format(
+      "the link between the nodes holds this run back: it moves {:.2g} Gbit/s, and waiting for it takes "
+      "{:.0f}% of a "
+      "step. Give --average-every {} --outer-momentum 0.5",
+      8e-9 * bytes / step, 100 * seconds / step, std::bit_ceil(static_cast<unsigned>(period)));
 }
 
 std::optional<std::string> advise_on_global_batch(std::size_t images, const BatchSplit& split) {

@@ -14,6 +14,10 @@ namespace trainer {
 std::optional<std::string> advise_on_data_wait(const Record& record, long rank, double seconds,
                                                bool is_bound_by_reads);
 
+/// Warns if a slow link between the nodes takes over a third of a step. `seconds` is the shortest of the
+/// ranks' waits for each other, which a slow node would leave short. `record` needs its throughput.
+std::optional<std::string> advise_on_slow_link(const Record& record, double seconds);
+
 /// Warns if an epoch over `images` has only a few steps, or drops over a tenth of them.
 std::optional<std::string> advise_on_global_batch(std::size_t images, const BatchSplit& split);
 

@@ -182,6 +182,10 @@ void Recorder::gather(Status status) {
     for (const std::string& note : rank.notes) notes_.print(fmt::format("on {}, {}", rank.host, note));
   }
 
+  const auto wait_of = [](const RankMetrics& rank) { return rank.phases.communication; };
+  const auto of_link = advise_on_slow_link(record_, wait_of(std::ranges::min(ranks, {}, wait_of)));
+  if (of_link && !std::exchange(has_warned_of_link_, true)) print_warning(*of_link);
+
   if (measured_.loader == nullptr || has_warned_of_data_wait_) return;
   const auto worst =
       std::ranges::max_element(ranks, {}, [](const RankMetrics& rank) { return rank.phases.data_wait; });

@@ -77,6 +77,7 @@ class Recorder : public RecordFile {
   EnergyMeter energy_;
   FirstWarnings notes_;
   bool has_warned_of_data_wait_ = false;
+  bool has_warned_of_link_ = false;
   bool timing_ = false;
   bool has_timed_ = false;
   std::size_t steps_ = 0;

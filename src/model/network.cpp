@@ -1,5 +1,6 @@
 #include "model/network.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace trainer {
@@ -11,6 +12,14 @@ Shape strided(const Shape& input, int stride, int channels) {
 }
 
 }  // namespace
+
+std::vector<Range> Parameter::chunks() const {
+  const std::size_t end = padded().end();
+  std::vector<Range> all;
+  for (std::size_t offset = range.offset; offset < end; offset += chunk_size)
+    all.push_back({offset, std::min(chunk_size, end - offset)});
+  return all;
+}
 
 const Activation& output_of(const Layer& layer) {
   return std::visit([](const auto& any) -> const Activation& { return any.output; }, layer);

@@ -52,11 +52,17 @@ inline bool is_matrix(Role role) { return role == Role::filter || role == Role::
 struct Parameter {
   /// Every parameter starts on a multiple of this many elements. The gaps stay zero.
   static constexpr std::size_t alignment = 16;
+  /// The exchange and the optimiser cut a parameter into chunks of this many elements, from its start.
+  static constexpr std::size_t chunk_size = 16384;
 
   std::string name;                 ///< torchvision's name
   std::vector<std::int64_t> shape;  ///< torchvision's shape; a filter is stored [output][row][column][input]
   Role role = Role::filter;
   Range range;
+
+  /// These two include the gap after the parameter.
+  Range padded() const { return {range.offset, (range.size + alignment - 1) / alignment * alignment}; }
+  std::vector<Range> chunks() const;
 };
 
 /// Resizes, flips and normalises a Batch. Its output has no gradient.

@@ -11,9 +11,17 @@
 namespace trainer {
 
 /// The flat fp32 buffers, laid out as Network::parameters says. All start as zeros.
-enum class Buffer { weights, gradients, momentum, second_moment, moving_average };
+enum class Buffer {
+  weights,
+  gradients,
+  momentum,
+  second_moment,
+  moving_average,
+  outer_momentum,
+  last_average
+};
 
-/// A buffer that outlives a step, as all but the gradients do.
+/// A buffer that outlives a step, as all do but the gradients, and the weights of the ranks' last average.
 struct StateEntry {
   Buffer buffer;
   const char* prefix;   ///< The prefix of its tensors' names in a checkpoint
@@ -24,13 +32,13 @@ inline constexpr StateEntry weights_entry{Buffer::weights, "", true};
 inline constexpr StateEntry momentum_entry{Buffer::momentum, "momentum.", false};
 inline constexpr StateEntry second_moment_entry{Buffer::second_moment, "second_moment.", false};
 inline constexpr StateEntry moving_average_entry{Buffer::moving_average, "moving_average.", true};
+inline constexpr StateEntry outer_momentum_entry{Buffer::outer_momentum, "outer_momentum.", false};
 
 /// Every entry that a checkpoint can hold.
 inline constexpr std::array state_entries{weights_entry, momentum_entry, second_moment_entry,
-                                          moving_average_entry};
+                                          moving_average_entry, outer_momentum_entry};
 
-/// The number of Buffers: the entries and the gradients.
-inline constexpr std::size_t buffer_count = state_entries.size() + 1;
+inline constexpr std::size_t buffer_count = static_cast<std::size_t>(Buffer::last_average) + 1;
 
 /// The entries of one run. The weights are always among them.
 using TrainingState = std::vector<StateEntry>;

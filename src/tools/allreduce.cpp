@@ -28,13 +28,14 @@ struct BucketGroup {
 class AllreduceBenchmark {
  public:
   AllreduceBenchmark(const comm::ExchangeOptions& options, const Network& network, comm::Fabric& fabric,
-                     Communicator& ranks, Watchdog& watchdog)
+                     comm::SharedNode* node, Communicator& ranks, Watchdog& watchdog)
       : fabric_(fabric),
         ranks_(ranks),
         watchdog_(watchdog),
-        exchange_(fabric, ranks.topology(), network, options),
+        exchange_(fabric, ranks.topology(), network, options, node),
         host_(network.flat_size()),
-        flat_(fabric.allocate(host_.size() * sizeof(float))) {}
+        memory_(node == nullptr ? fabric.allocate(host_.size() * sizeof(float)) : nullptr),
+        flat_(node == nullptr ? static_cast<float*>(memory_.get()) : node->data(Buffer::gradients)) {}
 
   AllreduceAlgorithm algorithm() const { return exchange_.algorithm(); }
 
@@ -58,21 +59,23 @@ class AllreduceBenchmark {
   void sum_once(std::span<BucketGroup> groups, int round) {
     const SumPattern pattern(ranks_.rank(), ranks_.size(), round);
     pattern.fill(host_);
-    fabric_.copy(flat_.get(), host_.data(), host_.size() * sizeof(float));
+    barrier(ranks_);  // In shared memory, others may still be reading the last round's terms.
+    fabric_.copy(flat_, host_.data(), host_.size() * sizeof(float));
     for (BucketGroup& group : groups) {
       watchdog_.begin({"the allreduce benchmark", Activity::Kind::shared_work});
       barrier(ranks_);
       const Stopwatch clock;
-      for (std::size_t i = group.first; i < group.end; ++i)
-        exchange_.start(i, static_cast<float*>(flat_.get()));
+      for (std::size_t i = group.first; i < group.end; ++i) exchange_.start(i, flat_);
       for (std::size_t i = group.first; i < group.end; ++i) exchange_.wait();
-      fabric_.copy(host_.data(), flat_.get(), sizeof(float));  // This waits for a GPU.
+      fabric_.copy(host_.data(), flat_, sizeof(float));  // This waits for a GPU.
       group.seconds.push_back(clock.seconds());
     }
-    fabric_.copy(host_.data(), flat_.get(), host_.size() * sizeof(float));
+    fabric_.copy(host_.data(), flat_, host_.size() * sizeof(float));
     for (BucketGroup& group : groups) {
-      for (std::size_t i = group.first; i < group.end; ++i)
-        group.wrong += pattern.count_wrong(host_, exchange_.buckets()[i].range);
+      for (std::size_t i = group.first; i < group.end; ++i) {
+        for (const Range& range : exchange_.summed_ranges(i))
+          group.wrong += pattern.count_wrong(host_, range);
+      }
     }
   }
 
@@ -94,7 +97,8 @@ class AllreduceBenchmark {
   Watchdog& watchdog_;
   comm::Exchange exchange_;
   std::vector<float> host_;
-  std::shared_ptr<void> flat_;
+  std::shared_ptr<void> memory_;
+  float* flat_;
 };
 
 /// The last of several buckets' rows is their sum.
@@ -123,7 +127,10 @@ ExitCode bench_allreduce(const Config& flags, const Job& job) {
   const RunSpec& spec = resources.spec;
   const Network network = build_network(resources.card);
   const comm::ExchangeOptions options = sync_options(spec.communication).exchange;
-  AllreduceBenchmark bench(options, network, *resources.device->fabric(), job.ranks, resources.watchdog);
+  const int threads = resources.thread_budget.threads;
+  const auto node = share_node(*resources.device, job.ranks, {network}, {options}, threads);
+  AllreduceBenchmark bench(options, network, *resources.device->fabric(), node.get(), job.ranks,
+                           resources.watchdog);
 
   Record first = describe_job(spec, job, /*threads=*/1, resources.device->info());
   first.model = {static_cast<long>(network.learned_parameters()),
@@ -139,8 +146,10 @@ ExitCode bench_allreduce(const Config& flags, const Job& job) {
                            options.wire == comm::DataType::fp16   ? "fp16"
                            : options.wire == comm::DataType::bf16 ? "bf16"
                                                                   : "fp32",
-                           record.layout.on_gpus() ? "NCCL" : "MPI", name_of(bench.algorithm()),
-                           job.ranks.size(), record.layout.nodes));
+                           record.layout.on_gpus() ? "NCCL"
+                           : node                  ? "shared memory and MPI"
+                                                   : "MPI",
+                           name_of(bench.algorithm()), job.ranks.size(), record.layout.nodes));
   }
 
   file.run([&] {

@@ -62,9 +62,9 @@ std::optional<Tuning> autotune_exchange(const Resources& resources, Replica& rep
   }
   comm::SyncOptions options = replica.sync_options();
   comm::ExchangeOptions& exchange = options.exchange;
-  const comm::SearchSpace space{
-      .algorithm = exchange.algorithm == AllreduceAlgorithm::automatic && !exchange.adasum,
-      .bucket_size = tunes_bucket_size(resources.spec)};
+  const comm::SearchSpace space{.algorithm = exchange.algorithm == AllreduceAlgorithm::automatic &&
+                                             !exchange.adasum && replica.sync_parts().node == nullptr,
+                                .bucket_size = tunes_bucket_size(resources.spec)};
   if (!exchange.adasum) exchange.algorithm = *algorithm_in_use;
 
   const int ranks = resources.job.ranks.size();

@@ -31,16 +31,20 @@ class CpuParameters final : public Parameters {
   }
   void write(Buffer buffer, const float* values) override;
   void read(Buffer buffer, float* values) override;
-  float* data(Buffer buffer) override { return buffers_[static_cast<int>(buffer)].floats(); }
+  float* data(Buffer buffer) override {
+    return node_ != nullptr ? node_->data(buffer) : buffers_[static_cast<int>(buffer)].floats();
+  }
   void rescale(Buffer buffer, float factor) override;
   void swap_weights_and_average() override;
 
  private:
-  /// Calls work(part) in parallel, for Ranges that cover `range`.
+  /// Calls work(part) in parallel, for Ranges that cover the flat buffers once among the ranks that share
+  /// them.
   template <typename Work>
-  void for_each_part(Range range, const Work& work) const;
+  void change_state(const Work& work);
 
   const ThreadTeam& team_;
+  NodeGroup* node_;
   long flat_size_;
   Range trained_;
   std::vector<Buffer> planned_;

@@ -88,6 +88,13 @@ void run(const AddTerms& kernel, T* sum) {
   }
 }
 
+void run(const AddScaled& kernel) {
+  for (std::size_t i = 0; i < kernel.count; i += width) {
+    const auto kept = hn::Mul(hn::Set(floats, kernel.keep), load(floats, kernel.to + i));
+    store(hn::MulAdd(hn::Set(floats, kernel.factor), load(floats, kernel.from + i), kept), kernel.to + i);
+  }
+}
+
 template <typename T>
 void run(const ComputeDots& kernel, const T* a) {
   constexpr Doubles doubles;

@@ -91,6 +91,11 @@ __global__ void add(T* sum, const T* from, int terms, std::size_t count) {
   store(sum, index, total);
 }
 
+__global__ void add_scaled(comm::AddScaled args) {
+  const unsigned i = thread_number();
+  if (i < args.count) args.to[i] = args.keep * args.to[i] + args.factor * args.from[i];
+}
+
 template <typename T>
 __global__ void compute_dots(AdasumPair pair, const T* a, const T* b) {
   __shared__ double shared[3][block_threads];
@@ -162,6 +167,10 @@ void run(Queue queue, const comm::AddTerms& kernel) {
     launch(queue, thread_each(kernel.sum.count / wire::width), wire::add<decltype(element)>, kernel.sum.data,
            kernel.from, kernel.terms, kernel.sum.count);
   });
+}
+
+void run(Queue queue, const comm::AddScaled& kernel) {
+  launch(queue, thread_each(kernel.count), wire::add_scaled, kernel);
 }
 
 void run(Queue queue, const comm::ComputeDots& kernel) {

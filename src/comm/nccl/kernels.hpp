@@ -9,6 +9,7 @@ void run(Queue queue, const comm::FindAbsMax& kernel);
 void run(Queue queue, const comm::PackTensors& kernel);
 void run(Queue queue, const comm::UnpackTensors& kernel);
 void run(Queue queue, const comm::AddTerms& kernel);
+void run(Queue queue, const comm::AddScaled& kernel);
 void run(Queue queue, const comm::ComputeDots& kernel);
 void run(Queue queue, const comm::AddDots& kernel);
 void run(Queue queue, const comm::AdasumMerge& kernel);

@@ -38,7 +38,8 @@ void store_with_mirror_image(Matrix from, Tile tile, Matrix to) {
 MuonDirections::MuonDirections(ThreadTeam& team, const Plan& plan)
     : team_(team),
       layout_(plan),
-      group_(plan.muon_group),
+      // In shared memory a filter's owner updates it for the node, so nobody else needs its direction.
+      group_(plan.node_group == nullptr ? plan.muon_group : nullptr),
       type_(plan.precision == Precision::bf16 ? ElementType::bf16 : ElementType::fp32),
       method_(type_ == ElementType::bf16 ? GemmMethod::bf16 : GemmMethod::fp32),
       workspaces_(filters().size()) {

@@ -8,7 +8,6 @@
 namespace trainer::cpu {
 namespace {
 
-constexpr long max_chunk_floats = 16384;
 static_assert(Parameter::alignment % cache_line_floats == 0);
 
 void update_running_statistic(Range range, const UpdateRule& rule, FlatBuffers buffers) {
@@ -25,18 +24,16 @@ void update_moving_average(Range range, float share, FlatBuffers buffers) {
 
 }  // namespace
 
-Optimizer::Optimizer(ThreadTeam& team, const Plan& plan) : team_(team), muon_(team, plan) {
+Optimizer::Optimizer(ThreadTeam& team, const Plan& plan)
+    : team_(team), node_(plan.node_group), muon_(team, plan) {
   for (const Parameter& parameter : plan.network.parameters) {
     std::optional<std::size_t> muon_filter;
     for (std::size_t i = 0; i < muon_.filters().size(); ++i) {
       if (muon_.filters()[i].range.offset == parameter.range.offset) muon_filter = i;
     }
-    const Partition partition =
-        Partition::by_size(padded(parameter.range.size), max_chunk_floats, cache_line_floats);
-    for (long i = 0; i < partition.count(); ++i) {
-      const Range range{parameter.range.offset + partition[i].begin,
-                        static_cast<std::size_t>(partition[i].size)};
-      chunks_.push_back({range, parameter.role, i + 1 == partition.count(),
+    for (const Range& range : parameter.chunks()) {
+      if (node_ != nullptr && !node_->owns(range)) continue;
+      chunks_.push_back({range, parameter.role, range.end() >= parameter.range.end(),
                          range.offset - parameter.range.offset, muon_filter});
     }
   }
@@ -112,12 +109,12 @@ void Optimizer::apply_muon_direction(const Chunk& chunk, std::size_t filter, con
   muon_update(chunk.range, rule, direction, muon_.filters()[filter].direction_scale(), buffers);
 }
 
-double Optimizer::learned_gradient_norm(std::span<const Chunk> chunks) {
+double Optimizer::learned_gradient_norm(std::span<const Chunk> chunks) const {
   double squares = 0;
   for (const Chunk& chunk : chunks) {
     if (!is_statistic(chunk.role)) squares += chunk.gradient_squares;
   }
-  return std::sqrt(squares);
+  return std::sqrt(node_ != nullptr ? node_->sum(squares) : squares);
 }
 
 void Optimizer::compute_trust_ratios(std::span<Chunk> chunks, const UpdateRule& rule) {

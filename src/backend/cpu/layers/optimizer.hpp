@@ -27,6 +27,12 @@ class Optimizer {
   /// If it needs_all_gradients(), `range` must be all that is trained.
   void update(Range range, const UpdateRule& rule, FlatBuffers buffers);
 
+  /// Calls work(range) in parallel, for the ranges of the whole buffer that this rank would update.
+  template <typename Work>
+  void for_each_own_range(const Work& work) const {
+    team_.parallel_for_chunked(std::ssize(chunks_), 16, [&](long i) { work(chunks_[i].range); });
+  }
+
  private:
   struct Chunk {
     Range range;  ///< Whole cache lines, including the gap after the parameter.
@@ -40,13 +46,14 @@ class Optimizer {
   };
 
   void sum_chunks_squares(std::span<Chunk> chunks, const UpdateRule& rule, FlatBuffers buffers) const;
-  static double learned_gradient_norm(std::span<const Chunk> chunks);
+  double learned_gradient_norm(std::span<const Chunk> chunks) const;
   static void compute_trust_ratios(std::span<Chunk> chunks, const UpdateRule& rule);
   void compute_muon_directions(std::span<Chunk> chunks, const UpdateRule& rule, FlatBuffers buffers);
   void apply_muon_direction(const Chunk& chunk, std::size_t filter, const UpdateRule& rule,
                             FlatBuffers buffers) const;
 
   const ThreadTeam& team_;
+  NodeGroup* node_;
   MuonDirections muon_;
   std::vector<Chunk> chunks_;  // They are sorted by offset, and none spans two parameters.
 };

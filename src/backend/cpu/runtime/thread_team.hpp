@@ -56,6 +56,7 @@ class ThreadTeam {
   /// Calls work(i) for each i in [0, count), handing a thread at most `limit` of them at a time.
   template <typename Work>
   void parallel_for_chunked(long count, long limit, const Work& work) const {
+    if (count == 0) return;
     const Partition partition =
         Partition::by_size(count, std::min(limit, ceil_div(count, target_task_count())));
     parallel_for(partition.count(), [&](long task, int) {
