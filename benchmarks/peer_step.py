@@ -1,4 +1,4 @@
-"""Times ResNet50 training steps in PyTorch on random data, the work that `trainer bench` times.
+"""Times a ResNet's training steps in PyTorch on random data, the work that `trainer bench` times.
 
 Prints one line of JSON. peers.py runs it in the peers' own environments, one of which has Python 3.9.
 """
@@ -19,10 +19,16 @@ def main() -> None:
     parser.add_argument("peer", choices=["horovod", "channels_last", "autocast"])
     for name in ("--image-size", "--batch-size", "--threads", "--warmup", "--steps"):
         parser.add_argument(name, type=int, required=True)
+    parser.add_argument("--model", default="resnet50")
     options = parser.parse_args()
 
     torch.set_num_threads(options.threads)
-    model = torchvision.models.resnet50(num_classes=CLASSES)
+    if options.model in torchvision.models.list_models():
+        model = torchvision.models.get_model(options.model, num_classes=CLASSES)
+    else:
+        import timm
+
+        model = timm.create_model(options.model, num_classes=CLASSES)
     images = torch.randn(options.batch_size, 3, options.image_size, options.image_size)
     labels = torch.randint(CLASSES, (options.batch_size,))
     if options.peer != "horovod":

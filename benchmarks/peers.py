@@ -30,9 +30,18 @@ class Work:
     threads: int
     warmup: int
     steps: int
+    model: str = "resnet50"
 
     def flags(self) -> list[object]:
-        return ["--image-size", self.image_size, "--batch-size", self.batch_size, "--threads", self.threads]
+        sizes: list[object] = [
+            "--image-size",
+            self.image_size,
+            "--batch-size",
+            self.batch_size,
+            "--threads",
+            self.threads,
+        ]
+        return sizes if self.model == "resnet50" else [*sizes, "--model", self.model]
 
 
 @dataclass(frozen=True)
@@ -130,6 +139,8 @@ def compare(work: Work, options: argparse.Namespace) -> None:
         ),
         "FMA peak": partial(time_fma_peak, work),
     }
+    if work.model != "resnet50":
+        contestants = {name: contestants[name] for name in ("tuned PyTorch", "trainer")}
     if options.bf16:
         contestants["trainer, bf16"] = partial(time_trainer, work, "--precision", "bf16")
         contestants["tuned PyTorch, bf16 autocast"] = partial(time_peer, work, "autocast")
@@ -161,6 +172,7 @@ def compare(work: Work, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", choices=[224, 64], default=[224, 64])
+    parser.add_argument("--model", default="resnet50", help="any other is timed only beside tuned PyTorch")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
@@ -172,7 +184,7 @@ def main() -> None:
     options = parser.parse_args()
     for size in options.sizes:
         batch_size, steps = (32, 2) if size == 224 else (128, 4)
-        compare(Work(size, batch_size, options.threads, warmup=2, steps=steps), options)
+        compare(Work(size, batch_size, options.threads, warmup=2, steps=steps, model=options.model), options)
 
 
 if __name__ == "__main__":

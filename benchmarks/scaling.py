@@ -130,13 +130,18 @@ def compare_algorithms() -> None:
         print(f"| {link} | {' | '.join(f'{cell:.0f}' for cell in cells)} |", flush=True)
 
 
-def compare_accuracy(data: Path, seeds: list[int], epochs: int, mode: list[str]) -> None:
+def compare_accuracy(data: Path, seeds: list[int], epochs: list[int], optimizer: str) -> None:
     """Trains on one node, and on two at 1 Gbit/s that share its batch and send only averages."""
     recipe = ["--config", "tiny-imagenet-fast", "--image-size", 64, "--global-batch-size", 128]
-    recipe += ["--optimizer", "adamw", "--lr", 0.003, "--head-lr-factor", 1, "--wd", 0.1]
-    flags = [*recipe, "--no-cuda", "--threads", 1, "--epochs", epochs]
+    recipe += ["--optimizer", optimizer, "--head-lr-factor", 1]
+    recipe += ["--lr", 0.003, "--wd", 0.1] if optimizer == "adamw" else ["--lr", 0.1, "--wd", 5e-4]
+    flags = [*recipe, "--no-cuda", "--threads", 1]
+    by_nodes = {
+        1: ["--epochs", epochs[0]],
+        2: ["--epochs", epochs[1], "--average-every", 32, "--outer-momentum", 0.5],
+    }
     print(f"\n| Seed | Nodes | Seconds | Top-1 | Validation loss |\n{'|---' * 5}|")
-    for seed, nodes in product(seeds, (1, 2)):
+    for seed, nodes in product(seeds, by_nodes):
         with tempfile.TemporaryDirectory() as folder, gigabit_links():
             path = Path(folder) / "record.json"
             outputs = [
@@ -148,7 +153,7 @@ def compare_accuracy(data: Path, seeds: list[int], epochs: int, mode: list[str])
                 f"{folder}/{{epoch}}.safetensors",
             ]
             program = [ROOT / "build/bin/trainer", "--train-dir", data / "train", "--val-dir", data / "val"]
-            output_of([*srun(nodes, nodes), *program, *flags, *outputs, "--seed", seed, *mode * (nodes - 1)])
+            output_of([*srun(nodes, nodes), *program, *flags, *outputs, "--seed", seed, *by_nodes[nodes]])
             record = json.loads(path.read_text())
         last = record["epochs"][-1]
         scores = f"{100 * last['val_top1']:.1f} | {last['val_loss']:.3f}"
@@ -164,13 +169,13 @@ def main() -> None:
     )
     parser.add_argument("--data", type=Path, help="only train on DATA/train and DATA/val, over a slow link")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--epochs", type=int, nargs=2, default=[8, 9], help="on one node, and on two")
+    parser.add_argument("--optimizer", choices=["sgd", "adamw"], default="sgd")
     options = parser.parse_args()
     if "MINI_SLURM_DIR" not in os.environ or len(os.sched_getaffinity(0)) < 2:
         sys.exit("needs two cores and the test cluster; start it with scaling.sh")
     if options.data:
-        mode = ["--average-every", "32", "--outer-momentum", "0.5"]
-        compare_accuracy(options.data.resolve(), options.seeds, options.epochs, mode)
+        compare_accuracy(options.data.resolve(), options.seeds, options.epochs, options.optimizer)
         return
     if "trainer" not in options.skip:
         compare_scaling(options.rounds, with_horovod="horovod" not in options.skip)

@@ -31,7 +31,7 @@ trainer_test(unit
           backend/cpu/inner_product_test.cpp backend/cpu/muon_layout_test.cpp comm/buckets_test.cpp comm/plan_test.cpp
           weights/class_list_test.cpp weights/weights_file_test.cpp
           weights/safetensors_test.cpp checkpoint/checkpoint_names_test.cpp report/arithmetic_test.cpp
-          report/run_test.cpp engine/memory_plan_test.cpp engine/step_test.cpp train/replan_test.cpp
+          report/run_test.cpp measure/advice_test.cpp engine/memory_plan_test.cpp engine/step_test.cpp train/replan_test.cpp
           train/resume_test.cpp train/schedule_test.cpp train/time_left_test.cpp tools/doctor/binding_test.cpp
           tools/accept/checks_test.cpp tools/screen/verdicts_test.cpp tools/supervise/recovery_test.cpp
           cli/options_test.cpp

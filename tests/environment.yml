@@ -6,6 +6,7 @@ dependencies:
   - python=3.11
   - pytorch=*=cpu_mkl*
   - torchvision=0.27.1=cpu*
+  - timm
   - huggingface_hub
   - onnx
   - onnxruntime

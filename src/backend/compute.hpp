@@ -42,13 +42,17 @@ class Compute {
   /// In training, the batch's mean and unbiased variance go to their ranges of the gradient buffer.
   virtual void forward(const ConvLayer& layer, Pass pass) = 0;
   virtual void forward(const MaxPoolLayer& layer, Pass pass) = 0;
+  virtual void forward(const AveragePoolLayer& layer, Pass pass) = 0;
   /// Adds the batch to the score.
   virtual void forward(const HeadLayer& layer, Pass pass) = 0;
+  /// Takes the place of all the calls above for a batch that has its features, and gives the same bits.
+  virtual void forward(const HeadLayer& layer, const Batch& batch, Pass pass) = 0;
 
   /// Gradients are those of the batch's mean loss. They may carry the loss scale, which Parameters::update()
   /// removes.
   virtual void backward(const HeadLayer& layer, Pass pass) = 0;
   virtual void backward(const MaxPoolLayer& layer, Pass pass) = 0;
+  virtual void backward(const AveragePoolLayer& layer, Pass pass) = 0;
   virtual void backward(const ConvLayer& layer, Pass pass) = 0;
 
   /// Returns the score since the last call. It waits for the last forward pass, but not for later work.
@@ -57,6 +61,8 @@ class Compute {
   /// Returns an activation as [image][row][column][channel] over the planned batch. Memory is reused, so call
   /// this right after the operation that wrote the activation.
   virtual std::vector<float> read_activation(const Activation& activation, Mode mode) = 0;
+  /// Returns the head's pooled input as [image][channel] over the planned batch. Call it right after forward.
+  virtual std::vector<float> read_features(const HeadLayer& layer, Mode mode) = 0;
   /// Returns an activation's gradient, on the terms of read_activation(). Where a ReLU has made the
   /// activation zero, its gradient may already be zero too.
   virtual std::vector<float> read_activation_gradient(const Activation& activation) = 0;

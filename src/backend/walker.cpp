@@ -12,6 +12,11 @@ constexpr bool is_input = std::is_same_v<std::decay_t<Kind>, InputLayer>;
 
 void walk_forward(const Network& network, Compute& compute, const Batch& batch, Pass pass,
                   const AfterLayer& after_layer) {
+  if (batch.features != nullptr) {
+    compute.forward(network.head(), batch, pass);
+    if (after_layer) after_layer(network.head().output.index);
+    return;
+  }
   const auto forward = [&](const auto& layer) {
     if constexpr (is_input<decltype(layer)>) {
       compute.forward(layer, batch, pass);

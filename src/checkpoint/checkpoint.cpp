@@ -30,6 +30,7 @@ void to_json(Json& json, const EpochSummary& epoch) {
           {"validation_seconds", epoch.val_seconds.value_or(0)}};
   if (epoch.val_images)
     json["validation"] = scores(epoch.val_loss, epoch.val_top1, epoch.val_top5, *epoch.val_images);
+  if (epoch.val_class_mean) json["validation_class_mean"] = *epoch.val_class_mean;
   if (epoch.image_size) json["image_size"] = *epoch.image_size;
   if (epoch.before_changes) json["before_changes"] = true;
   if (epoch.flops) json.update({{"flops", *epoch.flops}, {"node_seconds", epoch.node_seconds.value()}});
@@ -49,6 +50,8 @@ void from_json(const Json& json, EpochSummary& epoch) {
     epoch.val_seconds = json.value("validation_seconds", 0.0);
   }
   if (const int size = json.value("image_size", 0); size > 0) epoch.image_size = size;
+  if (json.contains("validation_class_mean"))
+    epoch.val_class_mean = json.at("validation_class_mean").get<double>();
   if (json.contains("before_changes")) epoch.before_changes = true;
   if (const double flops = json.value("flops", 0.0); flops > 0) {
     epoch.flops = flops;

@@ -12,6 +12,7 @@
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/paths.hpp"
+#include "tools/inference/features.hpp"
 #include "weights/weights_file.hpp"
 
 namespace trainer {
@@ -129,6 +130,7 @@ void require_own_kind(const GivenPath& output, const Config& config) {
     if (output.flag == options.confusion_matrix.flag()) return starts_with("class,images,top1,");
     if (output.flag == options.predictions.flag())
       return starts_with("file,label,prediction") || starts_with("file,class,probability");
+    if (output.flag == options.features.flag()) return starts_with(FeatureCollector::signature());
     return is_own_weights(output.path);
   };
   if (is_own()) return;

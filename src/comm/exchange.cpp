@@ -101,14 +101,14 @@ void Exchange::sum_node() {
 
 void Exchange::start_tasks(std::size_t bucket, float* flat) {
   if (bucket == 0 && plan_.statistics.chunks > 0) {
-    fabric_.start({"statistics", -1, plan_.statistics.count * sizeof(float)},
+    fabric_.start({"statistics", -1, plan_.statistics.count_with_others * sizeof(float)},
                   [&](Task& task) { reduce_statistics(task, flat); });
     tasks_.push_back(true);
   }
   tasks_.push_back(false);
   const PackedBucket& packed = plan_.buckets.at(bucket);
   const TaskLabel label{options_.adasum ? "adasum" : "allreduce", static_cast<int>(bucket),
-                        packed.count * size_of(options_.wire)};
+                        packed.count_with_others * size_of(options_.wire)};
   fabric_.start(label, [&](Task& task) {
     if (plan_.packs) return reduce_learned(task, packed, flat);
     allreduce_.sum(task, {flat + buckets_[bucket].range.offset, packed.count},

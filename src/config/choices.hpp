@@ -34,8 +34,14 @@ constexpr bool uses_adamw(OptimizerKind kind) {
   return kind == OptimizerKind::adamw || kind == OptimizerKind::muon;
 }
 
-enum class Freeze { none, backbone };
-constexpr auto names_of(Freeze /*tag*/) { return std::array{"none", "backbone"}; }
+/// Names the last part that is frozen. From `stem` on, each has one more stage.
+enum class Freeze { none, stem, layer1, layer2, layer3, backbone };
+constexpr auto names_of(Freeze /*tag*/) {
+  return std::array{"none", "stem", "layer1", "layer2", "layer3", "backbone"};
+}
+
+enum class BestBy { top1, class_mean };
+constexpr auto names_of(BestBy /*tag*/) { return std::array{"top1", "class-mean"}; }
 
 enum class BackendKind { automatic, cpu, cuda };
 constexpr auto names_of(BackendKind /*tag*/) { return std::array{"auto", "cpu", "cuda"}; }

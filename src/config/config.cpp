@@ -45,6 +45,10 @@ std::vector<std::string> flags_for(Command command, const Config& config) {
   return flags;
 }
 
+bool analyses_errors(const Config& config) {
+  return !config.output.confusion_matrix().empty() || config.output.mistakes() > 0;
+}
+
 bool tunes_bucket_size(const Config& config) {
   return config.device.autotune() && !config.communication.fusion_threshold_mb.is_given();
 }

@@ -58,6 +58,9 @@ std::vector<std::string> flags_for(Command command, const Config& config);
 /// Returns whether --autotune is to choose the size of the buckets.
 bool tunes_bucket_size(const Config& config);
 
+/// Returns whether `eval` scores each class.
+bool analyses_errors(const Config& config);
+
 /// Returns whether the flags ask to score the images that the weights' training held out of --train-dir.
 inline bool scores_holdout(const Config& flags) {
   return flags.command == Command::eval && flags.data.val_dir().empty();

@@ -111,8 +111,9 @@ void require_inputs(Config& config) {
           "there is nothing to train on; give --train-dir, or time random data with trainer bench");
   require(Command::train, validates || config.output.mllog().empty(),
           "--mllog must log a validation accuracy; give --val-dir or --val-fraction");
-  for (const AnyOption* option : std::initializer_list<const AnyOption*>{
-           &config.training.target_accuracy, &config.training.patience, &config.model.save_best}) {
+  for (const AnyOption* option :
+       std::initializer_list<const AnyOption*>{&config.training.target_accuracy, &config.training.patience,
+                                               &config.training.best_by, &config.model.save_best}) {
     require(Command::train, validates || option->is_default(),
             option->flag() + " is about validation images; give --val-dir or --val-fraction");
   }

@@ -167,13 +167,13 @@ struct ModelOptions {
       "Fine-tune these weights, in safetensors or as torch.save wrote them; they set --model and --stem"};
   Option<Freeze> freeze{"--freeze", syntax::choice(Freeze::none),
       commands::stepping, Effect::result_and_speed(label::with_value<"frozen {}">),
-      "backbone trains only the head, and keeps all other weights and batch norm's statistics"};
+      "Keep the weights and statistics up to and including this part; backbone trains only the head"};
   Option<std::string> save_weights{"--save-weights", syntax::path("FILE", PathUse::output_file),
       Command::train, Effect::local(),
       "Write the final weights as safetensors that torchvision loads"};
   Option<std::string> save_best{"--save-best", syntax::path("FILE", PathUse::output_file),
       Command::train, Effect::shared(),
-      "Keep the weights of the epoch with the highest validation top-1 in this file"};
+      "Keep the weights of the best epoch in this file"};
 };
 
 struct TrainingOptions {
@@ -204,7 +204,10 @@ struct TrainingOptions {
       "Stop at this validation top-1, as 0.6 or 60%, and record the time to it"};
   Option<std::optional<int>> patience{"--patience", syntax::optional_number<int>({1, 1e5}),
       Command::train, Effect::score(),
-      "Stop after this many epochs without a higher validation top-1"};
+      "Stop after this many epochs without a better one"};
+  Option<BestBy> best_by{"--best-by", syntax::choice(BestBy::top1),
+      Command::train, Effect::score(),
+      "What makes an epoch the best: its validation top-1, or the mean of that over the classes"};
   Option<bool> dry_run{"--dry-run", syntax::toggle(),
       commands::stepping, Effect::shared(),
       "Print the plan, its memory and its steps, and write nothing"};
@@ -487,10 +490,16 @@ struct OutputOptions {
       "Write MLPerf Training's log of the run, for the open division"};
   Option<std::string> predictions{"--predictions", syntax::path("FILE", PathUse::output_file),
       commands::inference, Effect::shared(),
-      "Write file,label,prediction as CSV; - is standard output"};
+      "Write each image's prediction as CSV; - is standard output"};
+  Option<std::string> features{"--features", syntax::path("FILE", PathUse::output_file),
+      commands::inference, Effect::shared(),
+      "Write each image's pooled features in fp32, as NumPy's .npy"};
   Option<std::string> confusion_matrix{"--confusion-matrix", syntax::path("FILE", PathUse::output_file),
       Command::eval, Effect::shared(),
-      "Print the accuracy by class, and write it with the confusion matrix as CSV"};
+      "Print each class's precision, recall and F1, and write the confusion matrix as CSV"};
+  Option<int> mistakes{"--mistakes", syntax::number(0, {0, 500}),
+      Command::eval, Effect::shared(),
+      "Put this many of the worst mistakes in the record, with their pictures, for scaling-report"};
 };
 
 // clang-format on

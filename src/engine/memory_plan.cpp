@@ -41,7 +41,7 @@ bool writes_checkpoints(const Resources& resources) { return resources.spec.comm
 std::size_t output_bytes(const Resources& resources, const RunPlan& plan) {
   if (writes_checkpoints(resources)) return (plan.backend.state.size() - 1) * buffer_bytes(plan);
   const RunSpec& spec = resources.spec;
-  if (spec.output.predictions().empty() && spec.output.confusion_matrix().empty()) return 0;
+  if (spec.output.predictions().empty() && !analyses_errors(spec)) return 0;
   // A prediction is copied as it is gathered and sorted, and may become an entry of the confusion matrix.
   constexpr std::size_t prediction_bytes = 96;
   return resources.data.images() * spec.evaluation.top_k() * prediction_bytes;
@@ -55,12 +55,20 @@ std::size_t image_bytes(const Resources& resources, const RunPlan& plan) {
          loader.decoding_bytes;
 }
 
+/// Every rank keeps its images' features until they are written.
+std::size_t feature_bytes(const Resources& resources, const RunPlan& plan) {
+  if (resources.spec.output.features().empty()) return 0;
+  const std::size_t images =
+      resources.data.images() / resources.job.ranks.size() + plan.backend.evaluation_batch;
+  return images * plan.network().head().input.shape.channels * sizeof(float);
+}
+
 /// Returns what a rank has yet to allocate. Buffers pass through every rank's host memory one at a time.
 std::size_t rank_bytes(const Resources& resources, const RunPlan& plan) {
   const int host_buffers = resources.spec.command == Command::screen ? 2 : 1;  // It keeps the first weights.
   return host_buffers * buffer_bytes(plan) + resources.device->host_bytes(plan.backend) +
          loader_memory(plan.training_loader) + loader_memory(plan.validation_loader) +
-         image_bytes(resources, plan);
+         image_bytes(resources, plan) + feature_bytes(resources, plan);
 }
 
 MemoryBudget node_budget(const Resources& resources) {
@@ -151,6 +159,11 @@ std::size_t require_within(const MemoryBudget& budget, const Resources& resource
         "help",
         costliest.width, costliest.height, images >> 20);
   }
+  if (const std::size_t features = feature_bytes(resources, plan);
+      budget.holds_images && features > budget.limit.bytes / 10)
+    advice +=
+        fmt::format(". --features takes {} MB of that on each rank, so more nodes or fewer images would help",
+                    features >> 20);
   if (resources.spec.training.global_batch_size())
     advice += ". To keep --global-batch-size, raise --batches-per-allreduce";
   const std::size_t needed = require_memory(

@@ -1,9 +1,11 @@
 #include "engine/replica.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "comm/collective.hpp"
 #include "data/images/decode.hpp"
+#include "engine/feature_cache.hpp"
 #include "engine/memory_plan.hpp"
 #include "engine/resident_data.hpp"
 
@@ -107,13 +109,25 @@ void Replica::broadcast_state(HostState state) {
 void Replica::start_epoch(int epoch, std::size_t position, std::size_t steps) {
   const BatchSplit& split = plan_.split;
   const std::size_t batch = split.batch_size;
-  training_loader_->start(
+  training_loader().start(
       {epoch, position + resources_.job.ranks.rank() * batch, split.ranks * batch, steps * split.batches});
 }
 
 std::size_t Replica::steps_from(std::size_t position) const {
   const std::size_t images = resources_.data.training.value().size();
   return (images - std::min(position, images)) / plan_.split.images();
+}
+
+double Replica::use_cached_features(const std::function<bool()>& should_stop) {
+  if (std::exchange(has_tried_caching_, true)) return 0;
+  resources_.watchdog.begin({"computing the features"});
+  const auto cache = [&](Mode mode) {
+    return cache_features(resources_, plan_, backend_->compute(), mode, cache_bytes_, should_stop);
+  };
+  training_features_ = cache(Mode::training);
+  validation_features_ = cache(Mode::evaluation);
+  step_.emplace(step_parts(), training_loader(), plan_.split);
+  return (plan_.network().training_flops() - flops_per_image()) * resources_.data.training.value().size();
 }
 
 void Replica::finish_steps() {
@@ -125,19 +139,19 @@ void Replica::set_sync_options(const comm::SyncOptions& options) {
   sync_options_ = options;
   sync_.reset();  // The memory plan has room for one exchange only.
   sync_ = comm::make_gradient_sync(sync_parts(), options);
-  step_.emplace(step_parts(), *training_loader_, plan_.split);
+  step_.emplace(step_parts(), training_loader(), plan_.split);
 }
 
 void Replica::open_loaders(std::size_t spare_bytes) {
   const Splits& data = resources_.data;
   const std::size_t more_decoding =
       std::min(spare_bytes, plan_.training_loader.threads * decoding_bytes(data.traits.costliest));
-  const std::size_t cache_bytes = spare_bytes - more_decoding;
+  cache_bytes_ = spare_bytes - more_decoding;
   const auto open = [&](const Dataset& dataset, Mode mode, LoaderOptions options) {
     options = with_resident_images(resources_, plan_, backend_->compute(), mode, options);
     options.decoding_bytes += more_decoding;
     // `eval` reads each file once, so it needs no cache.
-    if (data.training) options.cache_bytes = cache_bytes / data.images() * dataset.size();
+    if (data.training) options.cache_bytes = cache_bytes_ / data.images() * dataset.size();
     if (timeline_ && mode == Mode::training)
       options.on_batch_loaded = [this](auto begin) { timeline_->note_loading(begin); };
     return make_loader(dataset, options);

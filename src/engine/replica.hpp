@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,7 +28,7 @@ class Replica {
   /// Returns null unless the plan trains on a data set.
   const Loader* dataset_loader() const { return resources_.data.training ? training_loader_.get() : nullptr; }
   /// The plan must evaluate.
-  Loader& validation_loader() { return *validation_loader_; }
+  Loader& validation_loader() { return validation_features_ ? *validation_features_ : *validation_loader_; }
 
   /// Returns a copy of one buffer, or of the whole training state.
   std::vector<float> read(Buffer buffer);
@@ -50,6 +51,13 @@ class Replica {
   void start_epoch(int epoch, std::size_t position, std::size_t steps);
   /// Returns the number of whole steps from `position` on. The rest of the epoch is dropped.
   std::size_t steps_from(std::size_t position) const;
+  /// Collective. Has both splits come as features from now on, as far as cache_features() allows. Only the
+  /// first call does anything. Returns the floating-point operations that training's took.
+  double use_cached_features(const std::function<bool()>& should_stop);
+  /// Returns what a step computes for each image.
+  double flops_per_image() const {
+    return training_features_ ? plan_.network().head_flops() : plan_.network().training_flops();
+  }
   Step& step() { return step_.value(); }
   /// Collective. Applies what is left of the last step, and writes the timeline.
   void finish_steps();
@@ -64,6 +72,7 @@ class Replica {
 
  private:
   void open_loaders(std::size_t spare_bytes);
+  Loader& training_loader() { return training_features_ ? *training_features_ : *training_loader_; }
 
   Resources& resources_;
   RunPlan plan_;
@@ -75,6 +84,10 @@ class Replica {
   std::unique_ptr<comm::GradientSync> sync_;
   std::unique_ptr<Loader> training_loader_;  ///< It comes after the timeline, which its threads call.
   std::unique_ptr<Loader> validation_loader_;
+  /// Cached features take the memory that the cache of files would, since those are then not read.
+  std::size_t cache_bytes_ = 0;
+  bool has_tried_caching_ = false;
+  std::unique_ptr<Loader> training_features_, validation_features_;
   std::optional<Step> step_;
 };
 

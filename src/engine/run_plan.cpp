@@ -20,9 +20,10 @@ TrainingState state_for(const BatchSplit& split, const Config& config) {
   return state;
 }
 
-Network network_at(const ModelCard& card, int image_size, bool freezes_backbone) {
-  Network network = build_network(card, image_size);
-  if (freezes_backbone) network.freeze_backbone();
+Network network_to_train(const ModelCard& card, Freeze freeze) {
+  Network network = build_network(card);
+  if (freeze != Freeze::none)
+    freeze_stages(network, static_cast<int>(freeze) - static_cast<int>(Freeze::stem));
   return network;
 }
 
@@ -81,10 +82,9 @@ RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchS
 
 RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split,
                  int validation_batch) {
-  const bool freezes = resources.spec.model.freeze() == Freeze::backbone;
   return {.card = card,
           .split = split,
-          .backend = {.network = network_at(card, card.image_size, freezes),
+          .backend = {.network = network_to_train(card, resources.spec.model.freeze()),
                       .training_batch = split.batch_size,
                       .evaluation_batch = validation_batch,
                       .precision = resources.device->precision(),
@@ -101,7 +101,9 @@ RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchS
 }
 
 RunPlan with_training_size(RunPlan plan, int image_size) {
-  plan.backend.network = network_at(plan.card, image_size, plan.network().has_frozen_backbone());
+  const int first_trained_layer = plan.network().first_trained_layer;
+  plan.backend.network = build_network(plan.card, image_size);
+  plan.backend.network.freeze_before(first_trained_layer);
   plan.training_loader.image_size = image_size;
   plan.validation_loader.image_size = at_training_size(plan.card, image_size).validation.image_size;
   plan.backend.evaluation_network = build_network(plan.card, plan.validation_loader.image_size);

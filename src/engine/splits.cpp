@@ -108,7 +108,8 @@ Dataset open_validation_images(const Config& config, const HeadClasses& head) {
     dataset.use_classes(head);
     return dataset;
   } catch (const MissingLabels&) {
-    if (config.output.predictions().empty() || !config.output.confusion_matrix().empty()) throw;
+    if ((config.output.predictions().empty() && config.output.features().empty()) || analyses_errors(config))
+      throw;
     return Dataset::open_unlabelled(options.val_dir(), listing);
   }
 }

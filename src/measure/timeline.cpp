@@ -33,6 +33,7 @@ constexpr std::array<const char*, phase_count> phase_names{"wait for data",  "fo
 std::string layer_name(const Layer& layer) {
   if (const auto* conv = std::get_if<ConvLayer>(&layer)) return conv->name;
   if (std::holds_alternative<InputLayer>(layer)) return "input";
+  if (std::holds_alternative<AveragePoolLayer>(layer)) return "avgpool";
   return std::holds_alternative<HeadLayer>(layer) ? "head" : "maxpool";
 }
 

@@ -65,6 +65,10 @@ struct Batch {
   PixelMemory memory = PixelMemory::pageable;
   Mix mix;
   Preprocessing preprocessing;
+  /// If this is set, the batch has no pixels, but what the head pools from them, as [image][channel] in the
+  /// host's memory. `mirrored_features` are those of the mirror images, where validation needs them.
+  const float* features = nullptr;
+  const float* mirrored_features = nullptr;
 
   const Sample& sample_before(int image) const { return samples[(image + size - 1) % size]; }
 };

@@ -1,6 +1,7 @@
 #include "model/network.hpp"
 
 #include <algorithm>
+#include <type_traits>
 #include <utility>
 
 namespace trainer {
@@ -33,12 +34,28 @@ std::size_t Network::learned_parameters() const {
   return count;
 }
 
+void Network::freeze_before(int layer) {
+  first_trained_layer = layer;
+  const auto mark = [layer](Activation& activation) { activation.is_trained = activation.index >= layer; };
+  for (Layer& one : layers) {
+    std::visit(
+        [&](auto& any) {
+          using Kind = std::decay_t<decltype(any)>;
+          mark(any.output);
+          if constexpr (!std::is_same_v<Kind, InputLayer>) mark(any.input);
+          if constexpr (std::is_same_v<Kind, ConvLayer>) {
+            if (any.residual) mark(*any.residual);
+          }
+        },
+        one);
+  }
+}
+
 double Network::training_flops() const {
-  double flops = (has_frozen_backbone() ? 2 : 3) * 2.0 * head().weight.size;
+  double flops = head_flops();
   for (const Layer& layer : layers) {
-    if (const auto* conv = std::get_if<ConvLayer>(&layer)) {
-      flops += (has_frozen_backbone() ? 1 : conv->needs_input_gradient() ? 3 : 2) * conv->flops();
-    }
+    if (const auto* conv = std::get_if<ConvLayer>(&layer))
+      flops += (conv->input.is_trained ? 3 : conv->output.is_trained ? 2 : 1) * conv->flops();
   }
   return flops;
 }
@@ -60,9 +77,11 @@ Activation NetworkBuilder::conv(const std::string& conv_name, const std::string&
   layer.residual = options.residual;
   layer.kernel = options.kernel;
   layer.stride = options.stride;
+  layer.groups = options.groups;
   layer.relu = options.relu;
-  layer.filter = add_parameter(
-      conv_name + ".weight", {channels, input.shape.channels, options.kernel, options.kernel}, Role::filter);
+  layer.filter =
+      add_parameter(conv_name + ".weight",
+                    {channels, layer.inputs_per_group(), options.kernel, options.kernel}, Role::filter);
   layer.scale = add_parameter(norm_name + ".weight", {channels}, Role::scale);
   layer.shift = add_parameter(norm_name + ".bias", {channels}, Role::shift);
   layer.mean = add_parameter(norm_name + ".running_mean", {channels}, Role::running_mean);
@@ -74,6 +93,11 @@ Activation NetworkBuilder::max_pool(Activation input) {
   return add_layer(MaxPoolLayer{input, next_activation(strided(input.shape, 2, input.shape.channels))});
 }
 
+Activation NetworkBuilder::average_pool(Activation input) {
+  mark_shared(input);
+  return add_layer(AveragePoolLayer{input, next_activation(strided(input.shape, 2, input.shape.channels))});
+}
+
 Network NetworkBuilder::head(const std::string& name, Activation input, int classes) {
   const Range weight = add_parameter(name + ".weight", {classes, input.shape.channels}, Role::classifier);
   const Range bias = add_parameter(name + ".bias", {classes}, Role::bias);
@@ -82,7 +106,7 @@ Network NetworkBuilder::head(const std::string& name, Activation input, int clas
 }
 
 Activation NetworkBuilder::next_activation(Shape shape) const {
-  return {static_cast<int>(network_.layers.size()), shape};
+  return {static_cast<int>(network_.layers.size()), shape, !network_.layers.empty()};
 }
 
 Range NetworkBuilder::add_parameter(std::string name, std::vector<std::int64_t> shape, Role role) {
@@ -103,6 +127,8 @@ void NetworkBuilder::mark_shared(const Activation& activation) {
   for (Layer& layer : network_.layers) {
     auto* conv = std::get_if<ConvLayer>(&layer);
     if (conv != nullptr && conv->input.index == activation.index) conv->shares_input = true;
+    auto* pool = std::get_if<AveragePoolLayer>(&layer);
+    if (pool != nullptr && pool->input.index == activation.index) pool->shares_input = true;
   }
 }
 

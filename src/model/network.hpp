@@ -30,6 +30,8 @@ struct Shape {
 struct Activation {
   int index = 0;
   Shape shape;
+  /// Training takes its gradient, unless it is the image or its layer is frozen.
+  bool is_trained = true;
 };
 
 /// A contiguous run of a flat buffer's elements.
@@ -79,6 +81,8 @@ struct ConvLayer {
   std::optional<Activation> residual;
   int kernel = 1;
   int stride = 1;
+  /// Each of this many equal parts of the outputs sees only its own part of the inputs.
+  int groups = 1;
   bool relu = true;
   /// If this is set, a later layer reads the input too, so backward adds to the input's gradient instead of
   /// overwriting it.
@@ -86,7 +90,8 @@ struct ConvLayer {
   Range filter, scale, shift, mean, variance;
 
   int padding() const { return kernel / 2; }
-  bool needs_input_gradient() const { return input.index != 0; }
+  int inputs_per_group() const { return input.shape.channels / groups; }
+  bool needs_input_gradient() const { return input.is_trained; }
   /// Returns the floating-point operations of one pass over one image.
   double flops() const { return 2.0 * output.shape.pixels() * filter.size; }
 };
@@ -96,6 +101,13 @@ struct ConvLayer {
 struct MaxPoolLayer {
   Activation input;
   Activation output;
+};
+
+/// The window is 2x2, with stride 2. One that overhangs the image averages what it has.
+struct AveragePoolLayer {
+  Activation input;
+  Activation output;
+  bool shares_input = false;  ///< As for a ConvLayer
 };
 
 /// Applies a global average pool, a classifier stored as [class][feature], and cross-entropy. Its output is
@@ -108,7 +120,7 @@ struct HeadLayer {
   int classes() const { return output.shape.channels; }
 };
 
-using Layer = std::variant<InputLayer, ConvLayer, MaxPoolLayer, HeadLayer>;
+using Layer = std::variant<InputLayer, ConvLayer, MaxPoolLayer, AveragePoolLayer, HeadLayer>;
 
 const Activation& output_of(const Layer& layer);
 
@@ -120,9 +132,10 @@ struct Network {
   /// The layers before this one are frozen: training runs them as evaluation does, and backward ends here.
   int first_trained_layer = 1;
 
-  /// Leaves only the head to be trained.
-  void freeze_backbone() { first_trained_layer = head().output.index; }
-  bool has_frozen_backbone() const { return first_trained_layer > 1; }
+  /// Leaves the layers from this one on to be trained. It must be the head or begin a stage.
+  void freeze_before(int layer);
+  void freeze_backbone() { freeze_before(head().output.index); }
+  bool has_frozen_backbone() const { return !head().input.is_trained; }
   /// Returns the part of the flat buffers that training changes.
   Range trained() const {
     return {boundaries[first_trained_layer], flat_size() - boundaries[first_trained_layer]};
@@ -135,6 +148,8 @@ struct Network {
   /// Returns a training step's floating-point operations for one image, counting the classifier and the
   /// convolutions as if they were computed directly.
   double training_flops() const;
+  /// Returns the classifier's part of those.
+  double head_flops() const { return (has_frozen_backbone() ? 2 : 3) * 2.0 * head().weight.size; }
 };
 
 struct ConvOptions {
@@ -143,6 +158,7 @@ struct ConvOptions {
   int stride = 1;
   bool relu = true;
   std::optional<Activation> residual;
+  int groups = 1;
 };
 
 class NetworkBuilder {
@@ -153,6 +169,7 @@ class NetworkBuilder {
   Activation conv(const std::string& conv_name, const std::string& norm_name, Activation input,
                   const ConvOptions& options);
   Activation max_pool(Activation input);
+  Activation average_pool(Activation input);
   /// Adds the last layer and returns the network. The builder must not be used afterwards.
   Network head(const std::string& name, Activation input, int classes);
 

@@ -15,7 +15,9 @@ std::string NodeKind::description() const {
 
 const EpochSummary* best_epoch(std::span<const EpochSummary> epochs) {
   while (!epochs.empty() && epochs.front().before_changes) epochs = epochs.subspan(1);
-  const auto best = std::ranges::max_element(epochs, {}, &EpochSummary::val_top1);
+  const auto best = std::ranges::max_element(epochs, {}, [](const EpochSummary& epoch) {
+    return epoch.val_class_mean ? epoch.val_class_mean : epoch.val_top1;
+  });
   return best != epochs.end() && best->val_top1 ? &*best : nullptr;
 }
 

@@ -120,8 +120,11 @@ struct EpochSummary {
   std::optional<double> flops, node_seconds;
   /// It is set if --allow-changes changed the run afterwards, so that its score does not compete.
   std::optional<bool> before_changes;
+  /// It is set if the run chooses its best epoch by this mean of the classes' top-1.
+  std::optional<double> val_class_mean;
   TRAINER_FIELDS(epoch, seconds, learning_rate, train_loss, train_top1, train_top5, train_images, val_loss,
-                 val_top1, val_top5, val_seconds, val_images, image_size, flops, node_seconds, before_changes)
+                 val_top1, val_top5, val_seconds, val_images, image_size, flops, node_seconds, before_changes,
+                 val_class_mean)
 
   /// The slack is for rounding, which can put 62.8% above 6280 of 10000.
   bool reaches(std::optional<double> top1) const {
@@ -129,7 +132,8 @@ struct EpochSummary {
   }
 };
 
-/// Returns the first epoch with the highest validation top-1, of those that compete, or null.
+/// Returns the first epoch with the highest class mean, or else validation top-1, of those that compete, or
+/// null.
 const EpochSummary* best_epoch(std::span<const EpochSummary> epochs);
 
 /// What some epochs took, with their validations. A sum is unknown if an epoch lacks its term.
@@ -174,11 +178,40 @@ struct TimeToTarget {
 };
 TimeToTarget time_to_target(std::span<const EpochSummary> epochs, double top1);
 
+struct Confusion {
+  std::string prediction;
+  long images = 0;
+  TRAINER_FIELDS(prediction, images)
+};
+
+/// A class that was never predicted has a precision of 0.
+struct ClassScore {
+  std::string name;
+  long images = 0;
+  double precision = 0, recall = 0, f1 = 0;
+  std::vector<Confusion> confusions;  ///< These are its commonest few, in order.
+  TRAINER_FIELDS(name, images, precision, recall, f1, confusions)
+};
+
+struct Mistake {
+  /// The JPEG's bytes follow this, percent-encoded.
+  static constexpr std::string_view picture_prefix = "data:image/jpeg,";
+
+  std::string file, label, prediction;
+  double probability = 0, loss = 0;
+  std::string picture;
+  TRAINER_FIELDS(file, label, prediction, probability, loss, picture)
+};
+
 struct EvaluationSummary {
   long images = 0;
   double seconds = 0;
   std::optional<double> loss, top1, top5;  ///< Images without labels have none.
-  TRAINER_FIELDS(images, seconds, loss, top1, top5)
+  // These tell of the user's data, so they are there only on request.
+  std::optional<double> class_mean;
+  Omissible<std::vector<ClassScore>> classes;
+  Omissible<std::vector<Mistake>> mistakes;
+  TRAINER_FIELDS(images, seconds, loss, top1, top5, class_mean, classes, mistakes)
 };
 
 struct AllreduceTiming {

@@ -8,7 +8,8 @@ trainer_library(report
     analysis/history.cpp analysis/job_sizing.cpp analysis/measurements.cpp analysis/noise.cpp
     analysis/number_format.cpp
     analysis/regression.cpp analysis/slow_nodes.cpp analysis/step_time_model.cpp analysis/training_ranking.cpp
-    render/chart.cpp render/comparison_section.cpp render/csv.cpp render/figures.cpp render/html.cpp render/latex.cpp
+    render/chart.cpp render/comparison_section.cpp render/csv.cpp render/evaluation_section.cpp render/figures.cpp
+    render/html.cpp render/latex.cpp
     render/markdown.cpp render/page.cpp render/pdf.cpp render/proposal.cpp render/screen_section.cpp
     render/summary_json.cpp render/svg.cpp render/tables.cpp render/training_section.cpp
     report.cpp

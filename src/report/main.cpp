@@ -31,7 +31,7 @@ RecordSet load_and_warn(const std::vector<fs::path>& paths, const std::vector<fs
 RecordSet read_records(const std::vector<fs::path>& paths, const std::vector<fs::path>& excluded,
                        const std::string& set = {}) {
   RecordSet records = load_and_warn(paths, excluded, set);
-  if (records.all_runs().empty() && records.acceptances.empty()) {
+  if (records.all_runs().empty() && records.acceptances.empty() && records.evaluations.empty()) {
     throw InputError(
         fmt::format("no run record in {}{}; name the folder that trainer's --results-dir pointed at",
                     paths.front().string(), paths.size() > 1 ? " or the other paths" : ""));

@@ -16,7 +16,8 @@ trainer_library(sweep
 
 trainer_library(tools
   SOURCES allreduce.cpp bench.cpp export.cpp network_timings.cpp pack.cpp status.cpp io.cpp
-          inference/confusion_matrix.cpp inference/inference.cpp inference/predictions.cpp inference/table_output.cpp
+          inference/confusion_matrix.cpp inference/features.cpp inference/inference.cpp inference/mistakes.cpp
+          inference/predictions.cpp inference/table_output.cpp
           doctor/backends.cpp doctor/binding.cpp doctor/checklist.cpp doctor/checks.cpp doctor/network.cpp
           doctor/nccl_transport.cpp doctor/tcp_counters.cpp
   PUBLIC trainer_supervise trainer_sweep

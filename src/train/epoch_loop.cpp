@@ -84,11 +84,25 @@ class EpochLoop {
     if (root_ != nullptr) print_line(fmt::format("Training at {} px", size));
   }
 
+  /// A job that is stopped during this makes one step, so the next does not begin with it, and gets further.
+  void cache_features_if_worthwhile() {
+    feature_flops_ = feature_seconds_ = 0;
+    if (state_.position > 0 || state_.epoch() + 2 > spec_.training.epochs() ||
+        !replica().plan().network().has_frozen_backbone())
+      return;
+    const Stopwatch clock;
+    feature_flops_ = session_.use_cached_features([this] { return should_stop(); });
+    feature_seconds_ = clock.seconds();
+    state_.seconds += feature_seconds_;
+    state_.node_seconds += feature_seconds_ * recorder_.record().layout.nodes;
+  }
+
   /// Returns false if the ranks agreed to stop.
   bool train_epoch() {
     const std::size_t first = state_.position / state_.split.images();
     const std::size_t steps = first + replica().steps_from(state_.position);
     if (first == steps) return true;
+    cache_features_if_worthwhile();
     replica().start_epoch(state_.epoch(), state_.position, steps - first);
     std::optional<Progress> progress;
     if (root_ != nullptr)
@@ -124,7 +138,10 @@ class EpochLoop {
   }
 
   TrainingProgress progress_of_run() const {
-    return estimate_progress(state_, spec_, session_.resources().data.training.value().size(),
+    RunState recurring = state_;
+    (state_.position > 0 || state_.epochs.empty() ? recurring.seconds : recurring.epochs.back().seconds) -=
+        feature_seconds_;
+    return estimate_progress(recurring, spec_, session_.resources().data.training.value().size(),
                              root_ != nullptr ? root_->full_size_step : std::nullopt);
   }
   double seconds_left() const { return progress_of_run().seconds_left.value_or(0); }
@@ -170,7 +187,7 @@ class EpochLoop {
     std::tie(summary.train_loss, summary.train_top1, summary.train_top5, summary.train_images) =
         means_of(state_.score);
     summary.image_size = replica().plan().training_size();
-    summary.flops = replica().plan().network().training_flops() * state_.position;
+    summary.flops = feature_flops_ + replica().flops_per_image() * state_.position;
     if (session_.resources().data.validation) {
       notify(&EpochObserver::begin_validation, summary.epoch);
       const Stopwatch stopwatch;
@@ -178,6 +195,7 @@ class EpochLoop {
       if (!validation) return false;
       std::tie(summary.val_loss, summary.val_top1, summary.val_top5, summary.val_images) =
           means_of(validation->score);
+      summary.val_class_mean = validation->class_mean;
       summary.val_seconds = stopwatch.seconds();
       state_.skipped_images += validation->skipped_images;
     }
@@ -314,6 +332,8 @@ class EpochLoop {
   std::int64_t saving_steps_, saved_steps_;
   std::size_t steps_in_this_job_ = 0;
   double seconds_since_meeting_ = 0;
+  /// The latest epoch began with this work, which no other repeats.
+  double feature_flops_ = 0, feature_seconds_ = 0;
   bool has_waited_for_survey_ = false;
   Stopwatch since_saved_, since_reported_;
 };

@@ -96,7 +96,9 @@ void print_best(const RunState& state, const Config& config) {
     print_line(fmt::format("Stopped after epoch {}, since validation has not improved for {} epoch(s)",
                            state.epoch(), state.epoch() - best->epoch));
   }
-  print_line(fmt::format("Best epoch: {}, with top-1 {:.2f}%", best->epoch, 100 * best->val_top1.value()));
+  print_line(fmt::format(
+      "Best epoch: {}, with top-1 {:.2f}%{}", best->epoch, 100 * best->val_top1.value(),
+      best->val_class_mean ? fmt::format(" and a class mean of {:.2f}%", 100 * *best->val_class_mean) : ""));
 }
 
 void print_stop(const RunState& state, std::string_view reason, const fs::path& checkpoint,

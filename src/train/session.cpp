@@ -96,12 +96,9 @@ void note_exchange(Replica& replica, Record& record) {
 }
 
 Recorder::Measured measured_parts(const Resources& resources, Replica& replica) {
-  return {&replica.backend(),
-          replica.dataset_loader(),
-          replica.plan().network().training_flops(),
-          replica.plan().split.images(),
-          &resources.device->notes,
-          resources.resident.value().bytes};
+  return {&replica.backend(),        replica.dataset_loader(),
+          replica.flops_per_image(), replica.plan().split.images(),
+          &resources.device->notes,  resources.resident.value().bytes};
 }
 
 Record first_record(const Resources& resources, Replica& replica) {
@@ -139,6 +136,12 @@ std::optional<Tuning> Session::tune(const std::optional<Tuning>& saved) {
   record.note(options.algorithm, to_setting(tuning->algorithm));
   note_exchange(*replica_, record);
   return tuning;
+}
+
+double Session::use_cached_features(const std::function<bool()>& should_stop) {
+  const double flops = replica_->use_cached_features(should_stop);
+  if (flops > 0) recorder_.measure(measured_parts(resources_, *replica_));
+  return flops;
 }
 
 void Session::replan(RunPlan plan) {

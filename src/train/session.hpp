@@ -27,6 +27,8 @@ class Session {
   /// Goes on with another plan for the same parameters, such as one for another image size. The training
   /// state, the tuning and the record carry over. Call it between epochs.
   void replan(RunPlan plan);
+  /// Collective. Calls the Replica's function of this name, and tells the recorder.
+  double use_cached_features(const std::function<bool()>& should_stop);
 
  private:
   Resources& resources_;

@@ -66,7 +66,8 @@ Checkpoint find_start(const Resources& resources, const JobSize& job, Checkpoint
     return std::move(*found);
   }
   if (spec.model.freeze() != Freeze::none && spec.model.init_weights().empty())
-    throw InputError("--freeze backbone would keep random weights; give --init-weights");
+    throw InputError(
+        fmt::format("--freeze {} would keep random weights; give --init-weights", spec.model.freeze.text()));
   require_room_for_decay(spec);
   require_no_script_checkpoints(spec.checkpoints);
   Checkpoint start{new_run(spec, job)};

@@ -56,19 +56,20 @@ Score score_logits(std::span<const float> logits, int label) {
 /// Runs the network on validation batches, and keeps their score.
 class BatchScorer {
  public:
-  BatchScorer(Replica& replica, Watchdog& watchdog)
+  BatchScorer(Replica& replica, Watchdog& watchdog, bool wants_features)
       : network_(replica.plan().backend.network_in(Mode::evaluation)),
         flips_(replica.plan().card.validation.flips),
+        wants_features_(wants_features),
         compute_(replica.backend().compute()),
         watchdog_(watchdog) {}
 
-  /// Without `wants_logits` it may return none, and then does not wait for the device.
-  std::vector<float> add(const Batch& batch, bool wants_logits) {
+  /// Without `wants_outputs` it may return none, and then does not wait for the device.
+  BatchOutputs add(const Batch& batch, bool wants_outputs) {
     forward(batch);
-    if (!flips_ && !wants_logits) return {};
-    std::vector<float> logits = read_logits();
-    if (flips_) add_mirror_images(batch, logits);
-    return logits;
+    if (!flips_ && !wants_outputs) return {};
+    BatchOutputs outputs = read_outputs();
+    if (flips_) add_mirror_images(batch, outputs);
+    return outputs;
   }
 
   Score take_score() {
@@ -81,38 +82,76 @@ class BatchScorer {
     walk_forward(network_, compute_, batch, {Mode::evaluation}, [&](int) { watchdog_.heartbeat(); });
   }
 
-  std::vector<float> read_logits() {
-    return compute_.read_activation(network_.head().output, Mode::evaluation);
+  BatchOutputs read_outputs() {
+    return {
+        compute_.read_activation(network_.head().output, Mode::evaluation),
+        wants_features_ ? compute_.read_features(network_.head(), Mode::evaluation) : std::vector<float>()};
   }
 
-  void add_mirror_images(Batch batch, std::vector<float>& logits) {
+  void add_mirror_images(Batch batch, BatchOutputs& outputs) {
     std::vector<Sample> mirrored(batch.samples, batch.samples + batch.size);
     for (Sample& sample : mirrored) sample.flip = !sample.flip;
     batch.samples = mirrored.data();
+    batch.features = batch.mirrored_features;
     forward(batch);
-    std::ranges::transform(logits, read_logits(), logits.begin(),
-                           [](float a, float b) { return std::midpoint(a, b); });
+    const BatchOutputs others = read_outputs();
+    const auto mean = [](float a, float b) { return std::midpoint(a, b); };
+    std::ranges::transform(outputs.logits, others.logits, outputs.logits.begin(), mean);
+    std::ranges::transform(outputs.features, others.features, outputs.features.begin(), mean);
     const std::size_t classes = network_.head().classes();
     for (int image = 0; image < batch.size; ++image)
-      with_flips_ +=
-          score_logits(std::span(logits).subspan(image * classes, classes), mirrored[image].target.label);
+      with_flips_ += score_logits(std::span(outputs.logits).subspan(image * classes, classes),
+                                  mirrored[image].target.label);
   }
 
   const Network& network_;
   bool flips_;
+  bool wants_features_;
   Compute& compute_;
   Watchdog& watchdog_;
   Score with_flips_;
 };
 
+/// Counts each class's images, and those of them that were classified correctly.
+class ClassTally {
+ public:
+  explicit ClassTally(std::size_t classes) : classes_(classes), counts_(2 * classes) {}
+
+  void add(const Batch& batch, std::span<const float> logits) {
+    for (int image = 0; image < batch.size; ++image) {
+      const int label = batch.samples[image].target.label;
+      counts_[label] += 1;
+      counts_[classes_ + label] += score_logits(logits.subspan(image * classes_, classes_), label).top1;
+    }
+  }
+
+  /// Collective. Returns the mean accuracy of the classes that have images.
+  double mean_over_ranks(Communicator& ranks) {
+    sum(ranks, counts_);
+    double accuracies = 0, present = 0;
+    for (std::size_t label = 0; label < classes_; ++label) {
+      if (counts_[label] == 0) continue;
+      accuracies += counts_[classes_ + label] / counts_[label];
+      ++present;
+    }
+    return accuracies / present;
+  }
+
+ private:
+  std::size_t classes_;
+  std::vector<double> counts_;
+};
+
 }  // namespace
 
 std::optional<ValidationResult> validate(Session& session, const std::function<bool()>& should_stop,
-                                         const LogitsListener& listener) {
+                                         const BatchListener& listener) {
   Resources& resources = session.resources();
   Communicator& ranks = resources.job.ranks;
   const RunPlan& plan = session.replica().plan();
-  BatchScorer scorer(session.replica(), resources.watchdog);
+  BatchScorer scorer(session.replica(), resources.watchdog, !resources.spec.output.features().empty());
+  std::optional<ClassTally> tally;
+  if (resources.spec.training.best_by() == BestBy::class_mean) tally.emplace(plan.card.num_classes);
   Loader& loader = session.replica().validation_loader();
   const std::size_t batch_size = plan.backend.evaluation_batch;
   const std::size_t all_batches = (resources.data.validation.value().size() + batch_size - 1) / batch_size;
@@ -124,8 +163,9 @@ std::optional<ValidationResult> validate(Session& session, const std::function<b
   const auto score_batch = [&](std::size_t index) {
     if (index >= batches) return;
     if (const Batch batch = loader.next(); batch.size > 0) {
-      const std::vector<float> logits = scorer.add(batch, listener != nullptr);
-      if (listener) listener(loader.last_images(), logits);
+      const BatchOutputs outputs = scorer.add(batch, listener || tally);
+      if (listener) listener(loader.last_images(), outputs);
+      if (tally) tally->add(batch, outputs.logits);
     }
   };
   const std::size_t rounds = (all_batches + ranks.size() - 1) / ranks.size();
@@ -152,7 +192,9 @@ std::optional<ValidationResult> validate(Session& session, const std::function<b
         "training has diverged: the validation loss is NaN or infinite; lower --base-lr or raise "
         "--warmup-epochs. Earlier checkpoints are whole");
   }
-  return ValidationResult{{loss, top1, top5, images}, static_cast<std::size_t>(skipped)};
+  return ValidationResult{{loss, top1, top5, images},
+                          static_cast<std::size_t>(skipped),
+                          tally ? std::optional(tally->mean_over_ranks(ranks)) : std::nullopt};
 }
 
 }  // namespace trainer

@@ -56,7 +56,7 @@ class ForeignCardReader {
       refuse_if(std::regex_search(shown(key), look_alike), key);
     // These are timm's names, present and past, with a tag.
     const std::regex same(
-        fmt::format(R"re(architecture "((tv|ssl|swsl|gluon)_)?({}|resnet)(_v1b)?(\..*)?")re",
+        fmt::format(R"re(architecture "((tv|ssl|swsl|gluon|ig)_)?({}|resnet)(_v1b)?(\..*)?")re",
                     replace_all(card_.model, {{"resnet", "resnet[-_ ]?"}})),
         std::regex::icase);
     refuse_if(get("architecture").is_string() && !std::regex_match(shown("architecture"), same),

@@ -13,6 +13,7 @@ using Tensors = std::map<std::string, TensorView>;
 
 /// std::regex recurses on each character, and no real name comes near this.
 constexpr std::size_t longest_name = 200;
+constexpr const char *stem_name = "conv1.weight", *deep_stem_name = "conv1.0.weight";
 
 template <typename Rename>
 void rename_all(Tensors& tensors, const Rename& rename) {
@@ -61,7 +62,8 @@ void name_numbered_children(Tensors& tensors) {
   for (const auto& [name, tensor] : tensors) {
     if (!name.ends_with(first_block)) continue;
     const std::string prefix = name.substr(0, name.size() - first_block.size());
-    if (tensors.contains(prefix + "0.weight")) prefixes.push_back(prefix);
+    if (tensors.contains(prefix + "0.weight") || tensors.contains(prefix + "0.0.weight"))
+      prefixes.push_back(prefix);
   }
   if (prefixes.empty()) return;
   std::ranges::sort(prefixes);
@@ -76,19 +78,19 @@ void name_numbered_children(Tensors& tensors) {
 
 /// Returns what stands before the names of the network's tensors, such as "state_dict.module.".
 std::string find_prefix(const Tensors& tensors) {
-  constexpr std::string_view stem = "conv1.weight";
   const std::regex in_a_block(R"((^|\.)layer\d\.\d+\.)");
   const std::regex is_a_copy(R"((^|[._])(ema|momentum|averaged?)[._])", std::regex::icase);
   std::vector<std::string> networks, copies;
   for (const auto& [name, tensor] : tensors) {
+    const std::string_view stem = name.ends_with(deep_stem_name) ? deep_stem_name : stem_name;
     if (!name.ends_with(stem) || std::regex_search(name, in_a_block)) continue;
     const std::string prefix = name.substr(0, name.size() - stem.size());
     (std::regex_search(prefix, is_a_copy) ? copies : networks).push_back(prefix);
   }
   if (networks.empty()) networks = copies;
   if (networks.size() > 1) {
-    throw MalformedFile(fmt::format("it holds several networks, one with {1}{0} and one with {2}{0}", stem,
-                                    networks[0], networks[1]));
+    throw MalformedFile(fmt::format("it holds several networks, one with {1}{0} and one with {2}{0}",
+                                    stem_name, networks[0], networks[1]));
   }
   return networks.empty() ? "" : networks[0];
 }
@@ -111,7 +113,8 @@ void drop_other_heads(Tensors& tensors) {
       R"(^(?!layer\d)[^.]*(head|proj|proto|predict|classif|linear|logit|mlp|neck|embed|queue|fc[^.]))",
       std::regex::icase);
   const auto in_other_head = [&](const auto& named) { return std::regex_search(named.first, other_head); };
-  if (!tensors.contains("conv1.weight") || std::erase_if(tensors, in_other_head) == 0) return;
+  const bool has_stem = tensors.contains(stem_name) || tensors.contains(deep_stem_name);
+  if (!has_stem || std::erase_if(tensors, in_other_head) == 0) return;
   std::erase_if(tensors, [](const auto& named) { return named.first.starts_with("fc."); });
 }
 

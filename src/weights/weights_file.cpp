@@ -183,6 +183,7 @@ void WeightsFile::identify() {
   std::size_t fewest = std::numeric_limits<std::size_t>::max();
   for (const ResNet& model : known_models()) {
     for (const Stem stem : {Stem::standard, Stem::small}) {
+      if (fewest == 0) break;
       const ModelCard candidate{.model = model.name, .stem = stem, .num_classes = classes};
       if (const std::size_t differences = count_differences(file_, build_network(candidate));
           differences < fewest) {
@@ -214,8 +215,7 @@ std::vector<float> WeightsFile::load(const Network& network, const TensorFile& f
 InputError WeightsFile::refusal(const MalformedFile& problem, const std::string& fix) const {
   return InputError(fmt::format(
       "cannot use {}: {}; {}", path_.string(), problem.what(),
-      fix.empty() ? "give a whole file with the weights of one of torchvision's ResNets that --model lists"
-                  : fix));
+      fix.empty() ? "give a whole file with the weights of one of the ResNets that --model lists" : fix));
 }
 
 std::optional<ModelCard> peek_at_weights(const std::filesystem::path& path) {

@@ -32,6 +32,12 @@ class Device final : public Compute, public Parameters {
   void forward(const ConvLayer& layer, Pass pass) override { note_forward(layer, pass); }
   void forward(const MaxPoolLayer& layer, Pass pass) override { note_forward(layer, pass); }
   void forward(const HeadLayer& layer, Pass pass) override { note_forward(layer, pass); }
+  void forward(const AveragePoolLayer& layer, Pass pass) override { note_forward(layer, pass); }
+  void forward(const HeadLayer& layer, const Batch& /*batch*/, Pass pass) override {
+    note_forward(layer, pass);
+  }
+  std::vector<float> read_features(const HeadLayer& /*layer*/, Mode /*mode*/) override { return {}; }
+  void backward(const AveragePoolLayer& layer, Pass pass) override { note_backward(layer, pass); }
   void backward(const HeadLayer& layer, Pass pass) override { note_backward(layer, pass); }
   void backward(const MaxPoolLayer& layer, Pass pass) override { note_backward(layer, pass); }
   void backward(const ConvLayer& layer, Pass pass) override { note_backward(layer, pass); }

@@ -127,6 +127,11 @@ Case with_frozen_backbone(Case plain) {
   return plain;
 }
 
+Case with_frozen_stages(int stages, Case plain) {
+  freeze_stages(plain.plan.network, stages);
+  return plain;
+}
+
 Case evaluated_as(Network network, Case plain) {
   plain.plan.evaluation_network = std::move(network);
   return plain;
@@ -134,7 +139,17 @@ Case evaluated_as(Network network, Case plain) {
 
 Network tiny_resnet(int image_size) { return build_network(find_model("tiny"), image_size, 10); }
 
+/// Builds two convolutions of `groups` groups, the second of them strided.
+Network grouped(int image_size, int channels, int groups) {
+  NetworkBuilder builder(image_size);
+  Activation x = add_layer(builder, builder.input(), {channels, 1});
+  x = builder.conv("grouped", "grouped.norm", x, {channels, 3, 1, true, {}, groups});
+  return builder.head("fc", builder.conv("strided", "strided.norm", x, {channels, 3, 2, true, {}, groups}),
+                      5);
+}
+
 std::vector<Case> all_cases() {
+  const ResNet resnext_d{"", Block::bottleneck, {1, 1, 1}, 16, 1, 4, Variant::d};
   const Network small = chain(5, {{8, 3}, {24, 3, 2}}, 11);
   const Network blocks = residual_blocks(5, 8, 16);
   return {
@@ -167,6 +182,18 @@ std::vector<Case> all_cases() {
       make_case("small_stem", build_network(find_model("tiny"), 6, 10, Stem::small), 3, 2),
       make_case("small_stem_basic_blocks", build_network(find_model("tiny-basic"), 7, 10, Stem::small), 2, 3),
       make_case("wide_basic_blocks", build_network({"", Block::basic, {1, 1}, 64}, 4, 5, Stem::small), 2, 1),
+      make_case("resnext_d", build_network(resnext_d, 19, 5), 3, 2, true),
+      make_case("basic_blocks_d", build_network({"", Block::basic, {1, 1}, 16, 1, 1, Variant::d}, 16, 5), 2,
+                3),
+      make_case("groups_of_4", grouped(7, 80, 20), 3, 2, true),
+      make_case("groups_of_8", grouped(2, 32, 4), 5, 1),
+      make_case("groups_on_many_pixels", grouped(18, 16, 4), 3, 1),
+      make_case("groups_of_32", grouped(4, 96, 3), 2, 3, true),
+      with_frozen_stages(0, make_case("frozen_stem", build_network(find_model("tiny-basic"), 12, 5), 3, 1)),
+      with_frozen_stages(
+          0, make_case("frozen_small_stem", build_network(find_model("tiny"), 5, 5, Stem::small), 3, 1)),
+      with_frozen_stages(1, make_case("frozen_stage", tiny_resnet(16), 3, 2, true)),
+      with_frozen_stages(1, with_muon(make_case("frozen_stage_d", build_network(resnext_d, 20, 5), 3, 1))),
       with_label_smoothing(make_case("label_smoothing", small, 5, 4, true)),
       with_label_smoothing(make_case("label_smoothing_many_classes", chain(2, {{8, 1}}, 203), 3, 2)),
       with_nesterov(make_case("nesterov", small, 3, 0)),

@@ -129,7 +129,7 @@ void Checker::forward(const ConvLayer& layer) {
   const auto compute = [&](RecordedWalk& rank, const reference::NormSums& others) {
     const Values residual = layer.residual ? rank.activations[layer.residual->index] : Values{};
     return reference::forward(layer, weights_, rank.activations[layer.input.index], residual,
-                              plan_.network.has_frozen_backbone() ? Mode::evaluation : pass_.mode, others);
+                              layer.output.is_trained ? pass_.mode : Mode::evaluation, others);
   };
   reference::ConvForward& saved = saved_[layer.output.index];
   saved = compute(own_, in_group() ? compute(other_, {}).own : reference::NormSums{});
@@ -148,11 +148,28 @@ void Checker::forward(const MaxPoolLayer& layer) {
                  reference::forward(layer, own_.activations[layer.input.index]), {});
 }
 
+void Checker::forward(const AveragePoolLayer& layer) {
+  compute_.forward(layer, pass_);
+  compare_output("average pool output", layer.output,
+                 reference::forward(layer, own_.activations[layer.input.index]), {relative_tolerance(0)});
+}
+
 void Checker::forward(const HeadLayer& layer) {
   compute_.forward(layer, pass_);
   const Values& input = own_.activations[layer.input.index];
   compare_output("logits", layer.output, reference::forward(layer, weights_, input),
                  {relative_tolerance(), 1});
+  reference::add_to_score(own_.activations[layer.output.index], batch_, label_smoothing(), expected_score_);
+
+  const std::vector<float> features = compute_.read_features(layer, pass_.mode);
+  const Values pooled = reference::average_pool(layer.input.shape, input);
+  compare("features", {features.begin(), features.begin() + std::min(features.size(), pooled.size())}, pooled,
+          {relative_tolerance(0)});
+  if (!plan_.network.has_frozen_backbone()) return;
+  Batch without_pixels{nullptr, batch_.samples, batch_.size};
+  without_pixels.features = features.data();
+  compute_.forward(layer, without_pixels, pass_);
+  compare_output("logits from the features", layer.output, Values(own_.activations[layer.output.index]), {});
   reference::add_to_score(own_.activations[layer.output.index], batch_, label_smoothing(), expected_score_);
 }
 
@@ -183,16 +200,29 @@ void Checker::backward(const ConvLayer& layer) {
   compare_parameter_gradient(layer.name + " scale gradient", layer.scale, expected.scale, {relative, sum});
   compare_parameter_gradient(layer.name + " filter gradient", layer.filter, expected.filter,
                              {relative + mean_rounding});
-  if (layer.residual) {
+  if (layer.residual && layer.residual->is_trained) {
     compare_gradient(layer.name + " residual gradient", *layer.residual, expected.residual,
                      {relative_tolerance(0)});
   }
-  if (!layer.needs_input_gradient()) return;
+  compare_input_gradient(layer.name, layer, expected.input, relative);
+}
+
+template <typename LayerType>
+void Checker::compare_input_gradient(const std::string& name, const LayerType& layer, Values own,
+                                     double relative) {
+  if (!layer.input.is_trained) return;
   if (layer.shares_input) {
     const Values& earlier = own_.gradients[layer.input.index];
-    for (std::size_t i = 0; i < earlier.size(); ++i) expected.input[i] += earlier[i];
+    for (std::size_t i = 0; i < earlier.size(); ++i) own[i] += earlier[i];
   }
-  compare_gradient(layer.name + " input gradient", layer.input, expected.input, {relative});
+  compare_gradient(name + " input gradient", layer.input, own, {relative});
+}
+
+void Checker::backward(const AveragePoolLayer& layer) {
+  compute_.backward(layer, pass_);
+  compare_input_gradient("average pool", layer,
+                         reference::backward(layer, own_.gradients[layer.output.index]),
+                         relative_tolerance(0));
 }
 
 void Checker::backward(const MaxPoolLayer& layer) {

@@ -55,11 +55,16 @@ class Checker {
   void forward(const InputLayer& layer);
   void forward(const ConvLayer& layer);
   void forward(const MaxPoolLayer& layer);
+  void forward(const AveragePoolLayer& layer);
   void forward(const HeadLayer& layer);
   void backward(const InputLayer& /*layer*/) {}
   void backward(const ConvLayer& layer);
   void backward(const MaxPoolLayer& layer);
+  void backward(const AveragePoolLayer& layer);
   void backward(const HeadLayer& layer);
+  /// `own` is the term of a ConvLayer or an AveragePoolLayer.
+  template <typename LayerType>
+  void compare_input_gradient(const std::string& name, const LayerType& layer, Values own, double relative);
 
   bool in_group() const { return plan_.norm_group != nullptr && pass_.mode == Mode::training; }
   double label_smoothing() const { return pass_.mode == Mode::training ? plan_.label_smoothing : 0; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 namespace trainer::conformance::reference {
 namespace {
@@ -28,14 +29,15 @@ void for_each_tap(const Shape& in, const Shape& out, std::size_t images, int ker
 /// Calls visit(output element, input element, filter element) for each product of a convolution.
 template <typename Visit>
 void for_each_product(const ConvLayer& layer, std::size_t images, Visit visit) {
-  const std::size_t inputs = layer.input.shape.channels;
+  const std::size_t inputs = layer.inputs_per_group();
   const std::size_t outputs = layer.output.shape.channels;
   const std::size_t taps = layer.kernel * layer.kernel;
   for_each_tap(layer.input.shape, layer.output.shape, images, layer.kernel, layer.stride,
                [&](std::size_t to, std::size_t from, int tap) {
                  for (std::size_t k = 0; k < outputs; ++k) {
+                   const std::size_t first = (from * layer.groups + k / (outputs / layer.groups)) * inputs;
                    for (std::size_t c = 0; c < inputs; ++c) {
-                     visit(to * outputs + k, from * inputs + c, (k * taps + tap) * inputs + c);
+                     visit(to * outputs + k, first + c, (k * taps + tap) * inputs + c);
                    }
                  }
                });
@@ -59,12 +61,13 @@ std::vector<std::size_t> pool_argmax(const MaxPoolLayer& layer, const Values& in
   return argmax;
 }
 
-Values average_pool(const Shape& shape, const Values& input) {
-  Values features(input.size() / shape.pixels());
-  for (std::size_t i = 0; i < input.size(); ++i) {
-    features[i / shape.size() * shape.channels + i % shape.channels] += input[i] / shape.pixels();
-  }
-  return features;
+/// Returns the output element that an input element goes into, and its share there.
+std::pair<std::size_t, double> window_of(const AveragePoolLayer& layer, std::size_t element) {
+  const Shape &in = layer.input.shape, &out = layer.output.shape;
+  const int pixel = static_cast<int>(element % in.size() / in.channels);
+  const int y = pixel / in.width / 2, x = pixel % in.width / 2;
+  return {element / in.size() * out.size() + (y * out.width + x) * out.channels + element % in.channels,
+          1.0 / (std::min(2, in.height - 2 * y) * std::min(2, in.width - 2 * x))};
 }
 
 double log_sum_exp(const double* logits, std::size_t classes) {
@@ -170,6 +173,32 @@ Values backward(const MaxPoolLayer& layer, const Values& input, const Values& ou
   Values gradient(input.size());
   for (std::size_t i = 0; i < argmax.size(); ++i) gradient[argmax[i]] += output_gradient[i];
   return gradient;
+}
+
+Values forward(const AveragePoolLayer& layer, const Values& input) {
+  Values output(input.size() / layer.input.shape.size() * layer.output.shape.size());
+  for (std::size_t i = 0; i < input.size(); ++i) {
+    const auto [to, share] = window_of(layer, i);
+    output[to] += share * input[i];
+  }
+  return output;
+}
+
+Values backward(const AveragePoolLayer& layer, const Values& output_gradient) {
+  Values gradient(output_gradient.size() / layer.output.shape.size() * layer.input.shape.size());
+  for (std::size_t i = 0; i < gradient.size(); ++i) {
+    const auto [from, share] = window_of(layer, i);
+    gradient[i] = share * output_gradient[from];
+  }
+  return gradient;
+}
+
+Values average_pool(const Shape& shape, const Values& input) {
+  Values features(input.size() / shape.pixels());
+  for (std::size_t i = 0; i < input.size(); ++i) {
+    features[i / shape.size() * shape.channels + i % shape.channels] += input[i] / shape.pixels();
+  }
+  return features;
 }
 
 Values forward(const HeadLayer& layer, const Values& weights, const Values& input) {

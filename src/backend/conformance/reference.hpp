@@ -45,6 +45,12 @@ ConvBackward backward(const ConvLayer& layer, const Values& weights, const Value
 Values forward(const MaxPoolLayer& layer, const Values& input);
 Values backward(const MaxPoolLayer& layer, const Values& input, const Values& output_gradient);
 
+Values forward(const AveragePoolLayer& layer, const Values& input);
+Values backward(const AveragePoolLayer& layer, const Values& output_gradient);
+
+/// Returns the head's features.
+Values average_pool(const Shape& shape, const Values& input);
+
 struct HeadBackward {
   Values input, weight, bias;
 };

@@ -53,6 +53,10 @@ void CpuCompute::forward(const InputLayer& layer, const Batch& batch, Pass pass)
       std::fill_n(image + rows.begin * row_floats, rows.size * row_floats, 0.0F);
     }
   });
+  keep_targets(batch);
+}
+
+void CpuCompute::keep_targets(const Batch& batch) {
   targets_.clear();
   for (int i = 0; i < batch.size; ++i) targets_.push_back(batch.samples[i].target);
 }
@@ -63,8 +67,15 @@ void CpuCompute::forward(const ConvLayer& layer, Pass pass) {
 
 void CpuCompute::forward(const MaxPoolLayer& layer, Pass pass) { executor(pass.mode).forward(layer); }
 
+void CpuCompute::forward(const AveragePoolLayer& layer, Pass pass) { executor(pass.mode).forward(layer); }
+
 void CpuCompute::forward(const HeadLayer& layer, Pass pass) {
   score_ += executor(pass.mode).forward(layer, targets_);
+}
+
+void CpuCompute::forward(const HeadLayer& layer, const Batch& batch, Pass pass) {
+  keep_targets(batch);
+  score_ += executor(pass.mode).classify(layer, batch.features, targets_);
 }
 
 void CpuCompute::backward(const HeadLayer& layer, Pass pass) {
@@ -72,6 +83,8 @@ void CpuCompute::backward(const HeadLayer& layer, Pass pass) {
 }
 
 void CpuCompute::backward(const MaxPoolLayer& layer, Pass pass) { executor(pass.mode).backward(layer); }
+
+void CpuCompute::backward(const AveragePoolLayer& layer, Pass pass) { executor(pass.mode).backward(layer); }
 
 void CpuCompute::backward(const ConvLayer& layer, Pass pass) {
   executor(pass.mode).backward(layer, pass.accumulate);
@@ -81,6 +94,11 @@ Score CpuCompute::take_score() { return std::exchange(score_, {}); }
 
 std::vector<float> CpuCompute::read_activation(const Activation& activation, Mode mode) {
   return executor(mode).read_output(activation);
+}
+
+std::vector<float> CpuCompute::read_features(const HeadLayer& layer, Mode mode) {
+  const std::span<const float> features = executor(mode).features(layer);
+  return {features.begin(), features.end()};
 }
 
 std::vector<float> CpuCompute::read_activation_gradient(const Activation& activation) {

@@ -25,19 +25,24 @@ class CpuCompute final : public Compute {
   void forward(const InputLayer& layer, const Batch& batch, Pass pass) override;
   void forward(const ConvLayer& layer, Pass pass) override;
   void forward(const MaxPoolLayer& layer, Pass pass) override;
+  void forward(const AveragePoolLayer& layer, Pass pass) override;
   void forward(const HeadLayer& layer, Pass pass) override;
+  void forward(const HeadLayer& layer, const Batch& batch, Pass pass) override;
 
   void backward(const HeadLayer& layer, Pass pass) override;
   void backward(const MaxPoolLayer& layer, Pass pass) override;
+  void backward(const AveragePoolLayer& layer, Pass pass) override;
   void backward(const ConvLayer& layer, Pass pass) override;
 
   Score take_score() override;
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override;
+  std::vector<float> read_features(const HeadLayer& layer, Mode mode) override;
   std::vector<float> read_activation_gradient(const Activation& activation) override;
 
  private:
   NetworkExecutor& executor(Mode mode) { return (mode == Mode::training ? training_ : evaluation_).value(); }
+  void keep_targets(const Batch& batch);
 
   const ThreadTeam& team_;
   const Plan& plan_;

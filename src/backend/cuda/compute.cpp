@@ -69,6 +69,24 @@ void CudaCompute::backward(const MaxPoolLayer& layer, Pass pass) {
   });
 }
 
+void CudaCompute::forward(const AveragePoolLayer& layer, Pass pass) {
+  submit_forward(layer.output, pass, [this, &layer, pass] {
+    profiler_.begin_kernel("shortcut's pool");
+    kernels::average_windows(queue_, arena_.tensor(pass.mode, layer.input, TensorKind::output),
+                             arena_.tensor(pass.mode, layer.output, TensorKind::output));
+  });
+}
+
+void CudaCompute::backward(const AveragePoolLayer& layer, Pass pass) {
+  submit_backward(layer.output, pass, [this, &layer] {
+    profiler_.begin_kernel("shortcut's pool: backward");
+    kernels::average_windows_backward(
+        queue_, arena_.tensor(training, layer.output, TensorKind::output_gradient),
+        arena_.tensor(training, layer.input, TensorKind::output_gradient), layer.shares_input);
+    launcher_.join();
+  });
+}
+
 void CudaCompute::forward(const HeadLayer& layer, Pass pass) {
   const NvtxRange range("head");
   const Mode mode = pass.mode;
@@ -77,6 +95,18 @@ void CudaCompute::forward(const HeadLayer& layer, Pass pass) {
     convolve(layer, mode);
   });
   launcher_.flush();
+  add_to_score(layer, mode);
+}
+
+void CudaCompute::forward(const HeadLayer& layer, const Batch& batch, Pass pass) {
+  launcher_.flush();
+  uploader_.upload_features(batch, arena_.tensor(pass.mode, layer.output, TensorKind::features));
+  images_ = batch.size;
+  convolve(layer, pass.mode);
+  add_to_score(layer, pass.mode);
+}
+
+void CudaCompute::add_to_score(const HeadLayer& layer, Mode mode) {
   const kernels::CrossEntropy loss{
       arena_.tensor(mode, layer.output, TensorKind::conv_output),
       layer.classes(),
@@ -102,7 +132,7 @@ void CudaCompute::backward(const HeadLayer& layer, Pass pass) {
                            layer.classes(), parameters_.gradient_sink(layer.bias, pass.accumulate));
     // The input's gradient overwrites the features, so the filter's cannot run beside it.
     convolve_backward(layer, device_.stream());
-    if (layer.input.index >= first_trained_layer_) norm_runner_.backward(layer);
+    if (layer.input.is_trained) norm_runner_.backward(layer);
   });
   parameters_.add_packed_gradient(layer.weight);
 }
@@ -121,6 +151,10 @@ std::vector<float> CudaCompute::read_activation(const Activation& activation, Mo
   return download_expanded(activation, mode, [&](const Tensor& expanded) {
     norm_runner_.expand_output(activation, mode, expanded);
   });
+}
+
+std::vector<float> CudaCompute::read_features(const HeadLayer& layer, Mode mode) {
+  return download(arena_.tensor(mode, layer.output, TensorKind::features), layer.input.shape.channels);
 }
 
 std::vector<float> CudaCompute::read_activation_gradient(const Activation& activation) {
@@ -158,7 +192,7 @@ template <typename LayerType>
 void CudaCompute::convolve_backward(const LayerType& layer, const Stream& filter_stream) {
   profiler_.begin_kernel("convolution: filter gradient");
   conv_runner_.run(arena_.convolution(training, layer, Direction::filter_gradient), filter_stream);
-  if (layer.input.index < first_trained_layer_) return;
+  if (!layer.input.is_trained) return;
   profiler_.begin_kernel("convolution: input gradient");
   conv_runner_.run(arena_.convolution(training, layer, Direction::input_gradient), device_.stream());
 }

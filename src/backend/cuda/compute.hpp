@@ -24,13 +24,17 @@ class CudaCompute final : public Compute {
   void forward(const InputLayer& layer, const Batch& batch, Pass pass) override;
   void forward(const ConvLayer& layer, Pass pass) override;
   void forward(const MaxPoolLayer& layer, Pass pass) override;
+  void forward(const AveragePoolLayer& layer, Pass pass) override;
   void forward(const HeadLayer& layer, Pass pass) override;
+  void forward(const HeadLayer& layer, const Batch& batch, Pass pass) override;
   void backward(const HeadLayer& layer, Pass pass) override;
   void backward(const MaxPoolLayer& layer, Pass pass) override;
+  void backward(const AveragePoolLayer& layer, Pass pass) override;
   void backward(const ConvLayer& layer, Pass pass) override;
   Score take_score() override;
 
   std::vector<float> read_activation(const Activation& activation, Mode mode) override;
+  std::vector<float> read_features(const HeadLayer& layer, Mode mode) override;
   std::vector<float> read_activation_gradient(const Activation& activation) override;
   void copy(void* to, const void* from, std::size_t bytes) override;
 
@@ -39,6 +43,7 @@ class CudaCompute final : public Compute {
   void submit_forward(const Activation& layer, Pass pass, std::function<void()> launch);
   void submit_backward(const Activation& layer, Pass pass, std::function<void()> launch);
 
+  void add_to_score(const HeadLayer& layer, Mode mode);
   template <typename LayerType>
   void convolve(const LayerType& layer, Mode mode);
   template <typename LayerType>

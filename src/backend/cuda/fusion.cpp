@@ -1,5 +1,6 @@
 #include "backend/cuda/fusion.hpp"
 
+#include <type_traits>
 #include <variant>
 
 namespace trainer::cuda {
@@ -11,10 +12,15 @@ bool adds_as_residual(const Layer& layer, const Activation& activation) {
 }
 
 bool takes_as_input(const Layer& layer, const Activation& activation) {
-  if (const auto* conv = std::get_if<ConvLayer>(&layer)) return conv->input.index == activation.index;
-  if (const auto* pool = std::get_if<MaxPoolLayer>(&layer)) return pool->input.index == activation.index;
-  const auto* head = std::get_if<HeadLayer>(&layer);
-  return head != nullptr && head->input.index == activation.index;
+  return std::visit(
+      [&](const auto& any) {
+        if constexpr (std::is_same_v<decltype(any), const InputLayer&>) {
+          return false;
+        } else {
+          return any.input.index == activation.index;
+        }
+      },
+      layer);
 }
 
 }  // namespace

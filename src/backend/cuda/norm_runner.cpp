@@ -11,7 +11,6 @@ NormRunner::NormRunner(const Device& device, const Plan& plan, const TensorArena
                        CudaParameters& parameters, CudaProfiler& profiler)
     : queue_(device.queue()),
       norm_group_(plan.norm_group),
-      is_frozen_(plan.network.has_frozen_backbone()),
       arena_(arena),
       fusion_(arena.fusion()),
       parameters_(parameters),
@@ -29,7 +28,7 @@ NormRunner::NormRunner(const Device& device, const Plan& plan, const TensorArena
 void NormRunner::forward(const ConvLayer& layer, Pass pass) {
   const kernels::BatchNorm norm = batch_norm(layer, pass);
   profiler_.begin_kernel("batch norm: statistics");
-  if (pass.mode == Mode::training && !is_frozen_) {
+  if (pass.mode == Mode::training && layer.output.is_trained) {
     kernels::use_batch_statistics(queue_, norm, parameters_.gradient_sink(layer.mean, pass.accumulate),
                                   parameters_.gradient_sink(layer.variance, pass.accumulate));
   } else {

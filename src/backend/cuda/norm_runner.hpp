@@ -45,7 +45,6 @@ class NormRunner {
 
   kernels::Queue queue_;
   NormGroup* norm_group_;
-  bool is_frozen_;
   const TensorArena& arena_;
   const Fusion& fusion_;
   CudaParameters& parameters_;

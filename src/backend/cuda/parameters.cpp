@@ -51,14 +51,13 @@ unsigned chunk_at(const std::vector<ParameterChunk>& chunks, std::size_t offset)
 }
 
 /// Tells the chunks of a layer's matrix where its packed copies are. The padding is zeroed once, here.
-template <typename LayerType>
-void link_packed_matrix(const LayerType& layer, Range range, const TensorArena& arena, const Stream& stream,
-                        std::vector<ParameterChunk>& chunks) {
-  const Tensor& weights = arena.tensor(Mode::training, layer.output, TensorKind::filter);
+void link_packed_matrix(const Activation& output, int inputs, Range range, const TensorArena& arena,
+                        const Stream& stream, std::vector<ParameterChunk>& chunks) {
+  const Tensor& weights = arena.tensor(Mode::training, output, TensorKind::filter);
   stream.zero(weights.data, weights.bytes());
   const kernels::PackedMatrix packed{
-      weights.data, arena.address<void>(Mode::training, layer.output, TensorKind::filter_gradient), range,
-      static_cast<unsigned>(layer.input.shape.channels), static_cast<unsigned>(weights.shape.channels)};
+      weights.data, arena.address<void>(Mode::training, output, TensorKind::filter_gradient), range,
+      static_cast<unsigned>(inputs), static_cast<unsigned>(weights.shape.channels)};
   const kernels::ChunkRange own = chunks.at(chunk_at(chunks, range.offset)).parameter;
   for (unsigned chunk = own.first; chunk < own.end; ++chunk) chunks[chunk].packed = packed;
 }
@@ -93,10 +92,12 @@ CudaParameters::CudaParameters(const Device& device, const Plan& plan, const Ten
   }
   for (const Layer& layer : plan.network.layers) {
     if (const auto* conv = std::get_if<ConvLayer>(&layer)) {
-      link_packed_matrix(*conv, conv->filter, arena, device.stream(), chunks_);
+      link_packed_matrix(conv->output, conv->inputs_per_group(), conv->filter, arena, device.stream(),
+                         chunks_);
     }
   }
-  link_packed_matrix(plan.network.head(), plan.network.head().weight, arena, device.stream(), chunks_);
+  const HeadLayer& head = plan.network.head();
+  link_packed_matrix(head.output, head.input.shape.channels, head.weight, arena, device.stream(), chunks_);
   if (plan.uses_muon && !plan.network.has_frozen_backbone()) {
     for (const muon::Filter& filter : muon_.emplace(device, plan).filters()) {
       const kernels::ChunkRange own = chunks_.at(chunk_at(chunks_, filter.range.offset)).parameter;

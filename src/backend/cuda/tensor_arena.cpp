@@ -21,7 +21,6 @@ class TensorArena::LifetimeRecorder {
  public:
   LifetimeRecorder(const Plan& plan, Mode mode, kernels::Queue queue, const Fusion& fusion, Entries& entries)
       : mode_(mode),
-        first_trained_layer_(plan.network.first_trained_layer),
         has_norm_group_(plan.norm_group != nullptr),
         precision_(plan.precision),
         images_(plan.batch_in(mode)),
@@ -49,7 +48,8 @@ class TensorArena::LifetimeRecorder {
     if (!fusion_.is_folded(layer.output)) add(TensorKind::output, output, forward_tick_, forward_tick_);
     // The filter gradient may go on beside the next tick's work.
     const int last_read = backward_tick_ + (trains_ ? 1 : 0);
-    add_convolution(keep_until(layer.input, TensorKind::output, last_read), layer.kernel, output);
+    add_convolution(keep_until(layer.input, TensorKind::output, last_read), layer.kernel, layer.groups,
+                    output);
     keep_until(layer.output, TensorKind::conv_output, last_read);
     add(TensorKind::coefficients, floats(kernels::BatchNorm::coefficients_per_channel * channels),
         forward_tick_, backward_tick_);
@@ -87,6 +87,15 @@ class TensorArena::LifetimeRecorder {
     touch_gradient(layer.input, backward_tick_);
   }
 
+  void operator()(const AveragePoolLayer& layer) {
+    begin_layer(layer.output);
+    add(TensorKind::output, batch_of(layer.output.shape), forward_tick_, forward_tick_);
+    read_in_forward(layer.input);
+    if (!trains_) return;
+    touch_gradient(layer.output, backward_tick_);
+    touch_gradient(layer.input, backward_tick_);
+  }
+
   void operator()(const HeadLayer& layer) {
     begin_layer(layer.output);
     const Tensor features = batch_of({1, 1, layer.input.shape.channels});
@@ -97,7 +106,7 @@ class TensorArena::LifetimeRecorder {
         has_input_gradient && fusion_.is_folded(layer.input)
             ? last_use_of_gradient(fusion_.conv_of(layer.input))
             : backward_tick_);
-    add_convolution(features, 1, batch_of({1, 1, padded_classes}));
+    add_convolution(features, 1, 1, batch_of({1, 1, padded_classes}));
     add(TensorKind::output, {nullptr, Precision::fp32, images_, layer.output.shape}, forward_tick_,
         forward_tick_);
     add(TensorKind::scratch, bytes(images_ * sizeof(kernels::ImageScore)), forward_tick_, forward_tick_);
@@ -105,9 +114,7 @@ class TensorArena::LifetimeRecorder {
   }
 
  private:
-  bool is_trained(const Activation& output) const {
-    return mode_ == Mode::training && output.index >= first_trained_layer_;
-  }
+  bool is_trained(const Activation& output) const { return mode_ == Mode::training && output.is_trained; }
 
   void begin_layer(const Activation& output) {
     trains_ = is_trained(output);
@@ -131,8 +138,9 @@ class TensorArena::LifetimeRecorder {
   }
   static Tensor bytes(std::size_t count) { return floats((count + sizeof(float) - 1) / sizeof(float)); }
 
-  void add_convolution(const Tensor& input, int kernel, const Tensor& output) {
-    const Tensor filter{nullptr, precision_, output.shape.channels, {kernel, kernel, input.shape.channels}};
+  void add_convolution(const Tensor& input, int kernel, int groups, const Tensor& output) {
+    const Tensor filter{
+        nullptr, precision_, output.shape.channels, {kernel, kernel, input.shape.channels / groups}};
     add(TensorKind::filter, filter, 0, last_tick_);
     add(TensorKind::conv_output, output, forward_tick_, backward_tick_);
     if (trains_) add(TensorKind::filter_gradient, filter, 0, last_tick_);
@@ -177,7 +185,6 @@ class TensorArena::LifetimeRecorder {
   }
 
   Mode mode_;
-  int first_trained_layer_;
   bool has_norm_group_;
   Precision precision_;
   int images_;
@@ -222,10 +229,9 @@ std::size_t TensorArena::assign_offsets(std::optional<Mode> mode, std::size_t fi
 void TensorArena::list_convolutions(const Network& network, Mode mode) {
   const auto list = [&](const auto& layer) {
     convolutions_.push_back(convolution(mode, layer, Direction::forward));
-    if (mode == Mode::evaluation || layer.output.index < network.first_trained_layer) return;
+    if (mode == Mode::evaluation || !layer.output.is_trained) return;
     convolutions_.push_back(convolution(mode, layer, Direction::filter_gradient));
-    if (layer.input.index >= network.first_trained_layer)
-      convolutions_.push_back(convolution(mode, layer, Direction::input_gradient));
+    if (layer.input.is_trained) convolutions_.push_back(convolution(mode, layer, Direction::input_gradient));
   };
   for (const Layer& layer : network.layers) {
     if (const auto* conv = std::get_if<ConvLayer>(&layer)) list(*conv);

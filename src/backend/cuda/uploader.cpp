@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
+#include <vector>
 
 namespace trainer::cuda {
 
@@ -11,7 +12,9 @@ Uploader::Uploader(const Device& device, const Plan& plan)
       capacity_(std::max(plan.training_batch, plan.evaluation_batch)),
       max_pixel_bytes_(batch_pixel_bytes(plan)),
       classes_(plan.network.head().classes()),
-      targets_(capacity_) {
+      targets_(capacity_),
+      features_(plan.network.has_frozen_backbone() ? capacity_ * plan.network.head().input.shape.channels
+                                                   : 0) {
   for (UploadBuffer& buffer : buffers_) {
     buffer.staged = PinnedArray<std::uint8_t>(upload_bytes(plan) / buffers_.size());
     buffer.uploaded = DeviceArray<std::uint8_t>(upload_bytes(plan) / buffers_.size());
@@ -54,6 +57,17 @@ void Uploader::upload(const Batch& batch, int image_size) {
   device_.stream().wait_for(arrived_);
   // The caller's memory is in use until the copy ends. The GPU computes the batch before in the meantime.
   if (is_pinned) arrived_.synchronize();
+}
+
+void Uploader::upload_features(const Batch& batch, const Tensor& features) {
+  std::vector<Target> targets(batch.size);
+  std::transform(batch.samples, batch.samples + batch.size, targets.begin(),
+                 [](const Sample& sample) { return sample.target; });
+  const kernels::UnpaddedSize size{batch.size, features.shape.channels};
+  device_.stream().copy(targets_.data(), targets.data(), targets.size());
+  device_.stream().copy(features_.data(), batch.features, size.rows * size.channels);
+  kernels::pack_tensor(device_.queue(), features_.data(), size, features);
+  device_.stream().synchronize();
 }
 
 void Uploader::transform(const Tensor& input) {

@@ -16,6 +16,8 @@ class Uploader {
   void upload(const Batch& batch, int image_size);
   /// Turns the last upload into the network's input.
   void transform(const Tensor& input);
+  /// Does the work of both for a batch that has its features, and waits for the device.
+  void upload_features(const Batch& batch, const Tensor& features);
   /// Returns the device's copy of the targets of the last batch that was transformed.
   const Target* targets() const { return targets_.data(); }
 
@@ -37,6 +39,7 @@ class Uploader {
   std::size_t current_ = 0;
   Batch uploaded_;  ///< The last batch, with the device's addresses
   DeviceArray<Target> targets_;
+  DeviceArray<float> features_;  ///< It is empty unless the backbone is frozen.
 };
 
 }  // namespace trainer::cuda

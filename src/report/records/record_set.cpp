@@ -86,6 +86,8 @@ void read_all(std::vector<RecordFile>& files) {
 
 void RecordSet::add(Run run) {
   const std::string command = run.workload.command;
+  if (run.record.evaluation && !run.record.evaluation->classes.empty())
+    return evaluations.push_back(std::move(run));
   if (command == "eval" || command == "predict") return;
   if (command == "accept") return acceptances.push_back(std::move(run.record));
   std::vector<Run>& list = command == "allreduce" ? allreduce_runs
@@ -96,7 +98,8 @@ void RecordSet::add(Run run) {
 }
 
 void RecordSet::merge(RecordSet other) {
-  for (std::vector<Run>* list : {&other.runs, &other.allreduce_runs, &other.io_runs, &other.screen_runs}) {
+  for (std::vector<Run>* list :
+       {&other.runs, &other.allreduce_runs, &other.io_runs, &other.screen_runs, &other.evaluations}) {
     for (Run& run : *list) add(std::move(run));
   }
   acceptances.insert(acceptances.end(), other.acceptances.begin(), other.acceptances.end());

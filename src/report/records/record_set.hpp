@@ -25,12 +25,13 @@ struct RecordSet {
   void merge(RecordSet other);
   std::vector<const Run*> all_runs() const;
 
-  /// These are the runs of train and bench. Those of eval and predict say nothing about scaling, and are
-  /// ignored.
+  /// These are the runs of train and bench. Those of predict are ignored, and so are those of eval that
+  /// scored no classes.
   std::vector<Run> runs;
   std::vector<Run> allreduce_runs;
   std::vector<Run> io_runs;
   std::vector<Run> screen_runs;
+  std::vector<Run> evaluations;  ///< These timed no step, so all_runs() leaves them out.
   std::vector<Record> acceptances;
   std::vector<SkippedFile> skipped;
 };

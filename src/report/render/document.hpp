@@ -52,7 +52,14 @@ struct Figure {
 /// The figures of one block are shown side by side.
 using Figures = std::vector<Figure>;
 
-using DocumentBlock = std::variant<Heading, Paragraph, Findings, Highlights, Table, Figures>;
+struct Picture {
+  std::string url;  ///< It holds the image itself. Only the page shows it.
+  std::string title;
+  std::string caption;
+};
+using Gallery = std::vector<Picture>;
+
+using DocumentBlock = std::variant<Heading, Paragraph, Findings, Highlights, Table, Figures, Gallery>;
 using Document = std::vector<DocumentBlock>;
 
 /// Every page starts with this text, which tells the report's files from a user's.

@@ -11,7 +11,7 @@ constexpr std::string_view html_head = R"(
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <style>
 :root { --paper: #fff; --ink: #1b2430; --soft: #5a6675; --rule: #dfe4ea; --tint: #f4f7fa;
         --accent: #1668b8; --good: #17784a; --warning: #a85a00; --bad: #c0262d; color-scheme: light dark }
@@ -36,6 +36,9 @@ li { margin: 9px 0; padding-left: 12px; border-left: 3px solid var(--tone, var(-
 .figures { display: flex; flex-wrap: wrap; gap: 16px; margin: 16px 0 }
 .figures svg[width="452"] { max-width: 452px }
 .figures svg { flex: 1 1 340px; min-width: 0; width: 0; height: auto }
+.gallery { display: grid; grid-template-columns: repeat(auto-fill, 128px); gap: 16px; margin: 16px 0 }
+.gallery figure { margin: 0; color: var(--soft); font-size: 12px; overflow-wrap: anywhere; break-inside: avoid }
+.gallery img { display: block; border-radius: 4px } .gallery b { color: var(--ink) }
 .table { margin: 14px 0; overflow-x: auto }
 table { width: 100%; border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { padding: 5px 6px; border-bottom: 1px solid var(--rule); text-align: left; vertical-align: top }
@@ -109,6 +112,17 @@ std::string render_html(const Figures& figures) {
   std::string drawings;
   for (const Figure& figure : figures) drawings += figure.svg;
   return element("div", "figures", drawings);
+}
+
+std::string render_html(const Gallery& gallery) {
+  std::string pictures;
+  for (const auto& [url, title, caption] : gallery) {
+    const std::string text = element("b", "", escape_xml(title)) + " " + escape_xml(caption);
+    pictures += "\n" + element("figure", "",
+                               fmt::format(R"(<img src="{}" alt="">)", escape_xml(url)) +
+                                   element("figcaption", "", text));
+  }
+  return element("div", "gallery", pictures);
 }
 
 }  // namespace

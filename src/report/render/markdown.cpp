@@ -54,6 +54,12 @@ struct TextRenderer {
     return text;
   }
 
+  std::string operator()(const Gallery& gallery) const {
+    Findings captions;
+    for (const Picture& picture : gallery) captions.push_back({picture.title, picture.caption});
+    return (*this)(captions);
+  }
+
   std::string operator()(const Table& table) const {
     TextRows lines(2);
     std::string alignments;

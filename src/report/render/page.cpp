@@ -41,6 +41,9 @@ class ReportBuilder {
       analysis.is_about_training() ? add_speed(i) : add_curve(i);
     add_benchmarks();
     if (!analysis.is_about_training()) add_trainings();
+    for (const Run& run : records_.evaluations) {
+      for (DocumentBlock& block : evaluation_section(run)) add(std::move(block));
+    }
     add_left_out();
     add_provenance();
   }
@@ -78,6 +81,7 @@ class ReportBuilder {
     if (!analysis_.request.title.empty()) return analysis_.request.title;
     if (analysis_.is_scaling_study()) return "Scaling report";
     if (analysis_.is_about_training()) return "Training report";
+    if (!records_.evaluations.empty() && records_.all_runs().empty()) return "Evaluation report";
     if (!records_.acceptances.empty()) return "Acceptance report";
     return analysis_.screened.empty() ? "Benchmark report" : "Screening report";
   }
@@ -97,6 +101,7 @@ class ReportBuilder {
         add(std::move(highlights));
     }
     if (!analysis_.leading_findings.empty()) add_to_page_and_summary(analysis_.leading_findings);
+    for (const Run& run : records_.evaluations) add_to_page_and_summary(Findings{finding_of_evaluation(run)});
 
     for (std::size_t i = 0; i < std::min(curves, max_plotted); ++i) {
       const Curve& curve = curves_[i].curve;
@@ -234,13 +239,14 @@ class ReportBuilder {
   void add_provenance() {
     const std::vector<const Run*> runs = records_.all_runs();
     add(Heading{2, "Provenance"});
-    add(Paragraph{
-        "Made from " + format_count(runs.size(), "run record") + ". " + std::string(throughput_definition) +
-        (analysis_.is_scaling_study() ? " Efficiency is the speed-up divided by the growth in cores or GPUs."
-                                      : "")});
+    add(Paragraph{"Made from " + format_count(runs.size() + records_.evaluations.size(), "run record") +
+                  ". " + std::string(throughput_definition) +
+                  (analysis_.is_scaling_study()
+                       ? " Efficiency is the speed-up divided by the growth in cores or GPUs."
+                       : "")});
     const Table provenance = provenance_table(runs);
     if (!provenance.rows.empty()) add(provenance);
-    add(records_table(runs));
+    if (!runs.empty()) add(records_table(runs));
   }
 
   const Analysis& analysis_;

@@ -22,6 +22,11 @@ Document history_section(const std::vector<History>& histories);
 /// named. `suffix` goes into the figures' names.
 Document screen_section(const Run& run, const std::string& suffix);
 
+// These two are for a run among RecordSet::evaluations.
+Finding finding_of_evaluation(const Run& run);
+/// Shows each class's scores, the confusions, and any mistakes that the record has.
+Document evaluation_section(const Run& run);
+
 Paragraph describe_trainings(const TrainingRanking& ranking);
 /// Plots the loss and accuracy of the best runs, one for each colour.
 Figures training_figures(const TrainingRanking& ranking, const std::string& suffix);

@@ -243,6 +243,7 @@ Table provenance_table(std::span<const Run* const> runs) {
   add("Modules", 4, [](const Run& run) { return join_distinct(run.record.provenance.modules, 64); });
   add("Run on (UTC)", 8,
       [](const Run& run) { return run.record.started_at.substr(0, run.record.started_at.find('T')); });
+  if (runs.empty()) return table;
   const Run& largest = **std::ranges::max_element(runs, {}, &Run::compute_units);
   std::vector<std::string> words = largest.record.provenance.command_line;
   for (std::string& word : words) word = as_shell_word(word);

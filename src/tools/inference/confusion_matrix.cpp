@@ -46,31 +46,48 @@ void ConfusionMatrix::write_csv(const LineSink& sink) const {
   }
 }
 
-std::string ConfusionMatrix::describe_classes() const {
-  constexpr std::size_t most_shown = 20;
-  std::vector<Row> worst = rows_;
-  std::ranges::stable_sort(worst, {}, &Row::top1);
-  worst.resize(std::min(worst.size(), most_shown));
-  std::vector<std::vector<std::string>> table{{"Class", "Images", "Top-1", "Most often taken for"}};
-  for (const Row& row : worst) {
-    table.push_back({names_[row.label], std::to_string(row.images), fmt::format("{:.2f}%", 100 * row.top1()),
-                     describe_commonest_error(row)});
+std::vector<ClassScore> ConfusionMatrix::scores() const {
+  constexpr std::size_t most_confusions = 5;
+  std::map<int, long> predictions;
+  for (const Row& row : rows_) {
+    for (const auto& [output, count] : row.predicted) predictions[output] += count;
   }
-  double sum = 0;
-  for (const Row& row : rows_) sum += row.top1();
-  return fmt::format(
-      "{}\nMean over {} classes: {:.2f}%{}\n", align_columns(table, "llll"), rows_.size(),
-      100 * sum / rows_.size(),
-      worst.size() < rows_.size() ? fmt::format("; the table has the worst {}", worst.size()) : "");
+  std::vector<ClassScore> scores;
+  for (const Row& row : rows_) {
+    const double right = row.count_of(row.label), predicted = predictions[row.label];
+    std::vector<Confusion> confusions;
+    for (const auto& [output, count] : row.predicted) {
+      if (output != row.label) confusions.push_back({class_name(names_, output), count});
+    }
+    std::ranges::stable_sort(confusions, std::greater(), &Confusion::images);
+    confusions.resize(std::min(confusions.size(), most_confusions));
+    scores.push_back({names_[row.label], row.images, right / std::max(predicted, 1.0), row.top1(),
+                      2 * right / (predicted + row.images), confusions});
+  }
+  return scores;
 }
 
-std::string ConfusionMatrix::describe_commonest_error(const Row& row) const {
-  std::map<int, long> errors = row.predicted;
-  errors.erase(row.label);
-  if (errors.empty()) return "";
-  const auto& [output, count] =
-      *std::ranges::max_element(errors, {}, [](const auto& error) { return error.second; });
-  return fmt::format("{} ({})", class_name(names_, output), count);
+double mean_recall(std::span<const ClassScore> classes) {
+  double sum = 0;
+  for (const ClassScore& one : classes) sum += one.recall;
+  return sum / classes.size();
+}
+
+std::string describe_scores(std::vector<ClassScore> classes) {
+  constexpr std::size_t most_shown = 20;
+  std::ranges::stable_sort(classes, {}, &ClassScore::recall);
+  const auto percent = [](double share) { return fmt::format("{:.2f}%", 100 * share); };
+  TextRows table{{"Class", "Images", "Recall", "Precision", "F1", "Most often taken for"}};
+  for (const auto& [name, images, precision, recall, f1, confusions] :
+       std::span(classes).first(std::min(classes.size(), most_shown))) {
+    table.push_back(
+        {name, std::to_string(images), percent(recall), percent(precision), percent(f1),
+         confusions.empty() ? "" : fmt::format("{} ({})", confusions[0].prediction, confusions[0].images)});
+  }
+  return fmt::format(
+      "{}\nMean over {} classes: {}{}", align_columns(table, "llllll"), classes.size(),
+      percent(mean_recall(classes)),
+      classes.size() > most_shown ? fmt::format("; the table has the worst {}", most_shown) : "");
 }
 
 }  // namespace trainer

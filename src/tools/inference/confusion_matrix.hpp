@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "record/record.hpp"
 #include "tools/inference/predictions.hpp"
 
 namespace trainer {
@@ -17,8 +18,8 @@ class ConfusionMatrix {
 
   /// Writes class,images,top1 and then a column for each class that has images or was predicted.
   void write_csv(const LineSink& sink) const;
-  /// Returns a table of the classes with the lowest accuracy, and the mean over all classes.
-  std::string describe_classes() const;
+  /// Returns the score of each row, in order.
+  std::vector<ClassScore> scores() const;
 
  private:
   struct Row {
@@ -30,10 +31,12 @@ class ConfusionMatrix {
     double top1() const { return 1.0 * count_of(label) / images; }
   };
 
-  std::string describe_commonest_error(const Row& row) const;
-
   const std::vector<std::string>& names_;
   std::vector<Row> rows_;
 };
+
+double mean_recall(std::span<const ClassScore> classes);
+/// Returns a table of the classes with the lowest recall, and the mean over all classes.
+std::string describe_scores(std::vector<ClassScore> classes);
 
 }  // namespace trainer

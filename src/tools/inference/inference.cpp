@@ -6,6 +6,8 @@
 #include "comm/collective.hpp"
 #include "support/progress.hpp"
 #include "tools/inference/confusion_matrix.hpp"
+#include "tools/inference/features.hpp"
+#include "tools/inference/mistakes.hpp"
 #include "tools/inference/predictions.hpp"
 #include "tools/tools.hpp"
 #include "train/validation.hpp"
@@ -67,57 +69,87 @@ void write_predictions(const Resources& resources, const HeadClasses& head,
                        const std::vector<Prediction>& predictions, TableOutput& table) {
   const Config& config = resources.spec;
   const Dataset& images = resources.data.validation.value();
-  if (!config.output.predictions().empty()) {
-    table.write([&](const LineSink& sink) {
-      if (config.command == Command::eval) return write_numbered_predictions(predictions, images, sink);
-      write_named_predictions(predictions, config.evaluation.top_k(), images, head.names, sink);
-    });
-  }
-  if (const std::string& path = config.output.confusion_matrix(); !path.empty()) {
-    const ConfusionMatrix matrix(predictions, images);
-    TableOutput(path).write([&](const LineSink& sink) { matrix.write_csv(sink); });
-    print_line(matrix.describe_classes() + "Confusion matrix: " + path);
-  }
+  if (config.output.predictions().empty()) return;
+  table.write([&](const LineSink& sink) {
+    if (config.command == Command::predict)
+      return write_named_predictions(predictions, config.evaluation.top_k(), images, head.names, sink);
+    write_numbered_predictions(predictions, images,
+                               images.index().has_labels() ? images.classes() : head.names, sink);
+  });
 }
 
-void print_evaluation(const Recorder& recorder, const std::string& predictions) {
+void analyse_errors(Session& session, const std::vector<Prediction>& predictions,
+                    EvaluationSummary& summary) {
+  const OutputOptions& output = session.resources().spec.output;
+  const Dataset& images = session.resources().data.validation.value();
+  const ConfusionMatrix matrix(predictions, images);
+  summary.classes = matrix.scores();
+  summary.class_mean = mean_recall(summary.classes);
+  print_line(describe_scores(summary.classes));
+  if (const std::string& path = output.confusion_matrix(); !path.empty()) {
+    TableOutput(path).write([&](const LineSink& sink) { matrix.write_csv(sink); });
+    print_line("Confusion matrix: " + path);
+  }
+  summary.mistakes =
+      worst_mistakes(predictions, output.mistakes(), images, session.replica().plan().validation_loader);
+}
+
+void print_evaluation(const Recorder& recorder, const OutputOptions& output) {
   const Record& record = recorder.record();
   if (const std::size_t skipped = record.data.value().skipped_images; skipped > 0)
     print_warning(fmt::format("skipped {} bad image(s)", skipped));
   print_line(describe_energy(record.energy));
-  if (!predictions.empty()) print_line("Predictions: " + predictions);
+  if (!output.predictions().empty()) print_line("Predictions: " + output.predictions());
+  if (!output.features().empty()) print_line("Features: " + output.features());
   print_line("Record: " + recorder.path().string());
-  const auto& [images, seconds, loss, top1, top5] = record.evaluation.value();
-  print_line(fmt::format(
-      "{} images  {:.1f} s  {}", images, seconds,
-      loss ? fmt::format("loss {:.4f}  top-1 {:.2f}%  top-5 {:.2f}%", *loss, 100 * *top1, 100 * *top5)
-           : "without labels"));
+  if (output.mistakes() > 0) print_line("To see the worst mistakes, give that record to scaling-report");
+  const EvaluationSummary& result = record.evaluation.value();
+  print_line(fmt::format("{} images  {:.1f} s  {}", result.images, result.seconds,
+                         result.loss ? fmt::format("loss {:.4f}  top-1 {:.2f}%  top-5 {:.2f}%", *result.loss,
+                                                   100 * *result.top1, 100 * *result.top5)
+                                     : "without labels"));
 }
 
 void run_weights(Session& session, const HeadClasses& head, TableOutput& table) {
   Resources& resources = session.resources();
   const OutputOptions& output = resources.spec.output;
-  PredictionCollector collector(session.replica().plan().card.num_classes, resources.spec.evaluation.top_k());
-  const bool predicts = !output.predictions().empty() || !output.confusion_matrix().empty();
-  const LogitsListener listener =
-      predicts ? std::bind_front(&PredictionCollector::add, &collector) : LogitsListener();
+  const RunPlan& plan = session.replica().plan();
+  const Dataset& images = resources.data.validation.value();
+  Communicator& ranks = resources.job.ranks;
+  PredictionCollector collector(images, plan.card.num_classes, resources.spec.evaluation.top_k());
+  FeatureCollector features(images.size(), std::size_t{1} * plan.backend.evaluation_batch * ranks.size(),
+                            plan.network().head().input.shape.channels);
+  const bool predicts = !output.predictions().empty() || analyses_errors(resources.spec),
+             wants_features = !output.features().empty();
+  BatchListener listener;
+  if (predicts || wants_features) {
+    listener = [&](std::span<const std::size_t> batch, const BatchOutputs& outputs) {
+      if (predicts) collector.add(batch, outputs.logits);
+      if (wants_features) features.add(batch, outputs.features);
+    };
+  }
 
   Recorder& recorder = session.recorder();
   recorder.start_timing();
   const Stopwatch stopwatch;
   const ValidationResult result = validate(session, [] { return false; }, listener).value();
   EvaluationSummary summary{static_cast<long>(result.score.images), stopwatch.seconds()};
-  if (resources.data.validation.value().index().has_labels())
+  if (images.index().has_labels())
     std::tie(summary.loss, summary.top1, summary.top5, std::ignore) = means_of(result.score);
   recorder.stop_timing();
 
   resources.watchdog.begin({"writing the results"});
-  const std::vector<Prediction> predictions = collector.gather(resources.job.ranks);
-  on_root(resources.job.ranks, [&] { write_predictions(resources, head, predictions, table); });
+  const std::vector<Prediction> predictions = collector.gather(ranks);
+  on_root(ranks, [&] {
+    write_predictions(resources, head, predictions, table);
+    if (analyses_errors(resources.spec)) analyse_errors(session, predictions, summary);
+  });
+  if (wants_features)
+    features.write(output.features(), summary.images, ranks, [&] { resources.watchdog.heartbeat(); });
   recorder.record().evaluation = summary;
   recorder.record().data.value().skipped_images = result.skipped_images;
   recorder.finish(Status::completed);
-  if (resources.job.ranks.is_root()) print_evaluation(recorder, output.predictions());
+  if (ranks.is_root()) print_evaluation(recorder, output);
 }
 
 }  // namespace

@@ -34,8 +34,11 @@ void PredictionCollector::add(std::span<const std::size_t> images, std::span<con
     std::iota(outputs.begin(), outputs.end(), 0);
     std::ranges::partial_sort(outputs, outputs.begin() + top_k_, {},
                               [&](int output) { return std::pair(-own[output], output); });
+    const double loss =
+        images_.index().has_labels() ? std::log(sum) + largest - own[images_.label(images[row])] : 0;
     for (const int output : std::span(outputs).first(top_k_))
-      own_.push_back({images[row], output, static_cast<float>(std::exp(own[output] - largest) / sum)});
+      own_.push_back({images[row], output, static_cast<float>(std::exp(own[output] - largest) / sum),
+                      static_cast<float>(loss)});
   }
 }
 
@@ -56,11 +59,15 @@ std::string class_name(const std::vector<std::string>& names, int output) {
 }
 
 void write_numbered_predictions(std::span<const Prediction> predictions, const Dataset& images,
-                                const LineSink& sink) {
-  sink("file,label,prediction\n");
-  for (const auto& [image, output, probability] : predictions) {
-    const std::string label = images.index().has_labels() ? std::to_string(images.label(image)) : "";
-    sink(fmt::format("{},{},{}\n", csv_path(images.name(image)), label, output));
+                                const std::vector<std::string>& names, const LineSink& sink) {
+  sink("file,label,prediction,label_name,prediction_name,probability,loss\n");
+  const auto if_labelled = [&](const std::string& cell) { return images.index().has_labels() ? cell : ""; };
+  for (const auto& [image, output, probability, loss] : predictions) {
+    const int label = images.label(image);
+    sink(fmt::format("{},{},{},{},{},{:.6f},{}\n", csv_path(images.name(image)),
+                     if_labelled(std::to_string(label)), output,
+                     if_labelled(quote_csv(class_name(names, label))), quote_csv(class_name(names, output)),
+                     probability, if_labelled(fmt::format("{:.6f}", loss))));
   }
 }
 

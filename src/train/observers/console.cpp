@@ -18,6 +18,7 @@ class ConsoleLog final : public EpochObserver {
       line += fmt::format("  |  val loss {:.4f}  top-1 {:.2f}%  top-5 {:.2f}%", *epoch.val_loss,
                           100 * *epoch.val_top1, 100 * *epoch.val_top5);
     }
+    if (epoch.val_class_mean) line += fmt::format("  class mean {:.2f}%", 100 * *epoch.val_class_mean);
     line += fmt::format("  |  lr {:.3g}", epoch.learning_rate);
     if (seconds_left > 0) line += fmt::format("  {} left", format_duration(seconds_left));
     print_line(line);

@@ -72,8 +72,7 @@ class FaultyBackend final : public Backend, Compute, Parameters, Profiler {
   }
 
   void forward(const ConvLayer& layer, Pass pass) override {
-    if (plan_.network.has_frozen_backbone() && fault_ != Fault::frozen_batch_statistics)
-      pass.mode = Mode::evaluation;
+    if (!layer.output.is_trained && fault_ != Fault::frozen_batch_statistics) pass.mode = Mode::evaluation;
     const Values residual = layer.residual ? activations_[layer.residual->index] : Values{};
     const Values& weights = fault_ == Fault::stale_weights ? written_weights_ : weights_;
     auto& saved = saved_[layer.output.index];
@@ -108,6 +107,24 @@ class FaultyBackend final : public Backend, Compute, Parameters, Profiler {
   void forward(const HeadLayer& layer, Pass pass) override {
     activations_[layer.output.index] = reference::forward(layer, weights_, activations_[layer.input.index]);
     reference::add_to_score(activations_[layer.output.index], targets(), smoothing(pass), score_);
+  }
+
+  void forward(const HeadLayer& layer, const Batch& /*batch*/, Pass pass) override { forward(layer, pass); }
+
+  std::vector<float> read_features(const HeadLayer& layer, Mode /*mode*/) override {
+    const Values features = reference::average_pool(layer.input.shape, activations_[layer.input.index]);
+    return {features.begin(), features.end()};
+  }
+
+  void forward(const AveragePoolLayer& layer, Pass /*pass*/) override {
+    activations_[layer.output.index] = reference::forward(layer, activations_[layer.input.index]);
+  }
+
+  void backward(const AveragePoolLayer& layer, Pass /*pass*/) override {
+    Values gradient = reference::backward(layer, activation_gradients_[layer.output.index]);
+    for (std::size_t i = 0; layer.shares_input && i < gradient.size(); ++i)
+      gradient[i] += activation_gradients_[layer.input.index][i];
+    activation_gradients_[layer.input.index] = gradient;
   }
 
   void backward(const HeadLayer& layer, Pass pass) override {

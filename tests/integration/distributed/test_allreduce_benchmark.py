@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from exchange import EMULATED_GPUS, flags_id
+from exchange import EMULATED_GPUS, TWO_NODES_WITH_A_FAULTY_LINK, flags_id
 from harness import ROOT, TRAINER, on_both_backends, record, run, trainer
 from survival import unlike_ranks
 
@@ -46,8 +46,7 @@ def test_the_allreduce_benchmarks_ranks_must_agree_on_its_rounds(tmp_path):
     assert "ranks disagree: this one has '--num-iters 2'" in error
 
 
-def test_the_allreduce_benchmark_counts_a_wrong_element(tmp_path):
+def test_the_allreduce_benchmark_counts_a_wrong_element(cluster, tmp_path):
     command = [TRAINER, "allreduce", "--no-cuda", "--model", "tiny", "--num-iters", 1]
-    fault = ["env", f"LD_PRELOAD={ROOT}/build/tests/libfaulty_network.so"]
-    (error,) = run(unlike_ranks(command, [*fault, *command]), tmp_path, 1).errors
+    (error,) = run([*TWO_NODES_WITH_A_FAULTY_LINK, *command], tmp_path, 1).errors
     assert "sums are wrong" in error and sum(row["wrong"] for row in record(tmp_path)["allreduce"]) == 1

@@ -12,6 +12,7 @@ MODES = [
     ["--bf16-allreduce", "--sync-batch-norm"],
     ["--use-adasum"],
     ["--average-every", 3],
+    ["--average-every", 3, "--outer-momentum", 0.5],
 ]
 
 
@@ -94,12 +95,18 @@ def test_flags_that_do_not_go_together_are_refused(tmp_path, flags):
     assert "exclude each other" in error and flags[0] in error
 
 
+def test_an_outer_momentum_needs_averaging(tmp_path):
+    (error,) = trainer(bench(1, "--outer-momentum", 0.5), tmp_path, expect=2).errors
+    assert "without --average-every" in error
+
+
 @pytest.mark.parametrize(
     ("flags", "share"),
     [
         ([], 1),
         (["--fp16-allreduce"], 1 / 2),
         (["--average-every", 8], 2 / 8),
+        (["--average-every", 8, "--outer-momentum", 0.5], 1 / 16),
         (["--average-every", 8, "--optimizer", "adamw", "--lr", 0.001, "--ema", 0.9], 4 / 8),
     ],
     ids=flags_id,

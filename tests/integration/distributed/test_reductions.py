@@ -8,15 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from exchange import EMULATED_GPUS, bench, flags_id, train, train_flags
+from exchange import EMULATED_GPUS, bench, distance, flags_id, train, train_flags
 from harness import ROOT, TRAINER, mpirun, needs_emulator, on_both_backends, record, run, trainer
 from safetensors.numpy import load_file
-
-
-def distance(first, second):
-    """Returns the largest relative difference of a tensor, momentum included, between two checkpoints."""
-    first, second = (load_file(max(folder.glob("checkpoint-*"))) for folder in (first, second))
-    return max(np.linalg.norm(first[name] - value) / np.linalg.norm(value) for name, value in second.items())
 
 
 @pytest.mark.parametrize(
@@ -124,6 +118,33 @@ def test_adasum_in_training_merges_the_gradients_at_one_ranks_rate(demo_data, tm
         expected = (1 - a @ b / (2 * a @ a)) * a + (1 - a @ b / (2 * b @ b)) * b
         assert np.linalg.norm(merged[name] - expected) <= 1e-4 * np.linalg.norm(expected), name
     assert record(tmp_path / "adasum")["epochs"][0]["learning_rate"] == pytest.approx(0.0125)
+
+
+@on_both_backends
+def test_the_outer_momentum_matches_its_formula(demo_data, tmp_path, backend):
+    def state_after(epoch, name, *flags):
+        one_step = ["--batch-size", 64, "--precision", "fp32", "--average-every", 1, "--ema", 0.5]
+        train(demo_data, tmp_path / name, *one_step, "--epochs", epoch, *flags, backend=backend)
+        return load_file(tmp_path / name / f"checkpoint-{epoch}.safetensors")
+
+    def assert_near(ours, expected, scale):
+        # The changes are rounded to bf16.
+        assert np.linalg.norm(ours - expected) <= 0.02 * np.linalg.norm(scale) + 1e-6, name
+
+    start, mean = state_after(1, "start", "--base-lr", 0), state_after(1, "mean")
+    first, second = (state_after(epoch, "outer", "--outer-momentum", 0.5) for epoch in (1, 2))
+    learned = [name.removeprefix("momentum.") for name in mean if name.startswith("momentum.")]
+    for name in learned:
+        change = mean[name] - start[name]
+        assert_near(first[name], start[name] + 1.5 * change, change)
+        assert_near(first[f"moving_average.{name}"], mean[f"moving_average.{name}"], change)
+        before, after = first[f"outer_momentum.{name}"], second[f"outer_momentum.{name}"]
+        assert_near(before, change, change)
+        assert_near(second[name] - first[name], (after - 0.5 * before) + 0.5 * after, after)
+        assert not first[f"momentum.{name}"].any()
+    for name in (name for name in mean if "running_" in name):
+        np.testing.assert_allclose(first[name], mean[name], rtol=1e-5, atol=1e-6)
+    assert len(learned) > 10
 
 
 @pytest.mark.parametrize(("flags", "share"), [([], 1), (["--fp16-allreduce"], 0.5)], ids=flags_id)

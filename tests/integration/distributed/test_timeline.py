@@ -1,5 +1,7 @@
 """The timeline, and what it shows of when buckets are sent."""
 
+import re
+
 import pytest
 from exchange import EMULATED_GPUS, bench, flags_id, timeline_spans, train
 from harness import TRAINER, needs_emulator, on_both_backends, record, run, trainer
@@ -12,7 +14,7 @@ def test_buckets_that_wait_for_the_next_forward_pass_change_no_bit(demo_data, tm
     train(demo_data, tmp_path / "late", *flags, backend=backend)
     (tracks, _) = timeline_spans(tmp_path / "late/trace.json").values()
     phases = " ".join(span["name"] for span in tracks["phases"])
-    assert phases.count("optimizer forward") == 3  # This happens in every step but the first.
+    assert len(re.findall("optimizer (wait for ranks )?forward", phases)) == 3  # In every step but the first.
     # One bucket is never late, and a sum of two terms has no order.
     train(demo_data, tmp_path / "eager", *flags, "--fusion-threshold-mb", 100, backend=backend)
     assert results(tmp_path / "late") == results(tmp_path / "eager")

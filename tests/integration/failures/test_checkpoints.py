@@ -7,9 +7,7 @@ import pytest
 import torch
 from harness import ROOT, TRAINER, record, run
 from safetensors.numpy import load_file
-from survival import EVERY_STEP, flags, newest_state, results, snapshot, state, train
-
-ONE_STEP = ["--time-limit", "0.01s"]
+from survival import EVERY_STEP, ONE_STEP, flags, newest_state, results, snapshot, state, train
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,8 @@ import signal
 import socket
 
 import pytest
-from harness import ROOT, TRAINER, finish, run, trainer, wait_until
+from exchange import TWO_NODES_WITH_A_FAULTY_LINK
+from harness import TRAINER, finish, run, trainer, wait_until
 from survival import (
     FOREVER,
     flags,
@@ -93,9 +94,8 @@ def test_ranks_of_another_version_are_refused(demo_data, tmp_path):
     assert re.search(f"'version {newer} .* where rank 0 has 'version {version} ", error)
 
 
-def test_replicas_that_drift_apart_are_not_saved(demo_data, tmp_path):
+def test_replicas_that_drift_apart_are_not_saved(cluster, demo_data, tmp_path):
     command = [TRAINER, *flags(demo_data, "--epochs", 2)]
-    fault = ["env", f"LD_PRELOAD={ROOT}/build/tests/libfaulty_network.so"]
-    (error,) = run(unlike_ranks(command, [*fault, *command]), tmp_path, 1).errors
+    (error,) = run([*TWO_NODES_WITH_A_FAULTY_LINK, *command], tmp_path, 1).errors
     assert "weights have drifted apart" in error
     assert not snapshot(tmp_path)

@@ -2,10 +2,15 @@
 
 import json
 
-from harness import EMULATOR, trainer
+import numpy as np
+from harness import EMULATOR, ROOT, trainer
+from safetensors.numpy import load_file
 
 SMALL = ["--model", "tiny", "--image-size", 16, "--threads", 1, "--fusion-threshold-mb", 0.01]
 EMULATED_GPUS = {"TRAINER_CUDA_LIBRARY": EMULATOR, "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
+FAULTY_NETWORK = ROOT / "build/tests/libfaulty_network.so"
+FAULT_ON_RANK_1 = f'[ "$SLURM_PROCID" = 0 ] || export LD_PRELOAD={FAULTY_NETWORK}; exec "$@"'
+TWO_NODES_WITH_A_FAULTY_LINK = ["srun", "--mpi=pmix", "-N2", "sh", "-c", FAULT_ON_RANK_1, "sh"]
 
 
 def flags_id(flags):
@@ -19,6 +24,12 @@ def train_flags(data, *flags, backend="cpu"):
 
 def train(data, folder, *flags, ranks=2, backend="cpu", **options):
     return trainer(train_flags(data, *flags, backend=backend), folder, ranks, env=EMULATED_GPUS, **options)
+
+
+def distance(first, second):
+    """Returns the largest relative difference of a tensor, momentum included, between two checkpoints."""
+    first, second = (load_file(max(folder.glob("checkpoint-*"))) for folder in (first, second))
+    return max(np.linalg.norm(first[name] - value) / np.linalg.norm(value) for name, value in second.items())
 
 
 def bench_steps(steps):

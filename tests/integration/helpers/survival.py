@@ -10,6 +10,7 @@ from harness import TINY, TRAINER, mpirun, splits, start, trainer, wait_until
 from safetensors import safe_open
 
 FOREVER = ["--epochs", 10_000, "--keep-checkpoints", 2]
+ONE_STEP = ["--time-limit", "0.01s"]
 EVERY_STEP = ["--checkpoint-minutes", 1e-9]
 
 

@@ -7,10 +7,9 @@ import torch
 from exchange import timeline_spans
 from harness import TRAINER, emulated, needs_emulator, on_both_backends, record, run
 from safetensors.torch import load_file
-from survival import flags, results, train
+from survival import ONE_STEP, flags, results, train
 
 MUON = ["--optimizer", "muon", "--nesterov", "--lr", 0.01, "--head-lr-factor", 0.3, "--warmup-epochs", 0]
-ONE_STEP = ["--time-limit", "0.01s"]
 
 
 def assert_same_filters(first, second):
@@ -24,8 +23,9 @@ def assert_same_filters(first, second):
     ("backend", "ranks"), [("cpu", 3), ("cpu", 10), pytest.param("cuda", 3, marks=needs_emulator)]
 )
 def test_ranks_that_share_the_filters_compute_what_one_does(demo_data, tmp_path, backend, ranks):
-    """With ten ranks, two get no filters."""
+    """With ten ranks, two get no filters. In shared memory no direction would travel."""
     step = [*MUON, "--epochs", 1, "--batch-size", 120 // ranks, "--backend", backend, "--precision", "fp32"]
+    step += ["--allreduce-algorithm", "library"]
     train(demo_data, tmp_path / "one", *step, "--batches-per-allreduce", ranks, env=emulated())
     train(demo_data, tmp_path, *step, "--timeline-filename", "trace.json", ranks=ranks, env=emulated())
     assert_same_filters(tmp_path / "one", tmp_path)

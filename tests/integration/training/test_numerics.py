@@ -8,53 +8,18 @@ did, which allows a tolerance a hundred times tighter.
 
 import copy
 import shutil
-import statistics
 from types import SimpleNamespace
 
 import pytest
 import torch
 import torchvision
 from harness import ROOT, record, run, trainer
-from PIL import Image
-from safetensors.torch import load_file, save_file
+from numerics import CLASSES, IMAGES, assert_close, error, make_start
+from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
 
-CLASSES, IMAGES, THREADS = 8, 16, 3
+THREADS = 3
 RATE, DECAY = 0.002, 0.05
-
-
-def error(ours, exact):
-    return float((ours.double() - exact).norm() / exact.double().norm())
-
-
-def assert_close(ours, exact, median, worst):
-    errors = {name: error(ours[name], exact[name]) for name in exact}
-    name = max(errors, key=errors.get)
-    print(
-        f"{len(errors)} tensors: median {statistics.median(errors.values()):.1e}, {name} {errors[name]:.1e}"
-    )
-    assert statistics.median(errors.values()) < median
-    assert errors[name] < worst, name
-
-
-def make_start(folder, size):
-    """Writes weights and one batch of lossless images, so that neither decoding nor order matters."""
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    pixels = torch.randint(0, 256, (IMAGES, size, size, 3), dtype=torch.uint8)
-    labels = torch.arange(IMAGES) // (IMAGES // CLASSES)
-    for index, label in enumerate(labels):
-        (folder / f"data/{label}").mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels[index].numpy()).save(folder / f"data/{label}/{index:02}.png")
-    normalize = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-
-    model = torchvision.models.resnet50(num_classes=CLASSES)
-    for name, parameter in model.named_parameters():
-        if name.endswith("bn3.weight"):
-            parameter.data.fill_(0.2)
-    save_file(model.state_dict(), folder / "start.safetensors")
-    images = normalize(pixels.permute(0, 3, 1, 2).double() / 255)
-    return SimpleNamespace(folder=folder, size=size, model=model.double(), images=images, labels=labels)
 
 
 @pytest.fixture(scope="module")
@@ -101,19 +66,36 @@ def follow_relu_choices(model, outputs):
 
         relu.forward = forward
 
-    follow(model.relu, ["conv1"])
+    if isinstance(model, torchvision.models.ResNet):
+        follow(model.relu, ["conv1"])
+    else:
+        for relu, name in (model.conv1[2], "conv1.0"), (model.conv1[5], "conv1.3"), (model.act1, "conv1.6"):
+            follow(relu, [name])
     for name, block in model.named_modules():
         if isinstance(block, torchvision.models.resnet.Bottleneck):
             follow(block.relu, [f"{name}.conv{index}" for index in (1, 2, 3)])
+        elif hasattr(block, "act3"):
+            for index in 1, 2, 3:
+                follow(getattr(block, f"act{index}"), [f"{name}.conv{index}"])
 
 
 # Winograd's blocks have sides of 4 and 2 at 64 px, and of 4 and 5 at 80 px.
-@pytest.mark.parametrize(("algorithm", "size"), [("auto", 64), ("direct", 64), ("auto", 80)])
-def test_logits_loss_gradients_and_running_statistics(tmp_path, algorithm, size):
-    start = make_start(tmp_path / "start", size)
+@pytest.mark.parametrize(
+    ("name", "algorithm", "size"),
+    [
+        ("resnet50", "auto", 64),
+        ("resnet50", "direct", 64),
+        ("resnet50", "auto", 80),
+        ("resnet50d", "auto", 72),
+        ("resnext50_32x4d", "auto", 72),
+        ("resnext50_32x4d", "direct", 64),
+    ],
+)
+def test_logits_loss_gradients_and_running_statistics(tmp_path, name, algorithm, size):
+    start = make_start(tmp_path / "start", size, name)
     inputs = [start.folder / "start.safetensors", start.folder / "data", size, THREADS, algorithm]
     run(
-        [ROOT / "build/tests/dump_forward", "resnet50", CLASSES, *inputs, "all", "forward.safetensors"],
+        [ROOT / "build/tests/dump_forward", name, CLASSES, *inputs, "all", "forward.safetensors"],
         tmp_path,
     )
     forward = load_file(tmp_path / "forward.safetensors")

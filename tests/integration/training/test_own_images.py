@@ -187,7 +187,9 @@ def test_images_without_labels_in_every_form(job, tmp_path):
 
     result = infer("eval", job, tmp_path, "--val-dir", "new", "--predictions", "eval.csv")
     assert result.out.endswith("without labels\n")
-    numbers = [[file, "", str(CLASSES.index(name.lstrip("'")))] for file, name, _ in rows]
+    numbers = [
+        [file, "", str(CLASSES.index(name.lstrip("'"))), "", name, sure, ""] for file, name, sure in rows
+    ]
     assert rows_of(tmp_path / "eval.csv")[1:] == numbers
 
     (tmp_path / "new/0.png").write_bytes(b"not an image")
@@ -215,7 +217,7 @@ def test_predict_says_what_it_lacks(job, tmp_path):
 def test_the_confusion_matrix_counts_the_predictions(job, tmp_path):
     flags = ["--val-dir", job / "photos", "--confusion-matrix", "matrix.csv", "--predictions", "p.csv"]
     result = infer("eval", job, tmp_path, *flags, "--batch-size", 4, ranks=2)
-    pairs = Counter((int(label), int(output)) for _, label, output in rows_of(tmp_path / "p.csv")[1:])
+    pairs = Counter((int(label), int(output)) for _, label, output, *_ in rows_of(tmp_path / "p.csv")[1:])
     header, *rows = rows_of(tmp_path / "matrix.csv")
     assert header == ["class", "images", "top1", "'=cat", *CLASSES[1:]]
     for label, (name, (shown, images, top1, *counts)) in enumerate(zip(CLASSES, rows, strict=True)):
@@ -240,7 +242,7 @@ def test_the_manuals_example_agrees_with_predict_in_pytorch_and_in_onnx(job, tmp
     assert printed.splitlines()[0] == name.lstrip("'")
 
     image, logits = torch.load(tmp_path / "kept.pt")
-    assert logits.softmax(1).max().item() == pytest.approx(float(probability), abs=2e-3)
+    assert logits.softmax(1).max().item() == pytest.approx(float(probability), abs=1e-5)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    (exported,) = session.run(None, {session.get_inputs()[0].name: image.numpy()})
-    assert exported == pytest.approx(logits.detach().numpy(), abs=1e-4)
+    (exported,) = session.run(None, {"images": image.repeat(3, 1, 1, 1).numpy()})
+    assert exported == pytest.approx(logits.detach().repeat(3, 1).numpy(), abs=1e-4)

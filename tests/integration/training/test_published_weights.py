@@ -1,16 +1,19 @@
-"""Logits from timm's published ImageNet weights, against torchvision's in fp64.
+"""Logits from timm's published ImageNet weights, against torchvision's in fp64 and timm's own.
 
 The images are generated, unless TRAINER_TEST_IMAGES names a folder with JPEG files somewhere below it.
 """
 
+import csv
 import os
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
+import timm
 import torch
 import torchvision
-from harness import ROOT, run
+from harness import ROOT, run, trainer
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.torch import load_file
@@ -71,3 +74,43 @@ def test_logits_match_torchvisions(tmp_path, name):
     assert error(ours, exact) < TOLERANCE
     assert torch.equal(ours.argmax(dim=1), exact.argmax(dim=1))
     assert error(mirrored, exact[:1]) > 100 * TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["resnet50d.ra2_in1k", "resnext50_32x4d.a1h_in1k"])
+def test_the_file_alone_gives_timms_logits(tmp_path, name):
+    for index, image in enumerate(source_images()):
+        image.save(tmp_path / f"{index:03}.png")
+    weights, _ = (hf_hub_download(f"timm/{name}", file) for file in ("model.safetensors", "config.json"))
+    flags = [
+        "--no-cuda",
+        "--weights",
+        weights,
+        "--images",
+        ".",
+        "--predictions",
+        "p.csv",
+        "--features",
+        "f.npy",
+    ]
+    trainer(["predict", *flags], tmp_path)
+
+    model = timm.create_model(name).double().eval().requires_grad_(False)
+    model.load_state_dict(load_file(weights))
+    config = timm.data.resolve_model_data_config(model)
+    size = config["input_size"][-1]
+    resize = transforms.Resize(
+        int(size / config["crop_pct"]), transforms.InterpolationMode(config["interpolation"])
+    )
+    # timm resizes in 8 bits, whose rounding alone moves a logit by more than this test allows.
+    steps = [transforms.ToTensor(), resize, lambda x: x.clamp(0, 1), transforms.CenterCrop(size)]
+    prepare = transforms.Compose([*steps, transforms.Normalize(config["mean"], config["std"])])
+    with open(tmp_path / "p.csv", newline="") as file:
+        rows = list(csv.DictReader(file))
+    exact = torch.cat([model(prepare(Image.open(tmp_path / row["file"])).double()[None]) for row in rows])
+    ours = model.fc(torch.from_numpy(np.load(tmp_path / "f.npy")).double())
+    print(f"{name}, {len(rows)} images: largest difference {(ours - exact).abs().max():.1e}")
+    assert (ours - exact).abs().max() < 1e-4
+    assert [int(row["class"]) for row in rows] == exact.argmax(1).tolist()
+    assert [float(row["probability"]) for row in rows] == pytest.approx(
+        exact.softmax(1).amax(1).tolist(), abs=2e-5
+    )

@@ -7,11 +7,10 @@ import pytest
 import tomllib
 import torch
 from harness import ROOT, TINY, TRAINER, record, run, splits, trainer
-from survival import large_split, newest_state, results, snapshot, state, train
+from survival import ONE_STEP, large_split, newest_state, results, snapshot, state, train
 
 STEPS = 4  # An epoch, with these flags:
 FEW_STEPS = ["--batch-size", 32]
-ONE_STEP = ["--time-limit", "0.01s"]
 
 
 def rates(folder):

@@ -44,8 +44,8 @@ def evaluate(weights, images, folder, *more, **options):
 def predictions(folder):
     with open(folder / "p.csv", newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["file", "label", "prediction"]
-    return [(name, int(label), int(best)) for name, label, best in rows]
+    assert header[:3] == ["file", "label", "prediction"]
+    return [(name, int(label), int(best)) for name, label, best, *_ in rows]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

@@ -8,10 +8,9 @@ import torch
 from harness import emulated, on_both_backends, record, splits, trainer
 from safetensors import safe_open
 from safetensors.torch import load_file
-from survival import newest_state, results, train
+from survival import ONE_STEP, newest_state, results, train
 
 FEW_STEPS = ["--batch-size", 32]
-ONE_STEP = ["--time-limit", "0.01s"]
 EVERYTHING = [
     "--start-image-size",
     16,

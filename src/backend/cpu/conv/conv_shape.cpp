@@ -12,6 +12,7 @@ ConvShape ConvShape::of(const ConvLayer& layer, long batch, Mode mode, ElementTy
           .outputs = layer.output.shape.channels,
           .kernel = layer.kernel,
           .stride = layer.stride,
+          .groups = layer.groups,
           .type = type,
           .trains = trains,
           .needs_input_gradient = trains && layer.needs_input_gradient()};

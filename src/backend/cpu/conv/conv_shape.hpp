@@ -17,6 +17,7 @@ struct ConvShape {
   long outputs = 0;  ///< Output channels.
   long kernel = 1;
   long stride = 1;
+  long groups = 1;
   ElementType type = ElementType::fp32;  ///< The type of the GEMM operands.
   /// Without it, the arithmetic must not depend on the batch, so that an image gets the same result in any.
   bool trains = false;
@@ -32,7 +33,7 @@ struct ConvShape {
   long input_pixels() const { return batch * height * width; }
   long output_pixels() const { return batch * output_height() * output_width(); }
   long patch_size() const { return kernel * kernel * inputs; }
-  FilterShape filter() const { return {outputs, kernel * kernel, inputs}; }
+  FilterShape filter() const { return {outputs, kernel * kernel, inputs / groups}; }
 };
 
 }  // namespace trainer::cpu

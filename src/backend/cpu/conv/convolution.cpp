@@ -4,6 +4,7 @@
 
 #include "backend/cpu/conv/gemm_data_pass.hpp"
 #include "backend/cpu/conv/gemm_filter_pass.hpp"
+#include "backend/cpu/conv/grouped_passes.hpp"
 #include "backend/cpu/conv/onednn_convolution.hpp"
 #include "backend/cpu/conv/pointwise_backward_pass.hpp"
 #include "backend/cpu/conv/winograd_data_pass.hpp"
@@ -85,6 +86,7 @@ using ThreePasses = ComposedConvolution<DataPass, SeparateBackwardPasses<DataPas
 std::unique_ptr<Convolution> make_convolution(ThreadTeam& team, const ConvShape& shape,
                                               ConvAlgorithm algorithm) {
   if (algorithm == ConvAlgorithm::direct) return make_onednn_convolution(team, shape);
+  if (shape.groups > 1) return std::make_unique<ThreePasses<GroupedDataPass, GroupedFilterPass>>(team, shape);
   if (suits_winograd(shape))
     return std::make_unique<ThreePasses<WinogradDataPass, WinogradFilterPass>>(team, shape);
   if (PointwiseBackwardPass::suits(shape, team.processor())) {

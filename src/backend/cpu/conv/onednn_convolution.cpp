@@ -77,8 +77,11 @@ class OnednnConvolution final : public Convolution {
       return MemoryDesc({shape.batch, shape.outputs, shape.output_height(), shape.output_width()}, type,
                         FormatTag::nhwc);
     };
-    const MemoryDesc flat_filter({shape.outputs, shape.inputs, shape.kernel, shape.kernel}, DataType::f32,
-                                 FormatTag::ohwi);
+    const long groups = shape.groups, side = shape.kernel;
+    const MemoryDesc flat_filter =
+        groups == 1 ? MemoryDesc({shape.outputs, shape.inputs, side, side}, DataType::f32, FormatTag::ohwi)
+                    : MemoryDesc({groups, shape.outputs / groups, shape.inputs / groups, side, side},
+                                 DataType::f32, FormatTag::gohwi);
     const auto filter = [&](DataType type) {
       return MemoryDesc(flat_filter.get_dims(), type, FormatTag::any);
     };

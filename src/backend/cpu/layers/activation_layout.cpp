@@ -33,7 +33,8 @@ class LivenessAnalysis {
       ++tick_;
     }
     if (execution.mode == Mode::evaluation) return;
-    for (auto layer = network.layers.rbegin(); layer != network.layers.rend(); ++layer, ++tick_) {
+    for (auto layer = network.layers.rbegin(); layer != network.layers.rend() - network.first_trained_layer;
+         ++layer, ++tick_) {
       std::visit([&](const auto& any) { backward(any); }, *layer);
     }
   }
@@ -77,7 +78,7 @@ class LivenessAnalysis {
   }
   void use_saved(const ConvLayer& layer) {
     if (has_result(layer.output)) return use_result(layer.output);
-    if (execution_.mode == Mode::evaluation) return;
+    if (execution_.mode_of(layer) == Mode::evaluation) return;
     use_bytes(layers_[layer.output.index].saved,
               GramNorm::floats(execution_.shape_of(layer).filter()) * sizeof(float));
   }
@@ -103,6 +104,7 @@ class LivenessAnalysis {
     if (std::get<ConvLayer>(network_.layers[x.index]).relu) read(x);
   }
   void write_input_gradient(const auto& layer) {
+    if (!layer.input.is_trained) return;
     use_gradient(layer.input);
     finish_gradient(layer.input);
   }
@@ -122,6 +124,10 @@ class LivenessAnalysis {
     use_saved(layer);
     use_output(layer.output);
   }
+  void forward(const AveragePoolLayer& layer) {
+    read(layer.input);
+    use_output(layer.output);
+  }
   void forward(const HeadLayer& layer) {
     read(layer.input);
     use_saved(layer);
@@ -133,11 +139,15 @@ class LivenessAnalysis {
     use_saved(layer);
     use_gradient(layer.output);
     if (!fusion_[layer.output.index].last_reader) finish_gradient(layer.output);
-    if (layer.needs_input_gradient()) write_input_gradient(layer);
+    write_input_gradient(layer);
     if (layer.residual) layers_[layer.residual->index].gradient = layers_[layer.output.index].gradient;
   }
   void backward(const MaxPoolLayer& layer) {
     use_saved(layer);
+    use_gradient(layer.output);
+    write_input_gradient(layer);
+  }
+  void backward(const AveragePoolLayer& layer) {
     use_gradient(layer.output);
     write_input_gradient(layer);
   }

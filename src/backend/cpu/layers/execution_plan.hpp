@@ -10,7 +10,7 @@ namespace trainer::cpu {
 /// The settings that one NetworkExecutor is planned for.
 struct ExecutionPlan {
   long batch = 0;
-  Mode mode = Mode::training;  ///< The mode of all layers but the head.
+  Mode mode = Mode::training;
   ElementType type = ElementType::fp32;
   ConvAlgorithm algorithm = ConvAlgorithm::fused;  ///< It is never ConvAlgorithm::automatic.
   long threads = 1;
@@ -21,11 +21,15 @@ struct ExecutionPlan {
         is_bf16 ? team.processor().onednn_is_wider_in_bf16 : team.processor().onednn_is_wider_in_fp32;
     if (algorithm == ConvAlgorithm::automatic)
       algorithm = onednn_is_wider ? ConvAlgorithm::direct : ConvAlgorithm::fused;
-    return {plan.batch_in(mode), plan.network.has_frozen_backbone() ? Mode::evaluation : mode,
-            is_bf16 ? ElementType::bf16 : ElementType::fp32, algorithm, team.threads()};
+    return {plan.batch_in(mode), mode, is_bf16 ? ElementType::bf16 : ElementType::fp32, algorithm,
+            team.threads()};
   }
 
-  ConvShape shape_of(const ConvLayer& layer) const { return ConvShape::of(layer, batch, mode, type); }
+  /// A frozen layer runs as in evaluation.
+  Mode mode_of(const ConvLayer& layer) const { return layer.output.is_trained ? mode : Mode::evaluation; }
+  ConvShape shape_of(const ConvLayer& layer) const {
+    return ConvShape::of(layer, batch, mode_of(layer), type);
+  }
 };
 
 }  // namespace trainer::cpu

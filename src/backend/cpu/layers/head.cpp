@@ -62,11 +62,9 @@ Head::Head(ThreadTeam& team, const Plan& plan, Mode mode)
   PartialSums::reserve(team, grid_.rows.count(), grid_.columns.total);
 }
 
-Score Head::forward(const Source& input, std::span<const Target> targets, FlatBuffers buffers,
-                    float* memory) {
+void Head::pool(const Source& input, float* memory) const {
   const long pixels = layer_.input.shape.pixels(), channels = layer_.input.shape.channels;
-  const long classes = layer_.classes();
-  const auto pool = [&](long task, int thread) {
+  team_.parallel_for(grid_.count(), [&](long task, int thread) {
     const Interval images = grid_[task].rows, columns = grid_[task].columns;
     const Matrix mean{team_.scratch(Scratch::per_thread, thread), columns.size};
     for (long image = images.begin; image < images.end(); ++image) {
@@ -78,9 +76,12 @@ Score Head::forward(const Source& input, std::span<const Target> targets, FlatBu
       for (float& sum : std::span(mean.data, columns.size)) sum /= pixels;
       DenseSink(features(memory), channels).write_range({{image, 1}, columns}, mean, 0);
     }
-  };
-  team_.run({{grid_.count(), pool}, classifier_->pack_for_forward(filter(buffers))});
+  });
+}
 
+Score Head::classify(std::span<const Target> targets, FlatBuffers buffers, float* memory) {
+  const long channels = layer_.input.shape.channels, classes = layer_.classes();
+  team_.run({classifier_->pack_for_forward(filter(buffers))});
   classifier_->forward(DenseSource(features(memory), channels), filter(buffers), DenseSink(memory, classes),
                        {});
   team_.parallel_for(batch_, [&](long image, int) {

@@ -17,14 +17,17 @@ class Head {
   /// `plan` must outlive this object.
   Head(ThreadTeam& team, const Plan& plan, Mode mode);
 
-  /// Returns each image's share of the `memory` that forward() fills and backward() overwrites.
+  /// Returns each image's share of the `memory` that pool() and classify() fill and backward() overwrites.
   static long floats_per_image(const HeadLayer& layer) {
     return layer.input.shape.channels + 2L * layer.classes();
   }
   static const float* logits(const float* memory) { return memory; }
+  float* features(float* memory) const { return memory + 2 * batch_ * layer_.classes(); }
 
-  /// Images past the last target do not count towards the score.
-  Score forward(const Source& input, std::span<const Target> targets, FlatBuffers buffers, float* memory);
+  /// Writes the features.
+  void pool(const Source& input, float* memory) const;
+  /// Goes on from the features. Images past the last target do not count towards the score.
+  Score classify(std::span<const Target> targets, FlatBuffers buffers, float* memory);
   /// `input_gradient` is null if the backbone is frozen.
   void backward(float* memory, FlatBuffers buffers, bool accumulate, const Sink* input_gradient) const;
 
@@ -33,7 +36,6 @@ class Head {
     return {buffers.weights + layer_.weight.offset, team_.scratch(Scratch::packed_filters)};
   }
   float* logit_gradient(float* memory) const { return memory + batch_ * layer_.classes(); }
-  float* features(float* memory) const { return memory + 2 * batch_ * layer_.classes(); }
 
   const ThreadTeam& team_;
   const HeadLayer& layer_;

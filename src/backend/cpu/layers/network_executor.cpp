@@ -29,6 +29,8 @@ NetworkExecutor::NetworkExecutor(ThreadTeam& team, const Plan& plan, Mode mode, 
     if (const auto* pool = std::get_if<MaxPoolLayer>(&layer)) {
       pools_.try_emplace(x.index, team, *pool, batch());
     }
+    if (const auto* pool = std::get_if<AveragePoolLayer>(&layer))
+      average_pools_.try_emplace(x.index, team, *pool, batch());
   }
 }
 
@@ -144,7 +146,7 @@ void NetworkExecutor::convolve(const ConvUnit& unit, const Source& input, const 
 
 void NetworkExecutor::forward(const ConvLayer& layer, bool accumulate) {
   ConvUnit& unit = units_.at(layer.output.index);
-  if (execution_.mode == Mode::evaluation) unit.norm.use_running_statistics(buffers_);
+  if (execution_.mode_of(layer) == Mode::evaluation) unit.norm.use_running_statistics(buffers_);
   with_input(layer, true, [&](const Source& input) {
     fusion_[layer.output.index].stores_result ? forward_with_result(unit, input, accumulate)
                                               : forward_without_result(unit, input, accumulate);
@@ -153,7 +155,8 @@ void NetworkExecutor::forward(const ConvLayer& layer, bool accumulate) {
 
 void NetworkExecutor::forward_with_result(ConvUnit& unit, const Source& input, bool accumulate) {
   const Activation& y = unit.layer.output;
-  if (execution_.mode == Mode::evaluation) return convolve(unit, input, FusedOutput(activations_.result(y)));
+  if (execution_.mode_of(unit.layer) == Mode::evaluation)
+    return convolve(unit, input, FusedOutput(activations_.result(y)));
   PartialSums sums(team_, padded(y.shape.channels));
   convolve(unit, input, FusedOutput(activations_.result(y), &sums));
   unit.norm.add_sums(sums);
@@ -182,15 +185,33 @@ void NetworkExecutor::forward(const MaxPoolLayer& layer) {
                activations_.saved<std::uint8_t>(layer.output));
 }
 
+void NetworkExecutor::forward(const AveragePoolLayer& layer) {
+  average_pools_.at(layer.output.index)
+      .forward(source_of(layer.input), FusedOutput(activations_.output(layer.output)));
+}
+
 Score NetworkExecutor::forward(const HeadLayer& layer, std::span<const Target> targets) {
-  return head_.forward(source_of(layer.input), targets, buffers_, activations_.saved<float>(layer.output));
+  head_.pool(source_of(layer.input), activations_.saved<float>(layer.output));
+  return head_.classify(targets, buffers_, activations_.saved<float>(layer.output));
+}
+
+Score NetworkExecutor::classify(const HeadLayer& layer, const float* pooled,
+                                std::span<const Target> targets) {
+  const std::span<float> all = features(layer);
+  std::fill(std::copy_n(pooled, targets.size() * layer.input.shape.channels, all.begin()), all.end(), 0.0F);
+  return head_.classify(targets, buffers_, activations_.saved<float>(layer.output));
+}
+
+std::span<float> NetworkExecutor::features(const HeadLayer& layer) const {
+  return {head_.features(activations_.saved<float>(layer.output)),
+          static_cast<std::size_t>(batch() * layer.input.shape.channels)};
 }
 
 void NetworkExecutor::backward(const HeadLayer& layer, bool accumulate) {
   const auto run = [&](const Sink* sink) {
     head_.backward(activations_.saved<float>(layer.output), buffers_, accumulate, sink);
   };
-  if (execution_.mode == Mode::evaluation) return run(nullptr);
+  if (!layer.input.is_trained) return run(nullptr);
   write_gradient(layer.input, Store::replace, [&](const Sink& sink) { run(&sink); });
 }
 
@@ -199,6 +220,17 @@ void NetworkExecutor::backward(const MaxPoolLayer& layer) {
     pools_.at(layer.output.index)
         .backward(FusedInput(activations_.gradient(layer.output)),
                   activations_.saved<std::uint8_t>(layer.output), sink);
+  });
+}
+
+Store NetworkExecutor::store_of(const auto& layer) const {
+  if (fusion_[layer.input.index].last_reader != layer.output.index) return Store::add_to_summed;
+  return layer.shares_input ? Store::add : Store::replace;
+}
+
+void NetworkExecutor::backward(const AveragePoolLayer& layer) {
+  write_gradient(layer.input, store_of(layer), [&](const Sink& sink) {
+    average_pools_.at(layer.output.index).backward(FusedInput(activations_.gradient(layer.output)), sink);
   });
 }
 
@@ -215,9 +247,7 @@ void NetworkExecutor::backward(const ConvLayer& layer, bool accumulate) {
   ConvUnit& unit = units_.at(y.index);
   if (!fusion_[y.index].last_reader) finish_residual_gradient(unit);
   const SplitK::Result filter_gradient{buffers_.gradients + layer.filter.offset, accumulate};
-  const Store store = fusion_[x.index].last_reader != y.index ? Store::add_to_summed
-                      : layer.shares_input                    ? Store::add
-                                                              : Store::replace;
+  const Store store = store_of(layer);
 
   with_input(layer, false, [&](const Source& input) {
     if (unit.gram) {

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/conv/convolved_input.hpp"
 #include "backend/cpu/layers/activations.hpp"
+#include "backend/cpu/layers/average_pool.hpp"
 #include "backend/cpu/layers/batch_norm.hpp"
 #include "backend/cpu/layers/gram_norm.hpp"
 #include "backend/cpu/layers/head.hpp"
@@ -32,11 +33,16 @@ class NetworkExecutor {
 
   void forward(const ConvLayer& layer, bool accumulate);
   void forward(const MaxPoolLayer& layer);
+  void forward(const AveragePoolLayer& layer);
   Score forward(const HeadLayer& layer, std::span<const Target> targets);
+  /// Runs the head on features that it has pooled before, with a row for each target.
+  Score classify(const HeadLayer& layer, const float* pooled, std::span<const Target> targets);
   void backward(const HeadLayer& layer, bool accumulate);
   void backward(const MaxPoolLayer& layer);
+  void backward(const AveragePoolLayer& layer);
   void backward(const ConvLayer& layer, bool accumulate);
 
+  std::span<float> features(const HeadLayer& layer) const;
   std::vector<float> read_output(const Activation& x) const;
   std::vector<float> read_gradient(const Activation& x) const;
 
@@ -84,6 +90,8 @@ class NetworkExecutor {
   /// Calls work(source) with the Source that the layer's convolution reads.
   template <typename Work>
   void with_input(const ConvLayer& layer, bool forward, const Work& work) const;
+  /// Says how a ConvLayer or an AveragePoolLayer writes its input's gradient.
+  GradientOutput::Store store_of(const auto& layer) const;
   /// Calls work(sink) with the Sink for x's gradient, which also applies x's ReLU mask and takes the sums for
   /// its batch norm.
   template <typename Work>
@@ -95,8 +103,10 @@ class NetworkExecutor {
   std::vector<LayerFusion> fusion_;
   Activations activations_;
   std::map<ConvShape, std::unique_ptr<Convolution>> convolutions_;
-  std::map<int, ConvUnit> units_;   // The key is the layer's index.
-  std::map<int, MaxPool> pools_;    // The key is the layer's index.
+  // The keys of these three are the layers' indices.
+  std::map<int, ConvUnit> units_;
+  std::map<int, MaxPool> pools_;
+  std::map<int, AveragePool> average_pools_;
   std::vector<TensorCopy> copies_;  // There is one for each layer.
   Head head_;
   int head_index_;

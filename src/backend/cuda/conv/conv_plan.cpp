@@ -60,8 +60,7 @@ Descriptor describe_tensor(const Tensor& tensor, std::int64_t id) {
 }
 
 std::shared_ptr<ConvGraph> make_graph(cudnnHandle_t handle, const Convolution& conv) {
-  // cuDNN would take this for a grouped convolution.
-  if (conv.filter.shape.channels != conv.input.shape.channels) {
+  if (conv.input.shape.channels % conv.filter.shape.channels != 0) {
     throw std::logic_error("the filter does not fit the input in the " + conv.description());
   }
   const OperationNames& names = names_for(conv.direction);

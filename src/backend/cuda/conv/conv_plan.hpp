@@ -20,6 +20,8 @@ struct Convolution {
   Direction direction = Direction::forward;
   bool adds = false;  ///< Whether it adds to the result instead of overwriting it
 
+  /// A filter with fewer channels than the input makes the convolution a grouped one, for cuDNN too.
+  int groups() const { return input.shape.channels / filter.shape.channels; }
   /// The description covers everything but the addresses, so convolutions with the same one can share a plan.
   std::string description() const;
   /// The limit leaves cuDNN room to copy every operand. It is a fixed rule, so that the plan and the bits do

@@ -129,6 +129,10 @@ ConvTrial::Expected ConvTrial::compute_on_host(std::size_t index) const {
   const Tensor &input = convolution_.input, &filter = convolution_.filter, &output = convolution_.output;
   const int stride = convolution_.stride, side = filter.shape.width, padding = side / 2;
   const Position at = position_in(result().tensor, index);
+  const int group_inputs = filter.shape.channels, group_outputs = filter.images / convolution_.groups();
+  const auto first_input_of = [&](int output_channel) {
+    return output_channel / group_outputs * group_inputs;
+  };
   Expected sum{index};
   if (convolution_.adds) sum.add(result()[index]);
 
@@ -137,7 +141,7 @@ ConvTrial::Expected ConvTrial::compute_on_host(std::size_t index) const {
       const int image = line / output.shape.height, row = line % output.shape.height;
       for (int column = 0; column < output.shape.width; ++column) {
         const Position x{image, row * stride + at.row - padding, column * stride + at.column - padding,
-                         at.channel};
+                         first_input_of(at.image) + at.channel};
         if (!has_pixel(input, x.row, x.column)) continue;
         sum.add(input_[index_in(input, x)] * output_[index_in(output, {image, row, column, at.image})]);
       }
@@ -148,15 +152,16 @@ ConvTrial::Expected ConvTrial::compute_on_host(std::size_t index) const {
     const int down = tap / side - padding, right = tap % side - padding;
     if (convolution_.direction == Direction::forward) {
       const int row = at.row * stride + down, column = at.column * stride + right;
-      for (int c = 0; has_pixel(input, row, column) && c < input.shape.channels; ++c) {
-        sum.add(input_[index_in(input, {at.image, row, column, c})] *
+      for (int c = 0; has_pixel(input, row, column) && c < group_inputs; ++c) {
+        sum.add(input_[index_in(input, {at.image, row, column, first_input_of(at.channel) + c})] *
                 filter_[index_in(filter, {at.channel, tap / side, tap % side, c})]);
       }
     } else if ((at.row - down) % stride == 0 && (at.column - right) % stride == 0) {
       const int row = (at.row - down) / stride, column = (at.column - right) / stride;
-      for (int k = 0; has_pixel(output, row, column) && k < output.shape.channels; ++k) {
+      const int first = at.channel / group_inputs * group_outputs;
+      for (int k = first; has_pixel(output, row, column) && k < first + group_outputs; ++k) {
         sum.add(output_[index_in(output, {at.image, row, column, k})] *
-                filter_[index_in(filter, {k, tap / side, tap % side, at.channel})]);
+                filter_[index_in(filter, {k, tap / side, tap % side, at.channel % group_inputs})]);
       }
     }
   }

@@ -114,6 +114,11 @@ void normalize_and_pool(Queue queue, const BatchNorm& norm, const Tensor& output
 void normalize_and_pool_backward(Queue queue, const BatchNorm& norm, const Tensor& output_gradient,
                                  PoolWinners winners);
 
+/// These are the passes of an AveragePoolLayer. With `adds`, backward adds to the input's gradient.
+void average_windows(Queue queue, const Tensor& input, const Tensor& output);
+void average_windows_backward(Queue queue, const Tensor& output_gradient, const Tensor& input_gradient,
+                              bool adds);
+
 struct ImageScore {
   float loss;
   int better_classes;  ///< The number of classes that beat the label

@@ -162,6 +162,44 @@ __global__ void average_pixels(const T* __restrict__ input, VectorShape in, T* _
   store(features, index, sum);
 }
 
+/// Calls visit(index, share) for each input of the 2x2 window of an output, where `share` is one over their
+/// number.
+template <typename Visit>
+__device__ void for_each_in_window(VectorShape in, Position at, Visit visit) {
+  const int rows = in.has_pixel(2 * at.y + 1, 0) ? 2 : 1, columns = in.has_pixel(0, 2 * at.x + 1) ? 2 : 1;
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    if (k / 2 < rows && k % 2 < columns)
+      visit(in.index(at.image, 2 * at.y + k / 2, 2 * at.x + k % 2, at.vector), 1.0F / (rows * columns));
+  }
+}
+
+template <typename T>
+__global__ void sum_windows(const T* __restrict__ input, VectorShape in, VectorShape out,
+                            T* __restrict__ output) {
+  const unsigned index = thread_number();
+  if (index >= out.count()) return;
+  ChannelVector mean{};
+  for_each_in_window(in, out.position(index), [&](unsigned from, float share) {
+    const ChannelVector values = load(input, from);
+    for (int i = 0; i < vector_width; ++i) mean[i] += share * values[i];
+  });
+  store(output, index, mean);
+}
+
+template <typename T>
+__global__ void spread_over_windows(const T* __restrict__ output_gradient, VectorShape in, VectorShape out,
+                                    bool adds, T* __restrict__ input_gradient) {
+  const unsigned index = thread_number();
+  if (index >= out.count()) return;
+  const ChannelVector gradient = load(output_gradient, index);
+  for_each_in_window(in, out.position(index), [&](unsigned to, float share) {
+    ChannelVector sum = adds ? load(input_gradient, to) : ChannelVector{};
+    for (int i = 0; i < vector_width; ++i) sum[i] += share * gradient[i];
+    store(input_gradient, to, sum);
+  });
+}
+
 void launch_max_pool(Queue queue, const Tensor& input, PooledNorm norm, const Tensor& output,
                      PoolWinners winners) {
   const VectorShape out = vector_shape(output);
@@ -202,6 +240,23 @@ void normalize_and_pool_backward(Queue queue, const BatchNorm& norm, const Tenso
   maxima.data = winners.conv_outputs;
   set_gradient_sums(queue, norm, maxima, output_gradient.data);
   launch_gather(queue, output_gradient, winners.taps, {coefficients_of(norm), norm.relu}, norm.conv_output);
+}
+
+void average_windows(Queue queue, const Tensor& input, const Tensor& output) {
+  const VectorShape out = vector_shape(output);
+  with_element_type(input.precision, [&](auto element) {
+    launch(queue, thread_each(out.count()), sum_windows<decltype(element)>, input.data, vector_shape(input),
+           out, output.data);
+  });
+}
+
+void average_windows_backward(Queue queue, const Tensor& output_gradient, const Tensor& input_gradient,
+                              bool adds) {
+  const VectorShape out = vector_shape(output_gradient);
+  with_element_type(input_gradient.precision, [&](auto element) {
+    launch(queue, thread_each(out.count()), spread_over_windows<decltype(element)>, output_gradient.data,
+           vector_shape(input_gradient), out, adds, input_gradient.data);
+  });
 }
 
 void average_pool(Queue queue, const Tensor& input, void* features) {

@@ -59,24 +59,25 @@ void multiply(const ConvolutionCall& conv, std::array<std::vector<float>, 3>& de
   const auto [filters, depth, rows, columns] = conv.operands[filter].dimensions;
   const std::int64_t out_height = conv.operands[output].dimensions[2];
   const std::int64_t out_width = conv.operands[output].dimensions[3];
-  if (depth != channels) fail("a convolution is grouped");
+  const std::int64_t group_filters = filters / (channels / depth);
   for (std::int64_t pixel = 0; pixel < images * out_height * out_width; ++pixel) {
     for (std::int64_t tap = 0; tap < rows * columns; ++tap) {
       const std::int64_t row =
           pixel / out_width % out_height * conv.stride[0] + tap / columns - conv.padding[0];
       const std::int64_t column = pixel % out_width * conv.stride[1] + tap % columns - conv.padding[1];
       if (row < 0 || row >= height || column < 0 || column >= width) continue;
-      float* x =
+      float* all_channels =
           &dense[input][((pixel / (out_height * out_width) * height + row) * width + column) * channels];
       for (std::int64_t k = 0; k < (conv.is_wrong ? filters / 2 : filters); ++k) {
-        float* w = &dense[filter][(k * rows * columns + tap) * channels];
+        float* x = all_channels + k / group_filters * depth;
+        float* w = &dense[filter][(k * rows * columns + tap) * depth];
         const float y = dense[output][pixel * filters + k];
         if (conv.result == output) {
-          dense[output][pixel * filters + k] = std::transform_reduce(x, x + channels, w, y);
+          dense[output][pixel * filters + k] = std::transform_reduce(x, x + depth, w, y);
         } else {
           float* to = conv.result == input ? x : w;
           const float* from = conv.result == input ? w : x;
-          for (std::int64_t c = 0; c < channels; ++c) to[c] += y * from[c];
+          for (std::int64_t c = 0; c < depth; ++c) to[c] += y * from[c];
         }
       }
     }
