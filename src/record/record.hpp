@@ -194,12 +194,10 @@ struct ClassScore {
 };
 
 struct Mistake {
-  /// The JPEG's bytes follow this, percent-encoded.
-  static constexpr std::string_view picture_prefix = "data:image/jpeg,";
-
   std::string file, label, prediction;
   double probability = 0, loss = 0;
-  std::string picture;
+  /// These are the bytes of a JPEG, percent-encoded, in lines that are within a reader's limit for a text.
+  std::vector<std::string> picture;
   TRAINER_FIELDS(file, label, prediction, probability, loss, picture)
 };
 

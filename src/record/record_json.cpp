@@ -30,11 +30,6 @@ void require_sound_values(const Record& record) {
   if (record.evaluation) {
     for (const ClassScore& one : record.evaluation->classes)
       require_rate("evaluation.classes.images", one.images);
-    for (const Mistake& mistake : record.evaluation->mistakes) {
-      // A report would otherwise link to whatever the record says.
-      if (!mistake.picture.starts_with(Mistake::picture_prefix))
-        throw InputError("a mistake's picture is not a JPEG of its own");
-    }
   }
   if (record.target) require("target.top1", record.target->top1, 0, 1);
   if (record.throughput)

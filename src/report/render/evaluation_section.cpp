@@ -14,9 +14,8 @@ Table class_table(std::vector<ClassScore> classes) {
   std::ranges::stable_sort(classes, {}, &ClassScore::f1);
   Table table{.columns = {{"Class", Table::left}, {"Images"}, {"Precision"}, {"Recall"}, {"F1"}}};
   for (const ClassScore& one : classes) {
-    table.rows.push_back(
-        {{printable(one.name), format_count(one.images, ""), format_percent(one.precision, 1),
-          format_percent(one.recall, 1), format_percent(one.f1, 1)}});
+    table.rows.push_back({{one.name, format_count(one.images, ""), format_percent(one.precision, 1),
+                           format_percent(one.recall, 1), format_percent(one.f1, 1)}});
   }
   if (classes.size() > most_open_rows) table.collapsed_title = format_count(classes.size(), "row");
   return table;
@@ -32,9 +31,8 @@ Table confusion_table(const std::vector<ClassScore>& classes) {
   Table table{
       .columns = {{"Class", Table::left}, {"Taken for", Table::left}, {"Images"}, {"Share of the class"}}};
   for (const auto& [one, confusion] : all) {
-    table.rows.push_back(
-        {{printable(one->name), printable(confusion->prediction), format_count(confusion->images, ""),
-          format_percent(1.0 * confusion->images / one->images, 1)}});
+    table.rows.push_back({{one->name, confusion->prediction, format_count(confusion->images, ""),
+                           format_percent(1.0 * confusion->images / one->images, 1)}});
   }
   return table;
 }
@@ -42,9 +40,9 @@ Table confusion_table(const std::vector<ClassScore>& classes) {
 Gallery gallery_of(const std::vector<Mistake>& mistakes) {
   Gallery gallery;
   for (const Mistake& one : mistakes) {
-    gallery.push_back({one.picture, printable(one.label),
-                       fmt::format("taken for {} at {}; {}", printable(one.prediction),
-                                   format_percent(one.probability), printable(one.file))});
+    gallery.push_back(
+        {"data:image/jpeg," + join(one.picture, ""), one.label,
+         fmt::format("taken for {} at {}; {}", one.prediction, format_percent(one.probability), one.file)});
   }
   return gallery;
 }
@@ -57,8 +55,7 @@ Finding finding_of_evaluation(const Run& run) {
   return {fmt::format("{} top-1 on {}:", percent_or_blank(evaluation.top1),
                       format_count(evaluation.images, "image")),
           fmt::format("the mean over the classes is {}, and the lowest recall is that of {}, with {}.",
-                      percent_or_blank(evaluation.class_mean), printable(worst.name),
-                      format_percent(worst.recall, 1))};
+                      percent_or_blank(evaluation.class_mean), worst.name, format_percent(worst.recall, 1))};
 }
 
 Document evaluation_section(const Run& run) {

@@ -40,8 +40,15 @@ void require_usable_card(const Config& config, const ModelCard& card) {
 /// A partial batch costs as much as a whole one, so CPUs spread the images evenly over the fewest rounds. On
 /// a GPU another size could take other algorithms, and an image's result would depend on its company.
 int choose_batch_size(const Resources& resources) {
-  const int largest = resources.spec.training.val_batch_size();
-  if (resources.device->gpu() != nullptr) return largest;
+  const Option<int>& option = resources.spec.training.val_batch_size;
+  if (resources.device->gpu() != nullptr) return option();
+  // Every batch packs the filters anew, so small images come in as many pixels as the default batch has at
+  // 224 px.
+  constexpr long most_images = 256, most_logits = 1 << 23;
+  const long side = resources.card.validation.image_size, usual_side = ValidationInput().image_size;
+  const long alike = std::min({option() * usual_side * usual_side / (side * side), most_images,
+                               most_logits / resources.card.num_classes});
+  const long largest = option.is_given() ? option() : std::max<long>(option(), alike);
   const long share = cpu::ceil_div(std::ssize(resources.data.validation.value()), resources.job.ranks.size());
   return static_cast<int>(cpu::Partition::by_size(share, largest).size);
 }

@@ -11,15 +11,21 @@ namespace trainer {
 namespace {
 
 constexpr int picture_side = 128;
+constexpr std::size_t line_bytes = 64;
 
-std::string as_data_url(const Batch& batch) {
+std::vector<std::string> picture_of(const Batch& batch) {
   const Sample& sample = batch.samples[0];
   Image image{picture_side, picture_side, std::vector<std::uint8_t>(3L * picture_side * picture_side)};
   Resampler(picture_side)
       .render(sample, batch.pixels + sample.offset, 3L * sample.width, image.pixels.data());
   const std::string jpeg = encode_jpeg(image);
-  return fmt::format("{}%{:02x}", Mistake::picture_prefix,
-                     fmt::join(std::vector<std::uint8_t>(jpeg.begin(), jpeg.end()), "%"));
+  std::vector<std::string> lines;
+  for (std::size_t first = 0; first < jpeg.size(); first += line_bytes) {
+    const std::string line = jpeg.substr(first, line_bytes);
+    lines.push_back(
+        fmt::format("%{:02x}", fmt::join(std::vector<std::uint8_t>(line.begin(), line.end()), "%")));
+  }
+  return lines;
 }
 
 }  // namespace
@@ -41,8 +47,7 @@ std::vector<Mistake> worst_mistakes(std::span<const Prediction> predictions, std
   for (const auto& [image, output, probability, loss] : wrong) {
     loader->start({.first = image, .batches = 1});
     mistakes.push_back({std::string(images.name(image)), class_name(images.classes(), images.label(image)),
-                        class_name(images.classes(), output), probability, loss,
-                        as_data_url(loader->next())});
+                        class_name(images.classes(), output), probability, loss, picture_of(loader->next())});
   }
   return mistakes;
 }

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from urllib.parse import unquote_to_bytes
 
@@ -122,9 +121,3 @@ def test_the_report_shows_the_worst_mistakes_with_their_pictures(job):
         shown = np.array(Image.open(io.BytesIO(unquote_to_bytes(picture))), float)
         original = Image.open(job.parent / "photos" / row["file"]).resize((128, 128), Image.BILINEAR)
         assert np.abs(shown - np.array(original)).mean() < 4
-
-    (path,) = (job / "results").glob("*.json")
-    linking = json.loads(path.read_text())
-    linking["evaluation"]["mistakes"][0]["picture"] = "elsewhere.jpg"
-    path.write_text(json.dumps(linking))
-    assert "is not a JPEG" in run([BIN / "scaling-report", "results", "-o", "report"], job, expect=2).err

@@ -40,8 +40,7 @@ std::vector<LayerFusion> plan_fusion(const Network& network, const ExecutionPlan
         next != nullptr && next->input.index == index && next->kernel == 1 && next->stride == 1;
     // In evaluation batch norm's factors are known beforehand.
     fusion[index].stores_result =
-        !shape.trains ? !must_be_stored
-                      : execution.algorithm == ConvAlgorithm::direct || !GramNorm::suits(shape);
+        shape.trains && (execution.algorithm == ConvAlgorithm::direct || !GramNorm::suits(shape));
     if (fusion[index].stores_result) {
       fusion[index].output = !must_be_stored  ? LayerFusion::Output::recomputed
                              : next_reads_all ? LayerFusion::Output::stored_by_next

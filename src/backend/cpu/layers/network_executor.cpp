@@ -155,8 +155,6 @@ void NetworkExecutor::forward(const ConvLayer& layer, bool accumulate) {
 
 void NetworkExecutor::forward_with_result(ConvUnit& unit, const Source& input, bool accumulate) {
   const Activation& y = unit.layer.output;
-  if (execution_.mode_of(unit.layer) == Mode::evaluation)
-    return convolve(unit, input, FusedOutput(activations_.result(y)));
   PartialSums sums(team_, padded(y.shape.channels));
   convolve(unit, input, FusedOutput(activations_.result(y), &sums));
   unit.norm.add_sums(sums);
