@@ -26,7 +26,8 @@ PixelIndices GroupedLayout::locate(Side side, Positions positions, PixelIndexBuf
     const bool exists =
         image >= 0 && image < shape_.batch && y < shape_.height && x < shape_.width && ((x | y) & shift) == 0;
     buffer[i] = exists ? (image * height + (y >> shift)) * width + (x >> shift) : no_pixel;
-    if ((x += positions.step) < pitch_) continue;
+    x += positions.step;
+    if (x < pitch_) continue;
     x -= pitch_;
     if (++y < period_) continue;
     y = 0;
