@@ -20,6 +20,7 @@ INCLUDE_ORDER = {
     "data": "images storage archives .",
     "backend": ". conformance cpu cuda",
     "backend/cpu": "runtime gemm stream conv layers .",
+    "backend/cpu/conv": "grouped=.",
     "backend/cuda": "kernels=conv=muon=.",
     "comm": ". mpi nccl",
     "engine": "gpu .",

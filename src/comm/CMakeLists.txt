@@ -1,12 +1,12 @@
 # This code is written once for every fabric, and needs no MPI.
 trainer_library(exchange
-  SOURCES adasum.cpp allreduce.cpp autotune.cpp buckets.cpp collective.cpp exchange.cpp exchange_check.cpp
-    shared_memory.cpp shared_node.cpp
-  PUBLIC trainer_backend trainer_support PRIVATE OpenMP::OpenMP_CXX)
+  SOURCES adasum.cpp allreduce.cpp autotune.cpp buckets.cpp exchange.cpp exchange_check.cpp
+  PUBLIC trainer_model)
 
 trainer_library(comm
-  SOURCES gradient_sync.cpp job.cpp single.cpp
-  PUBLIC trainer_exchange trainer_launch)
+  SOURCES collective.cpp gradient_sync.cpp job.cpp shared_node.cpp single.cpp
+  PUBLIC trainer_exchange trainer_launch
+  PRIVATE trainer_backend OpenMP::OpenMP_CXX)
 trainer_optional(comm TRAINER_MPI no_mpi.cpp
   SOURCES mpi/communicator.cpp mpi/fabric.cpp mpi/kernels.cpp mpi/mailbox.cpp mpi/progress_thread.cpp mpi/heartbeat.cpp
   LIBRARIES hwy::hwy MPI::MPI_CXX)

@@ -13,6 +13,7 @@
 #include "config/config_file.hpp"
 #include "config/syntax.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 #include "support/text_file.hpp"
 
 namespace trainer {
@@ -104,9 +105,14 @@ class FlagParser::Implementation {
     if (!title.empty())
       list_in_group({title, flags_.back().name, long_name > 0 ? flag.substr(0, 2) : "", placeholder, help});
     const auto take_count = [take](std::int64_t count) { take(count > 0 ? "true" : "false"); };
-    CLI::Option* const option =
-        placeholder.empty() ? app_.add_flag_function(flag, take_count, help)
-                            : app_.add_option_function<std::string>(flag, take, help)->type_name(placeholder);
+    // A list of choices that is wider than the terminal goes into the text, which wraps.
+    const bool is_long = placeholder.size() > 60;
+    const std::string description =
+        is_long ? help + ". One of " + replace_all(placeholder, {{"|", ", "}}) : help;
+    CLI::Option* const option = placeholder.empty()
+                                    ? app_.add_flag_function(flag, take_count, help)
+                                    : app_.add_option_function<std::string>(flag, take, description)
+                                          ->type_name(is_long ? "NAME" : placeholder);
     option->group(title)->trigger_on_parse()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   }
 

@@ -201,7 +201,7 @@ std::unique_ptr<comm::SharedNode> share_node(Device& device, Communicator& ranks
   if (algorithm == AllreduceAlgorithm::library || !device.are_nodes_alike(ranks) ||
       !on_all(ranks, is_unlimited))
     return nullptr;
-  return comm::SharedNode::open(ranks, plan, threads);
+  return comm::open_shared_node(ranks, plan, threads);
 }
 
 std::unique_ptr<Device> choose_device(const Config& config, const Job& job, int threads) {

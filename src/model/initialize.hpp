@@ -11,9 +11,12 @@ namespace trainer {
 /// al., 2017).
 enum class LastScale { one, zero };
 
+/// Fine-tuning needs only the head, and the rest then stays zero.
+enum class Drawn { all, head };
+
 /// Returns flat weights drawn as torchvision draws them. They depend on the seed alone, so every rank can
 /// make its own.
 std::vector<float> initial_weights(const Network& network, std::uint64_t seed,
-                                   LastScale last_scale = LastScale::one);
+                                   LastScale last_scale = LastScale::one, Drawn drawn = Drawn::all);
 
 }  // namespace trainer

@@ -48,7 +48,8 @@ std::vector<float> first_weights(const RunSpec& spec, const ModelCard& card) {
   const ModelOptions& options = spec.model;
   const Network network = build_network(card);
   std::vector<float> fresh = initial_weights(network, spec.training.seed(),
-                                             options.zero_init_residual() ? LastScale::zero : LastScale::one);
+                                             options.zero_init_residual() ? LastScale::zero : LastScale::one,
+                                             options.init_weights().empty() ? Drawn::all : Drawn::head);
   if (options.init_weights().empty()) return fresh;
 
   const WeightsFile file(options.init_weights());

@@ -9,7 +9,7 @@ set(plain_sources
   gemm/filter_tiles.cpp gemm/packed_filter.cpp gemm/split_k.cpp
   stream/partial_sums.cpp stream/source_sink.cpp stream/tensor_copy.cpp
   conv/conv_shape.cpp conv/convolution.cpp conv/convolved_input.cpp conv/gemm_data_pass.cpp
-  conv/gemm_filter_pass.cpp conv/grouped_layout.cpp conv/grouped_passes.cpp
+  conv/gemm_filter_pass.cpp conv/grouped/layout.cpp conv/grouped/passes.cpp
   conv/gram_pass.cpp conv/onednn_convolution.cpp conv/pointwise_backward_pass.cpp conv/winograd_blocks.cpp
   conv/winograd_data_pass.cpp conv/winograd_filter.cpp conv/winograd_filter_pass.cpp
   layers/activation_layout.cpp layers/activations.cpp layers/average_pool.cpp layers/batch_norm.cpp

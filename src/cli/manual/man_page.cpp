@@ -24,8 +24,10 @@ std::string page_head(const std::string& name, std::string_view summary) {
 }
 
 std::string list_item(const std::string& term, const std::string& placeholder, const std::string& text) {
-  return fmt::format(".TP\n\\fB{}\\fR{}\n{}\n", roff(term),
-                     placeholder.empty() ? "" : fmt::format(" \\fI{}\\fR", roff(placeholder)), roff(text));
+  return fmt::format(
+      ".TP\n\\fB{}\\fR{}\n{}\n", roff(term),
+      placeholder.empty() ? "" : fmt::format(" \\fI{}\\fR", replace_all(roff(placeholder), {{"|", "|\\:"}})),
+      roff(text));
 }
 
 std::string options_section(const Help& help) {

@@ -6,6 +6,7 @@ The images are generated, unless TRAINER_TEST_IMAGES names a folder with JPEG fi
 import csv
 import os
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -114,3 +115,14 @@ def test_the_file_alone_gives_timms_logits(tmp_path, name):
     assert [float(row["probability"]) for row in rows] == pytest.approx(
         exact.softmax(1).amax(1).tolist(), abs=2e-5
     )
+
+
+def test_every_listed_model_has_the_size_of_timms(tmp_path):
+    (error,) = trainer(["bench", "--model", "unknown"], tmp_path, expect=2).errors
+    names = re.findall(r"\b(?:wide_)?resnex?t\w+", error)
+    assert len(names) > 20
+    for name in names:
+        with torch.device("meta"):
+            parameters = sum(it.numel() for it in timm.create_model(name, num_classes=200).parameters())
+        plan = ["bench", "--no-cuda", "--model", name, "--image-size", 32, "--batch-size", 2, "--dry-run"]
+        assert f"Model: {parameters} parameters" in trainer(plan, tmp_path).out, name

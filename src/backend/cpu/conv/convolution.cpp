@@ -4,7 +4,7 @@
 
 #include "backend/cpu/conv/gemm_data_pass.hpp"
 #include "backend/cpu/conv/gemm_filter_pass.hpp"
-#include "backend/cpu/conv/grouped_passes.hpp"
+#include "backend/cpu/conv/grouped/passes.hpp"
 #include "backend/cpu/conv/onednn_convolution.hpp"
 #include "backend/cpu/conv/pointwise_backward_pass.hpp"
 #include "backend/cpu/conv/winograd_data_pass.hpp"

@@ -1,4 +1,4 @@
-#include "backend/cpu/conv/grouped_layout.hpp"
+#include "backend/cpu/conv/grouped/layout.hpp"
 
 #include <numeric>
 #include <stdexcept>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/cpu/conv/backward_operands.hpp"
-#include "backend/cpu/conv/grouped_layout.hpp"
+#include "backend/cpu/conv/grouped/layout.hpp"
 
 namespace trainer::cpu {
 

@@ -1,4 +1,4 @@
-#include "backend/cpu/conv/grouped_passes.hpp"
+#include "backend/cpu/conv/grouped/passes.hpp"
 
 #include "backend/cpu/gemm/gemm.hpp"
 #include "backend/cpu/runtime/matrix_copy.hpp"
