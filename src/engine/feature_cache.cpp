@@ -101,8 +101,7 @@ std::unique_ptr<Loader> cache_features(Resources& resources, const RunPlan& plan
     LoaderOptions in_order = options;
     in_order.shuffle = in_order.balance_classes = false;
     loader = make_loader(*split, in_order);
-    loader->start({0, ranks.rank() * size, ranks.size() * size,
-                   (batches + ranks.size() - 1 - ranks.rank()) / ranks.size()});
+    loader->start(batches_of_rank(split->size(), size, ranks));
   });
   std::optional<Progress> progress;
   if (ranks.is_root())

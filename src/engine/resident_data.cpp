@@ -40,8 +40,7 @@ std::shared_ptr<const ResidentImages> load_split(Resources& resources, const Dat
   run_collectively(ranks, [&] {
     images->pixels = resources.device->gpu()->allocate(capacity);
     loader = make_loader(split, options);
-    loader->start({0, ranks.rank() * size, ranks.size() * size,
-                   (batches + ranks.size() - 1 - ranks.rank()) / ranks.size()});
+    loader->start(batches_of_rank(split.size(), size, ranks));
   });
 
   std::optional<Progress> progress;

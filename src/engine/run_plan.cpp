@@ -75,6 +75,13 @@ LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mod
   return loader;
 }
 
+BatchSequence batches_of_rank(std::size_t images, std::size_t batch_size, const Communicator& ranks) {
+  const std::size_t batches = (images + batch_size - 1) / batch_size;
+  return {.first = ranks.rank() * batch_size,
+          .stride = ranks.size() * batch_size,
+          .batches = (batches + ranks.size() - 1 - ranks.rank()) / ranks.size()};
+}
+
 RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split) {
   return plan_run(resources, card, split,
                   resources.data.validation ? resources.spec.training.val_batch_size() : 0);

@@ -23,6 +23,9 @@ struct RunPlan {
 
 LoaderOptions plan_loader(const Resources& resources, const ModelCard& card, Mode mode, int batch_size);
 
+/// Returns this rank's part of one pass over `images` in order, where the ranks take the batches in turn.
+BatchSequence batches_of_rank(std::size_t images, std::size_t batch_size, const Communicator& ranks);
+
 /// The plan evaluates if there are validation images.
 RunPlan plan_run(const Resources& resources, const ModelCard& card, const BatchSplit& split);
 /// The plan evaluates in batches of `validation_batch`, unless that is 0.

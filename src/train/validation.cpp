@@ -154,21 +154,21 @@ std::optional<ValidationResult> validate(Session& session, const std::function<b
   if (resources.spec.training.best_by() == BestBy::class_mean) tally.emplace(plan.card.num_classes);
   Loader& loader = session.replica().validation_loader();
   const std::size_t batch_size = plan.backend.evaluation_batch;
-  const std::size_t all_batches = (resources.data.validation.value().size() + batch_size - 1) / batch_size;
-  const std::size_t batches = (all_batches + ranks.size() - 1 - ranks.rank()) / ranks.size();
+  const std::size_t split_size = resources.data.validation.value().size();
+  const BatchSequence own = batches_of_rank(split_size, batch_size, ranks);
   const std::size_t skipped_before = loader.skipped_images();
 
   resources.watchdog.begin({"validation"});
-  loader.start({0, ranks.rank() * batch_size, ranks.size() * batch_size, batches});
+  loader.start(own);
   const auto score_batch = [&](std::size_t index) {
-    if (index >= batches) return;
+    if (index >= own.batches) return;
     if (const Batch batch = loader.next(); batch.size > 0) {
       const BatchOutputs outputs = scorer.add(batch, listener || tally);
       if (listener) listener(loader.last_images(), outputs);
       if (tally) tally->add(batch, outputs.logits);
     }
   };
-  const std::size_t rounds = (all_batches + ranks.size() - 1) / ranks.size();
+  const std::size_t rounds = (split_size + own.stride - 1) / own.stride;
   const bool finished = run_rounds(ranks, rounds, score_batch, should_stop);
 
   const Score score = scorer.take_score();

@@ -37,6 +37,7 @@ std::vector<Mistake> worst_mistakes(std::span<const Prediction> predictions, std
                        [&](const Prediction& one) { return one.output != images.label(one.image); });
   std::ranges::stable_sort(wrong, std::greater(), &Prediction::loss);
   wrong.resize(std::min(wrong.size(), most));
+  if (wrong.empty()) return {};
 
   options.image_size = picture_side;
   options.batch_size = 1;
