@@ -150,14 +150,18 @@ def test_soak_of_kills(demo_data, tmp_path, ranks, wanted):
     options = ["--epochs", 8, "--keep-checkpoints", 2, *EVERY_STEP]
     train(demo_data, tmp_path / "undisturbed", *options, ranks=ranks)
     rng = random.Random(ranks)
-    kills = runs = 0
-    places = set()
+    kills = kills_within_an_epoch = runs = 0
 
-    while kills < wanted:
+    def needs_more_kills():
+        # An epoch takes about as long as a write, so most kills find the checkpoint of an epoch's end.
+        assert kills < wanted + 100, "no kill came within an epoch"
+        return kills < wanted or kills_within_an_epoch == 0
+
+    while needs_more_kills():
         runs += 1
         folder = tmp_path / str(runs)
         steps = 0
-        while kills < wanted and not (folder / "weights.safetensors").exists():
+        while needs_more_kills() and not (folder / "weights.safetensors").exists():
             with training(demo_data, folder, *options, ranks=ranks) as process:
                 wait_for_a_random_moment(process, rng)
                 pids = sorted(rank_pids(folder).values())
@@ -171,11 +175,10 @@ def test_soak_of_kills(demo_data, tmp_path, ranks, wanted):
             saved = newest_state(folder) or {"steps": 0, "position": 0}
             assert saved["steps"] >= steps
             steps = saved["steps"]
-            places.add(saved["position"])
+            kills_within_an_epoch += saved["position"] > 0
         result = train(demo_data, folder, *options, ranks=ranks)
         assert ("Resuming" in result.out or "already finished" in result.out) == (steps > 0)
         assert results(folder) == results(tmp_path / "undisturbed")
-    assert len(places) > 1, "no kill came within an epoch"
 
 
 def test_a_record_that_cannot_be_written_does_not_keep_a_job_from_requeueing(demo_data, tmp_path):
