@@ -23,6 +23,8 @@ template <GemmMethod Method>
 struct Blocking {
   static constexpr bool is_fast = Method == GemmMethod::fast_inner_product;
   static constexpr int rows = is_fast ? 4 : 6;
+  /// A block that is one vector wide needs more rows to hide the latency of its sums.
+  static constexpr int narrow_rows = is_fast || lanes < cache_line_floats ? rows : 12;
   static constexpr long step_elements = is_fast ? inner_product_group : 1;
   static constexpr long step_values =
       Method == GemmMethod::bf16 || Method == GemmMethod::int16 ? 2 : step_elements;
@@ -65,7 +67,7 @@ HWY_INLINE void add_products(const float* a, long a_row, const float* b, Vector 
   Vector b_vectors[Vectors];
   HWY_UNROLL(4)
   for (int v = 0; v < Vectors; ++v) b_vectors[v] = load(b + v * lanes);
-  HWY_UNROLL(6)
+  HWY_UNROLL(12)
   for (int r = 0; r < Rows; ++r) {
     HWY_UNROLL(4)
     for (int v = 0; v < Vectors; ++v)
@@ -175,28 +177,28 @@ void multiply_strip(const Gemm& shared_args, Interval rows, long column, Prefetc
   shared_prefetching.upcoming = prefetching.upcoming;
 }
 
-/// The kernel for r rows and v vectors is at (r - 1) * block_vectors + v - 1.
-template <GemmMethod Method, UnitStride Unit, int... Index>
+/// The kernel for r rows and v vectors is at (r - 1) * Width + v - 1.
+template <GemmMethod Method, UnitStride Unit, int Width, int... Index>
 constexpr auto strip_kernels(std::integer_sequence<int, Index...> /*indices*/) {
-  return std::array{&multiply_strip<Method, Unit, Index / block_vectors + 1, Index % block_vectors + 1>...};
+  return std::array{&multiply_strip<Method, Unit, Index / Width + 1, Index % Width + 1>...};
 }
 
-template <GemmMethod Method, UnitStride Unit = UnitStride::unknown>
-void multiply_by(const Gemm& args, PrefetchQueue& prefetch) {
+template <GemmMethod Method, UnitStride Unit, int Height, int Width>
+void multiply_in_blocks(const Gemm& args, PrefetchQueue& prefetch) {
   using Block = Blocking<Method>;
   static constexpr std::array kernels =
-      strip_kernels<Method, Unit>(std::make_integer_sequence<int, Block::rows * block_vectors>());
-  constexpr long block_columns = block_vectors * lanes;
+      strip_kernels<Method, Unit, Width>(std::make_integer_sequence<int, Height * Width>());
+  constexpr long block_columns = Width * lanes;
 
   // The blocks have nearly equal heights, because one of only a row or two would be bound by FMA latency.
-  const long blocks = ceil_div(args.size.rows, Block::rows), height = args.size.rows / blocks;
+  const long blocks = ceil_div(args.size.rows, Height), height = args.size.rows / blocks;
   const Interval taller_rows{0, args.size.rows % blocks * (height + 1)},
       rest{taller_rows.size, args.size.rows - taller_rows.size};
   const long steps =
       blocks * ceil_div(args.size.columns, block_columns) * ceil_div(args.depth, Block::step_values);
   const std::size_t burst_period =
       std::max(Block::min_burst_period,
-               prefetch.multiplications_per_burst() / (Block::rows * block_columns * Block::step_values));
+               prefetch.multiplications_per_burst() / (Height * block_columns * Block::step_values));
   // If no operand is upcoming, the prefetch stays on a line of B, which is needed anyway.
   PrefetchState prefetching{
       prefetch, static_cast<long>(std::bit_floor(burst_period)),
@@ -204,11 +206,19 @@ void multiply_by(const Gemm& args, PrefetchQueue& prefetch) {
       std::min(PrefetchQueue::line_bytes,
                ceil_div(args.upcoming.size_bytes(), steps * Block::upcoming_lines_per_step))};
   for (long column = 0; column < args.size.columns; column += block_columns) {
-    const long vectors = std::min<long>(block_vectors, (args.size.columns - column) / lanes);
-    const auto kernel = [&](long rows) { return kernels[(rows - 1) * block_vectors + vectors - 1]; };
+    const long vectors = std::min<long>(Width, (args.size.columns - column) / lanes);
+    const auto kernel = [&](long rows) { return kernels[(rows - 1) * Width + vectors - 1]; };
     if (taller_rows.size > 0) kernel(height + 1)(args, taller_rows, column, prefetching);
     kernel(height)(args, rest, column, prefetching);
   }
+}
+
+template <GemmMethod Method, UnitStride Unit = UnitStride::unknown>
+void multiply_by(const Gemm& args, PrefetchQueue& prefetch) {
+  using Block = Blocking<Method>;
+  if (args.size.columns == lanes)
+    return multiply_in_blocks<Method, Unit, Block::narrow_rows, 1>(args, prefetch);
+  multiply_in_blocks<Method, Unit, Block::rows, block_vectors>(args, prefetch);
 }
 
 void multiply_tile(const Gemm& args, PrefetchQueue& prefetch) {

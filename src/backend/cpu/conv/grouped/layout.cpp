@@ -3,6 +3,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "backend/cpu/gemm/operand_packing.hpp"
 #include "backend/cpu/runtime/matrix_copy.hpp"
 
 namespace trainer::cpu {
@@ -37,14 +38,21 @@ PixelIndices GroupedLayout::locate(Side side, Positions positions, PixelIndexBuf
 }
 
 void GroupedLayout::read_windows(const Source& source, Side side, Positions centres, Interval channels,
-                                 float* memory) const {
+                                 GemmMethod packing, float* memory) const {
   const Positions all = windows(centres);
+  const long width = packed_depth(block_, packing);
   const Matrix wide{memory + all.count * channels.size, Matrix::stride_for(channels.size)};
   for_each_part(side, all, [&](PixelIndices pixels, long first) {
     source.read(pixels, channels, wide, Visit::again);
-    for (long column = 0; column < channels.size; column += block_)
-      copy_matrix(wide.from(0, column), {std::ssize(pixels), block_},
-                  {memory + column * all.count + first * block_, block_});
+    for (long column = 0; column < channels.size; column += block_) {
+      const Extent size{std::ssize(pixels), block_};
+      const Matrix to{memory + (column / block_ * all.count + first) * width, width};
+      if (packing == GemmMethod::fp32) {
+        copy_matrix(wide.from(0, column), size, to);
+      } else {
+        pack_rows(packing, wide.from(0, column), size, to);
+      }
+    }
   });
 }
 

@@ -3,11 +3,11 @@
 //
 // The batch's pixels are laid out in one line of positions, with zeros after each row and each image. A tap
 // is then an offset along that line, and with a block's channels contiguous, so are the three taps of a row.
-// Every pixel is read once, and the products take their operands from that copy in place. They are always in
-// fp32.
+// Every pixel is read once, and the products take their operands from that copy in place.
 #pragma once
 
 #include "backend/cpu/conv/conv_shape.hpp"
+#include "backend/cpu/gemm/gemm_method.hpp"
 #include "backend/cpu/stream/source_sink.hpp"
 
 namespace trainer::cpu {
@@ -33,6 +33,8 @@ class GroupedLayout {
 
   const ConvShape& shape() const { return shape_; }
   long block() const { return block_; }
+  /// The other methods scale whole rows, which overlap here.
+  GemmMethod method() const { return shape_.type == ElementType::bf16 ? GemmMethod::bf16 : GemmMethod::fp32; }
   long positions() const { return shape_.batch * period_ * pitch_; }
   /// Returns the positions that the windows around `centres` cover.
   Positions windows(Positions centres) const {
@@ -54,12 +56,13 @@ class GroupedLayout {
   long windows_floats(long step, long channels) const {
     return (windows({0, chunk_positions, step}).count + max_pixel_indices) * Matrix::stride_for(channels);
   }
-  /// Copies the windows around `centres` to `memory`, block after block.
-  void read_windows(const Source& source, Side side, Positions centres, Interval channels,
+  /// Copies the windows around `centres` to `memory`, block after block, packed along the channels.
+  void read_windows(const Source& source, Side side, Positions centres, Interval channels, GemmMethod packing,
                     float* memory) const;
   /// Returns that copy as a matrix with a row for each centre, which has one row of the window in one block.
-  ConstMatrix window_row(const float* memory, Positions centres, long block_index, long row) const {
-    return {memory + (block_index * windows(centres).count + row * pitch_) * block_, centres.step * block_};
+  Matrix window_row(float* memory, Positions centres, GemmMethod packing, long block_index, long row) const {
+    const long width = packed_depth(block_, packing);
+    return {memory + (block_index * windows(centres).count + row * pitch_) * width, centres.step * width};
   }
   void prefetch(const auto& source_or_sink, Side side, Positions positions, Interval channels,
                 PrefetchQueue& queue) const {

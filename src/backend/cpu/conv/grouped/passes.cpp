@@ -1,6 +1,7 @@
 #include "backend/cpu/conv/grouped/passes.hpp"
 
 #include "backend/cpu/gemm/gemm.hpp"
+#include "backend/cpu/gemm/operand_packing.hpp"
 #include "backend/cpu/runtime/matrix_copy.hpp"
 #include "backend/cpu/stream/partial_sums.hpp"
 
@@ -55,6 +56,7 @@ Tasks GroupedDataPass::pack(Filter filter) const {
                 }
               }
             }
+            pack_columns(layout_.method(), packed, {window_taps * block, block}, packed);
           }};
 }
 
@@ -67,6 +69,7 @@ void GroupedDataPass::run_task(long task, int thread, const Source& from, Filter
                                const Sink& to) const {
   const Interval channels = grid_[task].columns;
   const long block = layout_.block(), depth = window_side * block;
+  const GemmMethod method = layout_.method();
   const Side read = is_forward_ ? Side::input : Side::output,
              written = is_forward_ ? Side::output : Side::input;
   const Matrix result{team_.scratch(Scratch::per_thread, thread), Matrix::stride_for(channels.size)};
@@ -74,17 +77,18 @@ void GroupedDataPass::run_task(long task, int thread, const Source& from, Filter
   PrefetchQueue prefetch;
   for_each_chunk(grid_[task].rows, GroupedLayout::chunk_positions, [&](Interval rows) {
     const Positions centres = positions_of(rows, step_);
-    layout_.read_windows(from, read, centres, channels, windows);
+    layout_.read_windows(from, read, centres, channels, method, windows);
     prefetch.restart(rows.size * channels.size * window_taps * block);
     layout_.prefetch(to, written, centres, channels, prefetch);
     layout_.prefetch(from, read, layout_.windows(positions_of(next_chunk(rows, grid_[task].rows), step_)),
                      channels, prefetch);
     for (long column = 0; column < channels.size; column += block) {
       for (long row = 0; row < window_side; ++row) {
-        gemm({.size = {rows.size, block},
+        gemm({.method = method,
+              .size = {rows.size, block},
               .depth = depth,
-              .a = LeftOperand::rows_of(layout_.window_row(windows, centres, column / block, row)),
-              .b = packed_block(filter, channels.begin + column).from(row * depth, 0),
+              .a = LeftOperand::rows_of(layout_.window_row(windows, centres, method, column / block, row)),
+              .b = packed_block(filter, channels.begin + column).from(packed_depth(row * depth, method), 0),
               .c = result.from(0, column),
               .adds = row > 0},
              prefetch);
@@ -108,9 +112,11 @@ GroupedFilterPass::GroupedFilterPass(ThreadTeam& team, const ConvShape& shape)
                layout_.positions() / shape.stride,
                {{blocks_in_task(layout_) * cache_line_floats, cache_line_floats}}) {
   const long channels = channels_of({0, split_k_.largest_tile().rows}).size;
-  team.reserve(Scratch::per_thread, GroupedLayout::chunk_positions * Matrix::stride_for(channels) +
-                                        channels * window_taps * layout_.block() +
-                                        layout_.windows_floats(shape.stride, channels));
+  team.reserve(
+      Scratch::per_thread,
+      GroupedLayout::chunk_positions * Matrix::stride_for(channels) +
+          (channels * window_taps + GroupedLayout::chunk_positions / 2 * window_side) * layout_.block() +
+          layout_.windows_floats(shape.stride, channels));
 }
 
 Interval GroupedFilterPass::channels_of(Interval rows) const {
@@ -129,7 +135,9 @@ void GroupedFilterPass::run_task(const SplitK::Task& task, int thread,
   const long block = layout_.block(), step = layout_.shape().stride, width = layout_.shape().filter().inputs;
   const Matrix gradients{team_.scratch(Scratch::per_thread, thread), Matrix::stride_for(channels.size)};
   const Matrix sums{gradients[GroupedLayout::chunk_positions], window_taps * block};
-  float* const windows = sums[channels.size];
+  const Matrix pairs{sums[channels.size], window_side * block};
+  float* const windows = pairs[GroupedLayout::chunk_positions / 2];
+  const GemmMethod method = layout_.method();
   PrefetchQueue prefetch;
   for_each_chunk(task.slice, GroupedLayout::chunk_positions, [&](Interval terms) {
     const Positions centres = positions_of(terms, step),
@@ -137,16 +145,19 @@ void GroupedFilterPass::run_task(const SplitK::Task& task, int thread,
     layout_.for_each_part(Side::output, centres, [&](PixelIndices pixels, long) {
       operands.output_gradient.read(pixels, channels, gradients, Visit::again);
     });
-    layout_.read_windows(operands.input, Side::input, centres, channels, windows);
+    pack_columns(method, gradients, {terms.size, channels.size}, gradients);
+    layout_.read_windows(operands.input, Side::input, centres, channels, GemmMethod::fp32, windows);
     prefetch.restart(terms.size * channels.size * window_taps * block);
     layout_.prefetch(operands.output_gradient, Side::output, next, channels, prefetch);
     layout_.prefetch(operands.input, Side::input, layout_.windows(next), channels, prefetch);
     for (long column = 0; column < channels.size; column += block) {
       for (long row = 0; row < window_side; ++row) {
-        gemm({.size = {block, window_side * block},
+        const Matrix inputs = layout_.window_row(windows, centres, GemmMethod::fp32, column / block, row);
+        gemm({.method = method,
+              .size = {block, window_side * block},
               .depth = terms.size,
               .a = LeftOperand::columns_of(gradients.from(0, column)),
-              .b = layout_.window_row(windows, centres, column / block, row),
+              .b = pack_columns(method, inputs, {terms.size, window_side * block}, pairs),
               .c = sums.from(column, row * window_side * block),
               .adds = terms.begin > task.slice.begin},
              prefetch);
