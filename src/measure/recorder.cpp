@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "comm/json_messages.hpp"
 #include "launch/memory_limit.hpp"
@@ -107,9 +108,16 @@ void Recorder::start_timing() {
 
 double Recorder::count_step() {
   const double seconds = in_step_.lap();
-  double& flops = record_.model.flops_per_image;
-  flops += (measured_.flops_per_image - flops) / ++steps_;
+  step_flops_ += measured_.flops_per_image;
+  record_.model.flops_per_image = (step_flops_ + preparation_flops_ / measured_.images_per_step) / ++steps_;
   if (job_.ranks.is_root()) step_seconds_.back().push_back(seconds);
+  return seconds;
+}
+
+double Recorder::count_preparation(double flops) {
+  const double seconds = in_step_.lap();
+  preparation_seconds_ += seconds;
+  preparation_flops_ += flops;
   return seconds;
 }
 
@@ -122,8 +130,10 @@ void Recorder::stop_timing() {
 }
 
 void Recorder::discard_warmup() {
+  if (preparation_flops_ > 0) return;
   collect_phases();
   steps_ = 0;
+  step_flops_ = preparation_seconds_ = 0;
   phases_ = {};
   step_seconds_.assign(1, {});
   energy_.reset();
@@ -143,6 +153,12 @@ void Recorder::finish(Status status) {
   gather(status);
   // An error would turn exit code 75 into 1, and the job would not be requeued.
   status == Status::interrupted ? write_or_warn() : close(status);
+}
+
+std::vector<std::vector<double>> Recorder::steps_with_preparation() const {
+  std::vector<std::vector<double>> lists = step_seconds_;
+  for (double& seconds : lists | std::views::join) seconds += preparation_seconds_ / steps_;
+  return lists;
 }
 
 void Recorder::collect_phases() {
@@ -170,7 +186,7 @@ void Recorder::gather(Status status) {
   if (!job_.ranks.is_root()) return;
 
   std::vector<double> seconds;
-  for (const std::vector<double>& steps : step_seconds_)
+  for (const std::vector<double>& steps : steps_with_preparation())
     seconds.insert(seconds.end(), steps.begin(), steps.end());
   const double rate = measured_.images_per_step * steps_ / total(seconds);
   record_.throughput = {rate, rate * record_.model.flops_per_image, std::ssize(seconds),

@@ -51,13 +51,16 @@ class Recorder : public RecordFile {
   void start_timing();
   /// Returns the step's seconds.
   double count_step();
+  /// Counts work that was done ahead for all steps, each of which then bears an equal share of it. Returns
+  /// its seconds.
+  double count_preparation(double flops);
   void stop_timing();
-  /// Drops the steps that were timed so far.
+  /// Drops the steps that were timed so far, unless a preparation's arithmetic came before them.
   void discard_warmup();
 
   /// Returns rates_around() the record's throughput.
   std::vector<double> step_rates() const {
-    return rates_around(record_.throughput.value().images_per_second, step_seconds_);
+    return rates_around(record_.throughput.value().images_per_second, steps_with_preparation());
   }
 
   /// Returns whether it is time for publish(). Only rank 0 says yes.
@@ -68,6 +71,7 @@ class Recorder : public RecordFile {
   void finish(Status status);
 
  private:
+  std::vector<std::vector<double>> steps_with_preparation() const;
   void collect_phases();
   void gather(Status status);
   void update_energy();
@@ -81,6 +85,8 @@ class Recorder : public RecordFile {
   bool timing_ = false;
   bool has_timed_ = false;
   std::size_t steps_ = 0;
+  double step_flops_ = 0;  ///< It is the sum over the steps, for one image of each.
+  double preparation_seconds_ = 0, preparation_flops_ = 0;
   std::vector<std::vector<double>> step_seconds_{
       std::vector<double>()};  ///< Rank 0 has a list for each measure().
   PhaseSeconds phases_{};

@@ -86,15 +86,13 @@ class EpochLoop {
 
   /// A job that is stopped during this makes one step, so the next does not begin with it, and gets further.
   void cache_features_if_worthwhile() {
-    feature_flops_ = feature_seconds_ = 0;
+    features_ = {};
     if (state_.position > 0 || state_.epoch() + 2 > spec_.training.epochs() ||
         !replica().plan().network().has_frozen_backbone())
       return;
-    const Stopwatch clock;
-    feature_flops_ = session_.use_cached_features([this] { return should_stop(); });
-    feature_seconds_ = clock.seconds();
-    state_.seconds += feature_seconds_;
-    state_.node_seconds += feature_seconds_ * recorder_.record().layout.nodes;
+    features_ = session_.use_cached_features([this] { return should_stop(); });
+    state_.seconds += features_.seconds;
+    state_.node_seconds += features_.seconds * recorder_.record().layout.nodes;
   }
 
   /// Returns false if the ranks agreed to stop.
@@ -140,7 +138,7 @@ class EpochLoop {
   TrainingProgress progress_of_run() const {
     RunState recurring = state_;
     (state_.position > 0 || state_.epochs.empty() ? recurring.seconds : recurring.epochs.back().seconds) -=
-        feature_seconds_;
+        features_.seconds;
     return estimate_progress(recurring, spec_, session_.resources().data.training.value().size(),
                              root_ != nullptr ? root_->full_size_step : std::nullopt);
   }
@@ -187,7 +185,7 @@ class EpochLoop {
     std::tie(summary.train_loss, summary.train_top1, summary.train_top5, summary.train_images) =
         means_of(state_.score);
     summary.image_size = replica().plan().training_size();
-    summary.flops = feature_flops_ + replica().flops_per_image() * state_.position;
+    summary.flops = features_.flops + replica().flops_per_image() * state_.position;
     if (session_.resources().data.validation) {
       notify(&EpochObserver::begin_validation, summary.epoch);
       const Stopwatch stopwatch;
@@ -333,7 +331,7 @@ class EpochLoop {
   std::size_t steps_in_this_job_ = 0;
   double seconds_since_meeting_ = 0;
   /// The latest epoch began with this work, which no other repeats.
-  double feature_flops_ = 0, feature_seconds_ = 0;
+  FeatureCost features_;
   bool has_waited_for_survey_ = false;
   Stopwatch since_saved_, since_reported_;
 };

@@ -138,10 +138,16 @@ std::optional<Tuning> Session::tune(const std::optional<Tuning>& saved) {
   return tuning;
 }
 
-double Session::use_cached_features(const std::function<bool()>& should_stop) {
+FeatureCost Session::use_cached_features(const std::function<bool()>& should_stop) {
+  Profiler& profiler = replica_->backend().profiler();
+  recorder_.start_timing();
+  profiler.enter(Phase::forward);
   const double flops = replica_->use_cached_features(should_stop);
+  profiler.enter(Phase::other);
+  const double seconds = recorder_.count_preparation(flops);
+  recorder_.stop_timing();
   if (flops > 0) recorder_.measure(measured_parts(resources_, *replica_));
-  return flops;
+  return {flops, seconds};
 }
 
 void Session::replan(RunPlan plan) {

@@ -9,6 +9,12 @@
 
 namespace trainer {
 
+/// What the ranks together spent on computing a frozen backbone's features.
+struct FeatureCost {
+  double flops = 0;
+  double seconds = 0;
+};
+
 /// An open run of `train`, `bench`, `eval` or `predict`: this rank's replica, and the run's record. All that
 /// can involve other ranks is collective, and throws SharedError for what a user can get wrong.
 class Session {
@@ -28,7 +34,7 @@ class Session {
   /// state, the tuning and the record carry over. Call it between epochs.
   void replan(RunPlan plan);
   /// Collective. Calls the Replica's function of this name, and tells the recorder.
-  double use_cached_features(const std::function<bool()>& should_stop);
+  FeatureCost use_cached_features(const std::function<bool()>& should_stop);
 
  private:
   Resources& resources_;

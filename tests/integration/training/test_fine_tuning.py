@@ -66,6 +66,16 @@ def test_cached_features_change_no_bit(demo_data, frozen, tmp_path, backend, ran
     assert cached[0]["flops"] >= anew[0]["flops"] > 100 * cached[1]["flops"]
 
 
+def test_the_throughput_counts_the_computing_of_the_features(demo_data, frozen, tmp_path):
+    train(demo_data, tmp_path, *frozen, ranks=1)
+    found = record(tmp_path)
+    flops, seconds, images = (
+        sum(epoch[key] for epoch in found["epochs"]) for key in ("flops", "seconds", "train_images")
+    )
+    assert found["model"]["flops_per_image"] == pytest.approx(flops / images)
+    assert found["throughput"]["images_per_second"] <= 1.001 * images / seconds
+
+
 @pytest.mark.parametrize(
     "more", [["--augment", "standard"], ["--mixup", 0.2], ["--freeze", "layer1"]], ids=flags_id
 )
