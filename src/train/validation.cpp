@@ -151,7 +151,8 @@ std::optional<ValidationResult> validate(Session& session, const std::function<b
   const RunPlan& plan = session.replica().plan();
   BatchScorer scorer(session.replica(), resources.watchdog, !resources.spec.output.features().empty());
   std::optional<ClassTally> tally;
-  if (resources.spec.training.best_by() == BestBy::class_mean) tally.emplace(plan.card.num_classes);
+  if (resources.spec.training.best_by() == BestBy::class_mean || analyses_errors(resources.spec))
+    tally.emplace(plan.card.num_classes);
   Loader& loader = session.replica().validation_loader();
   const std::size_t batch_size = plan.backend.evaluation_batch;
   const std::size_t split_size = resources.data.validation.value().size();

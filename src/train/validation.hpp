@@ -11,7 +11,7 @@ namespace trainer {
 struct ValidationResult {
   Score score;
   std::size_t skipped_images = 0;
-  std::optional<double> class_mean;  ///< It is set if the best epoch is chosen by it.
+  std::optional<double> class_mean;  ///< It is set if it chooses the best epoch, or errors are analysed.
 };
 
 /// What the network made of a batch. With flips, each value is the mean of the image's and its mirror

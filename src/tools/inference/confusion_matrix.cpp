@@ -67,13 +67,7 @@ std::vector<ClassScore> ConfusionMatrix::scores() const {
   return scores;
 }
 
-double mean_recall(std::span<const ClassScore> classes) {
-  double sum = 0;
-  for (const ClassScore& one : classes) sum += one.recall;
-  return sum / classes.size();
-}
-
-std::string describe_scores(std::vector<ClassScore> classes) {
+std::string describe_scores(std::vector<ClassScore> classes, double class_mean) {
   constexpr std::size_t most_shown = 20;
   std::ranges::stable_sort(classes, {}, &ClassScore::recall);
   const auto percent = [](double share) { return fmt::format("{:.2f}%", 100 * share); };
@@ -85,8 +79,7 @@ std::string describe_scores(std::vector<ClassScore> classes) {
          confusions.empty() ? "" : fmt::format("{} ({})", confusions[0].prediction, confusions[0].images)});
   }
   return fmt::format(
-      "{}\nMean over {} classes: {}{}", align_columns(table, "llllll"), classes.size(),
-      percent(mean_recall(classes)),
+      "{}\nMean over {} classes: {}{}", align_columns(table, "llllll"), classes.size(), percent(class_mean),
       classes.size() > most_shown ? fmt::format("; the table has the worst {}", most_shown) : "");
 }
 

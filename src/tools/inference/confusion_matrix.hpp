@@ -35,8 +35,7 @@ class ConfusionMatrix {
   std::vector<Row> rows_;
 };
 
-double mean_recall(std::span<const ClassScore> classes);
 /// Returns a table of the classes with the lowest recall, and the mean over all classes.
-std::string describe_scores(std::vector<ClassScore> classes);
+std::string describe_scores(std::vector<ClassScore> classes, double class_mean);
 
 }  // namespace trainer

@@ -91,8 +91,7 @@ void analyse_errors(Session& session, const std::vector<Prediction>& predictions
   const Dataset& images = session.resources().data.validation.value();
   const ConfusionMatrix matrix(predictions, images);
   summary.classes = matrix.scores();
-  summary.class_mean = mean_recall(summary.classes);
-  print_line(describe_scores(summary.classes));
+  print_line(describe_scores(summary.classes, summary.class_mean.value()));
   if (const std::string& path = output.confusion_matrix(); !path.empty()) {
     TableOutput(path).write([&](const LineSink& sink) { matrix.write_csv(sink); });
     print_line("Confusion matrix: " + path);
@@ -143,6 +142,7 @@ void run_weights(Session& session, const HeadClasses& head, TableOutput& table) 
   EvaluationSummary summary{static_cast<long>(result.score.images), stopwatch.seconds()};
   if (images.index().has_labels())
     std::tie(summary.loss, summary.top1, summary.top5, std::ignore) = means_of(result.score);
+  summary.class_mean = result.class_mean;
   recorder.stop_timing();
 
   resources.watchdog.begin({"writing the results"});
