@@ -22,7 +22,7 @@ INCLUDE_ORDER = {
     "backend/cpu": "runtime gemm stream conv layers .",
     "backend/cpu/conv": "grouped=.",
     "backend/cuda": "kernels=conv=muon=.",
-    "comm": ". mpi nccl",
+    "comm": ". sync mpi nccl",
     "engine": "gpu .",
     "train": "observers .",
     "tools": ". doctor inference screen supervise accept sweep",

@@ -4,7 +4,7 @@ trainer_library(exchange
   PUBLIC trainer_model)
 
 trainer_library(comm
-  SOURCES collective.cpp gradient_sync.cpp job.cpp shared_node.cpp single.cpp
+  SOURCES collective.cpp job.cpp shared_node.cpp single.cpp sync/gradient_sync.cpp sync/model_averaging.cpp
   PUBLIC trainer_exchange trainer_launch
   PRIVATE trainer_backend OpenMP::OpenMP_CXX)
 trainer_optional(comm TRAINER_MPI no_mpi.cpp

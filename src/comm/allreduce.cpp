@@ -83,11 +83,15 @@ int widest_stage(const Topology& topology) {
   return widest;
 }
 
+AllreduceAlgorithm resolve_allreduce(AllreduceAlgorithm algorithm, const Fabric& fabric,
+                                     const Topology& topology) {
+  if (algorithm != AllreduceAlgorithm::automatic) return algorithm;
+  return default_allreduce(fabric.knows_topology(), widest_stage(topology));
+}
+
 Allreduce::Allreduce(Fabric& fabric, const Topology& topology, AllreduceAlgorithm algorithm,
                      bool between_nodes)
-    : algorithm_(algorithm) {
-  if (algorithm == AllreduceAlgorithm::automatic)
-    algorithm_ = default_allreduce(fabric.knows_topology(), widest_stage(topology));
+    : algorithm_(resolve_allreduce(algorithm, fabric, topology)) {
   if (algorithm_ == AllreduceAlgorithm::hierarchical) stages_ = plan_stages(topology);
   std::erase_if(stages_, [&](const RankGroup& group) {
     return between_nodes && topology.nodes[group.members[0]] == topology.nodes[group.members[1]];

@@ -17,6 +17,10 @@ std::vector<RankGroup> plan_stages(const Topology& topology);
 /// Returns the size of the largest group of any rank.
 int widest_stage(const Topology& topology);
 
+/// Returns `algorithm`, or what `automatic` stands for.
+AllreduceAlgorithm resolve_allreduce(AllreduceAlgorithm algorithm, const Fabric& fabric,
+                                     const Topology& topology);
+
 /// A sum over all ranks, which leaves the same bits on each.
 class Allreduce {
  public:

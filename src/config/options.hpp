@@ -373,7 +373,7 @@ struct CommunicationOptions {
       "Train alone for N steps, then average the models; 0 sums gradients instead"};
   Option<double> outer_momentum{"--outer-momentum", syntax::number(0.0, {0, 0.99}),
       commands::stepping, Effect::result_and_speed(label::with_value<"outer momentum {}">),
-      "With --average-every, send only the changes, in bf16, and apply them with this Nesterov momentum"};
+      "With --average-every, send the weights' change in bf16, and apply it with this Nesterov momentum"};
   Option<AllreduceAlgorithm> algorithm{"--allreduce-algorithm", syntax::choice(AllreduceAlgorithm::automatic),
       commands::stepping | Command::allreduce,
       Effect::speed(label::with_value<"{} allreduce">.unless_autotuned()),

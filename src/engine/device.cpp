@@ -193,9 +193,8 @@ std::unique_ptr<comm::SharedNode> share_node(Device& device, Communicator& ranks
                                              const comm::SyncOptions& sync, int threads) {
   if (device.kind() != BackendKind::cpu || ranks.size() == 1 || sync.average_every || sync.exchange.adasum)
     return nullptr;
-  AllreduceAlgorithm algorithm = sync.exchange.algorithm;
-  if (algorithm == AllreduceAlgorithm::automatic)
-    algorithm = default_allreduce(device.fabric()->knows_topology(), comm::widest_stage(ranks.topology()));
+  const AllreduceAlgorithm algorithm =
+      comm::resolve_allreduce(sync.exchange.algorithm, *device.fabric(), ranks.topology());
   // Every rank maps all of its node's gradients, which would count against ulimit -v.
   const bool is_unlimited = process_memory_limit().bytes == std::numeric_limits<std::size_t>::max();
   if (algorithm == AllreduceAlgorithm::library || !device.are_nodes_alike(ranks) ||

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "comm/gradient_sync.hpp"
 #include "comm/job.hpp"
 #include "comm/shared_muon.hpp"
+#include "comm/sync/gradient_sync.hpp"
 #include "comm/sync_batch_norm.hpp"
 #include "config/config.hpp"
 #include "config/options.hpp"

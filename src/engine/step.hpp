@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "backend/compute.hpp"
-#include "comm/gradient_sync.hpp"
+#include "comm/sync/gradient_sync.hpp"
 #include "config/batch_split.hpp"
 #include "data/loader.hpp"
 

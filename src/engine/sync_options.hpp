@@ -1,7 +1,7 @@
 // Translates the options for the exchange of gradients into the terms of comm/.
 #pragma once
 
-#include "comm/gradient_sync.hpp"
+#include "comm/sync/gradient_sync.hpp"
 #include "config/config.hpp"
 
 namespace trainer {

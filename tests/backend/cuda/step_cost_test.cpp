@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "backend/cuda/fixture.hpp"
-#include "comm/gradient_sync.hpp"
 #include "comm/nccl/nccl.hpp"
+#include "comm/sync/gradient_sync.hpp"
 
 namespace trainer::cuda {
 namespace {
