@@ -239,8 +239,8 @@ class ReportBuilder {
   void add_provenance() {
     const std::vector<const Run*> runs = records_.all_runs();
     add(Heading{2, "Provenance"});
-    add(Paragraph{"Made from " + format_count(runs.size() + records_.evaluations.size(), "run record") +
-                  ". " + std::string(throughput_definition) +
+    add(Paragraph{"Made from " + format_count(runs.size() + records_.evaluations.size(), "run record") + "." +
+                  (runs.empty() ? "" : " " + std::string(throughput_definition)) +
                   (analysis_.is_scaling_study()
                        ? " Efficiency is the speed-up divided by the growth in cores or GPUs."
                        : "")});
