@@ -39,7 +39,7 @@ std::vector<float> initial_weights(const Network& network, std::uint64_t seed, L
     if (parameter.role == Role::filter) {
       const double deviation = std::sqrt(2.0 * parameter.shape[1] / range.size);  // Kaiming's fan-out rule
       fill_randomly(weights, range, seed, [=](Random& random) { return deviation * random.normal(); });
-    } else if (parameter.role == Role::classifier || parameter.role == Role::bias) {
+    } else if (is_in_head(parameter.role)) {
       fill_randomly(weights, range, seed,
                     [=](Random& random) { return random.uniform(-head_bound, head_bound); });
     } else if (parameter.role == Role::scale || parameter.role == Role::running_variance) {
