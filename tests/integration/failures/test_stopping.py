@@ -150,12 +150,13 @@ def test_soak_of_kills(demo_data, tmp_path, ranks, wanted):
     options = ["--epochs", 8, "--keep-checkpoints", 2, *EVERY_STEP]
     train(demo_data, tmp_path / "undisturbed", *options, ranks=ranks)
     rng = random.Random(ranks)
-    kills = kills_within_an_epoch = runs = 0
+    kills = runs = 0
+    places = set()
 
     def needs_more_kills():
         # An epoch takes about as long as a write, so most kills find the checkpoint of an epoch's end.
         assert kills < wanted + 100, "no kill came within an epoch"
-        return kills < wanted or kills_within_an_epoch == 0
+        return kills < wanted or len(places) <= 1
 
     while needs_more_kills():
         runs += 1
@@ -175,7 +176,7 @@ def test_soak_of_kills(demo_data, tmp_path, ranks, wanted):
             saved = newest_state(folder) or {"steps": 0, "position": 0}
             assert saved["steps"] >= steps
             steps = saved["steps"]
-            kills_within_an_epoch += saved["position"] > 0
+            places.add(saved["position"])
         result = train(demo_data, folder, *options, ranks=ranks)
         assert ("Resuming" in result.out or "already finished" in result.out) == (steps > 0)
         assert results(folder) == results(tmp_path / "undisturbed")
